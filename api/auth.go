@@ -1,0 +1,35 @@
+package api
+
+import "net/http"
+
+// Scope is something that a caller may be allowed to do.
+type Scope string
+
+// The scopes that routes ask for.
+const (
+	ScopeStart  Scope = "start"
+	ScopeRead   Scope = "read"
+	ScopeSignal Scope = "signal"
+	ScopeCancel Scope = "cancel"
+	// ScopeRepair covers pause, resume, retry and fork.
+	ScopeRepair Scope = "repair"
+)
+
+// Caller is who sent a request.
+type Caller struct {
+	// Name is recorded on what the caller starts, signals and cancels.
+	Name   string
+	Scopes []Scope
+}
+
+// Authorizer identifies callers. It returns wire.ErrUnauthenticated for a
+// missing or unknown credential; the API then checks the route's scope.
+type Authorizer interface {
+	Authorize(r *http.Request) (Caller, error)
+}
+
+// AuthorizerFunc is a function that is an Authorizer.
+type AuthorizerFunc func(r *http.Request) (Caller, error)
+
+// Authorize calls f.
+func (f AuthorizerFunc) Authorize(r *http.Request) (Caller, error) { return f(r) }

@@ -1,0 +1,52 @@
+package wire
+
+import "encoding/json"
+
+// Start is the body of a start.
+type Start struct {
+	Workflow string `json:"workflow"`
+	// TaskUID names the run. Starting it again answers the run that exists.
+	TaskUID string `json:"task_uid"`
+	// Queue is empty for the workflow's own queue.
+	Queue     string          `json:"queue"`
+	Arguments json.RawMessage `json:"arguments,omitempty"`
+}
+
+// Send is the body of a signal.
+type Send struct {
+	Name    string          `json:"name"`
+	Payload json.RawMessage `json:"payload,omitempty"`
+}
+
+// Cancel is the body of a cancel.
+type Cancel struct {
+	Reason string `json:"reason"`
+}
+
+// Ack answers a signal, a cancel and the other commands.
+type Ack struct {
+	OK bool `json:"ok"`
+	// Reports is what other services said when they were told, by service name.
+	Reports map[string]Report `json:"reports,omitempty"`
+}
+
+// Report is what came of passing a cancel on to the service that does the work.
+type Report struct {
+	// Cancelled is true when that service agreed to stop.
+	Cancelled bool `json:"cancelled"`
+	// State is the work's state, in that service's own words.
+	State  string `json:"state,omitempty"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// Page answers a list.
+type Page struct {
+	Items []Run `json:"items"`
+	// NextCursor is empty on the last page.
+	NextCursor string `json:"next_cursor,omitempty"`
+}
+
+// Problem is the body of every answer that is not a success.
+type Problem struct {
+	Detail string `json:"detail"`
+}

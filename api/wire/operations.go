@@ -1,0 +1,79 @@
+package wire
+
+import "time"
+
+// Operations says what a deployment is and how it is doing.
+type Operations struct {
+	Engine string `json:"engine"`
+	// Durable is true when what is accepted now would survive this process.
+	Durable bool `json:"durable"`
+	// Serving is true when this process takes work from its queues.
+	Serving bool `json:"serving"`
+	// Versioned is true when runs stay with the application version that began them.
+	Versioned bool `json:"versioned"`
+	// Healthy is true when the engine answers and no backlog lacks a worker.
+	Healthy bool `json:"healthy"`
+	// Detail explains whichever of the above is false.
+	Detail string `json:"detail"`
+
+	ApplicationVersion string `json:"application_version"`
+	// SynchronousReplication is true when a commit waits for a standby.
+	SynchronousReplication bool `json:"synchronous_replication"`
+
+	CatalogVersion string     `json:"catalog_version"`
+	Catalog        []Workflow `json:"catalog"`
+	Queues         []Queue    `json:"queues"`
+	Executors      []Executor `json:"executors"`
+	// WorkerVersions are the distinct versions among Executors.
+	WorkerVersions []string `json:"worker_versions"`
+	// RecentRuns are the twenty most recently updated runs.
+	RecentRuns []Run     `json:"recent_runs"`
+	CheckedAt  time.Time `json:"checked_at"`
+}
+
+// Workflow is a workflow that can be started.
+type Workflow struct {
+	Name    string   `json:"name"`
+	Queue   string   `json:"queue"`
+	Steps   []string `json:"steps,omitempty"`
+	Signals []string `json:"signals,omitempty"`
+}
+
+// Queue is the state of one named queue, across all workers.
+type Queue struct {
+	Name              string  `json:"name"`
+	Backlog           int64   `json:"backlog"`
+	OldestWaitSeconds float64 `json:"oldest_wait_seconds"`
+	// Polled is true when a live worker takes from the queue.
+	Polled bool `json:"polled"`
+}
+
+// Executor is a live worker process.
+type Executor struct {
+	ID                 string    `json:"id"`
+	Name               string    `json:"name"`
+	ApplicationVersion string    `json:"application_version"`
+	Queues             []string  `json:"queues"`
+	Draining           bool      `json:"draining"`
+	LastSeen           time.Time `json:"last_seen"`
+}
+
+// Readiness says whether work may be sent here, and which part is down if not.
+type Readiness struct {
+	Ready  bool   `json:"ready"`
+	Parts  Parts  `json:"parts"`
+	Detail string `json:"detail"`
+}
+
+// Parts are the three things that readiness depends on.
+type Parts struct {
+	Frontend Part `json:"frontend"`
+	Database Part `json:"database"`
+	Workers  Part `json:"workers"`
+}
+
+// Part is the state of one of the Parts.
+type Part struct {
+	Ready  bool   `json:"ready"`
+	Detail string `json:"detail"`
+}

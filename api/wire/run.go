@@ -1,0 +1,127 @@
+// Package wire holds the JSON shapes and the errors of the HTTP API. It
+// depends on nothing, so that clients can share it with the server.
+package wire
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Prefix is the path under which every route is served.
+const Prefix = "/api/durable"
+
+// Status is where a run stands.
+type Status string
+
+// The statuses of a run. A caller should treat any other word as open.
+const (
+	Queued    Status = "queued"
+	Running   Status = "running"
+	Waiting   Status = "waiting"
+	Completed Status = "completed"
+	Failed    Status = "failed"
+	Cancelled Status = "cancelled"
+)
+
+// Ended reports whether the status is final.
+func (s Status) Ended() bool { return s == Completed || s == Failed || s == Cancelled }
+
+// Run is one run of a workflow. Only a describe fills Steps, Signals and
+// Generations; a list also leaves out Arguments and Result.
+type Run struct {
+	UID string `json:"uid"`
+	// TaskUID always equals UID. Callers read both.
+	TaskUID  string `json:"task_uid"`
+	Workflow string `json:"workflow"`
+	Queue    string `json:"queue"`
+	Status   Status `json:"status"`
+	// Arguments and Result stay raw, so that no number is rounded on the way.
+	Arguments json.RawMessage `json:"arguments"`
+	Result    json.RawMessage `json:"result"`
+	Error     *Error          `json:"error"`
+
+	Steps     []Step      `json:"steps,omitempty"`
+	WaitingOn []Condition `json:"waiting_on,omitempty"`
+	Signals   []Signal    `json:"signals,omitempty"`
+	// Cancel is set from the moment a cancel is accepted, which is before the run has ended.
+	Cancel *Cancellation `json:"cancel,omitempty"`
+	// Held says why an open run is not advancing, when it needs an operator.
+	Held *Error `json:"held,omitempty"`
+
+	ApplicationVersion string `json:"application_version"`
+	// Generations are the versions that ran it before the present one, oldest first.
+	Generations []Generation      `json:"generations,omitempty"`
+	Executor    string            `json:"executor,omitempty"`
+	Parent      string            `json:"parent,omitempty"`
+	ForkedFrom  string            `json:"forked_from,omitempty"`
+	StartedBy   string            `json:"started_by"`
+	Labels      map[string]string `json:"labels,omitempty"`
+
+	CreatedAt time.Time `json:"created_at"`
+	StartedAt time.Time `json:"started_at,omitzero"`
+	UpdatedAt time.Time `json:"updated_at"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+}
+
+// Error is why a run or a step failed.
+type Error struct {
+	Code    string          `json:"code"`
+	Message string          `json:"message"`
+	Step    string          `json:"step"`
+	Details json.RawMessage `json:"details,omitempty"`
+}
+
+// Step is one recorded operation of a run.
+type Step struct {
+	Name string `json:"name"`
+	// Kind tells steps from waits, children and the like.
+	Kind string `json:"kind"`
+	// Branch is empty outside parallel work.
+	Branch string `json:"branch,omitempty"`
+	// Occurrence tells apart the operations that share a branch, kind and name.
+	Occurrence int             `json:"occurrence"`
+	Status     Status          `json:"status"`
+	Attempts   int             `json:"attempts,omitempty"`
+	Result     json.RawMessage `json:"result,omitempty"`
+	Error      *Error          `json:"error,omitempty"`
+	StartedAt  time.Time       `json:"started_at,omitzero"`
+	EndedAt    time.Time       `json:"ended_at,omitzero"`
+}
+
+// The kinds of Condition.
+const (
+	OnSignal = "signal"
+	OnTimer  = "timer"
+	OnChild  = "child"
+)
+
+// Condition is one of the things that would wake a waiting run.
+type Condition struct {
+	Kind string `json:"kind"`
+	// Name is the signal's name or the child's uid.
+	Name string `json:"name,omitempty"`
+	// Until is when a timer fires.
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Signal is a signal that a run accepted.
+type Signal struct {
+	Name     string          `json:"name"`
+	Payload  json.RawMessage `json:"payload,omitempty"`
+	SentBy   string          `json:"sent_by"`
+	SentAt   time.Time       `json:"sent_at"`
+	Consumed bool            `json:"consumed"`
+}
+
+// Cancellation is a cancel that a run accepted.
+type Cancellation struct {
+	Reason      string    `json:"reason"`
+	RequestedBy string    `json:"requested_by"`
+	RequestedAt time.Time `json:"requested_at,omitzero"`
+}
+
+// Generation is a run's time on one application version, ended by its adoption onto another.
+type Generation struct {
+	ApplicationVersion string    `json:"application_version"`
+	RetiredAt          time.Time `json:"retired_at"`
+}
