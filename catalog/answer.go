@@ -1,0 +1,57 @@
+package catalog
+
+import (
+	"fmt"
+	"time"
+)
+
+// Answer is what a step says when it does not fail. The zero Answer is Done(nil).
+type Answer struct {
+	value    any
+	isResult bool
+	finish   bool
+	wait     *Wait
+}
+
+// Wait holds a run, and no worker, until a signal arrives or a time comes. It needs at least one of the two.
+// A signal accepted before the time always wins.
+type Wait struct {
+	// Signals are names from Workflow.Signals.
+	Signals []string `json:"signals,omitempty"`
+	// Until and For both set a time; the earlier one counts.
+	Until time.Time     `json:"until,omitzero"`
+	For   time.Duration `json:"for,omitempty"`
+	// State, unless nil, replaces what [StateOf] returns in the next call.
+	State any `json:"-"`
+	// Reason, if set, is published through Workflow.Project. Waits in a row with one reason count as one.
+	Reason string `json:"reason,omitempty"`
+	// ForPerson says that a person has to act.
+	ForPerson bool `json:"for_person,omitempty"`
+}
+
+// Done ends the step with a value that later steps can read.
+func Done(value any) (Answer, error) { return Answer{value: value}, nil }
+
+// Result is [Done], and makes value the run's result, replacing any earlier one.
+func Result(value any) (Answer, error) { return Answer{value: value, isResult: true}, nil }
+
+// Finish is [Result], and skips the ordinary steps that are left.
+func Finish(value any) (Answer, error) {
+	return Answer{value: value, isResult: true, finish: true}, nil
+}
+
+// Await calls the step again when the wait ends.
+func Await(wait Wait) (Answer, error) { return Answer{wait: &wait}, nil }
+
+// Fail returns err, which is retried unless it is final; see [IsFinal].
+func Fail(err error) (Answer, error) { return Answer{}, err }
+
+// Refuse fails the run with a code, and is never retried. [CodeCancelled] ends the run cancelled.
+func Refuse(code, format string, args ...any) (Answer, error) {
+	return Answer{}, Refusal(code, format, args...)
+}
+
+// Refusal is the error of [Refuse].
+func Refusal(code, format string, args ...any) *Failure {
+	return &Failure{Code: code, Message: fmt.Sprintf(format, args...)}
+}

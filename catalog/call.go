@@ -1,0 +1,138 @@
+package catalog
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"strings"
+	"time"
+)
+
+// Run is what never changes about a run.
+type Run struct {
+	// UID is the task uid that the run was started with.
+	UID       string          `json:"uid"`
+	Workflow  string          `json:"workflow"`
+	Arguments json.RawMessage `json:"arguments"`
+	// StartedBy is the caller's name, or [StartedByRun] of the run whose step started this one.
+	StartedBy string `json:"started_by"`
+	// StartedAt is when the start was accepted, on the engine's clock.
+	StartedAt time.Time `json:"started_at"`
+}
+
+const runCallerPrefix = "run:"
+
+// StartedByRun is the caller's name under which a run's steps start, signal and cancel other runs.
+func StartedByRun(uid string) string { return runCallerPrefix + uid }
+
+// IsChild reports whether a step of another run started this one.
+func (r Run) IsChild() bool { return strings.HasPrefix(r.StartedBy, runCallerPrefix) }
+
+// Status is how a run ended. It is empty for a run that is still open.
+type Status string
+
+// The ways a run ends.
+const (
+	Completed Status = "completed"
+	Failed    Status = "failed"
+	Cancelled Status = "cancelled"
+)
+
+// Outcome is how a run stands. Status is empty while all is well and the run has not settled.
+type Outcome struct {
+	Status Status          `json:"status,omitempty"`
+	Result json.RawMessage `json:"result,omitempty"`
+	// Failure is set when Status is Failed or Cancelled. For a cancel its message holds the reason.
+	Failure *Failure `json:"failure,omitempty"`
+}
+
+// Wake says why a step is being called again. It is zero on the first call.
+type Wake struct {
+	// Signal names the signal that ended the wait; read its payload with [Signal.Received].
+	Signal  string          `json:"signal,omitempty"`
+	Payload json.RawMessage `json:"payload,omitempty"`
+	// Timer is set when the wait's time came.
+	Timer bool `json:"timer,omitempty"`
+	// Lost is set when the worker running an AtMostOnce step was lost, so the step may or may not have had its effect.
+	Lost bool `json:"lost,omitempty"`
+}
+
+// Call is what a step is handed. Its methods are safe for concurrent use.
+type Call struct {
+	Run
+	Step string
+	// Attempt is 1, plus the errors this step has returned since it last answered.
+	Attempt int
+	Outcome Outcome
+	Woke    Wake
+	// Runs reaches other runs.
+	Runs Runs
+	// Log carries the run's uid, the workflow and the step.
+	Log *slog.Logger
+
+	results map[string]json.RawMessage
+	state   *stepState
+}
+
+// Key is an idempotency key that is the same for every call of this step in this run.
+func (c *Call) Key() string { return c.UID + ":" + c.Step }
+
+// Ran reports whether an earlier step answered with a value.
+func (c *Call) Ran(step string) bool {
+	_, ok := c.results[step]
+	return ok
+}
+
+// Save stores the step's state in the middle of a call. If the call is repeated, after a crash or an error,
+// [StateOf] returns it. The state belongs to this step alone.
+func (c *Call) Save(ctx context.Context, state any) error {
+	raw, err := marshalBounded(state, "the step's state")
+	if err != nil {
+		return err
+	}
+	return c.state.save(ctx, raw)
+}
+
+// StateOf returns what the step last stored through [Call.Save] or Wait.State, or the zero T.
+func StateOf[T any](call *Call) (T, error) {
+	return unmarshalStored[T](call.state.load(), "the state of step "+call.Step)
+}
+
+// ResultOf returns the value of an earlier step, or the zero T if it gave none.
+func ResultOf[T any](call *Call, step string) (T, error) {
+	return unmarshalStored[T](call.results[step], "the result of step "+step)
+}
+
+func unmarshalStored[T any](raw json.RawMessage, what string) (value T, err error) {
+	if len(raw) == 0 {
+		return value, nil
+	}
+	if err := json.Unmarshal(raw, &value); err != nil {
+		return value, Refusal(CodeInvalid, "cannot read %s: %v", what, err)
+	}
+	return value, nil
+}
+
+// Runs lets a step reach other runs. Every method is safe to repeat. A run started here is independent: whoever
+// starts it ends it, in an Always step.
+type Runs interface {
+	// Start starts a catalog workflow under uid, or answers the run that has that uid. Bad arguments and missing
+	// settings are final errors.
+	Start(ctx context.Context, workflow, uid string, arguments any) (RunState, error)
+	// Signal delivers a signal once per key; the key is scoped to the calling run. It returns [ErrNoRun], or
+	// [ErrRunEnded] when the run has ended or no longer takes this signal.
+	Signal(ctx context.Context, uid, signal string, payload any, key string) error
+	// Cancel returns [ErrNoRun] or [ErrRunEnded] when there is nothing to cancel.
+	Cancel(ctx context.Context, uid, reason string) error
+	// Describe returns [ErrNoRun] for an unknown uid.
+	Describe(ctx context.Context, uid string) (RunState, error)
+}
+
+// RunState is another run, and how it ended if it has.
+type RunState struct {
+	Run
+	Outcome
+}
+
+// Ended reports whether the run is over.
+func (r RunState) Ended() bool { return r.Status != "" }

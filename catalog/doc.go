@@ -1,0 +1,16 @@
+// Package catalog describes the platform's workflows as data, and imports no engine.
+//
+// A [Workflow] is a name, a queue, typed arguments and signals, and an ordered list of steps. A [Step] is a plain
+// function with flags. It is handed a [Call] and the run's arguments, and answers in one of these ways:
+//
+//	return catalog.Done(value)                  // later steps read value with ResultOf
+//	return catalog.Result(value)                // the same, and value is the run's result
+//	return catalog.Finish(value)                // the same, and the ordinary steps left are skipped
+//	return catalog.Await(catalog.Wait{...})     // hold no worker until a signal or a time, then call me again
+//	return catalog.Refuse("CODE", "why %s", x)  // fail the run now
+//	return catalog.Fail(err)                    // retried, unless err is final
+//
+// Only JSON passes between steps, and all of it is stored, so a step never answers with a credential.
+//
+// Package walker runs an entry's steps in order on any engine, and package families lists the entries.
+package catalog

@@ -1,0 +1,107 @@
+package catalog
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Entry is a [Workflow] as engines see it: data, and functions over JSON.
+type Entry struct {
+	Name      string
+	Queue     string
+	Summary   string
+	Heartbeat time.Duration
+	Arguments Shape
+	Signals   []SignalInfo
+	Steps     []StepInfo
+
+	ready          func(arguments json.RawMessage) error
+	signalDeadline func(signal string, run Run) (time.Time, error)
+	onCancel       func(ctx context.Context, run Run, reason string) (any, error)
+	project        func(ctx context.Context, call *Call, activity Activity) error
+}
+
+// StepInfo is the flags of a [Step], with defaults filled in.
+type StepInfo struct {
+	Name       string
+	When       When
+	AtMostOnce bool
+	Retry      Retry
+	Timeout    time.Duration
+	Internal   bool
+
+	run, resume erasedStep
+}
+
+type erasedStep func(ctx context.Context, call *Call) (Answer, error)
+
+// Resumable reports whether the step has a Resume function.
+func (s StepInfo) Resumable() bool { return s.resume != nil }
+
+// Step finds a step by name.
+func (e *Entry) Step(name string) (StepInfo, bool) {
+	i := slices.IndexFunc(e.Steps, func(step StepInfo) bool { return step.Name == name })
+	if i < 0 {
+		return StepInfo{}, false
+	}
+	return e.Steps[i], true
+}
+
+// Signal finds a signal by name.
+func (e *Entry) Signal(name string) (SignalInfo, bool) {
+	i := slices.IndexFunc(e.Signals, func(signal SignalInfo) bool { return signal.Name == name })
+	if i < 0 {
+		return SignalInfo{}, false
+	}
+	return e.Signals[i], true
+}
+
+// Ready reports why this deployment cannot run the entry with these checked arguments, if it cannot.
+func (e *Entry) Ready(arguments json.RawMessage) error {
+	if e.ready == nil {
+		return nil
+	}
+	return e.ready(arguments)
+}
+
+// SignalDeadline is the time after which run refuses the signal, or zero.
+func (e *Entry) SignalDeadline(signal string, run Run) (time.Time, error) {
+	if e.signalDeadline == nil {
+		return time.Time{}, nil
+	}
+	return e.signalDeadline(signal, run)
+}
+
+// OnCancel runs the cancel route's hook. The report is nil when the entry has none.
+func (e *Entry) OnCancel(ctx context.Context, run Run, reason string) (report any, err error) {
+	if e.onCancel == nil {
+		return nil, nil
+	}
+	return e.onCancel(ctx, run, reason)
+}
+
+// Projects reports whether the entry publishes waiting and resuming.
+func (e *Entry) Projects() bool { return e.project != nil }
+
+func (e *Entry) validate() error {
+	if e.Name == "" || e.Queue == "" || len(e.Steps) == 0 {
+		return errors.New("a workflow needs a name, a queue and steps")
+	}
+	seen, settled := map[string]bool{}, false
+	for _, step := range e.Steps {
+		switch {
+		case step.Name == "" || step.run == nil || seen[step.Name]:
+			return fmt.Errorf("step %q needs a name of its own and a Run function", step.Name)
+		case step.resume != nil && !step.AtMostOnce:
+			return fmt.Errorf("step %q has Resume but is not AtMostOnce", step.Name)
+		case settled && !step.When.AfterSettling():
+			return fmt.Errorf("step %q must come before the OnFailure and Ending steps", step.Name)
+		}
+		seen[step.Name], settled = true, step.When.AfterSettling()
+	}
+	return nil
+}

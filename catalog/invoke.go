@@ -1,0 +1,201 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+)
+
+// MaxValueBytes bounds a step's value, and its state.
+const MaxValueBytes = 8 << 20
+
+// Invocation is one call of a step, in a form that can cross to another process.
+type Invocation struct {
+	Run  Run    `json:"run"`
+	Step string `json:"step"`
+	// Resume selects the step's Resume function.
+	Resume bool `json:"resume,omitempty"`
+	// Activity, if set, selects the entry's Project function instead of a step.
+	Activity *Activity                  `json:"activity,omitempty"`
+	Attempt  int                        `json:"attempt"`
+	Outcome  Outcome                    `json:"outcome"`
+	Woke     Wake                       `json:"woke"`
+	State    json.RawMessage            `json:"state,omitempty"`
+	Results  map[string]json.RawMessage `json:"results,omitempty"`
+}
+
+// Reply is what came of an [Invocation]: a failure, else a wait, else a value.
+type Reply struct {
+	Value    json.RawMessage `json:"value,omitempty"`
+	IsResult bool            `json:"is_result,omitempty"`
+	Finish   bool            `json:"finish,omitempty"`
+	Wait     *Wait           `json:"wait,omitempty"`
+	// State is what the step's next call starts from.
+	State   json.RawMessage `json:"state,omitempty"`
+	Failure *Failure        `json:"failure,omitempty"`
+	// Retryable says that the same function may be called again after Failure.
+	Retryable bool `json:"retryable,omitempty"`
+}
+
+// Worker is what an engine lends to a step.
+type Worker struct {
+	Runs Runs
+	Log  *slog.Logger
+	// Save stores the state durably. When the engine repeats the invocation, it puts that in Invocation.State.
+	Save func(ctx context.Context, state json.RawMessage) error
+}
+
+// Invoke runs one call of a step. Whatever goes wrong in it, a panic included, is in the reply.
+func (e *Entry) Invoke(ctx context.Context, in Invocation, worker Worker) (reply Reply) {
+	call := &Call{
+		Run: in.Run, Step: in.Step, Attempt: in.Attempt, Outcome: in.Outcome, Woke: in.Woke, Runs: worker.Runs,
+		Log:     worker.Log.With("task_uid", in.Run.UID, "workflow", e.Name, "step", in.Step),
+		results: in.Results,
+		state:   &stepState{current: in.State, store: worker.Save},
+	}
+	ctx, span := startSpan(ctx, in)
+	defer func() {
+		if cause := recover(); cause != nil {
+			call.Log.Error("a step panicked", "panic", cause, "stack", string(debug.Stack()))
+			reply = Reply{Failure: Refusal(CodePanic, "%v", cause)}
+		}
+		if reply.Failure != nil {
+			reply.Failure.Step = in.Step
+			span.SetStatus(codes.Error, reply.Failure.Code)
+		}
+		span.End()
+	}()
+
+	step, run := e.resolve(in)
+	if run == nil {
+		return Reply{Failure: Refusal(CodeInvalid, "this version of %s has no step %s", e.Name, in.Step)}
+	}
+	stepCtx := ctx
+	if step.Timeout > 0 {
+		var stop context.CancelFunc
+		stepCtx, stop = context.WithTimeout(ctx, step.Timeout)
+		defer stop()
+	}
+	answer, err := run(stepCtx, call)
+	if err == nil {
+		if reply, err = e.encode(answer, call); err == nil {
+			return reply
+		}
+	}
+
+	_, notAttempted := errors.AsType[notAttemptedError](err)
+	repeatable := !step.AtMostOnce || in.Resume || notAttempted
+	reply = Reply{Failure: failureOf(err), Retryable: repeatable && !IsFinal(err), State: call.state.load()}
+	if ctx.Err() == nil {
+		if stepCtx.Err() != nil && reply.Failure.Code == CodeStepFailed {
+			reply.Failure.Code = CodeTimeout
+		}
+		call.Log.Warn("a step failed", "attempt", in.Attempt, "retryable", reply.Retryable, "error", err)
+	}
+	return reply
+}
+
+func (e *Entry) resolve(in Invocation) (StepInfo, erasedStep) {
+	if in.Activity != nil {
+		return StepInfo{}, func(ctx context.Context, call *Call) (Answer, error) {
+			if e.project == nil {
+				return Done(nil)
+			}
+			return Answer{}, e.project(ctx, call, *in.Activity)
+		}
+	}
+	step, _ := e.Step(in.Step)
+	if in.Resume {
+		return step, step.resume
+	}
+	return step, step.run
+}
+
+func (e *Entry) encode(answer Answer, call *Call) (reply Reply, err error) {
+	wait := answer.wait
+	if wait == nil {
+		value, err := marshalBounded(answer.value, "the step's value")
+		return Reply{Value: value, IsResult: answer.isResult, Finish: answer.finish}, err
+	}
+	if len(wait.Signals) == 0 && wait.Until.IsZero() && wait.For <= 0 {
+		return reply, Refusal(CodeInvalid, "the step waits for nothing")
+	}
+	for _, name := range wait.Signals {
+		if _, ok := e.Signal(name); !ok {
+			return reply, Refusal(CodeInvalid, "the step waits for signal %q, which %s does not declare", name, e.Name)
+		}
+	}
+	reply = Reply{Wait: wait, State: call.state.load()}
+	if wait.State != nil {
+		reply.State, err = marshalBounded(wait.State, "the step's state")
+	}
+	return reply, err
+}
+
+func marshalBounded(value any, what string) (json.RawMessage, error) {
+	raw, err := json.Marshal(value)
+	if err == nil && len(raw) > MaxValueBytes {
+		err = fmt.Errorf("it is %d bytes, and the limit is %d", len(raw), MaxValueBytes)
+	}
+	if err != nil {
+		return nil, Refusal(CodeInvalid, "cannot store %s: %v", what, err)
+	}
+	return raw, nil
+}
+
+func failureOf(err error) *Failure {
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return new(*failure)
+	}
+	code := ""
+	if coded, ok := errors.AsType[codedError](err); ok {
+		code = coded.ErrorCode()
+	}
+	return &Failure{Code: cmp.Or(code, CodeStepFailed), Message: err.Error()}
+}
+
+// startSpan puts the step in the trace that the run's traceparent argument names, if it has one.
+func startSpan(ctx context.Context, in Invocation) (context.Context, trace.Span) {
+	var args struct {
+		Traceparent string `json:"traceparent"`
+	}
+	if json.Unmarshal(in.Run.Arguments, &args) == nil {
+		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": args.Traceparent})
+	}
+	return otel.Tracer("datalayer-durable/catalog").Start(ctx, "durable.step."+in.Step, trace.WithAttributes(
+		attribute.String("durable.task_uid", in.Run.UID), attribute.String("durable.workflow", in.Run.Workflow)))
+}
+
+// stepState keeps what a step saved. Saves are ordered, so the stored state is the one that load returns.
+type stepState struct {
+	mu      sync.Mutex
+	current json.RawMessage
+	store   func(ctx context.Context, state json.RawMessage) error
+}
+
+func (s *stepState) save(ctx context.Context, state json.RawMessage) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.store(ctx, state); err != nil {
+		return fmt.Errorf("saving the step's state: %w", err)
+	}
+	s.current = state
+	return nil
+}
+
+func (s *stepState) load() json.RawMessage {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.current
+}
