@@ -1,0 +1,46 @@
+GOLANGCI_LINT_VERSION := v2.15.0
+SQLC_VERSION := v1.31.1
+
+# Tools are built into TOOLS on first use. Set GOLANGCI_LINT or SQLC to use your own.
+TOOLS ?= $(CURDIR)/.tools
+GOLANGCI_LINT ?= $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+SQLC ?= $(TOOLS)/sqlc-$(SQLC_VERSION)/sqlc
+
+MODULES := . $(patsubst %/go.mod,%,$(wildcard test/bench/go.mod))
+
+.PHONY: build run test lint generate chaos bench
+
+# Build bin/datalayer-durable. VERSION=1.2.3 names the release.
+build:
+	CGO_ENABLED=0 go build -trimpath $(if $(VERSION),-ldflags "-X main.release=$(VERSION)") -o bin/datalayer-durable ./cmd/datalayer-durable
+
+# Serve on loopback with a PostgreSQL of its own. ARGS are passed to `dev`.
+run: build
+	exec bin/datalayer-durable dev $(ARGS)
+
+# Test against real PostgreSQL. TESTFLAGS=-race adds the race detector.
+test:
+	go test -timeout 20m $(TESTFLAGS) ./...
+
+lint: $(filter $(TOOLS)/%,$(GOLANGCI_LINT) $(SQLC))
+	@unformatted=$$(gofmt -l $(wildcard */)); test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }
+	$(SQLC) diff -f sql/sqlc.yaml
+	set -e; for module in $(MODULES); do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...); done
+
+# Regenerate the Go code for the queries in sql/.
+generate: $(filter $(TOOLS)/%,$(SQLC))
+	$(SQLC) generate -f sql/sqlc.yaml
+
+# Crash workers and PostgreSQL under load, and check that nothing is lost or doubled.
+chaos:
+	go run ./test/chaos $(ARGS)
+
+# Measure against the rivals. ONLY=name picks benchmarks.
+bench:
+	cd test/bench && go run . $(if $(ONLY),-only "$(ONLY)") $(ARGS)
+
+$(TOOLS)/golangci-lint-%/golangci-lint:
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
+
+$(TOOLS)/sqlc-%/sqlc:
+	GOBIN=$(@D) go install github.com/sqlc-dev/sqlc/cmd/sqlc@$*
