@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 )
 
 // Codes that any workflow can end with.
@@ -52,8 +53,14 @@ type codedError interface {
 	ErrorCode() string
 }
 
+type delayingError interface {
+	error
+	RetryAfter() time.Duration
+}
+
 // IsFinal reports whether retrying cannot help: the first error in err's chain with a method Final() bool says so.
-// Likewise a method ErrorCode() string chooses the code that the run fails with.
+// Likewise a method ErrorCode() string chooses the code that the run fails with, and RetryAfter() time.Duration
+// postpones the retry.
 func IsFinal(err error) bool {
 	final, ok := errors.AsType[finalError](err)
 	return ok && final.Final()
@@ -86,6 +93,19 @@ func (e *FieldError) ErrorCode() string { return CodeInvalid }
 // MissingSetting says that something cannot be done until an environment variable is set.
 func MissingSetting(setting, neededFor string) error {
 	return Refusal(CodeNotConfigured, "%s is not set, and is needed for %s", setting, neededFor)
+}
+
+type transientError struct{ error }
+
+func (e transientError) Unwrap() error { return e.error }
+func (e transientError) Final() bool   { return false }
+
+// Transient makes err retried even if it calls itself final, for work that must never be dropped. Nil stays nil.
+func Transient(err error) error {
+	if err == nil {
+		return nil
+	}
+	return transientError{err}
 }
 
 type notAttemptedError struct{ error }

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
+	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -46,6 +47,8 @@ type Reply struct {
 	Failure *Failure        `json:"failure,omitempty"`
 	// Retryable says that the same function may be called again after Failure.
 	Retryable bool `json:"retryable,omitempty"`
+	// RetryAfter is the least delay that the failing service asked for.
+	RetryAfter time.Duration `json:"retry_after,omitempty"`
 }
 
 // Worker is what an engine lends to a step.
@@ -97,6 +100,9 @@ func (e *Entry) Invoke(ctx context.Context, in Invocation, worker Worker) (reply
 	_, notAttempted := errors.AsType[notAttemptedError](err)
 	repeatable := !step.AtMostOnce || in.Resume || notAttempted
 	reply = Reply{Failure: failureOf(err), Retryable: repeatable && !IsFinal(err), State: call.state.load()}
+	if delaying, ok := errors.AsType[delayingError](err); ok {
+		reply.RetryAfter = delaying.RetryAfter()
+	}
 	if ctx.Err() == nil {
 		if stepCtx.Err() != nil && reply.Failure.Code == CodeStepFailed {
 			reply.Failure.Code = CodeTimeout

@@ -1,0 +1,82 @@
+package solr
+
+import (
+	"cmp"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+)
+
+//go:embed fields.json
+var embeddedMapping []byte
+
+// Mapping says where each kind of record is stored, by section name.
+type Mapping map[string]Section
+
+// Section is one kind of record.
+type Section struct {
+	Collection string `json:"collection"`
+	// Type, if set, is written to the field "type" of new records, and queries select on it.
+	Type string `json:"type,omitempty"`
+	// Fields maps the names that code uses to stored names.
+	Fields map[string]string `json:"fields"`
+}
+
+var storedName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+// LoadMapping returns the embedded mapping, with whatever the file at path names replaced. path may be empty.
+func LoadMapping(path string) (Mapping, error) {
+	mapping, err := parseMapping(embeddedMapping)
+	if err != nil || path == "" {
+		return mapping, err
+	}
+	content, err := os.ReadFile(path) //nolint:gosec // the operator names the file
+	if err != nil {
+		return nil, err
+	}
+	changes, err := parseMapping(content)
+	if err != nil {
+		return nil, err
+	}
+	for name, change := range changes {
+		section, ok := mapping[name]
+		if !ok {
+			return nil, fmt.Errorf("there is no section %q", name)
+		}
+		if mapping[name], err = section.with(change); err != nil {
+			return nil, fmt.Errorf("section %q: %w", name, err)
+		}
+	}
+	return mapping, nil
+}
+
+func parseMapping(content []byte) (mapping Mapping, err error) {
+	decoder := json.NewDecoder(strings.NewReader(strings.TrimPrefix(string(content), "\ufeff")))
+	decoder.DisallowUnknownFields()
+	err = decoder.Decode(&mapping)
+	return mapping, err
+}
+
+func (s Section) with(change Section) (Section, error) {
+	s.Collection, s.Type = cmp.Or(change.Collection, s.Collection), cmp.Or(change.Type, s.Type)
+	for name, stored := range change.Fields {
+		if _, ok := s.Fields[name]; !ok {
+			return s, fmt.Errorf("there is no field %q", name)
+		}
+		if !storedName.MatchString(stored) {
+			return s, fmt.Errorf("%q is not a Solr field name", stored)
+		}
+		s.Fields[name] = stored
+	}
+	owners := map[string]string{}
+	for name, stored := range s.Fields {
+		if other, taken := owners[stored]; taken {
+			return s, fmt.Errorf("fields %q and %q are both stored as %q", name, other, stored)
+		}
+		owners[stored] = name
+	}
+	return s, nil
+}
