@@ -43,7 +43,7 @@ func (p Program) Run(ctx context.Context, request Request, log io.Writer) (Respo
 
 	secrets := newRedactor(request)
 	stdout, stderr := &responseBuffer{}, &lineWriter{out: log, secrets: secrets}
-	cmd := exec.CommandContext(bounded, p.Path) //nolint:gosec // the operator names the program
+	cmd := exec.CommandContext(bounded, p.Path)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(append(input, '\n')), stdout, stderr
 	cmd.Env = slices.DeleteFunc(os.Environ(), isServiceSetting)
 	cmd.WaitDelay = stopGrace

@@ -110,7 +110,7 @@ const (
 	CodeArtifactMissing       = "DL_ENV_ARTIFACT_MISSING"
 	CodeProviderError         = "DL_ENV_PROVIDER_ERROR"
 	CodePackageNotFound       = "DL_ENV_PACKAGE_NOT_FOUND"
-	CodeSecretUnavailable     = "DL_ENV_BUILD_SECRET_UNAVAILABLE" //nolint:gosec // an error code
+	CodeSecretUnavailable     = "DL_ENV_BUILD_SECRET_UNAVAILABLE"
 	CodeSpecInvalid           = "DL_ENV_SPEC_INVALID"
 	CodeCapabilityUnsupported = "DL_ENV_CAPABILITY_UNSUPPORTED"
 	CodeResolveConflict       = "DL_ENV_RESOLVE_CONFLICT"

@@ -24,7 +24,7 @@ const (
 func newRedactor(request Request) *strings.Replacer {
 	var spellings []string
 	for _, secret := range slices.AppendSeq(slices.Collect(maps.Values(request.Secrets)), maps.Values(request.Provider)) {
-		quoted, _ := json.Marshal(secret) //nolint:errchkjson // a string always encodes
+		quoted, _ := json.Marshal(secret) // a string always encodes
 		if len(secret) >= minSecretLength {
 			spellings = append(spellings, string(quoted[1:len(quoted)-1]), url.QueryEscape(secret),
 				base64.RawStdEncoding.EncodeToString([]byte(secret)))
