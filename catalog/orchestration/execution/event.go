@@ -79,7 +79,9 @@ type Event struct {
 }
 
 // Moved reports whether the event records that move.
-func (e Event) Moved(move Move) bool { return e.Type == StateChanged && e.Move != nil && *e.Move == move }
+func (e Event) Moved(move Move) bool {
+	return e.Type == StateChanged && e.Move != nil && *e.Move == move
+}
 
 // Command returns the name of the command whose receipt the event records, if it records one.
 func (e Event) Command() string {

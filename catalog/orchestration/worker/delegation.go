@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
+	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 )
 
 // Delegation is what a worker is sent.
@@ -15,7 +16,7 @@ type Delegation struct {
 	Attempt    execution.Attempt
 	AccountUID string
 	// Credential is the execution's token. Empty sends none.
-	Credential string
+	Credential rest.Secret
 	// Briefing is what a supervisor is told of its members' work.
 	Briefing string
 }
@@ -78,7 +79,7 @@ func (d Delegation) Metadata(extended bool) execution.Data {
 		fields["budget"] = budget
 	}
 	if d.Credential != "" {
-		fields["credential"] = d.Credential
+		fields["credential"] = string(d.Credential)
 	}
 	if extended {
 		e := d.Execution

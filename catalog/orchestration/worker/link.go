@@ -1,12 +1,11 @@
 package worker
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
+	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 )
 
 // ParseEndpoint reads the address of a worker. A caller chooses it, so it may
@@ -34,44 +34,35 @@ func ParseEndpoint(protocol execution.Protocol, endpoint string) (*url.URL, *exe
 	if err != nil || address.Host == "" || !slices.Contains(schemes, address.Scheme) {
 		return nil, execution.Errorf(execution.InvalidCommand, "agent.endpoint must be a URL with one of the schemes %s.", strings.Join(schemes, ", ")).From(Source(protocol))
 	}
+	address.Path, address.Fragment = cmp.Or(address.Path, "/"), ""
 	return address, nil
 }
 
 // Link is how an adapter reaches its worker.
 type Link struct {
 	Endpoint *url.URL
-	// HTTP must add trace headers, follow no redirect and have no overall timeout.
-	HTTP *http.Client
-	// Bearer returns the token for one request, or "" for none.
-	Bearer func(context.Context) (string, error)
-	// Timeout bounds a call that the worker should answer at once.
-	Timeout time.Duration
+	Client   *rest.Client
+	// As supplies the Bearer, which may be empty.
+	As rest.Auth
 	// Poll is the time between two questions about the same work.
 	Poll time.Duration
 
 	mu      sync.Mutex
-	secrets []string
+	secrets []rest.Secret
 }
 
-// Header returns the headers that authenticate a request.
-func (l *Link) Header(ctx context.Context) (http.Header, error) {
-	token, err := l.Bearer(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("getting a token for the worker: %w", err)
-	}
-	header := http.Header{}
-	if token != "" {
-		l.Conceal(token)
-		header.Set("Authorization", "Bearer "+token)
-	}
-	return header, nil
+// Bearer is As, and remembers each token for Redact.
+func (l *Link) Bearer(ctx context.Context, rejected rest.Secret) (rest.Secret, error) {
+	token, err := l.As(ctx, rejected)
+	l.Conceal(token)
+	return token, err
 }
 
 // Conceal makes Redact remove secret.
-func (l *Link) Conceal(secret string) {
+func (l *Link) Conceal(secret rest.Secret) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if secret != "" && !slices.Contains(l.secrets, secret) {
+	if !slices.Contains(l.secrets, secret) {
 		l.secrets = append(l.secrets, secret)
 	}
 }
@@ -81,10 +72,11 @@ func (l *Link) Conceal(secret string) {
 func (l *Link) Redact(message []byte) []byte {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	text := string(message)
 	for _, secret := range l.secrets {
-		message = bytes.ReplaceAll(message, []byte(secret), []byte("[redacted]"))
+		text = secret.Redact(text)
 	}
-	return message
+	return []byte(text)
 }
 
 // Unreachable describes a failure to hear from a worker.
@@ -95,7 +87,7 @@ func Unreachable(protocol execution.Protocol, cause error) *execution.Error {
 	if failed, ok := errors.AsType[*url.Error](cause); ok {
 		cause = failed.Err // the URL's query may hold a token
 	}
-	return execution.Errorf(execution.WorkerUnreachable, "The worker did not answer: %v.", cause).From(Source(protocol)).Transient()
+	return execution.Errorf(execution.WorkerUnreachable, "The worker can't be reached: %v.", cause).From(Source(protocol)).Transient()
 }
 
 // RPCMessage is any JSON-RPC 2.0 message.
@@ -122,11 +114,15 @@ const (
 
 func (e *RPCError) Error() string { return fmt.Sprintf("error %d: %s", e.Code, Summary(e.Message)) }
 
-// Request encodes a JSON-RPC request, or a notification if id is 0.
-func Request(id int, method string, params any) ([]byte, error) {
-	request := map[string]any{"jsonrpc": "2.0", "method": method, "params": params}
-	if id != 0 {
-		request["id"] = id
-	}
-	return json.Marshal(request)
+// RPCRequest is a JSON-RPC request, or a notification if its ID is 0.
+type RPCRequest struct {
+	Version string `json:"jsonrpc"`
+	ID      int    `json:"id,omitempty"`
+	Method  string `json:"method"`
+	Params  any    `json:"params"`
+}
+
+// Request makes an RPCRequest.
+func Request(id int, method string, params any) RPCRequest {
+	return RPCRequest{Version: "2.0", ID: id, Method: method, Params: params}
 }

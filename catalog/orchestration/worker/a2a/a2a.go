@@ -17,6 +17,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/worker"
+	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 )
 
 // AgentsPath is where a Datalayer runtime serves its A2A agents, each under its id.
@@ -63,7 +64,7 @@ type card struct {
 func (a *Adapter) Meet(ctx context.Context) (worker.Capabilities, error) {
 	var card card
 	content, err := a.fetch(ctx, http.MethodGet, a.link.Endpoint.JoinPath(".well-known/agent-card.json"), nil)
-	if status, _ := errors.AsType[httpStatus](err); err != nil && (status == 0 || status > http.StatusInternalServerError) {
+	if status := rest.StatusOf(err); err != nil && (status == 0 || status > http.StatusInternalServerError) {
 		return worker.Capabilities{}, worker.Unreachable(execution.A2A, err)
 	}
 	_ = json.Unmarshal(content, &card) // a worker without a readable card is a plain one
@@ -98,7 +99,7 @@ func (a *Adapter) Meet(ctx context.Context) (worker.Capabilities, error) {
 // which method names it knows without risking the objective on a guess.
 func (a *Adapter) probe(ctx context.Context, card card) {
 	_, err := a.callTask(ctx, hybrid.get, uuid.NewString())
-	if status, _ := errors.AsType[httpStatus](err); status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status/100 == 3 {
+	if status := rest.StatusOf(err); status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status/100 == 3 {
 		bare := *a.rpc
 		bare.Path, bare.RawPath = strings.TrimSuffix(bare.Path, "/"), strings.TrimSuffix(bare.RawPath, "/")
 		a.rpc = &bare
@@ -146,11 +147,7 @@ func (a *Adapter) command(ctx context.Context, operation worker.Operation, body 
 
 // post calls one of Datalayer's own routes, which answer {success, message}.
 func (a *Adapter) post(ctx context.Context, route *url.URL, body map[string]string) error {
-	request, err := json.Marshal(body)
-	if err != nil {
-		return err
-	}
-	content, err := a.fetch(ctx, http.MethodPost, route, request)
+	content, err := a.fetch(ctx, http.MethodPost, route, body)
 	if err != nil {
 		return worker.Unreachable(execution.A2A, err)
 	}

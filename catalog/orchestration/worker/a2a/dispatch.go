@@ -5,12 +5,12 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/worker"
+	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 )
 
 // missedPolls is how many questions in a row a worker may leave unanswered before Reattach gives up.
@@ -19,12 +19,8 @@ const missedPolls = 5
 // Dispatch sends the objective as a message and follows the task that it becomes.
 func (a *Adapter) Dispatch(ctx context.Context, delegation worker.Delegation, observer worker.Observer) (worker.Ending, error) {
 	a.link.Conceal(delegation.Credential)
-	request, header, err := a.delegate(delegation)
-	if err != nil {
-		return worker.Ending{}, err
-	}
 	task := &task{adapter: a, observer: observer}
-	response, err := a.open(ctx, http.MethodPost, a.rpc, request, header)
+	response, err := a.open(ctx, a.rpc, a.delegate(delegation))
 	if err != nil {
 		return task.broken(ctx, err)
 	}
@@ -48,7 +44,7 @@ func (a *Adapter) Dispatch(ctx context.Context, delegation worker.Delegation, ob
 	return task.poll(ctx)
 }
 
-func (a *Adapter) delegate(delegation worker.Delegation) ([]byte, http.Header, error) {
+func (a *Adapter) delegate(delegation worker.Delegation) rest.Request {
 	text := execution.Data{"text": delegation.Prompt()}
 	message := execution.Data{
 		"role":      a.dialect.role,
@@ -69,8 +65,7 @@ func (a *Adapter) delegate(delegation worker.Delegation) ([]byte, http.Header, e
 			params["configuration"] = execution.Data{"returnImmediately": true}
 		}
 	}
-	request, err := worker.Request(1, method, params)
-	return request, header, err
+	return rest.Request{Method: http.MethodPost, Header: header, JSON: worker.Request(1, method, params)}
 }
 
 // broken says what a failed request or stream comes to.
@@ -87,7 +82,7 @@ func (t *task) broken(ctx context.Context, cause error) (worker.Ending, error) {
 // isRefusal reports whether the worker found fault with the request, so that another would fare no better.
 func isRefusal(err error) bool {
 	const invalidRequest, unsupportedOperation, contentTypeNotSupported, extensionRequired = -32600, -32004, -32005, -32008
-	switch status, _ := errors.AsType[httpStatus](err); status {
+	switch rest.StatusOf(err) {
 	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
 		return true
 	}
@@ -112,17 +107,15 @@ func (t *task) poll(ctx context.Context) (worker.Ending, error) {
 			if ending, err := t.see(ctx, snapshot); ending.Move != "" || err != nil {
 				return ending, err
 			}
-		case hasCode(err, taskNotFound), errors.Is(err, httpStatus(http.StatusNotFound)):
+		case hasCode(err, taskNotFound), rest.IsNotFound(err):
 			return worker.Ending{}, fault(execution.NotFound, "The worker no longer knows task %s.", t.handle.TaskID).Transient()
 		default:
 			if missed++; missed == missedPolls || errors.Is(err, errTooLarge) {
 				return t.broken(ctx, err)
 			}
 		}
-		select {
-		case <-time.After(a.link.Poll):
-		case <-ctx.Done():
-			return worker.Ending{}, ctx.Err()
+		if err := rest.Sleep(ctx, a.link.Poll); err != nil {
+			return worker.Ending{}, err
 		}
 	}
 }

@@ -3,51 +3,44 @@ package a2a
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
-	"maps"
 	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/worker"
+	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 )
 
 var errTooLarge = errors.New("its message is over the size limit")
 
-// httpStatus is an answer outside 2xx that carries no JSON-RPC error.
-type httpStatus int
-
-func (s httpStatus) Error() string { return fmt.Sprintf("HTTP %d", int(s)) }
-
-// open sends one request, and never repeats it.
-func (a *Adapter) open(ctx context.Context, method string, target *url.URL, body []byte, extra http.Header) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	if request.Header, err = a.link.Header(ctx); err != nil {
-		return nil, err
-	}
-	request.Header.Set("Content-Type", "application/json")
+// open sends one request, and never repeats one that the worker may have acted on.
+func (a *Adapter) open(ctx context.Context, target *url.URL, request rest.Request) (*http.Response, error) {
+	address := *target
+	address.Path, address.RawPath, address.RawQuery = "", "", ""
+	request.Path, request.Query = target.EscapedPath(), target.Query()
+	request.As, request.Once = a.link.Bearer, true
+	request.Header = http.Header{"Accept": {cmp.Or(request.Header.Get("Accept"), "application/json")}}
 	if a.dialect.version != "" {
 		request.Header.Set("A2A-Version", a.dialect.version)
 	}
-	maps.Copy(request.Header, extra)
-	response, err := a.link.HTTP.Do(request)
-	if err != nil || response.StatusCode/100 == 2 {
-		return response, err
+	response, err := rest.Service{Client: a.link.Client, Name: "the worker", URL: address.String()}.Stream(ctx, request)
+	if failed, ok := errors.AsType[*rest.Error](err); ok {
+		var answer worker.RPCMessage
+		if json.Unmarshal(a.link.Redact(failed.Body), &answer) == nil && answer.Version != "" && answer.Error != nil {
+			return nil, answer.Error
+		}
+		if failed.Status != 0 {
+			failed.Message = http.StatusText(failed.Status) // the body may quote the request, credential included
+		}
 	}
-	defer response.Body.Close()
-	var answer worker.RPCMessage
-	if content, err := a.readAll(response.Body); err == nil && json.Unmarshal(content, &answer) == nil && answer.Version != "" && answer.Error != nil {
-		return nil, answer.Error
-	}
-	return nil, httpStatus(response.StatusCode)
+	return response, err
 }
 
 func (a *Adapter) readAll(body io.Reader) ([]byte, error) {
@@ -59,10 +52,10 @@ func (a *Adapter) readAll(body io.Reader) ([]byte, error) {
 }
 
 // fetch makes a request that the worker should answer at once.
-func (a *Adapter) fetch(ctx context.Context, method string, target *url.URL, body []byte) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, a.link.Timeout)
+func (a *Adapter) fetch(ctx context.Context, method string, target *url.URL, body any) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, a.link.Client.Timeout)
 	defer cancel()
-	response, err := a.open(ctx, method, target, body, nil)
+	response, err := a.open(ctx, target, rest.Request{Method: method, JSON: body})
 	if err != nil {
 		return nil, err
 	}
@@ -72,11 +65,7 @@ func (a *Adapter) fetch(ctx context.Context, method string, target *url.URL, bod
 
 // callTask calls a method that takes a task's id and answers with the task.
 func (a *Adapter) callTask(ctx context.Context, method, taskID string) (object, error) {
-	request, err := worker.Request(1, method, map[string]string{"id": taskID})
-	if err != nil {
-		return object{}, err
-	}
-	answer, err := a.fetch(ctx, http.MethodPost, a.rpc, request)
+	answer, err := a.fetch(ctx, http.MethodPost, a.rpc, worker.Request(1, method, map[string]string{"id": taskID}))
 	if err != nil {
 		return object{}, err
 	}

@@ -40,13 +40,17 @@ type connection struct {
 
 // connect opens a connection and initializes it. The caller closes it.
 func connect(ctx context.Context, link *worker.Link) (*connection, error) {
-	ctx, cancel := context.WithTimeout(ctx, link.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, link.Client.Timeout)
 	defer cancel()
-	header, err := link.Header(ctx)
+	token, err := link.Bearer(ctx, "")
 	if err != nil {
 		return nil, worker.Unreachable(execution.ACP, err)
 	}
-	socket, response, err := websocket.Dial(ctx, link.Endpoint.String(), &websocket.DialOptions{HTTPClient: link.HTTP, HTTPHeader: header}) //nolint:bodyclose // Dial owns the body.
+	header := http.Header{}
+	if token != "" {
+		header.Set("Authorization", "Bearer "+string(token))
+	}
+	socket, response, err := websocket.Dial(ctx, link.Endpoint.String(), &websocket.DialOptions{HTTPClient: link.Client.HTTP, HTTPHeader: header})
 	if response != nil && (response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden) {
 		return nil, fault(execution.WorkerRejected, "The worker refused the connection: HTTP %d.", response.StatusCode)
 	}
@@ -146,7 +150,7 @@ func (c *connection) notify(ctx context.Context, method string, params any) erro
 }
 
 func (c *connection) write(ctx context.Context, id int, method string, params any) error {
-	frame, err := worker.Request(id, method, params)
+	frame, err := json.Marshal(worker.Request(id, method, params))
 	if err != nil {
 		return err
 	}
@@ -174,7 +178,7 @@ func (c *connection) next(ctx context.Context) (worker.RPCMessage, error) {
 
 // call makes a request that comes before any turn, so nothing else that arrives matters.
 func (c *connection) call(ctx context.Context, method string, params, result any) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, c.link.Timeout, errors.New(method+" timed out"))
+	ctx, cancel := context.WithTimeoutCause(ctx, c.link.Client.Timeout, errors.New(method+" timed out"))
 	defer cancel()
 	id, err := c.request(ctx, method, params)
 	for err == nil {

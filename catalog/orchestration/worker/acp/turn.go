@@ -158,7 +158,7 @@ func (t *turn) replay(ctx context.Context) error {
 	id, err := t.request(ctx, "session/load", sessionParams(t.sessionID))
 	for err == nil {
 		var message worker.RPCMessage
-		wait, cancel := context.WithTimeout(ctx, t.link.Timeout)
+		wait, cancel := context.WithTimeout(ctx, t.link.Client.Timeout)
 		message, err = t.next(wait)
 		cancel()
 		switch {
@@ -187,7 +187,7 @@ func (t *turn) hear(ctx context.Context, message worker.RPCMessage) error {
 		Update    json.RawMessage `json:"update"`
 	}
 	if message.Method != "session/update" || json.Unmarshal(message.Params, &params) != nil || params.SessionID != t.sessionID {
-		return nil //nolint:nilerr // A notification that isn't understood is ignored.
+		return nil // a notification that isn't understood is ignored
 	}
 	var update struct {
 		Kind    string `json:"sessionUpdate"`
