@@ -10,6 +10,8 @@ type Answer struct {
 	value    any
 	isResult bool
 	finish   bool
+	rescue   bool
+	failure  *Failure
 	wait     *Wait
 }
 
@@ -38,6 +40,16 @@ func Result(value any) (Answer, error) { return Answer{value: value, isResult: t
 // Finish is [Result], and skips the ordinary steps that are left.
 func Finish(value any) (Answer, error) {
 	return Answer{value: value, isResult: true, finish: true}, nil
+}
+
+// Rescue is [Result], and completes a run that had failed. It is for an OnFailure step placed before the Ending ones.
+func Rescue(value any) (Answer, error) {
+	return Answer{value: value, isResult: true, rescue: true}, nil
+}
+
+// RefuseWith fails the run like [Refuse], and keeps what the step has so far for the steps that still run.
+func RefuseWith(value any, failure *Failure) (Answer, error) {
+	return Answer{value: value, failure: failure}, nil
 }
 
 // Await calls the step again when the wait ends.

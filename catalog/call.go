@@ -74,6 +74,14 @@ type Call struct {
 	state   *stepState
 }
 
+// Expiry is the time that lies a given length after the run's start, or zero if the length is.
+func (r Run) Expiry(after Seconds) time.Time {
+	if after == 0 {
+		return time.Time{}
+	}
+	return r.StartedAt.Add(after.Duration()).Truncate(time.Microsecond)
+}
+
 // Key is an idempotency key that is the same for every call of this step in this run.
 func (c *Call) Key() string { return c.UID + ":" + c.Step }
 

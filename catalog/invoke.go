@@ -41,6 +41,7 @@ type Reply struct {
 	Value    json.RawMessage `json:"value,omitempty"`
 	IsResult bool            `json:"is_result,omitempty"`
 	Finish   bool            `json:"finish,omitempty"`
+	Rescue   bool            `json:"rescue,omitempty"`
 	Wait     *Wait           `json:"wait,omitempty"`
 	// State is what the step's next call starts from.
 	State   json.RawMessage `json:"state,omitempty"`
@@ -132,7 +133,7 @@ func (e *Entry) encode(answer Answer, call *Call) (reply Reply, err error) {
 	wait := answer.wait
 	if wait == nil {
 		value, err := marshalBounded(answer.value, "the step's value")
-		return Reply{Value: value, IsResult: answer.isResult, Finish: answer.finish}, err
+		return Reply{Value: value, IsResult: answer.isResult, Finish: answer.finish, Rescue: answer.rescue, Failure: answer.failure}, err
 	}
 	if len(wait.Signals) == 0 && wait.Until.IsZero() && wait.For <= 0 {
 		return reply, Refusal(CodeInvalid, "the step waits for nothing")

@@ -1,0 +1,85 @@
+package tasks
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+
+	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
+	"github.com/datalayer/datalayer-durable/catalog/platform/solr"
+)
+
+// Solr refuses a string field above 32 KB, and a deployment may map any of these to one.
+const maxShortField = 8 << 10
+
+func (t tracker[A]) projectActivity(ctx context.Context, call *catalog.Call, args A, activity catalog.Activity) error {
+	owner := args.TaskOwner()
+	if err := t.tellActivity(ctx, call, owner, activity); err != nil {
+		return err
+	}
+	fields := solr.Fields{"status": Working, "status_message": nil}
+	if activity.Waiting {
+		fields["status_message"] = rest.Cut(activity.Reason, maxShortField)
+	}
+	if activity.ForPerson {
+		fields["status"] = InputRequired
+	}
+	return t.write(ctx, call, owner, fields, false)
+}
+
+func (t tracker[A]) projectEnding(ctx context.Context, call *catalog.Call, args A) (catalog.Answer, error) {
+	fields := solr.Fields{"status": string(call.Outcome.Status), "status_message": nil, "error": nil}
+	if failure := call.Outcome.Failure; failure != nil {
+		fields["status_message"] = rest.Cut(failure.Message, maxShortField)
+		fields["error"] = rest.Cut(failure.Error(), maxShortField)
+	}
+	if err := t.addResult(call, fields); err != nil {
+		call.Log.Error("the task is projected without its result", "error", err)
+	}
+	return catalog.Answer{}, t.write(ctx, call, args.TaskOwner(), fields, true)
+}
+
+func (t tracker[A]) addResult(call *catalog.Call, fields solr.Fields) (err error) {
+	rendering := Rendering{Text: string(call.Outcome.Result)}
+	if t.Render != nil {
+		if rendering, err = t.Render(call); err != nil {
+			return err
+		}
+	}
+	// A cancelled approval must not show the decision that it never acted on.
+	if call.Outcome.Status == catalog.Cancelled || call.Outcome.Result == nil && rendering.Text == "" {
+		return nil
+	}
+	result, err := json.Marshal(toolResult{
+		Content:    []textContent{{Type: "text", Text: rendering.Text}},
+		Structured: call.Outcome.Result,
+		IsError:    rendering.IsError || call.Outcome.Status == catalog.Failed,
+	})
+	if err != nil {
+		return err
+	}
+	fields["result"] = string(result)
+	if len(rendering.Outputs) > 0 {
+		result, err = json.Marshal(rendering.Outputs)
+		fields["outputs"] = string(result)
+	}
+	return err
+}
+
+func (t tracker[A]) write(ctx context.Context, call *catalog.Call, owner Owner, fields solr.Fields, ending bool) error {
+	if !t.p.Solr.Configured() {
+		return nil
+	}
+	// A run that another run started is a task only if its starter made a row for it.
+	var initial solr.Fields
+	if !call.IsChild() {
+		initial = solr.Fields{
+			"created_at": call.StartedAt, "tool": rest.Cut(cmp.Or(owner.Tool, call.Workflow), maxShortField),
+			"initiating_user": rest.Cut(owner.UserUID, maxShortField), "org_uid": rest.Cut(owner.OrgUID, maxShortField),
+			"initiating_client": rest.Cut(owner.ClientID, maxShortField),
+			"workflow_id":       call.UID, "workflow_engine": t.p.Settings.Engine, "queue": t.queue,
+		}
+	}
+	return t.store.set(ctx, call.UID, fields, initial, ending)
+}

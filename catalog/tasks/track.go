@@ -1,0 +1,125 @@
+// Package tasks shows a run as the task that a client polls: its row in mcp-tasks, the notices that its person gets,
+// and the task grant that it acts with.
+package tasks
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/platform"
+)
+
+// Owner is the arguments that every task has. Embed it in a workflow's arguments.
+type Owner struct {
+	UserUID     string `json:"user_uid,omitempty" jsonschema:"the person whom the run acts for"`
+	OrgUID      string `json:"org_uid,omitempty"`
+	ClientID    string `json:"client_id,omitempty" jsonschema:"the MCP client that asked"`
+	AgentID     string `json:"agent_id,omitempty"`
+	Tool        string `json:"tool,omitempty" jsonschema:"the tool whose call this is"`
+	Traceparent string `json:"traceparent,omitempty" jsonschema:"the W3C trace that the steps join"`
+}
+
+// TaskOwner implements [Owned].
+func (o Owner) TaskOwner() Owner { return o }
+
+// Owned is arguments that embed [Owner].
+type Owned interface{ TaskOwner() Owner }
+
+// Actor is whom a step of a tracked workflow acts for: the run's task grant if it has one, else its person.
+func (o Owner) Actor(call *catalog.Call) platform.Actor {
+	grantUID, _ := catalog.ResultOf[string](call, issueGrant) // only a string is ever stored there
+	return platform.Actor{RunUID: call.UID, UserUID: o.UserUID, GrantUID: grantUID}
+}
+
+// Options are what differs between tracked workflows.
+type Options[A any] struct {
+	// Access is the scopes and details that a task grant needs.
+	Access func(args A) (scopes string, details []platform.GrantDetail)
+	// Render, if set, replaces the default text of the task's result, which is the run's result as JSON.
+	Render func(call *catalog.Call) (Rendering, error)
+	// Unlisted leaves project_task out of the published steps.
+	Unlisted bool
+}
+
+// Rendering is a result as an MCP client reads it.
+type Rendering struct {
+	Text    string
+	IsError bool
+	Outputs []Output
+}
+
+// Output summarises one output of a cell.
+type Output struct {
+	Index      int    `json:"index"`
+	OutputType string `json:"output_type"`
+	MimeType   string `json:"mime_type,omitempty"`
+	Text       string `json:"text,omitempty"`
+}
+
+type toolResult struct {
+	Content    []textContent   `json:"content"`
+	Structured json.RawMessage `json:"structuredContent,omitempty"`
+	IsError    bool            `json:"isError,omitempty"`
+}
+
+type textContent struct {
+	Type string `json:"type"`
+	Text string `json:"text"`
+}
+
+const issueGrant = "issue_grant"
+
+// Only these callers' task uids are MCP tasks, which is what IAM issues grants for.
+var grantedCallers = []string{"jupyter-mcp-server", "contents"}
+
+// Track completes a workflow with what every task needs: a grant before its steps, the projection of its waits,
+// and after its steps project_task, the notices and the grant's release.
+func Track[A Owned](p *platform.Platform, workflow catalog.Workflow[A], options Options[A]) *catalog.Entry {
+	t := tracker[A]{p: p, store: NewStore(p), queue: workflow.Queue, Options: options}
+	workflow.Project = t.projectActivity
+	workflow.Steps = slices.Concat(
+		// Shielded, because a grant whose uid was not recorded could not be revoked.
+		[]catalog.Step[A]{{Name: issueGrant, Run: t.issueGrant, When: catalog.Always, Internal: true, Retry: catalog.Retry{Attempts: 5}}},
+		workflow.Steps,
+		[]catalog.Step[A]{
+			{Name: "project_task", Run: t.projectEnding, When: catalog.Ending, Internal: options.Unlisted},
+			// A grant that cannot be revoked expires within a day, so that does not hold the run open for long.
+			{Name: "close_task", Run: t.close, When: catalog.Ending, Internal: true, Retry: catalog.Retry{Attempts: 8}},
+		},
+	)
+	return workflow.Entry()
+}
+
+type tracker[A Owned] struct {
+	Options[A]
+	p     *platform.Platform
+	store Store
+	queue string
+}
+
+func (t tracker[A]) issueGrant(ctx context.Context, call *catalog.Call, args A) (catalog.Answer, error) {
+	owner := args.TaskOwner()
+	if owner.UserUID == "" || !slices.Contains(grantedCallers, call.StartedBy) || !t.p.IAM.Usable() {
+		return catalog.Done("")
+	}
+	grant := platform.Grant{TaskUID: call.UID, UserUID: owner.UserUID, OrgUID: owner.OrgUID}
+	grant.Scopes, grant.Details = t.Access(args)
+	uid, err := t.p.IAM.IssueGrant(ctx, grant)
+	if err != nil {
+		return catalog.Fail(fmt.Errorf("issuing the task's grant: %w", err))
+	}
+	return catalog.Done(uid)
+}
+
+func (t tracker[A]) close(ctx context.Context, call *catalog.Call, args A) (catalog.Answer, error) {
+	owner := args.TaskOwner()
+	actor := owner.Actor(call)
+	defer t.p.Credentials.Forget(actor)
+	if err := t.tellEnding(ctx, call, owner, actor); err != nil || actor.GrantUID == "" {
+		return catalog.Answer{}, err
+	}
+	return catalog.Answer{}, t.p.IAM.RevokeGrant(ctx, actor.GrantUID, "the task is "+string(call.Outcome.Status))
+}

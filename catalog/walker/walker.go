@@ -1,0 +1,304 @@
+// Package walker runs a catalog entry's steps in order. Every rule about order, retries, clean-up and projection is
+// here, once. It is deterministic and does no I/O: an engine supplies a [Host].
+package walker
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/catalog"
+)
+
+// Host is what an engine does for the walker. A replay must get the same answers as the first execution.
+//
+// A method reports the run's cancellation, or a lost at-most-once call, as a *catalog.Failure with the code
+// CodeCancelled or CodeMayHaveRun. Any other error stops the walk.
+type Host interface {
+	// Call records the reply of Entry.Invoke. It repeats an invocation that lost its worker, unless mode forbids it.
+	// On a cancel it ends the step's context, and returns only after the step has.
+	Call(in catalog.Invocation, mode Mode) (catalog.Reply, error)
+	// Wait holds the run until a signal or a time. A signal accepted before the time wins.
+	Wait(step string, wait catalog.Wait, mode Mode) (Woken, error)
+	// Settle returns the cancellation if one was accepted. Otherwise cancels and Once signals are refused from now on.
+	Settle() error
+	// Full reports that the history is long enough for the run to continue as new.
+	Full() bool
+}
+
+// Mode says how a call or a wait is made.
+type Mode struct {
+	AtMostOnce bool
+	// Shielded means that a cancel, earlier or later, does not affect it.
+	Shielded bool
+}
+
+// Woken is how a wait ended: by a signal, else by Wait.For running out, else by Wait.Until.
+type Woken struct {
+	Signal  string
+	Payload json.RawMessage
+	Elapsed bool
+}
+
+// State is all that the walker knows. A run continues as new by passing it, as JSON, to another [Walk].
+type State struct {
+	Run catalog.Run `json:"run"`
+	// Passed names the steps that are over, so that new code with other steps can take the state over.
+	Passed  []string                   `json:"passed,omitempty"`
+	Results map[string]json.RawMessage `json:"results,omitempty"`
+	Outcome catalog.Outcome            `json:"outcome,omitzero"`
+	// Finished is set once a step has finished the run early.
+	Finished   bool       `json:"finished,omitempty"`
+	Current    Cursor     `json:"current,omitzero"`
+	Projection Projection `json:"projection,omitzero"`
+}
+
+// Cursor is the progress of one step.
+type Cursor struct {
+	Step     string          `json:"step"`
+	Resume   bool            `json:"resume,omitempty"`
+	Failures int             `json:"failures,omitempty"`
+	Woke     catalog.Wake    `json:"woke,omitzero"`
+	State    json.RawMessage `json:"state,omitempty"`
+	// Wait, if set, comes before the next call. A back-off leaves Woke as it is, for the retry to see.
+	Wait    *catalog.Wait `json:"wait,omitempty"`
+	Backoff bool          `json:"backoff,omitempty"`
+}
+
+// Projection is the run's latest activity, and whether it has been published.
+type Projection struct {
+	Activity catalog.Activity `json:"activity"`
+	Owed     bool             `json:"owed,omitempty"`
+	Failures int              `json:"failures,omitempty"`
+	State    json.RawMessage  `json:"state,omitempty"`
+}
+
+// ErrFull says that the run is to continue as new, from the state as it now is.
+var ErrFull = errors.New("the run's history is full")
+
+// Walk takes state to the run's end, which it leaves in state.Outcome.
+func Walk(host Host, entry *catalog.Entry, state *State) error {
+	if state.Results == nil {
+		state.Results = map[string]json.RawMessage{}
+	}
+	w := &walk{State: state, host: host, entry: entry}
+	for _, step := range entry.Steps {
+		if slices.Contains(w.Passed, step.Name) {
+			continue
+		}
+		if step.When.AfterSettling() {
+			if err := w.settle(); err != nil {
+				return err
+			}
+		}
+		if w.due(step) {
+			if err := w.step(step); err != nil {
+				return err
+			}
+		}
+		w.Passed = append(w.Passed, step.Name)
+	}
+	return w.settle()
+}
+
+type walk struct {
+	*State
+	host    Host
+	entry   *catalog.Entry
+	settled bool
+}
+
+func (w *walk) due(step catalog.StepInfo) bool {
+	switch step.When {
+	case catalog.Ordinary:
+		return w.Outcome.Status == "" && !w.Finished
+	case catalog.OnFailure:
+		return w.Outcome.Status != catalog.Completed
+	default:
+		return true
+	}
+}
+
+// settle fixes the status before anything publishes it, so that a late cancel cannot contradict the projection.
+func (w *walk) settle() error {
+	if w.settled {
+		return nil
+	}
+	if err := w.host.Settle(); err != nil {
+		if err := w.interrupted(err, ""); err != nil {
+			return err
+		}
+	}
+	if w.Outcome.Status == "" {
+		w.Outcome.Status = catalog.Completed
+	}
+	w.settled, w.Projection = true, Projection{}
+	return nil
+}
+
+func (w *walk) step(step catalog.StepInfo) error {
+	if w.Current.Step != step.Name {
+		w.Current = Cursor{Step: step.Name}
+	}
+	for over := false; !over; {
+		if w.host.Full() {
+			return ErrFull
+		}
+		// What a lost call left behind is dealt with even if the run was cancelled meanwhile.
+		mode := Mode{Shielded: step.When != catalog.Ordinary || w.Current.Woke.Lost && w.Current.Wait == nil}
+		err := w.project(mode)
+		switch {
+		case err != nil:
+		case w.Current.Wait != nil:
+			err = w.wait(mode)
+		default:
+			over, err = w.call(step, mode)
+		}
+		if err != nil {
+			return w.interrupted(err, step.Name)
+		}
+	}
+	w.announce(catalog.Activity{Step: step.Name})
+	return nil
+}
+
+func (w *walk) call(step catalog.StepInfo, mode Mode) (over bool, err error) {
+	current := &w.Current
+	in := w.invocation(step.Name, current.Failures, current.State)
+	in.Resume, in.Woke = current.Resume, current.Woke
+	mode.AtMostOnce = step.AtMostOnce && !current.Resume
+
+	reply, err := w.host.Call(in, mode)
+	if lost := failureWithCode(err, catalog.CodeMayHaveRun); lost != nil {
+		if step.Resumable() {
+			*current = Cursor{Step: step.Name, Resume: true, Woke: catalog.Wake{Lost: true}, State: current.State}
+			return false, nil
+		}
+		reply, err = catalog.Reply{Failure: lost}, nil
+	}
+	if err != nil {
+		return false, err
+	}
+
+	switch {
+	case reply.Failure != nil && reply.Retryable && current.Failures+1 != step.Retry.Attempts:
+		current.Failures++
+		current.State, current.Backoff = reply.State, true
+		current.Wait = &catalog.Wait{For: max(step.Retry.Backoff(current.Failures), reply.RetryAfter)}
+		return false, nil
+	case reply.Wait != nil:
+		*current = Cursor{Step: step.Name, Resume: step.AtMostOnce, State: reply.State, Wait: reply.Wait}
+		w.announce(catalog.Activity{Waiting: reply.Wait.Reason != "", Step: step.Name, Reason: reply.Wait.Reason, ForPerson: reply.Wait.ForPerson})
+		return false, nil
+	default:
+		w.record(step, reply)
+		return true, nil
+	}
+}
+
+func (w *walk) invocation(step string, failures int, state json.RawMessage) catalog.Invocation {
+	return catalog.Invocation{Run: w.Run, Step: step, Attempt: failures + 1, Outcome: w.Outcome, State: state, Results: w.Results}
+}
+
+func (w *walk) record(step catalog.StepInfo, reply catalog.Reply) {
+	if reply.Value != nil {
+		w.Results[step.Name] = reply.Value
+	}
+	if reply.IsResult {
+		w.Outcome.Result = reply.Value
+	}
+	w.Finished = w.Finished || reply.Finish
+	if reply.Rescue && step.When == catalog.OnFailure && w.Outcome.Status == catalog.Failed {
+		w.Outcome.Status, w.Outcome.Failure = catalog.Completed, nil
+	}
+	if reply.Failure != nil && w.Outcome.Status == "" {
+		reply.Failure.Step = step.Name
+		w.Outcome.Status, w.Outcome.Failure = catalog.Failed, reply.Failure
+		if reply.Failure.Code == catalog.CodeCancelled {
+			w.Outcome.Status = catalog.Cancelled
+		}
+	}
+}
+
+// interrupted takes a cancellation as the outcome, whatever it was before, and passes any other error on.
+func (w *walk) interrupted(err error, step string) error {
+	cancellation := failureWithCode(err, catalog.CodeCancelled)
+	if cancellation == nil {
+		return err
+	}
+	if w.Outcome.Status != catalog.Cancelled {
+		cancellation.Step = step
+		w.Outcome.Status, w.Outcome.Failure = catalog.Cancelled, cancellation
+	}
+	return nil
+}
+
+func (w *walk) wait(mode Mode) error {
+	current := &w.Current
+	wait := *current.Wait
+	// While a projection is owed, a long wait is taken in slices, with another try after each.
+	var slice time.Duration
+	if w.Projection.Owed {
+		if delay := (catalog.Retry{}).Backoff(w.Projection.Failures); wait.For == 0 || delay < wait.For {
+			slice, wait.For = delay, delay
+		}
+	}
+	woken, err := w.host.Wait(current.Step, wait, mode)
+	switch {
+	case err != nil:
+		return err
+	case woken.Elapsed && slice > 0:
+		current.Wait.For = max(current.Wait.For-slice, 0)
+		return nil
+	case !current.Backoff:
+		current.Woke = catalog.Wake{Signal: woken.Signal, Payload: woken.Payload, Timer: woken.Signal == ""}
+	}
+	current.Wait, current.Backoff = nil, false
+	return nil
+}
+
+// announce owes a projection if the activity is news.
+func (w *walk) announce(activity catalog.Activity) {
+	shown := w.Projection.Activity
+	if w.entry.Projects() && w.Outcome.Status == "" && activity != shown && (activity.Waiting || shown.Waiting) {
+		w.Projection = Projection{Activity: activity, Owed: true}
+	}
+}
+
+// project tries once to publish what is owed. An outage there must not keep a run from its signal or its clean-up.
+func (w *walk) project(mode Mode) error {
+	projection := &w.Projection
+	// A step that was just woken is about to say what is current.
+	justWoken := w.Current.Wait == nil && projection.Activity.Waiting
+	if !projection.Owed || justWoken || w.Outcome.Status != "" {
+		projection.Owed = projection.Owed && w.Outcome.Status == ""
+		return nil
+	}
+	name := ProjectResumed
+	if projection.Activity.Waiting {
+		name = ProjectWaiting
+	}
+	in := w.invocation(name, projection.Failures, projection.State)
+	in.Activity = new(projection.Activity)
+	reply, err := w.host.Call(in, mode)
+	if err != nil {
+		return err
+	}
+	projection.Owed, projection.State = reply.Retryable, reply.State
+	projection.Failures++
+	return nil
+}
+
+// The names under which calls of Workflow.Project are recorded.
+const (
+	ProjectWaiting = "project_waiting"
+	ProjectResumed = "project_resumed"
+)
+
+func failureWithCode(err error, code string) *catalog.Failure {
+	if failure, ok := errors.AsType[*catalog.Failure](err); ok && failure.Code == code {
+		return new(*failure)
+	}
+	return nil
+}
