@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -8,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/internal/seconds"
 )
 
 // Time is an instant, read from ISO 8601 or from seconds since 1970 (a number or a string). A time with no zone is
@@ -29,11 +32,11 @@ func (t *Time) UnmarshalJSON(raw []byte) error {
 		*t = Time{}
 		return nil
 	}
-	if seconds, err := strconv.ParseFloat(text, 64); err == nil {
-		if !(seconds >= 0 && seconds < maxEpochSeconds) {
+	if epoch, err := strconv.ParseFloat(text, 64); err == nil {
+		if !(epoch >= 0 && epoch < maxEpochSeconds) {
 			return errors.New("is out of range for seconds since 1970")
 		}
-		t.Time = time.UnixMicro(int64(math.Round(seconds * 1e6))).UTC()
+		t.Time = time.UnixMicro(int64(math.Round(epoch * 1e6))).UTC()
 		return nil
 	}
 	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
@@ -65,23 +68,19 @@ func (s *Seconds) UnmarshalJSON(raw []byte) error {
 
 // UnmarshalText implements [encoding.TextUnmarshaler], for settings.
 func (s *Seconds) UnmarshalText(raw []byte) error {
-	text := strings.ToLower(strings.ReplaceAll(strings.TrimSpace(string(raw)), " ", ""))
-	if text == "" {
-		*s = 0
-		return nil
-	}
-	seconds, err := strconv.ParseFloat(text, 64)
+	text := strings.TrimSpace(string(raw))
+	count, err := strconv.ParseFloat(cmp.Or(text, "0"), 64)
 	if err != nil {
-		duration, err := time.ParseDuration(text)
+		duration, err := seconds.Parse(text)
 		if err != nil {
 			return errors.New(`must be a number of seconds, or a duration such as "10m"`)
 		}
-		seconds = duration.Seconds()
+		count = duration.Seconds()
 	}
-	if !(seconds >= 0 && seconds <= maxSeconds) {
+	if !(count >= 0 && count <= maxSeconds) {
 		return fmt.Errorf("must be between 0 and %d seconds", maxSeconds)
 	}
-	*s = Seconds(seconds)
+	*s = Seconds(count)
 	return nil
 }
 

@@ -125,10 +125,8 @@ func (w *walk) settle() error {
 	if w.settled {
 		return nil
 	}
-	if err := w.host.Settle(); err != nil {
-		if err := w.interrupted(err, ""); err != nil {
-			return err
-		}
+	if err := w.interrupted(w.host.Settle(), ""); err != nil {
+		return err
 	}
 	if w.Outcome.Status == "" {
 		w.Outcome.Status = catalog.Completed
@@ -159,7 +157,9 @@ func (w *walk) step(step catalog.StepInfo) error {
 			return w.interrupted(err, step.Name)
 		}
 	}
-	w.announce(catalog.Activity{Step: step.Name})
+	if w.announce(catalog.Activity{Step: step.Name}) {
+		return w.interrupted(w.project(Mode{Shielded: step.When != catalog.Ordinary}), step.Name)
+	}
 	return nil
 }
 
@@ -259,20 +259,23 @@ func (w *walk) wait(mode Mode) error {
 }
 
 // announce owes a projection if the activity is news.
-func (w *walk) announce(activity catalog.Activity) {
+func (w *walk) announce(activity catalog.Activity) (news bool) {
 	shown := w.Projection.Activity
-	if w.entry.Projects() && w.Outcome.Status == "" && activity != shown && (activity.Waiting || shown.Waiting) {
+	news = w.entry.Projects() && activity != shown && (activity.Waiting || shown.Waiting)
+	if news {
 		w.Projection = Projection{Activity: activity, Owed: true}
 	}
+	return news
 }
 
 // project tries once to publish what is owed. An outage there must not keep a run from its signal or its clean-up.
 func (w *walk) project(mode Mode) error {
 	projection := &w.Projection
+	if w.Outcome.Status != "" {
+		projection.Owed = false // the ending replaces it
+	}
 	// A step that was just woken is about to say what is current.
-	justWoken := w.Current.Wait == nil && projection.Activity.Waiting
-	if !projection.Owed || justWoken || w.Outcome.Status != "" {
-		projection.Owed = projection.Owed && w.Outcome.Status == ""
+	if justWoken := w.Current.Wait == nil && projection.Activity.Waiting; !projection.Owed || justWoken {
 		return nil
 	}
 	name := ProjectResumed
