@@ -144,7 +144,7 @@ func (r *Record) BeginAttempt(ctx context.Context, number int, resumedFrom strin
 	e := r.Execution()
 	attempt := execution.Attempt{
 		ID: execution.AttemptID(r.id, number), ExecutionID: r.id, Number: number, AgentID: e.Agent.ID, Protocol: e.Agent.Protocol,
-		ResumedFrom: execution.Text(resumedFrom), State: execution.Created,
+		ResumedFrom: execution.Text(resumedFrom), State: execution.Assigned,
 	}
 	if err := insert(ctx, r, r.store.attempts, number, attempt); err != nil && !errors.Is(err, solr.ErrConflict) {
 		return err
