@@ -1,0 +1,167 @@
+package durable
+
+import (
+	"cmp"
+	"log/slog"
+	"os"
+	"runtime/debug"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/queue"
+	"github.com/datalayer/datalayer-durable/sql"
+)
+
+const (
+	defaultSchema = "durable"
+	defaultQueue  = "default"
+	defaultSlots  = 100
+	cachedRuns    = 1000
+)
+
+// Config configures a [Client]. Every field has a default.
+type Config struct {
+	// Workflows are those that this process executes. With none, it is a client only: it can start,
+	// signal, cancel and read runs of any workflow, and runs no worker.
+	Workflows []Handler
+	// Queues are those that this process polls. It defaults to the queues of its Workflows.
+	// Any process can start a run on any queue.
+	Queues map[string]Queue
+	// Hold makes the process a client only despite its Workflows: it claims and sweeps nothing.
+	Hold bool
+
+	// Schema holds all of the library's tables, and River's. It defaults to "durable".
+	Schema string
+	// Connections is the size of the client's own pool: at least 3, and 4 by default. A worker opens
+	// three more, for its heartbeat and to listen. The pool given to New serves only TxStep.
+	Connections int
+
+	// Name is what this worker is called in heartbeats and logs. It defaults to the host name, and
+	// need not be unique.
+	Name string
+	// Version is the application's version. A run stays with the version that first executed it for as
+	// long as a worker of that version lives. It defaults to the build's revision.
+	Version string
+
+	// Heartbeat is the time between a worker's beats, and between its sweeps. It defaults to 10 s.
+	Heartbeat time.Duration
+	// DeadAfter is how long a worker may be silent before its runs are taken from it. It must be at
+	// least three heartbeats, which is its default.
+	DeadAfter time.Duration
+	// CallTimeout bounds each call that doesn't wait for a run. It defaults to 30 s.
+	CallTimeout time.Duration
+	// StepGrace is how long Stop waits for a step before it hands the run over, to repeat the step
+	// elsewhere. It defaults to 5 s.
+	StepGrace time.Duration
+	// AtMostOnceGrace is how long Stop waits for an at-most-once step, which can't be repeated.
+	// It defaults to 11 minutes. The process's supervisor must allow as long.
+	AtMostOnceGrace time.Duration
+
+	// Retention is how long after its ending a run is deleted, which frees its uid. By default runs are
+	// kept for ever. One worker that sets it deletes the runs of the whole schema.
+	Retention time.Duration
+	// Codec transforms inputs, results, errors, signals and published values before they are stored.
+	// Every process that uses the schema needs the same one. See [NewAESCodec].
+	Codec Codec
+	// Observer is told of claims, steps and endings, for metrics and traces.
+	Observer Observer
+	// Logger defaults to slog.Default().
+	Logger *slog.Logger
+}
+
+// Queue configures a queue that a process polls.
+type Queue struct {
+	// Slots bounds the queue's runs that this process executes at once. It defaults to 100.
+	// A waiting run holds no slot.
+	Slots int
+	// Limits hold across all workers. Those of the worker that started last apply.
+	Limits Limits
+}
+
+type (
+	// Limits bound a queue across all workers.
+	Limits = engine.Limits
+	// Observer is told what a process does.
+	Observer = engine.Observer
+	// Identity is what never changes about a run.
+	Identity = engine.Identity
+)
+
+// complete fills in the defaults, and checks the result.
+func (c Config) complete() (Config, error) {
+	host, _ := os.Hostname()
+	c.Schema, c.Connections = cmp.Or(c.Schema, defaultSchema), cmp.Or(c.Connections, 4)
+	c.Name, c.Version = cmp.Or(c.Name, host, "worker"), cmp.Or(c.Version, buildRevision())
+	c.Heartbeat = cmp.Or(c.Heartbeat, min(cmp.Or(c.DeadAfter/3, time.Hour), 10*time.Second))
+	c.DeadAfter, c.CallTimeout = cmp.Or(c.DeadAfter, 3*c.Heartbeat), cmp.Or(c.CallTimeout, 30*time.Second)
+	c.StepGrace, c.AtMostOnceGrace = cmp.Or(c.StepGrace, 5*time.Second), cmp.Or(c.AtMostOnceGrace, 11*time.Minute)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	switch {
+	case min(c.Heartbeat, c.DeadAfter, c.CallTimeout, c.StepGrace, c.AtMostOnceGrace, c.Retention) < 0:
+		return c, ErrInvalid.Withf("a duration in Config is negative")
+	case c.DeadAfter < 3*c.Heartbeat:
+		return c, ErrInvalid.Withf("DeadAfter (%s) must be at least three times Heartbeat (%s), or a slow worker is taken for dead", c.DeadAfter, c.Heartbeat)
+	case c.Connections < sql.MinConnections || c.Connections > 1000:
+		return c, ErrInvalid.Withf("Connections must be from %d to 1000", sql.MinConnections)
+	case len(c.Workflows) == 0 && len(c.Queues) > 0:
+		return c, ErrInvalid.Withf("Config has Queues to poll, but no Workflows to execute")
+	}
+	return c, cmp.Or(engine.CheckName("Name", c.Name), engine.CheckName("Version", c.Version))
+}
+
+func (c *Config) hasWorker() bool { return len(c.Workflows) > 0 && !c.Hold }
+
+// flushTimeout lets a worker try another connection several times before it would be taken for dead.
+func (c *Config) flushTimeout() time.Duration { return max(c.DeadAfter/6, 2*time.Second) }
+
+func (c *Config) workerOptions(id string) (engine.WorkerOptions, error) {
+	options := engine.WorkerOptions{
+		ID: id, Name: c.Name, Version: c.Version, DeadAfter: c.DeadAfter, CachedRuns: cachedRuns, Retention: c.Retention,
+		StepGrace: c.StepGrace, AtMostOnceGrace: c.AtMostOnceGrace,
+		Bodies: map[string]engine.Body{}, Queues: map[string]engine.Queue{},
+	}
+	for _, h := range c.Workflows {
+		switch err := cmp.Or(engine.CheckName("a workflow's name", h.Name), engine.CheckQueue(h.Queue)); {
+		case err != nil:
+			return options, err
+		case h.body == nil:
+			return options, ErrInvalid.Withf("workflow %q has no function; make its Handler with Workflow.Handle", h.Name)
+		case options.Bodies[h.Name] != nil:
+			return options, ErrInvalid.Withf("workflow %q is in Config.Workflows twice", h.Name)
+		}
+		if options.Bodies[h.Name] = h.body; len(c.Queues) == 0 {
+			options.Queues[h.Queue] = engine.Queue{Slots: defaultSlots}
+		}
+	}
+	for name, q := range c.Queues {
+		limits := q.Limits
+		switch err := engine.CheckQueue(name); {
+		case err != nil:
+			return options, err
+		case q.Slots < 0 || q.Slots > queue.MaxSlots:
+			return options, ErrInvalid.Withf("queue %q must have from 1 to %d slots", name, queue.MaxSlots)
+		case min(limits.Concurrency, limits.PerKey, limits.Rate) < 0 || limits.Period < 0:
+			return options, ErrInvalid.Withf("queue %q has a negative limit", name)
+		case (limits.Rate == 0) != (limits.Period == 0):
+			return options, ErrInvalid.Withf("queue %q needs both Rate and Period, or neither", name)
+		}
+		options.Queues[name] = engine.Queue{Slots: cmp.Or(q.Slots, defaultSlots), Limits: limits}
+	}
+	return options, nil
+}
+
+func buildRevision() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		return "devel"
+	}
+	for _, setting := range info.Settings {
+		if setting.Key == "vcs.revision" {
+			return setting.Value
+		}
+	}
+	if version := info.Main.Version; version != "" && version != "(devel)" {
+		return version
+	}
+	return "devel"
+}

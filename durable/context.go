@@ -1,0 +1,86 @@
+package durable
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/engine"
+)
+
+// Context is a workflow function's link to its run. It belongs to one goroutine, and to the code
+// between steps: used inside a step or from another goroutine, it gives [ErrMisuse].
+//
+// It is no context.Context, because I/O belongs in steps, which get one.
+type Context struct {
+	branch   *engine.Branch
+	shielded bool
+}
+
+// UID returns the run's uid.
+func (c Context) UID() string { return c.branch.Identity().UID }
+
+// StartedAt returns when the run was stored.
+func (c Context) StartedAt() time.Time { return c.branch.Identity().StartedAt.UTC() }
+
+// StartedBy returns the caller that the run was started [By].
+func (c Context) StartedBy() string { return c.branch.Identity().StartedBy }
+
+// Labels returns the run's labels.
+func (c Context) Labels() map[string]string { return maps.Clone(c.branch.Identity().Labels) }
+
+// HistoryLength counts the operations that this branch has made since the run started or last continued
+// as new. Each makes one record, or a few, and a run may hold 200,000.
+func (c Context) HistoryLength() int { return c.branch.Operations() }
+
+// WithoutCancel returns a Context whose operations go on after the run is cancelled, for clean-up.
+// The run still ends cancelled.
+func (c Context) WithoutCancel() Context { return Context{branch: c.branch, shielded: true} }
+
+// Settle is a point of no return. If the run has been cancelled it returns that error. Otherwise
+// every later cancel is refused and the deadline no longer applies, so the function alone decides
+// how the run ends.
+func (c Context) Settle() error { return c.branch.Settle() }
+
+// Now returns the database's time, and the same again on replay. It panics if the Context is misused.
+func (c Context) Now() time.Time { return must(c.branch.Now()) }
+
+// Random returns a generator that yields the same values on replay. It panics if the Context is misused.
+func (c Context) Random() *rand.Rand { return rand.New(rand.NewChaCha8(must(c.branch.Seed()))) }
+
+// Patched marks a change that old runs must not see. It is false in a run that had gone past this point
+// before the call was added, and true in any other. Steps that are only added or moved need no patch.
+// It panics if the Context is misused.
+func (c Context) Patched(name string) bool { return must(c.branch.Patched(name)) }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// Logger returns the client's logger, with the run's uid. It is silent while the run replays.
+func (c Context) Logger() *slog.Logger {
+	run := c.branch.Identity()
+	return slog.New(replayAware{c.branch.Logger().Handler(), c.branch}).With("workflow", run.Workflow, "uid", run.UID)
+}
+
+type replayAware struct {
+	slog.Handler
+	branch *engine.Branch
+}
+
+func (h replayAware) Enabled(ctx context.Context, level slog.Level) bool {
+	return !h.branch.Replaying() && h.Handler.Enabled(ctx, level)
+}
+
+func (h replayAware) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return replayAware{h.Handler.WithAttrs(attrs), h.branch}
+}
+
+func (h replayAware) WithGroup(name string) slog.Handler {
+	return replayAware{h.Handler.WithGroup(name), h.branch}
+}

@@ -1,0 +1,68 @@
+package durable
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/datalayer/datalayer-durable/engine"
+)
+
+// Cancel stops a run and its children, from any process. The step in flight has its context
+// cancelled, and the run's function gets [ErrCancelled], after which it can clean up under
+// [Context.WithoutCancel]. Once Cancel has returned nil, the run can only end cancelled.
+func (c *Client) Cancel(ctx context.Context, uid, reason string, options ...Option) error {
+	return c.cancel(ctx, nil, uid, reason, options)
+}
+
+// CancelTx is Cancel inside the caller's transaction. The run can record nothing until that ends.
+func (c *Client) CancelTx(ctx context.Context, tx pgx.Tx, uid, reason string, options ...Option) error {
+	joined, err := c.join(tx)
+	if err != nil {
+		return err
+	}
+	return c.cancel(ctx, joined, uid, reason, options)
+}
+
+func (c *Client) cancel(ctx context.Context, tx engine.Tx, uid, reason string, options []Option) error {
+	s, err := gather(verbOperate, options)
+	if err != nil {
+		return err
+	}
+	return c.engine.Cancel(ctx, tx, uid, reason, s.By)
+}
+
+// Pause keeps a run from beginning another step until it is resumed or cancelled. Its signals are
+// still accepted, and its timers and deadline still count.
+func (c *Client) Pause(ctx context.Context, uid string) error {
+	return c.engine.SetPaused(ctx, uid, true)
+}
+
+// Resume undoes Pause.
+func (c *Client) Resume(ctx context.Context, uid string) error {
+	return c.engine.SetPaused(ctx, uid, false)
+}
+
+// Retry has a failed or quarantined run go on from where it stopped, on any version. The operation
+// whose error ended it is done again, and all others replay, compensations included. It refuses
+// to repeat an at-most-once step: only a fork does that.
+func (c *Client) Retry(ctx context.Context, uid string, options ...Option) error {
+	s, err := gather(verbOperate, options)
+	if err != nil {
+		return err
+	}
+	return c.engine.Retry(ctx, uid, s.By)
+}
+
+// Fork starts a new run that replays what another recorded before its first step of a name, and does
+// that step and all later ones anew, with new step keys. An empty step starts from the beginning, and
+// an empty newUID gets a fresh one. The original is not affected.
+func (c *Client) Fork(ctx context.Context, uid, step, newUID string, options ...Option) (*Run[json.RawMessage], error) {
+	s, err := gather(verbOperate, options)
+	if err != nil {
+		return nil, err
+	}
+	started, err := c.engine.Fork(ctx, engine.Fork{UID: uid, Step: step, NewUID: newUID, By: s.By})
+	return newRun[json.RawMessage](c, started, err)
+}

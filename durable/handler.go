@@ -1,0 +1,86 @@
+package durable
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/datalayer/datalayer-durable/engine"
+)
+
+// Handler is a workflow with its function, for [Config.Workflows]. Its methods serve callers that have
+// JSON instead of Go values, such as the HTTP API.
+type Handler struct {
+	Name, Queue string
+	// Signals names the signals that were declared to [Workflow.Handle].
+	Signals []string
+
+	body       engine.Body
+	alwaysRuns bool
+	check      func(input json.RawMessage) error
+	signals    []AnySignal
+}
+
+// Handle gives the workflow its function. The function must do the same thing each time that it is
+// replayed: whatever varies or has an effect belongs in a [Step]. Declaring its signals is optional,
+// and lets [Handler.Send] check their names and payloads.
+func (w Workflow[In, Out]) Handle(fn func(Context, In) (Out, error), signals ...AnySignal) Handler {
+	h := Handler{Name: w.Name, Queue: cmp.Or(w.Queue, defaultQueue), alwaysRuns: w.AlwaysRuns, check: checkJSON[In], signals: signals}
+	for _, signal := range signals {
+		h.Signals = append(h.Signals, signal.untyped().Name)
+	}
+	if fn == nil {
+		return h
+	}
+	h.body = func(root *engine.Branch, decode func(any) error) (any, error) {
+		var input In
+		if err := decode(&input); err != nil {
+			return nil, ErrBadValue.Withf("the run's input: %v", err)
+		}
+		return fn(Context{branch: root}, input)
+	}
+	return h
+}
+
+func checkJSON[T any](text json.RawMessage) error {
+	if !json.Valid(text) {
+		return ErrInvalid.Withf("the value is not JSON")
+	}
+	return engine.Unmarshal(text, new(T))
+}
+
+// asInvalid blames the caller for a value that doesn't fit.
+func asInvalid(what string, err error) error {
+	if errors.Is(err, ErrBadValue) {
+		return ErrInvalid.Withf("%s: %v", what, err)
+	}
+	return err
+}
+
+// Start is [Workflow.Start] for an input in JSON, which must decode as the workflow's own type.
+// If the uid is in use it returns that run, whatever its workflow.
+func (h Handler) Start(ctx context.Context, client *Client, uid string, input json.RawMessage, options ...Option) (*Run[json.RawMessage], error) {
+	if err := h.check(input); err != nil {
+		return nil, asInvalid("arguments", err)
+	}
+	workflow := Workflow[json.RawMessage, json.RawMessage]{Name: h.Name, Queue: h.Queue, AlwaysRuns: h.alwaysRuns}
+	run, err := workflow.start(ctx, client, nil, uid, input, options)
+	return run, asInvalid("arguments", err)
+}
+
+// Send is [Signal.Send] for a payload in JSON. If the workflow declared its signals, the name must
+// be one of them and the payload must decode as its type.
+func (h Handler) Send(ctx context.Context, client *Client, uid, name string, payload json.RawMessage, options ...Option) error {
+	var signal AnySignal = Signal[json.RawMessage]{Name: name}
+	if index := slices.Index(h.Signals, name); index >= 0 {
+		signal = h.signals[index]
+	} else if len(h.Signals) > 0 {
+		return ErrInvalid.Withf("name: %s has no signal %q, only %q", h.Name, name, h.Signals)
+	}
+	if err := signal.check(payload); err != nil {
+		return asInvalid("payload", err)
+	}
+	return asInvalid("payload", signal.untyped().Send(ctx, client, uid, payload, options...))
+}

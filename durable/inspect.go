@@ -1,0 +1,68 @@
+package durable
+
+import (
+	"context"
+
+	"github.com/datalayer/datalayer-durable/engine"
+)
+
+type (
+	// Status is where a run stands.
+	Status = engine.Status
+	// Summary is what a list shows of a run.
+	Summary = engine.Summary
+	// Description is a run in full: its summary, input, result, steps and signals.
+	Description = engine.Description
+	// Timeline is a page of a run's steps and signals.
+	Timeline = engine.Timeline
+	// Filter selects runs.
+	Filter = engine.Filter
+	// Page is part of a list.
+	Page = engine.Page
+)
+
+// A run is open in the first three states, and has ended in the others.
+const (
+	Queued    = engine.Queued
+	Running   = engine.Running
+	Waiting   = engine.Waiting
+	Completed = engine.Completed
+	Failed    = engine.Failed
+	Cancelled = engine.Cancelled
+)
+
+// Describe reads a run, with its latest 1,000 records.
+func (c *Client) Describe(ctx context.Context, uid string) (*Description, error) {
+	return c.engine.Describe(ctx, uid)
+}
+
+// Timeline reads the records of a run that come before a position, which is another page's Earlier.
+func (c *Client) Timeline(ctx context.Context, uid string, before int) (Timeline, error) {
+	return c.engine.Timeline(ctx, uid, before)
+}
+
+// Wait returns nil once a run has ended, in whatever way.
+func (c *Client) Wait(ctx context.Context, uid string) error { return c.engine.AwaitEnding(ctx, uid) }
+
+// List reads a page of runs: open ones first, oldest first, then ended ones, latest first.
+func (c *Client) List(ctx context.Context, filter Filter) (Page, error) {
+	return c.engine.List(ctx, filter)
+}
+
+// Operations is the state of a deployment, and this process's part in it.
+type Operations struct {
+	engine.Overview
+	// Durable is false in memory.
+	Durable bool
+	// Serving is set while this process claims runs.
+	Serving bool
+	// Version is this process's application version.
+	Version string
+}
+
+// Operations reads the state of the deployment. With an error, the process's own part is still filled in.
+func (c *Client) Operations(ctx context.Context) (Operations, error) {
+	overview, err := c.engine.Overview(ctx)
+	serving := c.worker != nil && !c.worker.Executor().Draining
+	return Operations{Overview: overview, Durable: c.postgres != nil, Serving: serving, Version: c.config.Version}, err
+}

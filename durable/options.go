@@ -1,0 +1,124 @@
+package durable
+
+import (
+	"slices"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/engine"
+)
+
+// Option adjusts a call. One that makes no sense for the call is refused with [ErrInvalid].
+type Option struct {
+	name  string
+	verbs []verb
+	apply func(*settings)
+}
+
+type verb string
+
+const (
+	verbStart    verb = "a start"
+	verbSchedule verb = "a schedule"
+	verbSend     verb = "a signal"
+	verbStep     verb = "a step"
+	verbOperate  verb = "a cancel, retry or fork"
+)
+
+type settings struct {
+	engine.Start
+	retry          *RetryPolicy
+	atMostOnce     bool
+	idempotencyKey string
+	before         time.Time
+}
+
+func gather(v verb, options []Option) (s settings, err error) {
+	for _, option := range options {
+		if option.apply == nil {
+			continue
+		}
+		if !slices.Contains(option.verbs, v) {
+			return s, ErrInvalid.Withf("the option %s doesn't apply to %s", option.name, v)
+		}
+		option.apply(&s)
+	}
+	return s, nil
+}
+
+var (
+	forRuns  = []verb{verbStart, verbSchedule}
+	forSteps = []verb{verbStep}
+	forSends = []verb{verbSend}
+)
+
+// By records who asked for a start, signal, cancel, retry or fork.
+func By(caller string) Option {
+	return Option{"By", []verb{verbStart, verbSend, verbOperate}, func(s *settings) { s.By = caller }}
+}
+
+// Timeout bounds each attempt of a step, through its context. On a start it sets the run's deadline,
+// counted from the start: the run is then cancelled, with [ErrDeadline].
+func Timeout(d time.Duration) Option {
+	return Option{"Timeout", []verb{verbStart, verbSchedule, verbStep}, func(s *settings) { s.Timeout = d }}
+}
+
+// OnQueue starts a run on another queue than its workflow's.
+func OnQueue(queue string) Option {
+	return Option{"OnQueue", forRuns, func(s *settings) { s.Queue = queue }}
+}
+
+// Labels attaches up to 32 strings to a run. They are stored as they are, whatever the codec.
+func Labels(labels map[string]string) Option {
+	return Option{"Labels", forRuns, func(s *settings) { s.Labels = labels }}
+}
+
+// Priority orders the runs that wait for one queue.
+type Priority = engine.Priority
+
+// The priorities. A run is Normal unless it is started with [Prioritize].
+const (
+	Low    = engine.Low
+	Normal = engine.Normal
+	High   = engine.High
+	Urgent = engine.Urgent
+)
+
+// Prioritize puts a run ahead of, or behind, the others that wait for its queue.
+func Prioritize(priority Priority) Option {
+	return Option{"Prioritize", forRuns, func(s *settings) { s.Priority = priority }}
+}
+
+// Key says what a run counts against under its queue's per-key limit, such as its tenant.
+func Key(key string) Option { return Option{"Key", forRuns, func(s *settings) { s.Key = key }} }
+
+// Delay keeps a run from beginning for a while.
+func Delay(d time.Duration) Option {
+	return Option{"Delay", []verb{verbStart}, func(s *settings) { s.Delay = d }}
+}
+
+// RetryPolicy says how a failing step is tried again.
+type RetryPolicy = engine.RetryPolicy
+
+// Retry has a step tried again when it fails, unless it panics or its error is from [Refuse].
+// Without it, a step's first error is final.
+func Retry(policy RetryPolicy) Option {
+	return Option{"Retry", forSteps, func(s *settings) { s.retry = &policy }}
+}
+
+// AtMostOnce records a step before it is attempted. If its worker is lost before it finishes, it
+// fails with [ErrMayHaveRun] instead of running again.
+func AtMostOnce() Option {
+	return Option{"AtMostOnce", forSteps, func(s *settings) { s.atMostOnce = true }}
+}
+
+// IdempotencyKey makes a signal safe to send again: a repeat with the same name and key succeeds,
+// and delivers nothing.
+func IdempotencyKey(key string) Option {
+	return Option{"IdempotencyKey", forSends, func(s *settings) { s.idempotencyKey = key }}
+}
+
+// Before refuses a signal with [ErrSignalClosed] from a time on, by the database's clock. A signal
+// that it accepts beats a wait [At] the same time, however late the run wakes.
+func Before(t time.Time) Option {
+	return Option{"Before", forSends, func(s *settings) { s.before = t }}
+}

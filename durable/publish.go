@@ -1,0 +1,81 @@
+package durable
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/engine"
+)
+
+// State names a value that a run publishes for clients to read, and gives its type.
+type State[T any] struct{ Name string }
+
+// Set publishes a value from a workflow's function. A replay doesn't publish it again.
+func (s State[T]) Set(ctx Context, value T) error {
+	return ctx.branch.Publish(engine.PostState, s.Name, value)
+}
+
+// SetInStep publishes a value from inside a step.
+func (s State[T]) SetInStep(ctx context.Context, value T) error {
+	return engine.PublishInStep(ctx, engine.PostState, s.Name, value)
+}
+
+// Get returns the value that a run last published, and whether it has published one.
+func (s State[T]) Get(ctx context.Context, client *Client, uid string) (value T, found bool, err error) {
+	found, err = client.engine.State(ctx, uid, s.Name, &value)
+	value, err = orZero(&value, err)
+	return value, found && err == nil, err
+}
+
+// Stream names an ordered series of values that a run publishes, and gives their type.
+type Stream[T any] struct{ Name string }
+
+// Item is one value of a stream.
+type Item[T any] struct {
+	// Offset rises along the stream, though not always by one.
+	Offset int
+	Value  T
+	At     time.Time
+}
+
+// Append adds values from a workflow's function, exactly once.
+func (s Stream[T]) Append(ctx Context, values ...T) error {
+	return ctx.branch.Publish(engine.PostStream, s.Name, boxed(values)...)
+}
+
+// AppendInStep adds values from inside a step. If the step is repeated, so are they.
+func (s Stream[T]) AppendInStep(ctx context.Context, values ...T) error {
+	return engine.PublishInStep(ctx, engine.PostStream, s.Name, boxed(values)...)
+}
+
+func boxed[T any](values []T) []any {
+	boxes := make([]any, len(values))
+	for i, value := range values {
+		boxes[i] = value
+	}
+	return boxes
+}
+
+// Read yields the items stored so far that follow an offset; 0 is the beginning. An error is the last thing yielded.
+func (s Stream[T]) Read(ctx context.Context, client *Client, uid string, after int) iter.Seq2[Item[T], error] {
+	return readStream[T](ctx, client, engine.StreamQuery{UID: uid, Name: s.Name, After: after})
+}
+
+// Follow is Read that goes on yielding new items until the run has ended.
+func (s Stream[T]) Follow(ctx context.Context, client *Client, uid string, after int) iter.Seq2[Item[T], error] {
+	return readStream[T](ctx, client, engine.StreamQuery{UID: uid, Name: s.Name, After: after, Follow: true})
+}
+
+func readStream[T any](ctx context.Context, client *Client, query engine.StreamQuery) iter.Seq2[Item[T], error] {
+	return func(yield func(Item[T], error) bool) {
+		err := client.engine.ReadStream(ctx, query, func(post engine.Post, decode func(any) error) bool {
+			item := Item[T]{Offset: post.Offset, At: post.At}
+			err := decode(&item.Value)
+			return yield(item, err) && err == nil
+		})
+		if err != nil {
+			yield(Item[T]{}, err)
+		}
+	}
+}

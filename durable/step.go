@@ -1,0 +1,89 @@
+package durable
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/datalayer/datalayer-durable/engine"
+)
+
+// Step calls fn and returns its outcome once that is stored. On replay it returns the stored outcome
+// without calling fn. A crash before the outcome is stored has fn called again, with the same [StepKey],
+// unless the step is [AtMostOnce]. The name may repeat, as in a loop.
+//
+// fn's context ends when the run is cancelled, when its [Timeout] passes, and when this worker
+// loses the run. Step waits for fn to return in any case. The error is nil or an [*Error].
+func Step[T any](ctx Context, name string, fn func(context.Context) (T, error), options ...Option) (T, error) {
+	return runStep[T](ctx, engine.Step{Name: name, Run: func(ctx context.Context) (any, error) { return fn(ctx) }}, options)
+}
+
+// Do is [Step] for a function with no result.
+func Do(ctx Context, name string, fn func(context.Context) error, options ...Option) error {
+	_, err := runStep[struct{}](ctx, engine.Step{Name: name, Run: func(ctx context.Context) (any, error) { return nil, fn(ctx) }}, options)
+	return err
+}
+
+// TxStep is a [Step] whose writes through tx commit together with its record, and so happen exactly
+// once. tx is from the pool given to [New]. It is rolled back if fn fails; fn must not end it itself.
+func TxStep[T any](ctx Context, name string, fn func(ctx context.Context, tx pgx.Tx) (T, error), options ...Option) (T, error) {
+	var tx pgx.Tx
+	return runStep[T](ctx, engine.Step{
+		Name: name,
+		Begin: func(ctx context.Context) (_ engine.StepTx, err error) {
+			client := ctx.Value(clientKey{}).(*Client)
+			if client.postgres == nil {
+				return nil, errNeedsPostgres
+			}
+			if tx, err = client.pool.Begin(ctx); err != nil {
+				return nil, err
+			}
+			return client.postgres.JoinStep(tx), nil
+		},
+		Run: func(ctx context.Context) (any, error) { return fn(ctx, lentTx{tx}) },
+	}, options)
+}
+
+// lentTx keeps a step from committing its writes apart from its record.
+type lentTx struct{ pgx.Tx }
+
+func (lentTx) Commit(context.Context) error {
+	return ErrMisuse.Withf("TxStep commits the transaction when its function returns")
+}
+
+func (lentTx) Rollback(context.Context) error {
+	return ErrMisuse.Withf("TxStep rolls the transaction back when its function returns an error")
+}
+
+func runStep[T any](ctx Context, step engine.Step, options []Option) (T, error) {
+	var result T
+	s, err := gather(verbStep, options)
+	if err == nil {
+		step.Retry, step.Timeout, step.AtMostOnce, step.Shielded = s.retry, s.Timeout, s.atMostOnce, ctx.shielded
+		err = ctx.branch.Step(&step, &result)
+	}
+	return orZero(&result, err)
+}
+
+// StepKey returns, inside a step, a UUID that is the same on every attempt of that step, on any
+// worker and version. Pass it to the services that the step calls as their idempotency key.
+func StepKey(ctx context.Context) string { return engine.StepKey(ctx) }
+
+// StepAttempt returns, inside a step, the number of the attempt, from 1. A repeat after a crash
+// has the same number.
+func StepAttempt(ctx context.Context) int { return engine.StepAttempt(ctx) }
+
+// Progress is a long step's note to its later attempts.
+type Progress[T any] struct{}
+
+// Save stores how far the step has come, and returns once that has committed.
+func (Progress[T]) Save(ctx context.Context, progress T) error {
+	return engine.PublishInStep(ctx, engine.PostProgress, "", progress)
+}
+
+// Load returns what the step last saved, or the zero value.
+func (Progress[T]) Load(ctx context.Context) (T, error) {
+	var progress T
+	_, err := engine.LoadProgress(ctx, &progress)
+	return orZero(&progress, err)
+}

@@ -1,0 +1,133 @@
+package durable
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/datalayer/datalayer-durable/engine"
+)
+
+// Workflow names a function that survives crashes, and gives its types. It is all that a program
+// needs in order to start one. In and Out are stored as JSON.
+type Workflow[In, Out any] struct {
+	Name string
+	// Queue defaults to "default".
+	Queue string
+	// AlwaysRuns has the function called even if the run is cancelled before it begins, so that it
+	// can report its ending. By default such a run ends at once.
+	AlwaysRuns bool
+}
+
+func (w Workflow[In, Out]) describe(v verb, uid string, input In, options []Option) (engine.Start, error) {
+	s, err := gather(v, options)
+	s.UID, s.Workflow, s.Queue, s.Input, s.AlwaysRuns = uid, w.Name, cmp.Or(s.Queue, w.Queue, defaultQueue), input, w.AlwaysRuns
+	return s.Start, err
+}
+
+// Start stores a run, and returns once that has committed. If a run of this workflow has the uid, it
+// returns that one instead. An empty uid gets a fresh one.
+func (w Workflow[In, Out]) Start(ctx context.Context, client *Client, uid string, input In, options ...Option) (*Run[Out], error) {
+	return w.startTyped(ctx, client, nil, uid, input, options)
+}
+
+// StartTx is Start inside the caller's transaction: the run exists if, and when, that commits.
+func (w Workflow[In, Out]) StartTx(ctx context.Context, client *Client, tx pgx.Tx, uid string, input In, options ...Option) (*Run[Out], error) {
+	joined, err := client.join(tx)
+	if err != nil {
+		return nil, err
+	}
+	return w.startTyped(ctx, client, joined, uid, input, options)
+}
+
+func (w Workflow[In, Out]) startTyped(ctx context.Context, client *Client, tx engine.Tx, uid string, input In, options []Option) (*Run[Out], error) {
+	run, err := w.start(ctx, client, tx, uid, input, options)
+	if err == nil && run.Workflow != w.Name {
+		return nil, ErrUIDTaken.Withf("the uid %q belongs to a run of %s", uid, run.Workflow)
+	}
+	return run, err
+}
+
+func (w Workflow[In, Out]) start(ctx context.Context, client *Client, tx engine.Tx, uid string, input In, options []Option) (*Run[Out], error) {
+	start, err := w.describe(verbStart, uid, input, options)
+	if err != nil {
+		return nil, err
+	}
+	started, err := client.engine.Start(ctx, tx, start)
+	return newRun[Out](client, started, err)
+}
+
+// Run returns a handle on the run that has a uid, without checking that there is one.
+func (w Workflow[In, Out]) Run(client *Client, uid string) *Run[Out] {
+	return &Run[Out]{UID: uid, Workflow: w.Name, Existed: true, client: client}
+}
+
+// Child starts a run from inside another, once, however often the caller replays. Cancelling the
+// parent cancels the child, unless it was started under [Context.WithoutCancel]; otherwise the child
+// outlives a parent that doesn't wait for it. The uid may be empty, and must not be in use.
+func (w Workflow[In, Out]) Child(ctx Context, uid string, input In, options ...Option) (*Future[Out], error) {
+	start, err := w.describe(verbStart, uid, input, options)
+	if err != nil {
+		return nil, err
+	}
+	child, err := ctx.branch.StartChild(start, ctx.shielded)
+	if err != nil {
+		return nil, err
+	}
+	return &Future[Out]{child: child}, nil
+}
+
+// Call starts a child and waits for its result.
+func (w Workflow[In, Out]) Call(ctx Context, uid string, input In, options ...Option) (result Out, err error) {
+	child, err := w.Child(ctx, uid, input, options...)
+	if err != nil {
+		return result, err
+	}
+	return child.Wait(ctx)
+}
+
+// ContinueAsNew returns the error by which this workflow's function has itself called again, with a new
+// input and an empty history. The run keeps its uid, its deadline and the signals it has not received.
+func (w Workflow[In, Out]) ContinueAsNew(input In) error { return &engine.Continuation{Input: input} }
+
+// EndCancelled returns the error by which a workflow's function ends its own run as cancelled.
+func EndCancelled(reason string) error { return &engine.Withdrawal{Reason: reason} }
+
+// Run is a handle on a run.
+type Run[Out any] struct {
+	UID      string
+	Workflow string
+	// Existed is set if the call that returned the handle found the run, and did not create it.
+	Existed bool
+
+	client *Client
+	id     engine.ID
+}
+
+func newRun[Out any](client *Client, started engine.Started, err error) (*Run[Out], error) {
+	if err != nil {
+		return nil, err
+	}
+	return &Run[Out]{UID: started.UID, Workflow: started.Workflow, Existed: started.Existed, client: client, id: started.ID}, nil
+}
+
+// Result waits for the run to end, through any outage, until ctx does. A run that failed or was
+// cancelled gives its [*Error].
+func (r *Run[Out]) Result(ctx context.Context) (Out, error) {
+	var result Out
+	ref := engine.Ref{ID: r.id}
+	if r.id == (engine.ID{}) {
+		ref.UID = r.UID
+	}
+	err := r.client.engine.Result(ctx, ref, &result)
+	return orZero(&result, err)
+}
+
+// orZero hides a value that a failed decoding may have half filled.
+func orZero[T any](value *T, err error) (zero T, _ error) {
+	if err != nil {
+		return zero, err
+	}
+	return *value, nil
+}

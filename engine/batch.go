@@ -1,0 +1,170 @@
+package engine
+
+import "time"
+
+// Batch is one round trip to a store. The store works through the fields in order, each seeing the
+// effects of those before it, and fills in the answers.
+type Batch struct {
+	Inserts []*Insert
+	Appends []*Append
+	Locks   []*Lock
+	// Gates lock limited queues.
+	Gates         []*Gate
+	ScheduleLocks []*ScheduleLock
+
+	Deliveries []Delivery
+	Posts      []Post
+	Resets     []Reset
+	Saves      []*Save
+	GateSaves  []*Gate
+	// ScheduleSaves creates schedules or replaces them.
+	ScheduleSaves []Schedule
+
+	Receipts  []*Receipt
+	Histories []*History
+	Lookups   []*Lookup
+	Fleet     *Fleet
+
+	// Notices reach other processes' listeners when the transaction commits.
+	Notices []Topic
+
+	// Now is the store's clock after the last lock was taken. It is zero if none was.
+	Now time.Time
+}
+
+// Ref names a run by ID or, if that is zero, by UID.
+type Ref struct {
+	ID  ID
+	UID string
+}
+
+// Insert creates a run unless its uid exists. A run with a Route that is not Held gets a job.
+type Insert struct {
+	Run
+	// Delay and Timeout, if not zero, set WakeAt and Deadline from the store's clock.
+	Delay, Timeout time.Duration
+
+	// Created is the answer. If it is set, so is CreatedAt.
+	Created bool
+}
+
+// Append adds a record to a journal if the run is still at Epoch, and holds the run's lock until
+// the commit. A record whose Seq exists is skipped.
+type Append struct {
+	Run    ID
+	Epoch  int64
+	Record *Record // At is filled in.
+
+	Verdict Verdict
+}
+
+// Verdict is a store's answer to an [Append].
+type Verdict uint8
+
+// The verdicts.
+const (
+	Written Verdict = iota
+	// WrittenFlagged is Written, on a run for which [Row.Flagged] holds.
+	WrittenFlagged
+	// Busy means that another transaction holds the run.
+	Busy
+	// Fenced means that the epoch has moved on.
+	Fenced
+)
+
+// Lock locks a run and reads its latest state.
+type Lock struct {
+	Ref
+
+	// Row is nil if the run doesn't exist, or if another transaction holds it.
+	Row    *Row
+	Exists bool
+}
+
+// ScheduleLock locks the schedule of a name or, without one, some of those that are due.
+type ScheduleLock struct {
+	Name string
+
+	Schedules []Schedule
+}
+
+// Save writes a locked run's state.
+type Save struct {
+	Row
+	// Ring replaces the run's job with a new one. Without it the job stays only if KeepsJob.
+	Ring bool
+	// Input replaces the stored one unless it is empty.
+	Input Payload
+	// Outcome replaces the stored one unless it is empty. An open run has none.
+	Outcome
+}
+
+// KeepsJob reports whether the run's existing job still stands.
+func (s *Save) KeepsJob() bool { return !s.Ring && s.Route != "" && !s.Held }
+
+// Delivery adds a message to a locked run's inbox.
+type Delivery struct {
+	Run ID
+	Message
+}
+
+// Reset clears a locked run's journal and progress for a new round. Its messages up to Through,
+// except those in Keep, are spent: they are no longer read, but their keys are remembered for a day.
+type Reset struct {
+	Run     ID
+	Through int
+	Keep    []int
+}
+
+// Receipt finds the token of the message that has a key.
+type Receipt struct {
+	UID, Key string
+
+	Token ID // Zero if there is no such message.
+}
+
+// History reads what follows a position in a run's journal and inbox. A position of [Skip] reads nothing.
+type History struct {
+	Run                       ID
+	AfterRecord, AfterMessage int
+
+	Records  []Record
+	Messages []Message
+}
+
+// Skip is the position in a [History] that reads nothing.
+const Skip = -1
+
+// Lookup reads a run without locking it.
+type Lookup struct {
+	Ref
+	// WithInput and WithValue ask for the payloads that may be large.
+	WithInput, WithValue bool
+
+	Run *Run // Nil if there is none.
+}
+
+// Topic is something that a goroutine can wait to hear about.
+type Topic struct {
+	Kind TopicKind
+	ID   ID
+}
+
+// TopicKind says what happened.
+type TopicKind byte
+
+const (
+	// topicChanged tells a run's owner to look at its row.
+	topicChanged TopicKind = iota
+	topicEnded
+	topicPosted
+	// topicTimers says that something is due sooner than the next poll.
+	topicTimers
+	topicCascades
+	// topicGate says that a limited queue may be able to admit a run.
+	topicGate
+	// topicOwned tells this process's worker to compare what it owns with what it executes.
+	topicOwned
+	// topicNone is never announced.
+	topicNone
+)

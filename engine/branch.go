@@ -1,0 +1,315 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/url"
+	"runtime"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/petermattis/goid"
+)
+
+// Branch is one goroutine of a run's body. Its fields are guarded by the execution's mu, except
+// goroutine and inStep, which only its own goroutine writes.
+type Branch struct {
+	x      *execution
+	parent *Branch
+	path   string
+
+	goroutine int64
+	inStep    bool
+	// reached counts its operations by kind and name, to number the next.
+	reached map[Key]int
+	patches map[string]bool
+	// replaying is set while its latest operation was answered from the journal.
+	replaying bool
+
+	branches map[*Branch]struct{}
+	// watchers are the blocked branches to reconsider when this one finishes.
+	watchers []*Branch
+	blocker  *blocker
+	resume   sync.Cond
+
+	// stopStep cancels the step in flight. A shielded step is stopped only by kill.
+	stopStep     context.CancelCauseFunc
+	stepShielded bool
+
+	dead bool
+	// finished is its place in the order of finishing, from 1. err is then its error.
+	finished int
+	err      error
+}
+
+// blocker is why a branch is blocked.
+type blocker struct {
+	ready    func() bool
+	topics   []string
+	deadline time.Time
+	yielded  bool
+	newOnce  string
+}
+
+// Continuation is the error by which a body asks to be started again with a new input.
+type Continuation struct{ Input any }
+
+func (*Continuation) Error() string { return "continue as new" }
+
+// Withdrawal is the error by which a body ends its run as cancelled.
+type Withdrawal struct{ Reason string }
+
+func (w *Withdrawal) Error() string { return "end as cancelled: " + w.Reason }
+
+// startRoot calls the run's body.
+func (x *execution) startRoot(input Payload) {
+	body, p := x.worker.options.Bodies[x.identity.Workflow], x.worker.engine.payloads
+	x.root = &Branch{x: x, replaying: x.journal.lastSeq > 0}
+	var result any
+	x.root.start(func() (err error) {
+		result, err = body(x.root, func(into any) error { return p.decode(input, into) })
+		return err
+	}, func(err error) {
+		var f fate
+		x.unlocked(func() { f = p.fateOf(result, err) })
+		x.finish(f)
+	})
+}
+
+func (p payloads) fateOf(result any, err error) (f fate) {
+	var value Payload
+	if next, ok := errors.AsType[*Continuation](err); ok {
+		if f.nextInput, err = p.encode(next.Input); err == nil {
+			return f
+		}
+	} else if withdrawal, ok := errors.AsType[*Withdrawal](err); ok {
+		f.cancelled = &Cancellation{Reason: withdrawal.Reason}
+	} else if err == nil {
+		value, err = p.encode(result)
+	}
+	if f.outcome = (&Outcome{Value: value}); err != nil {
+		f.outcome.Failure = p.encodeFailure(failureOf(err))
+	}
+	return f
+}
+
+// start runs code on the branch's own goroutine. Unless the branch is killed first, conclude is then
+// called there, with mu.
+func (b *Branch) start(code func() error, conclude func(error)) {
+	x := b.x
+	b.resume.L = &x.mu
+	x.active++
+	go func() {
+		err := error(ErrPanic.Withf("the workflow's goroutine exited"))
+		defer func() {
+			x.mu.Lock()
+			defer x.mu.Unlock()
+			defer b.retire()
+			b.inStep = false
+			if !b.dead {
+				conclude(err)
+			}
+		}()
+		x.mu.Lock()
+		b.goroutine = goid.Get()
+		x.mu.Unlock()
+		err = shielded(code)
+	}()
+}
+
+// retire accounts for a branch whose goroutine is done.
+func (b *Branch) retire() {
+	b.kill()
+	b.x.deactivate()
+}
+
+func (x *execution) deactivate() {
+	if x.active--; x.active == 0 {
+		offer(x.nudge, struct{}{})
+	}
+}
+
+// kill ends a branch and those below it. Each goroutine exits at its next durable operation.
+func (b *Branch) kill() {
+	if b.dead {
+		return
+	}
+	x := b.x
+	b.dead = true
+	if b.stopStep != nil {
+		b.stopStep(ErrInterrupted)
+	}
+	b.unblock()
+	for sub := range b.branches {
+		sub.err = ErrCancelled.Withf("the branch ended with its parent")
+		sub.kill()
+		x.journal.forgetBranch(sub.path)
+		x.releaseNewOnce()
+	}
+	if b.parent != nil {
+		delete(b.parent.branches, b)
+		b.watchers = append(b.watchers, b.parent)
+	}
+	x.finished++
+	b.finished = x.finished
+	for _, watcher := range b.watchers {
+		if watcher.blocker != nil && watcher.blocker.ready() {
+			watcher.unblock()
+		}
+	}
+	b.watchers = nil
+}
+
+// interrupt cancels the unshielded steps in flight in a branch and below it.
+func (b *Branch) interrupt(cause error) {
+	if b == nil {
+		return
+	}
+	if b.stopStep != nil && !b.stepShielded {
+		b.stopStep(cause)
+	}
+	for sub := range b.branches {
+		sub.interrupt(cause)
+	}
+}
+
+// enter begins a durable operation, and takes mu unless it returns an error.
+func (b *Branch) enter() error {
+	switch {
+	case b == nil:
+		return ErrMisuse.Withf("the Context did not come from a workflow")
+	case b.goroutine != goid.Get():
+		return ErrMisuse.Withf("a Context was used from another goroutine; start parallel work with durable.Go")
+	case b.inStep:
+		return ErrMisuse.Withf("a Context was used inside a step; make the call from the workflow's body")
+	}
+	b.x.mu.Lock()
+	if b.dead {
+		b.x.mu.Unlock()
+		runtime.Goexit()
+	}
+	return nil
+}
+
+// exitIfDead unwinds a killed branch. Unlike a panic or an error, that can't be swallowed.
+func (b *Branch) exitIfDead() {
+	if b.dead {
+		runtime.Goexit()
+	}
+}
+
+func (b *Branch) block(on blocker) {
+	x := b.x
+	b.blocker = &on
+	x.blocked[b] = struct{}{}
+	x.deactivate()
+	if alarm := earliest(x.alarm, on.deadline); !alarm.Equal(x.alarm) {
+		x.alarm = alarm
+		offer(x.nudge, struct{}{})
+	}
+	for b.blocker != nil {
+		b.resume.Wait()
+	}
+	b.exitIfDead()
+}
+
+func (b *Branch) unblock() {
+	if b.blocker != nil {
+		b.blocker = nil
+		delete(b.x.blocked, b)
+		b.x.active++
+		b.resume.Signal()
+	}
+}
+
+// nextKey numbers the branch's next operation of a kind and name.
+func (b *Branch) nextKey(kind Kind, name string) Key {
+	if b.reached == nil {
+		b.reached = map[Key]int{}
+	}
+	counter := Key{Kind: kind, Name: name}
+	b.reached[counter]++
+	return Key{Branch: b.path, Kind: kind, Name: name, Occurrence: b.reached[counter] - 1}
+}
+
+// Go starts a branch below b.
+func (b *Branch) Go(name string, code func(*Branch) error) (*Branch, error) {
+	if err := CheckName("the branch's name", name); err != nil {
+		return nil, err
+	}
+	if err := b.enter(); err != nil {
+		return nil, err
+	}
+	defer b.x.mu.Unlock()
+	sub := &Branch{x: b.x, parent: b, path: b.path + "/" + url.PathEscape(name), replaying: b.replaying}
+	if occurrence := b.nextKey("branch", name).Occurrence; occurrence > 0 {
+		sub.path += "#" + strconv.Itoa(occurrence)
+	}
+	if b.branches == nil {
+		b.branches = map[*Branch]struct{}{}
+	}
+	b.branches[sub] = struct{}{}
+	sub.start(func() error { return code(sub) }, func(err error) {
+		if failure, ok := errors.AsType[*Error](err); ok && errors.Is(failure, ErrPanic) && failure.Step == "" {
+			// Nobody may wait for this branch, and its panic must not go unseen.
+			err = sub.recordPanic(failure)
+		}
+		sub.err = err
+	})
+	return sub, nil
+}
+
+// Join waits for another branch of the run and returns its error. A cancel doesn't interrupt it,
+// but does reach the operations of the branch that it waits for.
+func (b *Branch) Join(other *Branch) error {
+	if err := b.enter(); err != nil {
+		return err
+	}
+	defer b.x.mu.Unlock()
+	if other.x != b.x {
+		return ErrMisuse.Withf("a Future was used outside the run that started it")
+	}
+	if other.finished == 0 {
+		other.watchers = append(other.watchers, b)
+		b.block(blocker{ready: func() bool { return other.finished > 0 }})
+	}
+	b.replaying = b.replaying && other.replaying
+	return other.err
+}
+
+// Throttle waits until fewer than limit of b's own branches are unfinished.
+func (b *Branch) Throttle(limit int) error {
+	if err := b.enter(); err != nil {
+		return err
+	}
+	defer b.x.mu.Unlock()
+	if ready := func() bool { return len(b.branches) < limit }; !ready() {
+		b.block(blocker{ready: ready})
+	}
+	return nil
+}
+
+// Identity describes the branch's run.
+func (b *Branch) Identity() *Identity { return &b.x.identity }
+
+// Logger returns the engine's logger.
+func (b *Branch) Logger() *slog.Logger { return b.x.worker.engine.options.Logger }
+
+// Replaying reports whether the branch is going over ground that an earlier execution covered.
+func (b *Branch) Replaying() bool {
+	b.x.mu.Lock()
+	defer b.x.mu.Unlock()
+	return b.replaying || b.dead
+}
+
+// Operations counts the durable operations that this branch has begun. Replay arrives at the same count.
+func (b *Branch) Operations() (count int) {
+	b.x.mu.Lock()
+	defer b.x.mu.Unlock()
+	for _, n := range b.reached {
+		count += n
+	}
+	return count
+}

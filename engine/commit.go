@@ -1,0 +1,260 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	maxFlushTransitions = 2000
+	maxFlushBytes       = 8 << 20
+	maxApart            = 2
+	maxRetryDelay       = 250 * time.Millisecond
+)
+
+var errClosed = ErrUnavailable.Withf("the client is stopped")
+
+// transition is one caller's change, on its way through a committer.
+type transition struct {
+	// ctx is heeded between attempts only.
+	ctx   context.Context
+	first stage
+	// size is roughly how many bytes it writes.
+	size int
+	// apart transitions get a transaction of their own.
+	apart bool
+
+	next     stage
+	err      error
+	attempts int
+	timeouts int
+	// obstacle is why the latest attempt failed.
+	obstacle atomic.Pointer[error]
+	done     chan struct{}
+}
+
+func (tr *transition) finish(err error) {
+	tr.err = err
+	close(tr.done)
+}
+
+// unavailable explains why a transition was given up.
+func (tr *transition) unavailable(cause error) error {
+	if obstacle := tr.obstacle.Load(); obstacle != nil {
+		cause = *obstacle
+	}
+	return unavailable(tr.ctx, cause)
+}
+
+// unavailable reports a store's failure, and also the caller's own cancel if that was the cause.
+func unavailable(ctx context.Context, cause error) error {
+	err := ErrUnavailable.Withf("the database did not answer: %v", cause)
+	if ctx.Err() != nil {
+		return callError{err, ctx.Err()}
+	}
+	return err
+}
+
+type callError struct {
+	error
+	context error
+}
+
+func (e callError) Unwrap() []error { return []error{e.error, e.context} }
+
+// committer is group commit: the transitions that arrive while one transaction is in flight share
+// the next. There is no timer, so a lone write waits for nothing.
+type committer struct {
+	engine *Engine
+	// apart bounds the connections that rejected transitions use.
+	apart chan struct{}
+
+	mu      sync.Mutex
+	pending []*transition
+	closed  bool
+	arrived chan struct{}
+}
+
+func newCommitter(e *Engine) *committer {
+	c := &committer{engine: e, apart: make(chan struct{}, maxApart), arrived: make(chan struct{}, 1)}
+	e.background.Go(c.loop)
+	return c
+}
+
+// do returns when the transition has committed or been given up, and none of its stages will run again.
+func (c *committer) do(ctx context.Context, size int, first stage) error {
+	tr := &transition{ctx: ctx, first: first, size: size, done: make(chan struct{})}
+	c.submit(tr)
+	<-tr.done
+	return tr.err
+}
+
+// call is do for a caller with a deadline. After ErrUnavailable the stages may still be running,
+// so what they write to must not be read.
+func (c *committer) call(ctx context.Context, tr *transition) error {
+	ctx, cancel := context.WithTimeout(ctx, c.engine.options.CallTimeout)
+	defer cancel()
+	tr.ctx, tr.done = ctx, make(chan struct{})
+	c.submit(tr)
+	select {
+	case <-tr.done:
+		return tr.err
+	case <-ctx.Done():
+		return tr.unavailable(ctx.Err())
+	}
+}
+
+func (c *committer) submit(tr *transition) {
+	if tr.apart {
+		go c.flushApart([]*transition{tr})
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		tr.finish(errClosed)
+		return
+	}
+	c.pending = append(c.pending, tr)
+	offer(c.arrived, struct{}{})
+}
+
+func (c *committer) loop() {
+	for outage := 0; ; {
+		group := c.take()
+		if group == nil {
+			return
+		}
+		if c.flush(group) {
+			outage = 0
+			continue
+		}
+		outage++
+		sleep(c.engine.life, retryDelay(outage))
+		c.mu.Lock()
+		c.pending = append(group, c.pending...)
+		c.mu.Unlock()
+	}
+}
+
+// take waits for transitions and returns as many as one transaction should hold, or nil once stopped.
+func (c *committer) take() []*transition {
+	for {
+		c.mu.Lock()
+		c.closed = c.engine.life.Err() != nil
+		var group []*transition
+		taken, bytes := 0, 0
+		for _, tr := range c.pending {
+			if !c.closed && (len(group) == maxFlushTransitions || bytes > maxFlushBytes) {
+				break
+			}
+			taken++
+			if !c.abandon(tr) {
+				group = append(group, tr)
+				bytes += tr.size
+			}
+		}
+		c.pending = slices.Delete(c.pending, 0, taken)
+		closed := c.closed
+		c.mu.Unlock()
+		if len(group) > 0 || closed {
+			return group
+		}
+		select {
+		case <-c.arrived:
+		case <-c.engine.life.Done():
+		}
+	}
+}
+
+// abandon finishes a transition that nobody waits for any more.
+func (c *committer) abandon(tr *transition) bool {
+	switch {
+	case c.engine.life.Err() != nil:
+		tr.finish(errClosed)
+	case tr.ctx.Err() != nil:
+		tr.finish(tr.unavailable(tr.ctx.Err()))
+	default:
+		return false
+	}
+	return true
+}
+
+// flush runs one transaction. It returns false, leaving the group to the caller, if the store is away.
+func (c *committer) flush(group []*transition) bool {
+	e := c.engine
+	// A large history may need longer than a healthy flush does.
+	patience := e.options.FlushTimeout << min(group[0].timeouts, 3)
+	ctx, cancel := context.WithTimeout(e.life, patience)
+	defer cancel()
+	t := txn{engine: e, worker: e.worker.Load()}
+	err := t.execute(ctx, e.store.Begin(), group)
+	for _, tr := range group {
+		if obstacle := cmp.Or(err, tr.err); obstacle != nil {
+			tr.obstacle.Store(new(obstacle))
+		}
+	}
+	switch {
+	case err == nil:
+		e.outages.Clear("write")
+		for _, tr := range group {
+			if errors.Is(tr.err, errBusy) {
+				c.retryLater(tr)
+			} else {
+				tr.finish(tr.err)
+			}
+		}
+	case !errors.Is(err, ErrRejected):
+		e.outages.Note(e.life, "write", err)
+		if ctx.Err() != nil {
+			group[0].timeouts++
+		}
+		return false
+	case len(group) == 1:
+		group[0].apart = true
+		c.retryLater(group[0])
+	default:
+		// Halving finds the culprit without holding up what arrives meanwhile.
+		go c.flushApart(group[:len(group)/2])
+		go c.flushApart(group[len(group)/2:])
+	}
+	return true
+}
+
+func (c *committer) flushApart(group []*transition) {
+	c.apart <- struct{}{}
+	defer func() { <-c.apart }()
+	group = slices.DeleteFunc(slices.Clone(group), c.abandon)
+	if len(group) > 0 && !c.flush(group) {
+		for _, tr := range group {
+			c.retryLater(tr)
+		}
+	}
+}
+
+func (c *committer) retryLater(tr *transition) {
+	tr.attempts++
+	time.AfterFunc(retryDelay(tr.attempts), func() { c.submit(tr) })
+}
+
+// retryDelay doubles from a quarter of a millisecond, with jitter so that rivals fall out of step.
+func retryDelay(attempt int) time.Duration {
+	delay := min(250*time.Microsecond<<min(attempt, 16), maxRetryDelay)
+	return delay/2 + rand.N(delay/2)
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,56 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"unicode/utf8"
+)
+
+// Cancel asks a run to stop. Once it has returned nil, the run can only end cancelled.
+// With a tx, it takes effect when that commits.
+func (e *Engine) Cancel(ctx context.Context, tx Tx, uid, reason, by string) error {
+	if err := cmp.Or(CheckName("uid", uid), checkOptionalName("the caller", by)); err != nil {
+		return err
+	}
+	if len(reason) > maxReason || !utf8.ValidString(reason) {
+		return ErrInvalid.Withf("the reason must be UTF-8 of at most %d bytes", maxReason)
+	}
+	request := Cancellation{Reason: reason, By: by, Token: newID()}
+	return e.write(ctx, tx, 0, withRun(Ref{UID: uid}, withParent(func(t *txn, r *row) (stage, error) {
+		switch {
+		case r.Cancel != nil && r.Cancel.Token == request.Token:
+			return nil, nil
+		case r.Status.Ended():
+			return nil, ErrEnded
+		case r.Settled:
+			return nil, ErrEnded.Withf("the run is past the point where it can be cancelled")
+		}
+		t.cancel(r, request)
+		return nil, nil
+	})))
+}
+
+// SetPaused pauses a run before its next step, or resumes it.
+func (e *Engine) SetPaused(ctx context.Context, uid string, paused bool) error {
+	if err := CheckName("uid", uid); err != nil {
+		return err
+	}
+	return e.write(ctx, nil, 0, withRun(Ref{UID: uid}, func(t *txn, r *row) (stage, error) {
+		switch {
+		case r.Status.Ended():
+			return nil, ErrEnded
+		case r.Paused == paused:
+			return nil, nil
+		case r.Cancel != nil:
+			return nil, ErrConflict.Withf("the run is being cancelled")
+		}
+		r.Paused = paused
+		t.touch(r)
+		if r.Route != "" {
+			t.enqueue(r) // Takes back its job.
+		} else if r.Status == Running || !paused {
+			t.alert(r)
+		}
+		return nil, nil
+	}))
+}

@@ -1,0 +1,179 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/internal/outage"
+)
+
+// pollInterval is how long a lost notice can delay anything.
+const pollInterval = time.Second
+
+// Options configure an [Engine]. Package durable supplies the defaults.
+type Options struct {
+	Codec    Codec
+	Observer Observer
+	Logger   *slog.Logger
+	// CallTimeout bounds each call from outside a run.
+	CallTimeout time.Duration
+	// FlushTimeout is how long a transaction may take before it is tried on another connection.
+	FlushTimeout time.Duration
+}
+
+// Observer is told what a process does, for metrics and traces. A replay tells it nothing.
+// Its methods must not block.
+type Observer interface {
+	// Claimed is called when a worker takes a run. recovered is set if its last worker was lost.
+	Claimed(run *Identity, waited time.Duration, recovered bool)
+	// Step is called before each attempt of a step, and the function that it returns after it.
+	Step(ctx context.Context, run *Identity, name string) (context.Context, func(error))
+	// Ended is called by the process that commits a run's ending.
+	Ended(workflow string, status Status)
+}
+
+// Identity is what never changes about a run.
+type Identity struct {
+	UID, Workflow, Queue string
+	StartedBy            string
+	StartedAt            time.Time
+	Labels               map[string]string
+}
+
+// Engine is a process's access to the runs in a store.
+type Engine struct {
+	store    Store
+	options  Options
+	payloads payloads
+	// Reads have their own committer so that they never wait for a write.
+	writes, reads *committer
+	hub           hub
+	listen        func()
+	fleet         atomic.Pointer[Fleet]
+	worker        atomic.Pointer[Worker]
+	outages       *outage.Log
+
+	life       context.Context
+	stop       context.CancelFunc
+	background sync.WaitGroup
+}
+
+// New returns an engine that has read from its store once.
+func New(ctx context.Context, store Store, options Options) (*Engine, error) {
+	e := &Engine{store: store, options: options, payloads: payloads{options.Codec}, outages: outage.NewLog(options.Logger)}
+	e.life, e.stop = context.WithCancel(context.WithoutCancel(ctx))
+	e.fleet.Store(&Fleet{})
+	e.writes, e.reads = newCommitter(e), newCommitter(e)
+	// A process that only starts runs needs no listening connection.
+	e.listen = sync.OnceFunc(func() { go store.Listen(e.life, e.hub.hear) })
+	if _, err := e.Fleet(ctx); err != nil {
+		e.Close()
+		return nil, err
+	}
+	return e, nil
+}
+
+// Close fails what is pending and stops the engine. Stop its worker first.
+func (e *Engine) Close() {
+	e.stop()
+	e.background.Wait()
+}
+
+// Fleet reads who works now.
+func (e *Engine) Fleet(ctx context.Context) (*Fleet, error) {
+	var fleet *Fleet
+	err := e.read(ctx, func(t *txn) {
+		t.readFleet()
+		t.then(func() error { fleet = t.fleet; return nil })
+	})
+	if err != nil {
+		return nil, err
+	}
+	return fleet, nil
+}
+
+// write runs a caller's transition: inside tx if there is one, else in the next group commit.
+func (e *Engine) write(ctx context.Context, tx Tx, size int, first stage) error {
+	tr := &transition{first: first, size: size}
+	if tx == nil {
+		return e.writes.call(ctx, tr)
+	}
+	ctx, cancel := context.WithTimeout(ctx, e.options.CallTimeout)
+	defer cancel()
+	for attempt := 1; ; attempt++ {
+		t := txn{engine: e, joined: true}
+		if err := t.execute(ctx, tx, []*transition{tr}); err != nil {
+			return err
+		}
+		if !errors.Is(tr.err, errBusy) {
+			return tr.err
+		}
+		if !sleep(ctx, retryDelay(attempt)) {
+			return unavailable(ctx, errBusy)
+		}
+	}
+}
+
+func (e *Engine) read(ctx context.Context, ask func(t *txn)) error {
+	return e.reads.call(ctx, &transition{first: func(t *txn) (stage, error) { ask(t); return nil, nil }})
+}
+
+// lookup reads one run, through tx if there is one.
+func (e *Engine) lookup(ctx context.Context, tx Tx, query Lookup) (*Run, error) {
+	var err error
+	switch {
+	case query.ID == (ID{}) && CheckName("uid", query.UID) != nil:
+		return nil, CheckName("uid", query.UID)
+	case tx != nil:
+		err = tx.Exchange(ctx, &Batch{Lookups: []*Lookup{&query}}, true)
+	default:
+		err = e.read(ctx, func(t *txn) { t.batch.Lookups = append(t.batch.Lookups, &query) })
+	}
+	if err != nil {
+		return nil, err
+	}
+	if query.Run == nil {
+		return nil, ErrNotFound
+	}
+	return query.Run, nil
+}
+
+// ask makes a plain call to the store, under a timeout.
+func ask[T any](ctx context.Context, timeout time.Duration, call func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	answer, err := call(ctx)
+	if _, coded := errors.AsType[*Error](err); err != nil && !coded {
+		err = unavailable(ctx, err)
+	}
+	return answer, err
+}
+
+// watch calls look now, and again on each notice of the topics and each poll, until look is done.
+// The store being away is no reason to give up.
+func (e *Engine) watch(ctx context.Context, look func(*Outcome) (done bool, err error), topics ...Topic) error {
+	e.listen()
+	sub := e.hub.subscribe(topics...)
+	defer e.hub.unsubscribe(sub, topics...)
+	poll := time.NewTicker(pollInterval)
+	defer poll.Stop()
+	for outcome := (*Outcome)(nil); ; {
+		done, err := look(outcome)
+		if done || err != nil && !errors.Is(err, ErrUnavailable) {
+			return err
+		}
+		select {
+		case outcome = <-sub:
+		case <-poll.C:
+			outcome = nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-e.life.Done():
+			return errClosed
+		}
+	}
+}

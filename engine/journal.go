@@ -1,0 +1,155 @@
+package engine
+
+import (
+	"strings"
+	"time"
+)
+
+// Kind is the sort of operation that a [Record] belongs to.
+type Kind string
+
+// The kinds of operation.
+const (
+	KindStep  Kind = "step"
+	KindWait  Kind = "wait"
+	KindChild Kind = "child"
+	// KindMark covers operations with no user code: the time, a random seed, a patch, a published value.
+	KindMark Kind = "mark"
+)
+
+// Phase is what a [Record] says of its operation.
+type Phase string
+
+// The phases.
+const (
+	// PhaseBegun precedes the only attempt of an at-most-once step.
+	PhaseBegun Phase = "begun"
+	// PhaseRetry is a failed attempt that another will follow.
+	PhaseRetry Phase = "retry"
+	// PhaseTimer is the moment from which a wait's timers count.
+	PhaseTimer Phase = "timer"
+	PhaseDone  Phase = "done"
+	// PhaseReset voids the operation's earlier records, so that a retried run does it again.
+	PhaseReset Phase = "reset"
+)
+
+// Key identifies an operation by where and what it is, not by its position, so that timing and
+// changes to the code around it don't matter.
+type Key struct {
+	Branch     string `json:"branch,omitzero"`
+	Kind       Kind   `json:"kind"`
+	Name       string `json:"name"`
+	Occurrence int    `json:"occurrence,omitzero"`
+}
+
+// within reports whether the operation belongs to the branch at path, or to one below it.
+func (k Key) within(path string) bool {
+	rest, ok := strings.CutPrefix(k.Branch, path)
+	return ok && (rest == "" || rest[0] == '/')
+}
+
+// Record is one line of a run's journal.
+type Record struct {
+	// Seq rises with each record of a run. It may have gaps.
+	Seq int `json:"seq"`
+	Key
+	Phase Phase `json:"phase"`
+	Outcome
+	// Message is the Seq of the message that a wait took.
+	Message int           `json:"message,omitzero"`
+	Took    time.Duration `json:"took,omitzero"`
+	At      time.Time     `json:"at"`
+}
+
+func (r *Record) size() int { return len(r.Branch) + len(r.Name) + r.Outcome.size() }
+
+// operation is what the journal knows of one [Key].
+type operation struct {
+	begun    bool
+	failures int
+	// since is the time of the latest retry or timer record.
+	since time.Time
+	done  *Record
+	// open is set while a branch is inside the operation.
+	open bool
+}
+
+// journal indexes a run's records. An operation leaves it once a branch has been through it, so
+// what stays is what replay has not matched.
+type journal struct {
+	operations map[Key]*operation
+	// unmatchedOnce holds the at-most-once steps that began and that no branch has reached.
+	unmatchedOnce map[Key]struct{}
+	// unmatched counts the operations that no branch has reached.
+	unmatched int
+	lastSeq   int
+	bytes     int
+}
+
+func newJournal() journal {
+	return journal{operations: map[Key]*operation{}, unmatchedOnce: map[Key]struct{}{}}
+}
+
+func (j *journal) at(key Key) *operation {
+	op := j.operations[key]
+	if op == nil {
+		op = &operation{}
+		j.operations[key] = op
+		j.unmatched++
+	}
+	return op
+}
+
+func (j *journal) apply(record *Record) {
+	j.lastSeq = max(j.lastSeq, record.Seq)
+	j.bytes += record.size()
+	op := j.at(record.Key)
+	switch record.Phase {
+	case PhaseBegun:
+		op.begun = true
+		if !op.open {
+			j.unmatchedOnce[record.Key] = struct{}{}
+		}
+	case PhaseRetry:
+		op.failures++
+		op.since = record.At
+	case PhaseTimer:
+		op.since = record.At
+	case PhaseDone:
+		op.done = record
+	case PhaseReset:
+		delete(j.operations, record.Key)
+		j.unmatched--
+	}
+}
+
+func (j *journal) open(key Key) *operation {
+	op := j.at(key)
+	op.open = true
+	j.unmatched--
+	delete(j.unmatchedOnce, key)
+	return op
+}
+
+func (j *journal) close(key Key) { delete(j.operations, key) }
+
+// forgetBranch excuses a branch that was cut short from reaching its at-most-once steps.
+func (j *journal) forgetBranch(path string) {
+	for key := range j.unmatchedOnce {
+		if key.within(path) {
+			delete(j.unmatchedOnce, key)
+		}
+	}
+}
+
+// continuesIn reports whether the branch at path has records that replay has yet to reach.
+func (j *journal) continuesIn(path string) bool {
+	for key, op := range j.operations {
+		if !op.open && key.within(path) {
+			return true
+		}
+	}
+	return false
+}
+
+func (j *journal) full() bool { return j.lastSeq >= MaxRecords || j.bytes >= MaxHistoryBytes }

@@ -1,0 +1,95 @@
+package memory
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/engine"
+)
+
+// This file does for the memory store what River does for PostgreSQL.
+
+// job is stale once its run has another.
+type job struct {
+	id       int64
+	run      *run
+	runID    engine.ID
+	priority engine.Priority
+	since    time.Time
+}
+
+func (j job) compare(other job) int {
+	return cmp.Or(cmp.Compare(other.priority, j.priority), j.since.Compare(other.since), cmp.Compare(j.id, other.id))
+}
+
+func (s *Store) ring(r *run) {
+	s.lastJob++
+	r.Job, r.fetchedAt = s.lastJob, time.Time{}
+	lane, j := engine.Lane{Queue: r.Queue, Route: r.Route}, job{r.Job, r, r.ID, r.Priority, r.UpdatedAt}
+	index, _ := slices.BinarySearchFunc(s.jobs[lane], j, job.compare)
+	s.jobs[lane] = slices.Insert(s.jobs[lane], index, j)
+	for _, poller := range s.pollers {
+		select {
+		case poller <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// fetch takes the best job on any of the routes, or returns nil.
+func (s *Store) fetch(queue string, routes []string) *job {
+	defer s.lock()()
+	var best *job
+	var from engine.Lane
+	for _, route := range routes {
+		lane := engine.Lane{Queue: queue, Route: route}
+		for len(s.jobs[lane]) > 0 && s.jobs[lane][0].id != s.jobs[lane][0].run.Job {
+			s.jobs[lane] = s.jobs[lane][1:]
+		}
+		if jobs := s.jobs[lane]; len(jobs) > 0 && (best == nil || jobs[0].compare(*best) < 0) {
+			best, from = new(jobs[0]), lane
+		}
+	}
+	if best != nil {
+		s.jobs[from], best.run.fetchedAt = s.jobs[from][1:], now()
+	}
+	return best
+}
+
+// Poll delivers the jobs of the poller's queues until ctx ends.
+func (s *Store) Poll(ctx context.Context, poller engine.Poller) {
+	defer s.lock()()
+	for queue, slots := range poller.Slots {
+		rung := make(chan struct{}, 1)
+		s.pollers = append(s.pollers, rung)
+		go func() {
+			s.poll(ctx, poller, queue, make(chan struct{}, slots), rung)
+			defer s.lock()()
+			s.pollers = slices.DeleteFunc(s.pollers, func(other chan struct{}) bool { return other == rung })
+		}()
+	}
+}
+
+func (s *Store) poll(ctx context.Context, poller engine.Poller, queue string, busy, rung chan struct{}) {
+	for ctx.Err() == nil {
+		select {
+		case busy <- struct{}{}:
+		case <-ctx.Done():
+			return
+		}
+		j := s.fetch(queue, poller.Routes)
+		for ; j == nil; j = s.fetch(queue, poller.Routes) {
+			select {
+			case <-rung:
+			case <-ctx.Done():
+				return
+			}
+		}
+		go func() {
+			defer func() { <-busy }()
+			poller.Deliver(queue, j.runID, now().Sub(j.since))
+		}()
+	}
+}

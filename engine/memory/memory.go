@@ -1,0 +1,126 @@
+// Package memory is a store that lives and dies with its process. It is for tests and laptops.
+package memory
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/engine"
+)
+
+// Store keeps runs in memory. Several engines may share one.
+type Store struct {
+	// turn is the one lock. A transaction holds it from its first batch to its last.
+	turn chan struct{}
+
+	runs map[engine.ID]*run
+	// open is the part of runs that the finders search.
+	open      map[engine.ID]*run
+	byUID     map[string]*run
+	executors map[string]engine.Executor
+	gates     map[string]*gate
+	schedules map[string]engine.Schedule
+
+	jobs      map[engine.Lane][]job
+	lastJob   int64
+	pollers   []chan struct{}
+	listeners map[*func([]engine.Topic)]struct{}
+}
+
+type run struct {
+	engine.Run
+	records  []engine.Record
+	messages []engine.Message
+	tokens   map[string]engine.ID
+	posts    map[postList][]engine.Post
+	// fetchedAt is when its job was handed to a worker, if it was.
+	fetchedAt time.Time
+}
+
+type postList struct {
+	kind engine.PostKind
+	name string
+}
+
+type gate struct {
+	limits engine.Limits
+	recent []engine.Admission
+}
+
+// New returns an empty store.
+func New() *Store {
+	return &Store{
+		turn: make(chan struct{}, 1), runs: map[engine.ID]*run{}, open: map[engine.ID]*run{}, byUID: map[string]*run{},
+		executors: map[string]engine.Executor{}, gates: map[string]*gate{}, schedules: map[string]engine.Schedule{},
+		jobs: map[engine.Lane][]job{}, listeners: map[*func([]engine.Topic)]struct{}{},
+	}
+}
+
+// lock takes the store's lock, and returns the function that releases it.
+func (s *Store) lock() func() {
+	s.turn <- struct{}{}
+	return s.unlock
+}
+
+func (s *Store) unlock() { <-s.turn }
+
+// now has no monotonic reading, like a database's time.
+func now() time.Time { return time.Now().Round(0) }
+
+func (s *Store) find(ref engine.Ref) *run {
+	if ref.ID == (engine.ID{}) {
+		return s.byUID[ref.UID]
+	}
+	return s.runs[ref.ID]
+}
+
+// Listen implements [engine.Store]. A listener also hears its own engine's notices.
+func (s *Store) Listen(ctx context.Context, report func([]engine.Topic)) {
+	unlock := s.lock()
+	s.listeners[&report] = struct{}{}
+	unlock()
+	report(nil)
+	<-ctx.Done()
+	defer s.lock()()
+	delete(s.listeners, &report)
+}
+
+// Beat records that an executor is alive.
+func (s *Store) Beat(_ context.Context, x engine.Executor) error {
+	defer s.lock()()
+	x.StartedAt, x.LastSeen = now(), now()
+	if known, ok := s.executors[x.ID]; ok {
+		x.StartedAt, x.Draining = known.StartedAt, x.Draining || known.Draining
+	}
+	s.executors[x.ID] = x
+	return nil
+}
+
+// Leave removes an executor's heartbeat.
+func (s *Store) Leave(_ context.Context, id string) error {
+	defer s.lock()()
+	delete(s.executors, id)
+	return nil
+}
+
+// Bury removes the heartbeats that have been silent for too long, and returns their names.
+func (s *Store) Bury(context.Context, time.Duration) (names []string, err error) {
+	defer s.lock()()
+	for _, x := range s.fleet() {
+		if x.Silent {
+			names = append(names, x.Name)
+			delete(s.executors, x.ID)
+		}
+	}
+	return names, nil
+}
+
+func (s *Store) fleet() (executors []engine.Executor) {
+	for _, x := range s.executors {
+		x.Silent = now().Sub(x.LastSeen) > x.DeadAfter
+		executors = append(executors, x)
+	}
+	slices.SortFunc(executors, func(a, b engine.Executor) int { return a.StartedAt.Compare(b.StartedAt) })
+	return executors
+}

@@ -1,0 +1,148 @@
+package engine
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"reflect"
+	"strings"
+	"unicode/utf8"
+)
+
+// Payload is a value as stored: JSON text, or a mark and the base64 of what a [Codec] made of it.
+// The empty Payload is no value.
+type Payload string
+
+// No JSON starts with this, so a codec can be introduced over existing data.
+const codecMark = "~"
+
+// Codec transforms payloads on their way to and from the store, for example to encrypt them.
+type Codec interface {
+	Encode(plain []byte) ([]byte, error)
+	Decode(stored []byte) ([]byte, error)
+}
+
+// payloads is the one door between Go values and the store.
+type payloads struct{ codec Codec }
+
+func (p payloads) encode(value any) (Payload, error) {
+	var buffer bytes.Buffer
+	encoder := json.NewEncoder(&buffer)
+	encoder.SetEscapeHTML(false)
+	if err := shielded(func() error { return encoder.Encode(value) }); err != nil {
+		return "", ErrBadValue.Withf("the value can't be stored as JSON: %v", err)
+	}
+	text := buffer.Bytes()[:buffer.Len()-1]
+	if len(text) > MaxPayload {
+		return "", ErrTooLarge.Withf("the value is %d bytes of JSON; the limit is %d", len(text), MaxPayload)
+	}
+	// encoding/json silently writes this escape for bytes that aren't UTF-8.
+	if !utf8.Valid(text) || bytes.Contains(text, []byte(`\ufffd`)) && holdsBrokenText(reflect.ValueOf(value), 0) {
+		return "", ErrBadValue.Withf("the value holds a string that is not UTF-8; use []byte for binary data")
+	}
+	if p.codec == nil {
+		return Payload(text), nil
+	}
+	stored, err := p.codec.Encode(text)
+	if err != nil {
+		return "", ErrBadValue.Withf("the codec refused the value: %v", err)
+	}
+	return Payload(codecMark + base64.StdEncoding.EncodeToString(stored)), nil
+}
+
+// plain returns the JSON in a payload.
+func (p payloads) plain(payload Payload) (json.RawMessage, error) {
+	if payload == "" {
+		return nil, nil
+	}
+	encoded, marked := strings.CutPrefix(string(payload), codecMark)
+	if !marked {
+		return json.RawMessage(payload), nil
+	}
+	if p.codec == nil {
+		return nil, ErrBadValue.Withf("the value was stored through a codec, and this client has none")
+	}
+	stored, err := base64.StdEncoding.DecodeString(encoded)
+	if err == nil {
+		stored, err = p.codec.Decode(stored)
+	}
+	if err != nil {
+		return nil, ErrBadValue.Withf("the codec can't open the value: %v", err)
+	}
+	return stored, nil
+}
+
+func (p payloads) decode(payload Payload, into any) error {
+	text, err := p.plain(payload)
+	if err != nil || into == nil {
+		return err
+	}
+	return Unmarshal(text, into)
+}
+
+// Unmarshal decodes JSON as every payload is decoded: a number in an interface keeps all its digits.
+func Unmarshal(text []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	if err := shielded(func() error { return decoder.Decode(into) }); err != nil {
+		return ErrBadValue.Withf("the value doesn't decode as %s: %v", reflect.TypeOf(into).Elem(), err)
+	}
+	return nil
+}
+
+// encodeFailure never fails: it drops what it must so that the code survives.
+func (p payloads) encodeFailure(failure *Error) Payload {
+	clean := *failure
+	clean.Message = strings.ToValidUTF8(clean.Message, "\uFFFD")
+	if payload, err := p.encode(clean); err == nil {
+		return payload
+	}
+	clean.Details = nil
+	if payload, err := p.encode(clean); err == nil {
+		return payload
+	}
+	bare, _ := json.Marshal(Error{Code: clean.Code, Step: clean.Step})
+	return Payload(bare)
+}
+
+// failure returns the error in a payload, or the reason why it can't be read.
+func (p payloads) failure(payload Payload) *Error {
+	if payload == "" {
+		return nil
+	}
+	var failure Error
+	if err := p.decode(payload, &failure); err != nil {
+		return failureOf(err)
+	}
+	return &failure
+}
+
+func holdsBrokenText(value reflect.Value, depth int) bool {
+	const maxDepth = 1000 // A type with its own MarshalJSON may hold a cycle.
+	broken := func(inner reflect.Value) bool { return depth < maxDepth && holdsBrokenText(inner, depth+1) }
+	switch value.Kind() {
+	case reflect.String:
+		return !utf8.ValidString(value.String())
+	case reflect.Pointer, reflect.Interface:
+		return broken(value.Elem())
+	case reflect.Slice, reflect.Array, reflect.Map:
+		if value.Kind() != reflect.Map && value.Type().Elem().Kind() == reflect.Uint8 {
+			return false
+		}
+		for key, element := range value.Seq2() {
+			if broken(key) || broken(element) {
+				return true
+			}
+		}
+	case reflect.Struct:
+		for field, inner := range value.Fields() {
+			if (field.IsExported() || field.Anonymous) && field.Tag.Get("json") != "-" && broken(inner) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// scratch returns a pointer of the same type to a fresh value, to try a decoding on.
+func scratch(pointer any) any { return reflect.New(reflect.TypeOf(pointer).Elem()).Interface() }

@@ -1,0 +1,190 @@
+package engine
+
+import (
+	"cmp"
+	"encoding/json"
+	"strconv"
+	"strings"
+
+	"github.com/google/uuid"
+)
+
+// This file is how a branch gets from an operation's key to its recorded outcome.
+// All of it is called with the execution's mu.
+
+// operate returns the final record of the branch's next operation of a kind and name.
+// While the journal has none, it calls advance, which must record something or block.
+func (b *Branch) operate(kind Kind, name string, advance func(key Key, op *operation)) *Record {
+	x, key := b.x, b.nextKey(kind, name)
+	unmatched := len(x.journal.unmatchedOnce)
+	op := x.journal.open(key)
+	defer x.journal.close(key)
+	if unmatched > 0 {
+		x.releaseNewOnce()
+	}
+	b.replaying = true
+	for op.done == nil {
+		if x.journal.full() {
+			b.halt(ErrTooLarge.Withf("the run's history has reached its limit of %d records or %d bytes; "+
+				"use ContinueAsNew, or split the work among children", MaxRecords, MaxHistoryBytes))
+		}
+		advance(key, op)
+	}
+	return op.done
+}
+
+// releaseNewOnce lets new at-most-once steps begin if replay has matched all the recorded ones.
+func (x *execution) releaseNewOnce() {
+	if len(x.journal.unmatchedOnce) == 0 && x.newOnceWaits {
+		x.newOnceWaits = false
+		x.wakeReady()
+	}
+}
+
+func (b *Branch) halt(failure *Error) {
+	b.x.halt(failure)
+	b.exitIfDead()
+}
+
+// cancelled reports whether an operation must give way to the run's cancel.
+func (x *execution) cancelled(shielded bool) bool { return x.cancel != nil && !shielded }
+
+// record commits a record. It doesn't return if the execution is over.
+func (b *Branch) record(record *Record) {
+	x := b.x
+	entry := x.nextAppend(record)
+	x.write(record.size(), func(t *txn) (stage, error) {
+		t.batch.Appends = append(t.batch.Appends, entry)
+		t.then(entry.err)
+		return nil, nil
+	})
+	b.recorded(entry)
+}
+
+// recordWith commits a final record together with other changes. change must call write exactly once.
+func (b *Branch) recordWith(key Key, size int, change func(t *txn, r *row, write func(Outcome)) (stage, error)) {
+	x := b.x
+	entry := x.nextAppend(&Record{Key: key, Phase: PhaseDone})
+	tried := false
+	attempt := func(t *txn, r *row) (stage, error) {
+		tried = true
+		return change(t, r, func(outcome Outcome) {
+			entry.Record.Outcome = outcome
+			t.batch.Appends = append(t.batch.Appends, entry)
+		})
+	}
+	x.write(size, x.fenced(func(t *txn, r *row) (stage, error) {
+		if !tried {
+			return attempt(t, r)
+		}
+		// The last try may have committed, and with another outcome than a new one would have.
+		tail := &History{Run: r.ID, AfterRecord: entry.Record.Seq - 1, AfterMessage: Skip}
+		t.batch.Histories = append(t.batch.Histories, tail)
+		return func(t *txn) (stage, error) {
+			if len(tail.Records) == 0 || tail.Records[0].Seq != entry.Record.Seq {
+				return attempt(t, r)
+			}
+			*entry.Record = tail.Records[0]
+			return nil, nil
+		}, nil
+	}))
+	b.recorded(entry)
+}
+
+func (x *execution) nextAppend(record *Record) *Append {
+	x.journal.lastSeq++
+	record.Seq = x.journal.lastSeq
+	return &Append{Run: x.id, Epoch: x.epoch, Record: record}
+}
+
+func (a *Append) err() error {
+	switch a.Verdict {
+	case Busy:
+		return errBusy
+	case Fenced:
+		return errFenced
+	}
+	return nil
+}
+
+// recorded takes in a committed record.
+func (b *Branch) recorded(entry *Append) {
+	x := b.x
+	if x.fate == nil {
+		x.journal.apply(entry.Record)
+		x.readClock(entry.Record.At)
+		b.replaying = false
+		if x.crashed && !x.madeNewRecords {
+			x.madeNewRecords = true
+			offer(x.nudge, struct{}{})
+		}
+		// So no step begins after the one during which a cancel was accepted, however slow the notice.
+		if entry.Verdict == WrittenFlagged && x.cancel == nil && !x.paused {
+			x.refresh(nil)
+		}
+	}
+	b.exitIfDead()
+}
+
+// fail records an operation's final failure.
+func (b *Branch) fail(key Key, failure *Error) {
+	b.record(&Record{Key: key, Phase: PhaseDone, Outcome: b.x.failed(key, failure)})
+}
+
+func (x *execution) failed(key Key, failure *Error) Outcome {
+	named := *failure
+	if key.Kind == KindStep {
+		named.Step = key.Name
+	}
+	return Outcome{Failure: x.worker.engine.payloads.encodeFailure(&named)}
+}
+
+// open returns a recorded outcome to workflow code. One that no longer decodes stops the run.
+func (b *Branch) open(key Key, outcome Outcome, out any) error {
+	p := b.x.worker.engine.payloads
+	var failure *Error
+	var err error
+	b.x.unlocked(func() {
+		if outcome.Failure != "" {
+			err = p.decode(outcome.Failure, &failure)
+		} else {
+			err = p.decode(outcome.Value, out)
+		}
+	})
+	if err != nil {
+		b.halt(ErrMismatch.Withf("the record of %s %q can't be replayed: %v; fix the code, then retry the run", key.Kind, key.Name, err))
+	}
+	if failure != nil {
+		return failure
+	}
+	return nil
+}
+
+func (b *Branch) recordPanic(failure *Error) error {
+	done := b.operate(KindMark, "panic", func(key Key, _ *operation) { b.fail(key, failure) })
+	return b.open(done.Key, done.Outcome, nil)
+}
+
+// plainValue encodes one of the engine's own values, which hold nothing of the user's.
+func plainValue(value any) Outcome {
+	text, _ := json.Marshal(value)
+	return Outcome{Value: Payload(text)}
+}
+
+// derivedID is the same for the same parts, and differs otherwise.
+func derivedID(space ID, parts ...string) ID {
+	return uuid.NewSHA1(space, []byte(strings.Join(parts, "\x00")))
+}
+
+// operationID names an operation across attempts, workers and versions.
+func (x *execution) operationID(key Key) string {
+	return derivedID(x.id, strconv.Itoa(x.round), key.Branch, string(key.Kind), key.Name, strconv.Itoa(key.Occurrence)).String()
+}
+
+// begin checks an operation's name, and enters it.
+func (b *Branch) begin(what, name string, problem error) error {
+	if err := cmp.Or(problem, CheckName(what, name)); err != nil {
+		return err
+	}
+	return b.enter()
+}

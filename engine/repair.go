@@ -1,0 +1,178 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+)
+
+// withHistory locks a run, and reads all of it.
+func withHistory(uid string, next func(t *txn, r *row, run *Run, history *History) (stage, error)) stage {
+	return withRun(Ref{UID: uid}, func(t *txn, r *row) (stage, error) {
+		history, lookup := &History{Run: r.ID}, &Lookup{Ref: Ref{ID: r.ID}, WithInput: true}
+		t.batch.Histories = append(t.batch.Histories, history)
+		t.batch.Lookups = append(t.batch.Lookups, lookup)
+		return func(t *txn) (stage, error) { return next(t, r, lookup.Run, history) }, nil
+	})
+}
+
+// Retry queues a failed run again. The operation whose error ended it is done anew; all else replays.
+func (e *Engine) Retry(ctx context.Context, uid, by string) error {
+	if err := cmp.Or(CheckName("uid", uid), checkOptionalName("the caller", by)); err != nil {
+		return err
+	}
+	token := newID()
+	return e.writes.call(ctx, &transition{apart: true, first: withHistory(uid, func(t *txn, r *row, run *Run, history *History) (stage, error) {
+		if slices.ContainsFunc(r.Retired, func(g Generation) bool { return g.Token == token }) {
+			return nil, nil
+		}
+		if r.Status != Failed {
+			return nil, ErrConflict.Withf("the run is %s; only a failed run can be retried", r.Status)
+		}
+		resets, err := e.resetsFor(e.payloads.failure(run.Failure), history.Records)
+		if err != nil {
+			return nil, err
+		}
+		for _, reset := range resets {
+			t.batch.Appends = append(t.batch.Appends, &Append{Run: r.ID, Epoch: r.Epoch, Record: reset})
+		}
+		t.retire(r, Generation{Reason: "retried", By: by, Token: token})
+		r.Version, r.Settled = "", false // The fix is most likely in another version.
+		t.enqueue(r)
+		return nil, nil
+	})})
+}
+
+// resetsFor voids, in each branch, the latest operation that failed as the run did. When the run's
+// error says nothing of its source, a branch's last operation is taken for it, if that failed.
+func (e *Engine) resetsFor(failure *Error, records []Record) ([]*Record, error) {
+	if errors.Is(failure, ErrMismatch) || errors.Is(failure, ErrQuarantined) {
+		return nil, nil
+	}
+	j := newJournal()
+	for i := range records {
+		j.apply(&records[i])
+	}
+	var resets []*Record
+	passed, found := map[string]bool{}, map[string]bool{}
+	for _, record := range slices.Backward(records) {
+		op := j.operations[record.Key]
+		if op == nil || op.done == nil || op.done.Seq != record.Seq || found[record.Branch] {
+			continue
+		}
+		last := !passed[record.Branch]
+		passed[record.Branch] = true
+		cause := e.payloads.failure(record.Failure)
+		if cause == nil || !last && (cause.Code != failure.Code || cause.Step != failure.Step) {
+			continue
+		}
+		if op.begun {
+			return nil, ErrConflict.Withf("step %q is at most once; to run it again, fork the run from it", record.Name)
+		}
+		found[record.Branch] = true
+		resets = append(resets, &Record{Seq: j.lastSeq + 1 + len(resets), Key: record.Key, Phase: PhaseReset})
+	}
+	return resets, nil
+}
+
+// Fork describes a new run that replays another's journal up to a step, and goes on from there.
+type Fork struct {
+	UID string
+	// NewUID may be empty, and the fork then gets a fresh one.
+	NewUID string
+	// Step is the first step to do anew, or empty to start from the beginning.
+	Step string
+	By   string
+}
+
+// Fork creates the run that fork describes, or finds it if an earlier call did.
+func (e *Engine) Fork(ctx context.Context, fork Fork) (Started, error) {
+	err := cmp.Or(CheckName("uid", fork.UID), checkOptionalName("the new uid", fork.NewUID), checkOptionalName("the caller", fork.By))
+	if err != nil {
+		return Started{}, err
+	}
+	id := newID()
+	existing := &Lookup{Ref: Ref{UID: cmp.Or(fork.NewUID, id.String())}}
+	err = e.writes.call(ctx, &transition{apart: true, first: withHistory(fork.UID, func(t *txn, _ *row, source *Run, history *History) (stage, error) {
+		past, err := e.historyBefore(fork.Step, history)
+		if err != nil {
+			return nil, err
+		}
+		run := Run{StartedBy: fork.By, Labels: source.Labels, Input: source.Input, Row: Row{
+			ID: id, UID: existing.UID, Workflow: source.Workflow, Queue: source.Queue, Priority: source.Priority, Key: source.Key,
+			Detail: Detail{AlwaysRuns: source.AlwaysRuns, ForkedFrom: source.UID},
+		}}
+		t.batch.Lookups = append(t.batch.Lookups, existing)
+		return t.insertWithHistory(run, past), nil
+	})})
+	if err != nil {
+		return Started{}, err
+	}
+	if existing.Run == nil || existing.Run.ForkedFrom != fork.UID {
+		return Started{}, ErrUIDTaken.Withf("another run has the uid %q", existing.UID)
+	}
+	return Started{ID: existing.Run.ID, UID: existing.UID, Workflow: existing.Run.Workflow, Existed: existing.Run.ID != id}, nil
+}
+
+// insertWithHistory creates a queued run that already has a past.
+func (t *txn) insertWithHistory(run Run, past History) stage {
+	run.Epoch = 1 // Its first claim must read the journal, and a cancel must let it clean up.
+	for _, message := range past.Messages {
+		run.Inbox, run.InboxBytes = message.Seq, run.InboxBytes+message.size()
+	}
+	run.InboxSpent = run.Inbox - len(past.Messages)
+	inserted := t.insert(Insert{Run: run}, nil)
+	return func(t *txn) (stage, error) {
+		if !inserted.Created {
+			return nil, nil
+		}
+		for _, record := range past.Records {
+			t.batch.Appends = append(t.batch.Appends, &Append{Run: run.ID, Epoch: run.Epoch, Record: &record})
+		}
+		for _, message := range past.Messages {
+			t.batch.Deliveries = append(t.batch.Deliveries, Delivery{run.ID, message})
+		}
+		return nil, nil
+	}
+}
+
+// historyBefore cuts a history at the first record of a step, or at a cancel if that came sooner.
+// It keeps the signals taken before the cut, and the children that have ended.
+func (e *Engine) historyBefore(step string, history *History) (History, error) {
+	if step == "" {
+		return History{}, nil
+	}
+	cut := slices.IndexFunc(history.Records, func(r Record) bool { return r.Kind == KindStep && r.Name == step })
+	if cut < 0 {
+		return History{}, ErrInvalid.Withf("the run has recorded no step %q", step)
+	}
+	ended := map[string]bool{}
+	for _, message := range history.Messages {
+		ended[message.Topic] = true
+	}
+	var past History
+	taken, children := map[int]bool{}, map[string]bool{}
+	for _, record := range history.Records[:cut] {
+		if failure := e.payloads.failure(record.Failure); failure != nil && record.Message == 0 &&
+			(errors.Is(failure, ErrCancelled) || errors.Is(failure, ErrDeadline)) {
+			break
+		}
+		var child Started
+		if record.Kind == KindChild && Unmarshal([]byte(record.Value), &child) == nil {
+			if !ended[childTopic(child.ID)] {
+				continue
+			}
+			children[childTopic(child.ID)] = true
+		}
+		taken[record.Message] = true
+		past.Records = append(past.Records, record)
+	}
+	for _, message := range history.Messages {
+		if taken[message.Seq] || strings.HasPrefix(message.Topic, childPrefix) && children[message.Topic] {
+			past.Messages = append(past.Messages, message)
+		}
+	}
+	return past, nil
+}

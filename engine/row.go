@@ -1,0 +1,164 @@
+package engine
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// ID is a run's private identity. Callers know a run by its uid.
+type ID = uuid.UUID
+
+func newID() ID { return uuid.Must(uuid.NewV7()) }
+
+// Status is where a run stands.
+type Status string
+
+// A run is open in the first three states, and has ended in the others.
+const (
+	Queued    Status = "queued"
+	Running   Status = "running"
+	Waiting   Status = "waiting"
+	Completed Status = "completed"
+	Failed    Status = "failed"
+	Cancelled Status = "cancelled"
+)
+
+// Statuses lists every status, the open ones first.
+func Statuses() []Status { return []Status{Queued, Running, Waiting, Completed, Failed, Cancelled} }
+
+// Ended reports whether the status is final.
+func (s Status) Ended() bool { return s == Completed || s == Failed || s == Cancelled }
+
+// Priority orders the queued runs of one queue. The zero value is normal.
+type Priority int16
+
+// The four priorities, which are River's four.
+const (
+	Low Priority = iota - 1
+	Normal
+	High
+	Urgent
+)
+
+// Row is a run's state: all that a transition reads or changes under the run's lock.
+type Row struct {
+	ID       ID
+	UID      string
+	Workflow string
+	Queue    string
+	Parent   ID // Zero unless the run is a child.
+	Priority Priority
+	Key      string // What a queue's per-key limit counts by.
+
+	Status Status
+	// Epoch rises whenever the run enters or leaves Running. It fences every write of an execution.
+	Epoch    int64
+	Executor string // Set only while Running.
+	Version  string // The application version it is pinned to; empty before the first claim.
+
+	// Route says which workers may take the run. It is set only while the run is Queued and due.
+	Route string
+	// Held runs have a Route and no Job: they wait for their queue's limits.
+	Held bool
+	Job  int64
+
+	WakeAt   time.Time // When a Waiting run's timer, or a Queued run's delay, ends.
+	Deadline time.Time
+	// Cascade is set until a cancel has reached all the run's children.
+	Cascade bool
+	// Inbox is the Seq of the newest message. A parking run compares it with the newest it has seen.
+	Inbox int
+
+	CreatedAt time.Time
+	UpdatedAt time.Time // When Status last changed.
+	Detail
+}
+
+// Detail is the part of a [Row] that no index needs. It is stored as one JSON value.
+type Detail struct {
+	Cancel *Cancellation `json:"cancel,omitzero"`
+	// Settled runs refuse a cancel.
+	Settled bool `json:"settled,omitzero"`
+	Paused  bool `json:"paused,omitzero"`
+	// AlwaysRuns has the body called even if the run is cancelled before its first claim.
+	AlwaysRuns bool `json:"always_runs,omitzero"`
+	// Detached children were started as clean-up, so their parent's cancel doesn't reach them.
+	Detached    bool `json:"detached,omitzero"`
+	HasChildren bool `json:"has_children,omitzero"`
+
+	// WaitingOn lists the topics that wake the run. With WaitingOnMore it is partial, and any topic does.
+	WaitingOn     []string `json:"waiting_on,omitzero"`
+	WaitingOnMore bool     `json:"waiting_on_more,omitzero"`
+
+	// InboxSpent counts the messages of earlier rounds, and InboxBytes measures the rest.
+	InboxSpent int `json:"inbox_spent,omitzero"`
+	InboxBytes int `json:"inbox_bytes,omitzero"`
+	// Posts is the offset of the newest stream item, and PostBytes the size of this round's.
+	Posts     int `json:"posts,omitzero"`
+	PostBytes int `json:"post_bytes,omitzero"`
+
+	// Crashes counts the workers lost under the run since it last made progress.
+	Crashes int `json:"crashes,omitzero"`
+	// Round counts the times the run has continued as new.
+	Round int `json:"round,omitzero"`
+	// Generation counts adoptions and retries. Retired describes the latest of those it left behind.
+	Generation int          `json:"generation,omitzero"`
+	Retired    []Generation `json:"retired,omitzero"`
+	ForkedFrom string       `json:"forked_from,omitzero"`
+}
+
+// Cancellation is an accepted request to stop a run.
+type Cancellation struct {
+	Reason string    `json:"reason,omitzero"`
+	By     string    `json:"by,omitzero"`
+	At     time.Time `json:"at"`
+	// Expired is set when the run's deadline made the request.
+	Expired bool `json:"expired,omitzero"`
+	// Token lets a caller whose acknowledgement was lost recognise its own request.
+	Token ID `json:"token,omitzero"`
+}
+
+func (c *Cancellation) failure() *Error {
+	kind := ErrCancelled
+	if c.Expired {
+		kind = ErrDeadline
+	}
+	return kind.Withf("%s", cmp.Or(c.Reason, kind.Message))
+}
+
+// Generation is a retired stretch of a run's life.
+type Generation struct {
+	Number  int    `json:"number"`
+	Version string `json:"version"`
+	// Reason is "adopted" or "retried".
+	Reason    string    `json:"reason"`
+	By        string    `json:"by,omitzero"`
+	RetiredAt time.Time `json:"retired_at"`
+	Token     ID        `json:"token,omitzero"`
+}
+
+// Flagged reports whether the run's owner must look at the row before it begins another step.
+func (r *Row) Flagged() bool { return r.Cancel != nil || r.Paused }
+
+// Spared reports whether its parent's cancel has nothing to do to the run.
+func (r *Row) Spared() bool { return r.Detached || r.Cancel != nil || r.Settled }
+
+// Run is a [Row] with what never changes about it, and with its payloads.
+type Run struct {
+	Row
+	ParentUID string
+	StartedBy string
+	Labels    map[string]string
+	Input     Payload
+	Outcome
+}
+
+// Outcome is how a run, a step or a wait ended. At most one field is set.
+type Outcome struct {
+	Value   Payload `json:"value,omitzero"`
+	Failure Payload `json:"failure,omitzero"`
+}
+
+func (o Outcome) size() int { return len(o.Value) + len(o.Failure) }

@@ -1,0 +1,166 @@
+package sql
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/sql/internal/db"
+)
+
+// This file is the part of an exchange that touches journals, inboxes and posts.
+
+func (x *exchange) addAppends() {
+	appends := x.b.Appends
+	if len(appends) == 0 {
+		return
+	}
+	type entry = *engine.Append
+	params := db.AppendRecordsParams{
+		RunIds:      column(appends, func(a entry) pgtype.UUID { return toUUID(a.Run) }),
+		Epochs:      column(appends, func(a entry) int64 { return a.Epoch }),
+		Seqs:        column(appends, func(a entry) int32 { return int32(a.Record.Seq) }),
+		Branches:    column(appends, func(a entry) string { return a.Record.Branch }),
+		Kinds:       column(appends, func(a entry) string { return string(a.Record.Kind) }),
+		Names:       column(appends, func(a entry) string { return a.Record.Name }),
+		Occurrences: column(appends, func(a entry) int32 { return int32(a.Record.Occurrence) }),
+		Phases:      column(appends, func(a entry) string { return string(a.Record.Phase) }),
+		Results:     column(appends, func(a entry) string { return string(a.Record.Value) }),
+		Errors:      column(appends, func(a entry) string { return string(a.Record.Failure) }),
+		Messages:    column(appends, func(a entry) int32 { return int32(a.Record.Message) }),
+		Tooks:       column(appends, func(a entry) int64 { return int64(a.Record.Took) }),
+	}
+	query(&x.pipeline, func(q *db.Queries) (db.AppendRecordsRow, error) { return q.AppendRecords(x.ctx, params) },
+		func(row db.AppendRecordsRow) error {
+			for _, a := range appends {
+				a.Verdict, a.Record.At = engine.Written, row.At.Time
+			}
+			judge := func(positions []int32, verdict engine.Verdict) {
+				for _, position := range positions {
+					appends[position].Verdict = verdict
+				}
+			}
+			judge(row.Flagged, engine.WrittenFlagged)
+			judge(row.Unwritten, engine.Fenced)
+			judge(row.Busy, engine.Busy)
+			return nil
+		})
+}
+
+func (x *exchange) addDeliveries() {
+	deliveries := x.b.Deliveries
+	if len(deliveries) == 0 {
+		return
+	}
+	type delivery = engine.Delivery
+	params := db.InsertMessagesParams{
+		RunIds:  column(deliveries, func(d delivery) pgtype.UUID { return toUUID(d.Run) }),
+		Seqs:    column(deliveries, func(d delivery) int32 { return int32(d.Seq) }),
+		Topics:  column(deliveries, func(d delivery) string { return d.Topic }),
+		Keys:    column(deliveries, func(d delivery) string { return d.Key }),
+		Tokens:  column(deliveries, func(d delivery) pgtype.UUID { return toUUID(d.Token) }),
+		SentBys: column(deliveries, func(d delivery) string { return d.By }),
+		Results: column(deliveries, func(d delivery) string { return string(d.Value) }),
+		Errors:  column(deliveries, func(d delivery) string { return string(d.Failure) }),
+		Ats:     column(deliveries, func(d delivery) pgtype.Timestamptz { return toTime(d.At) }),
+	}
+	x.exec(func(q *db.Queries) error { return q.InsertMessages(x.ctx, params) })
+}
+
+func (x *exchange) addPosts() {
+	if len(x.b.Posts) == 0 {
+		return
+	}
+	// An upsert refuses to touch one row twice, so only the last post for a place is sent.
+	var posts []engine.Post
+	sent := map[engine.Post]bool{}
+	for _, post := range slices.Backward(x.b.Posts) {
+		if place := (engine.Post{Run: post.Run, Kind: post.Kind, Name: post.Name, Offset: post.Offset}); !sent[place] {
+			sent[place] = true
+			posts = append(posts, post)
+		}
+	}
+	params := db.PutPostsParams{
+		RunIds:    column(posts, func(p engine.Post) pgtype.UUID { return toUUID(p.Run) }),
+		Kinds:     column(posts, func(p engine.Post) string { return string(p.Kind) }),
+		Names:     column(posts, func(p engine.Post) string { return p.Name }),
+		Positions: column(posts, func(p engine.Post) int64 { return int64(p.Offset) }),
+		Results:   column(posts, func(p engine.Post) string { return string(p.Value) }),
+	}
+	x.exec(func(q *db.Queries) error { return q.PutPosts(x.ctx, params) })
+}
+
+func (x *exchange) addReceipts() {
+	receipts := x.b.Receipts
+	if len(receipts) == 0 {
+		return
+	}
+	uids := column(receipts, func(r *engine.Receipt) string { return r.UID })
+	keys := column(receipts, func(r *engine.Receipt) string { return r.Key })
+	query(&x.pipeline, func(q *db.Queries) ([]db.MessageTokensRow, error) { return q.MessageTokens(x.ctx, uids, keys) },
+		func(rows []db.MessageTokensRow) error {
+			for _, row := range rows {
+				receipts[row.WantedPosition].Token = row.Token.Bytes
+			}
+			return nil
+		})
+}
+
+// tails selects the histories that want something after a position.
+func tails(all []*engine.History, position func(*engine.History) int) (wanted []*engine.History, ids []pgtype.UUID, afters []int32) {
+	for _, history := range all {
+		if after := position(history); after != engine.Skip {
+			wanted, ids, afters = append(wanted, history), append(ids, toUUID(history.Run)), append(afters, int32(after))
+		}
+	}
+	return wanted, ids, afters
+}
+
+func (x *exchange) addHistories() {
+	if wanted, ids, afters := tails(x.b.Histories, func(h *engine.History) int { return h.AfterRecord }); len(wanted) > 0 {
+		query(&x.pipeline, func(q *db.Queries) ([]db.RecordsAfterRow, error) { return q.RecordsAfter(x.ctx, ids, afters) },
+			func(rows []db.RecordsAfterRow) error {
+				for _, row := range rows {
+					history := wanted[row.WantedPosition]
+					history.Records = append(history.Records, fromJournal(row.Journal))
+				}
+				for _, history := range wanted {
+					slices.SortFunc(history.Records, func(a, b engine.Record) int { return cmp.Compare(a.Seq, b.Seq) })
+				}
+				return nil
+			})
+	}
+	if wanted, ids, afters := tails(x.b.Histories, func(h *engine.History) int { return h.AfterMessage }); len(wanted) > 0 {
+		query(&x.pipeline, func(q *db.Queries) ([]db.MessagesAfterRow, error) { return q.MessagesAfter(x.ctx, ids, afters) },
+			func(rows []db.MessagesAfterRow) error {
+				for _, row := range rows {
+					history := wanted[row.WantedPosition]
+					history.Messages = append(history.Messages, fromMessage(row.Message))
+				}
+				for _, history := range wanted {
+					slices.SortFunc(history.Messages, func(a, b engine.Message) int { return cmp.Compare(a.Seq, b.Seq) })
+				}
+				return nil
+			})
+	}
+}
+
+func fromJournal(row db.Journal) engine.Record {
+	return engine.Record{
+		Seq: int(row.Seq), Phase: engine.Phase(row.Phase), Message: int(row.Message), Took: time.Duration(row.TookNs), At: row.At.Time,
+		Key:     engine.Key{Branch: row.Branch, Kind: engine.Kind(row.Kind), Name: row.Name, Occurrence: int(row.Occurrence)},
+		Outcome: engine.Outcome{Value: engine.Payload(row.Value), Failure: engine.Payload(row.Error)},
+	}
+}
+
+func fromMessage(row db.Message) engine.Message {
+	return engine.Message{
+		Seq: int(row.Seq), Topic: row.Topic, By: row.SentBy, Key: strings.TrimPrefix(row.Key, row.RunID.String()),
+		Token: row.Token.Bytes, At: row.At.Time,
+		Outcome: engine.Outcome{Value: engine.Payload(row.Value), Failure: engine.Payload(row.Error)},
+	}
+}

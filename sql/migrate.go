@@ -1,0 +1,140 @@
+package sql
+
+import (
+	"context"
+	"embed"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"github.com/riverqueue/river/rivermigrate"
+
+	"github.com/datalayer/datalayer-durable/sql/internal/db"
+)
+
+var (
+	//go:embed bootstrap.sql
+	bootstrap string
+	// The nth file is version n. Its first line gives the lowest version that can use the schema after it.
+	//go:embed migrations/*.sql
+	migrationFiles embed.FS
+)
+
+const migrationConnectTimeout = 10 * time.Second
+
+// Migrate brings a schema up to date, River's tables included, creating it if need be. Any number of
+// processes may call it at once. A schema that is up to date needs no privilege but to read it.
+func Migrate(ctx context.Context, config *pgxpool.Config, schemaName string) error {
+	schema, err := newSchema(schemaName)
+	if err != nil {
+		return err
+	}
+	// One connection holds the lock and the other migrates, for as long as that takes.
+	config = ownConfig(config, 2, migrationConnectTimeout)
+	config.ConnConfig.Tracer = nil
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	m := migrator{schema: schema, pool: pool}
+	if m.files, err = fs.Glob(migrationFiles, "migrations/*.sql"); err != nil {
+		return err
+	}
+	m.river, err = rivermigrate.New(riverpgxv5.New(pool), &rivermigrate.Config{Schema: schemaName, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return err
+	}
+	if err := m.migrate(ctx); err != nil {
+		return fmt.Errorf("preparing schema %q: %w", schemaName, err)
+	}
+	return nil
+}
+
+type migrator struct {
+	schema *schema
+	pool   *pgxpool.Pool
+	river  *rivermigrate.Migrator[pgx.Tx]
+	files  []string
+}
+
+func (m *migrator) migrate(ctx context.Context) error {
+	_, version, err := m.inspect(ctx)
+	if err != nil {
+		return err
+	}
+	if version >= len(m.files) {
+		if river, err := m.river.Validate(ctx, nil); err != nil || river.OK {
+			return err
+		}
+	}
+	// A transaction's lock, unlike a session's, works through a pooler.
+	return pgx.BeginFunc(ctx, m.pool, func(lock pgx.Tx) error {
+		if err := execute(ctx, m.schema, lock, func(q *db.Queries) error { return q.LockMigrations(ctx) }); err != nil {
+			return err
+		}
+		return m.applyAll(ctx)
+	})
+}
+
+// inspect refuses a database that this program can't use.
+func (m *migrator) inspect(ctx context.Context) (hasSchema bool, version int, err error) {
+	found, err := fetch(ctx, m.schema, m.pool, nil, func(q *db.Queries) (db.InspectDatabaseRow, error) {
+		return q.InspectDatabase(ctx, m.schema.name)
+	})
+	if err == nil && found.Encoding != "UTF8" && found.Encoding != "SQL_ASCII" {
+		err = fmt.Errorf("the database's encoding is %s, which can't hold every value; use a UTF8 database", found.Encoding)
+	}
+	if err != nil || !found.HasMigrations {
+		return found.HasSchema, 0, err
+	}
+	state, err := fetch(ctx, m.schema, m.pool, nil, func(q *db.Queries) (db.SchemaVersionRow, error) { return q.SchemaVersion(ctx) })
+	if err == nil && int(state.CompatibleFrom) > len(m.files) {
+		err = fmt.Errorf("the schema is at version %d, which needs a program that knows version %d or later; this one knows %d: upgrade it",
+			state.Version, state.CompatibleFrom, len(m.files))
+	}
+	return true, int(state.Version), err
+}
+
+func (m *migrator) applyAll(ctx context.Context) error {
+	hasSchema, version, err := m.inspect(ctx)
+	if err != nil {
+		return err
+	}
+	// IF NOT EXISTS would still need the privilege to create it.
+	if !hasSchema {
+		if _, err := m.pool.Exec(ctx, "CREATE SCHEMA "+pgx.Identifier{m.schema.name}.Sanitize()); err != nil {
+			return err
+		}
+	}
+	if _, err := m.river.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
+		return err
+	}
+	for ; version < len(m.files); version++ {
+		if err := m.apply(ctx, version+1); err != nil {
+			return fmt.Errorf("%s: %w", m.files[version], err)
+		}
+	}
+	return nil
+}
+
+func (m *migrator) apply(ctx context.Context, version int) error {
+	text, err := migrationFiles.ReadFile(m.files[version-1])
+	if err != nil {
+		return err
+	}
+	var compatibleFrom int32
+	if _, err := fmt.Sscanf(string(text), "-- compatible from: %d", &compatibleFrom); err != nil {
+		return err
+	}
+	return pgx.BeginFunc(ctx, m.pool, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, m.schema.qualify(bootstrap+string(text))); err != nil {
+			return err
+		}
+		return execute(ctx, m.schema, tx, func(q *db.Queries) error { return q.RecordMigration(ctx, int32(version), compatibleFrom) })
+	})
+}

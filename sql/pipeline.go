@@ -1,0 +1,117 @@
+package sql
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/datalayer/datalayer-durable/sql/internal/db"
+)
+
+// pipeline sends several of sqlc's queries in one round trip, which sqlc can't do itself. Each is
+// called twice: once to be queued, and once more to be handed its rows.
+type pipeline struct {
+	schema  *schema
+	batch   pgx.Batch
+	results pgx.BatchResults
+	calls   []func(*db.Queries) error
+}
+
+type batchSender interface {
+	SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults
+}
+
+var errQueued = errors.New("the query is queued")
+
+// exec adds a query whose answer is of no interest.
+func (p *pipeline) exec(call func(q *db.Queries) error) { p.calls = append(p.calls, call) }
+
+// query adds a query, and what to do with its answer.
+func query[T any](p *pipeline, call func(q *db.Queries) (T, error), use func(T) error) {
+	p.exec(func(q *db.Queries) error {
+		answer, err := call(q)
+		if err != nil {
+			return err
+		}
+		return use(answer)
+	})
+}
+
+// send runs the queries. Outside a transaction they commit together.
+func (p *pipeline) send(ctx context.Context, conn batchSender) error {
+	if len(p.calls) == 0 {
+		return nil
+	}
+	queries := db.New(p)
+	for _, call := range p.calls {
+		_ = call(queries)
+	}
+	p.results = conn.SendBatch(ctx, &p.batch)
+	for _, call := range p.calls {
+		if err := call(queries); err != nil {
+			_ = p.results.Close()
+			return err
+		}
+	}
+	return p.results.Close()
+}
+
+func (p *pipeline) queued(sql string, args []any) bool {
+	if p.results == nil {
+		p.batch.Queue(p.schema.qualify(sql), args...)
+	}
+	return p.results == nil
+}
+
+func (p *pipeline) Exec(_ context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+	if p.queued(sql, args) {
+		return pgconn.CommandTag{}, errQueued
+	}
+	return p.results.Exec()
+}
+
+func (p *pipeline) Query(_ context.Context, sql string, args ...any) (pgx.Rows, error) {
+	if p.queued(sql, args) {
+		return nil, errQueued
+	}
+	return p.results.Query()
+}
+
+func (p *pipeline) QueryRow(_ context.Context, sql string, args ...any) pgx.Row {
+	if p.queued(sql, args) {
+		return queuedRow{}
+	}
+	return p.results.QueryRow()
+}
+
+type queuedRow struct{}
+
+func (queuedRow) Scan(...any) error { return errQueued }
+
+// into is the use that keeps an answer.
+func into[T any](place *T) func(T) error {
+	return func(answer T) error {
+		*place = answer
+		return nil
+	}
+}
+
+// fetch runs one query, after a statement that sets how it is planned, if there is one.
+func fetch[T any](ctx context.Context, s *schema, conn batchSender, prelude func(*db.Queries) error, call func(*db.Queries) (T, error)) (answer T, err error) {
+	p := &pipeline{schema: s}
+	if prelude != nil {
+		p.exec(prelude)
+	}
+	query(p, call, into(&answer))
+	err = p.send(ctx, conn)
+	return answer, err
+}
+
+// execute runs one statement.
+func execute(ctx context.Context, s *schema, conn batchSender, call func(*db.Queries) error) error {
+	p := &pipeline{schema: s}
+	p.exec(call)
+	return p.send(ctx, conn)
+}

@@ -1,0 +1,33 @@
+-- name: Beat :exec
+INSERT INTO durable.datalayer_durable_heartbeat (id, name, version, queues, workflows, draining, dead_after, started_at, last_seen)
+VALUES (@id, @name, @version, @queues, @workflows, @draining, @dead_after, now(), now())
+ON CONFLICT (id) DO UPDATE SET last_seen = now(), draining = datalayer_durable_heartbeat.draining OR excluded.draining;
+
+-- name: Leave :exec
+DELETE FROM durable.datalayer_durable_heartbeat WHERE id = @id;
+
+-- name: BurySilent :many
+DELETE FROM durable.datalayer_durable_heartbeat
+WHERE id IN (SELECT silent.id FROM durable.datalayer_durable_heartbeat AS silent
+    WHERE silent.last_seen + silent.dead_after < now() FOR UPDATE SKIP LOCKED)
+RETURNING name;
+
+-- A worker that froze or was cut off halfway through sending a batch is not idle, so no timeout frees its locks.
+-- name: EndDeadTransactions :exec
+SELECT pg_terminate_backend(activity.pid) FROM pg_catalog.pg_stat_activity AS activity
+WHERE activity.datname = current_database() AND activity.usename = current_user AND activity.backend_xid IS NOT NULL
+    AND activity.xact_start < now() - @patience::interval
+    AND starts_with(activity.application_name, @name_prefix::text)
+    AND activity.application_name NOT IN (SELECT @name_prefix::text || beat.id FROM durable.datalayer_durable_heartbeat AS beat);
+
+-- name: Executors :many
+SELECT *, (last_seen + dead_after < now())::boolean AS silent FROM durable.datalayer_durable_heartbeat ORDER BY started_at, id;
+
+-- name: LimitedQueues :many
+SELECT name FROM durable.queue;
+
+-- name: SetLimits :exec
+INSERT INTO durable.queue (name, limits) VALUES (@name, @limits) ON CONFLICT (name) DO UPDATE SET limits = excluded.limits;
+
+-- name: RemoveLimits :exec
+DELETE FROM durable.queue WHERE name = @name;

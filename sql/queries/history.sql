@@ -1,0 +1,66 @@
+-- The lock is what fences: comparing the epoch alone would let a claim commit between the check and this commit.
+-- name: AppendRecords :one
+WITH wanted AS (
+    SELECT generate_subscripts(@run_ids::uuid[], 1) - 1 AS position, unnest(@run_ids::uuid[]) AS run_id,
+        unnest(@epochs::bigint[]) AS epoch, unnest(@seqs::integer[]) AS seq, unnest(@branches::text[]) AS branch,
+        unnest(@kinds::text[]) AS kind, unnest(@names::text[]) AS name, unnest(@occurrences::integer[]) AS occurrence,
+        unnest(@phases::text[]) AS phase, unnest(@results::text[]) AS value, unnest(@errors::text[]) AS error,
+        unnest(@messages::integer[]) AS message, unnest(@tooks::bigint[]) AS took_ns
+), checked AS MATERIALIZED (
+    SELECT wanted.*,
+        (SELECT run.flagged FROM durable.run WHERE run.id = wanted.run_id AND run.epoch = wanted.epoch FOR UPDATE SKIP LOCKED) AS flagged
+    FROM wanted
+), written AS (
+    INSERT INTO durable.journal (run_id, seq, branch, kind, name, occurrence, phase, value, error, message, took_ns, at)
+    SELECT run_id, seq, branch, kind, name, occurrence, phase, value, error, message, took_ns, statement_timestamp()
+    FROM checked WHERE flagged IS NOT NULL
+    ON CONFLICT DO NOTHING
+)
+SELECT statement_timestamp()::timestamptz AS at,
+    (array_agg(position) FILTER (WHERE flagged))::integer[] AS flagged,
+    (array_agg(position) FILTER (WHERE flagged IS NULL))::integer[] AS unwritten,
+    (array_agg(position) FILTER (WHERE flagged IS NULL
+        AND (SELECT run.epoch FROM durable.run WHERE run.id = checked.run_id) = checked.epoch))::integer[] AS busy
+FROM checked WHERE flagged IS NOT FALSE;
+
+-- name: RecordsAfter :many
+SELECT wanted.position::integer, sqlc.embed(journal)
+FROM (SELECT generate_subscripts(@run_ids::uuid[], 1) - 1 AS position, unnest(@run_ids::uuid[]) AS run_id,
+    unnest(@afters::integer[]) AS after) AS wanted
+JOIN durable.journal AS journal ON journal.run_id = wanted.run_id AND journal.seq > wanted.after;
+
+-- name: MessagesAfter :many
+SELECT wanted.position::integer, sqlc.embed(message)
+FROM (SELECT generate_subscripts(@run_ids::uuid[], 1) - 1 AS position, unnest(@run_ids::uuid[]) AS run_id,
+    unnest(@afters::integer[]) AS after) AS wanted
+JOIN durable.message AS message ON message.run_id = wanted.run_id AND NOT message.spent AND message.seq > wanted.after;
+
+-- name: InsertMessages :exec
+INSERT INTO durable.message (run_id, seq, topic, key, token, sent_by, value, error, at)
+SELECT unnest(@run_ids::uuid[]), unnest(@seqs::integer[]), unnest(@topics::text[]), unnest(@run_ids::uuid[])::text || unnest(@keys::text[]),
+    unnest(@tokens::uuid[]), unnest(@sent_bys::text[]), unnest(@results::text[]), unnest(@errors::text[]), unnest(@ats::timestamptz[]);
+
+-- name: MessageTokens :many
+SELECT wanted.position::integer, message.token
+FROM (SELECT generate_subscripts(@uids::text[], 1) - 1 AS position, unnest(@uids::text[]) AS uid, unnest(@keys::text[]) AS key) AS wanted
+JOIN durable.message ON message.key = (SELECT run.id::text FROM durable.run WHERE run.uid = wanted.uid) || wanted.key;
+
+-- name: ResetRun :exec
+WITH records AS (
+    DELETE FROM durable.journal WHERE journal.run_id = @run_id
+), progress AS (
+    DELETE FROM durable.post WHERE post.run_id = @run_id AND post.kind = 'progress'
+), forgotten AS (
+    DELETE FROM durable.message AS old
+    WHERE old.run_id = @run_id AND old.spent AND old.at < now() - interval '1 day' AND NOT starts_with(old.key, old.run_id::text || @lasting_prefix::text)
+        AND old.seq IN (SELECT oldest.seq FROM durable.message AS oldest WHERE oldest.run_id = @run_id AND oldest.spent
+            ORDER BY oldest.seq LIMIT 100 + 2 * (SELECT count(*) FROM durable.message AS live WHERE live.run_id = @run_id AND NOT live.spent))
+)
+UPDATE durable.message SET spent = true, value = '', error = ''
+WHERE message.run_id = @run_id AND NOT message.spent AND message.seq <= @through::integer AND message.seq <> ALL(@keep::integer[]);
+
+-- name: PutPosts :exec
+INSERT INTO durable.post (run_id, kind, name, position, value, at)
+SELECT unnest(@run_ids::uuid[]), unnest(@kinds::text[]), unnest(@names::text[]), unnest(@positions::bigint[]),
+    unnest(@results::text[]), statement_timestamp()
+ON CONFLICT (run_id, kind, name, position) DO UPDATE SET value = excluded.value, at = excluded.at;

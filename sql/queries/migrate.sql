@@ -1,0 +1,15 @@
+-- name: InspectDatabase :one
+SELECT current_setting('server_encoding')::text AS encoding,
+    (to_regnamespace(quote_ident(@schema_name::text)) IS NOT NULL)::boolean AS has_schema,
+    (to_regclass('durable.migration') IS NOT NULL)::boolean AS has_migrations;
+
+-- name: LockMigrations :exec
+SELECT set_config('idle_in_transaction_session_timeout', '0', true),
+    pg_advisory_xact_lock(hashtextextended('durable.migration', 0));
+
+-- name: SchemaVersion :one
+SELECT coalesce(max(version), 0)::integer AS version, coalesce(max(compatible_from), 0)::integer AS compatible_from
+FROM durable.migration;
+
+-- name: RecordMigration :exec
+INSERT INTO durable.migration (version, compatible_from) VALUES (@version, @compatible_from);

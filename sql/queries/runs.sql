@@ -1,0 +1,77 @@
+-- A job is inserted here and not through River's client, which would date it by the process's clock.
+-- name: InsertRuns :many
+WITH wanted AS (
+    SELECT unnest(@ids::uuid[]) AS id, unnest(@uids::text[]) AS uid, unnest(@workflows::text[]) AS workflow,
+        unnest(@queues::text[]) AS queue, unnest(@parent_ids::uuid[]) AS parent_id, unnest(@parent_uids::text[]) AS parent_uid,
+        unnest(@priorities::smallint[]) AS priority, unnest(@keys::text[]) AS key, unnest(@statuses::text[]) AS status,
+        unnest(@epochs::bigint[]) AS epoch, unnest(@executors::text[]) AS executor, unnest(@versions::text[]) AS version,
+        unnest(@routes::text[]) AS route, unnest(@helds::boolean[]) AS held, unnest(@spareds::boolean[]) AS spared,
+        unnest(@inboxes::integer[]) AS inbox,
+        unnest(@delays::interval[]) AS delay, unnest(@timeouts::interval[]) AS timeout, unnest(@details::text[]) AS detail,
+        unnest(@started_bys::text[]) AS started_by, unnest(@labels::text[]) AS labels, unnest(@inputs::text[]) AS input
+), created AS (
+    INSERT INTO durable.run (id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
+        version, route, held, spared, inbox, detail, started_by, labels, input, created_at, updated_at, wake_at, deadline, job_id)
+    SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
+        version, route, held, spared, inbox, detail, started_by, labels, input, statement_timestamp(), statement_timestamp(),
+        statement_timestamp() + delay, statement_timestamp() + timeout,
+        CASE WHEN route <> '' AND NOT held THEN nextval('durable.river_job_id_seq') END
+    FROM wanted
+    ON CONFLICT (uid) DO NOTHING
+    RETURNING id, job_id, route, queue, priority, updated_at
+), jobs AS (
+    INSERT INTO durable.river_job (id, args, kind, queue, priority, max_attempts, scheduled_at)
+    SELECT job_id, jsonb_build_object('run', id), route, queue, 3 - priority, 1, updated_at FROM created WHERE job_id IS NOT NULL
+)
+SELECT id, updated_at FROM created;
+
+-- name: LockRunsByID :many
+SELECT * FROM durable.run_state WHERE id = ANY(@ids::uuid[]) FOR UPDATE SKIP LOCKED;
+
+-- name: LockRunsByUID :many
+SELECT * FROM durable.run_state WHERE uid = ANY(@uids::text[]) FOR UPDATE SKIP LOCKED;
+
+-- name: RunsByID :many
+SELECT * FROM durable.run_state WHERE id = ANY(@ids::uuid[]);
+
+-- name: RunsByUID :many
+SELECT * FROM durable.run_state WHERE uid = ANY(@uids::text[]);
+
+-- name: InputsAndResultsByID :many
+SELECT id, uid, (CASE WHEN @with_input::boolean THEN input ELSE '' END)::text AS input,
+    (CASE WHEN @with_result::boolean THEN result ELSE '' END)::text AS result
+FROM durable.run WHERE id = ANY(@ids::uuid[]);
+
+-- name: InputsAndResultsByUID :many
+SELECT id, uid, (CASE WHEN @with_input::boolean THEN input ELSE '' END)::text AS input,
+    (CASE WHEN @with_result::boolean THEN result ELSE '' END)::text AS result
+FROM durable.run WHERE uid = ANY(@uids::text[]);
+
+-- name: SaveRuns :exec
+WITH wanted AS (
+    SELECT unnest(@ids::uuid[]) AS id, unnest(@statuses::text[]) AS status, unnest(@epochs::bigint[]) AS epoch,
+        unnest(@executors::text[]) AS executor, unnest(@versions::text[]) AS version, unnest(@routes::text[]) AS route,
+        unnest(@helds::boolean[]) AS held, unnest(@spareds::boolean[]) AS spared,
+        unnest(@rings::boolean[]) AS ring, unnest(@wake_ats::timestamptz[]) AS wake_at,
+        unnest(@deadlines::timestamptz[]) AS deadline, unnest(@cascadings::boolean[]) AS cascading,
+        unnest(@flaggeds::boolean[]) AS flagged, unnest(@inboxes::integer[]) AS inbox,
+        unnest(@updated_ats::timestamptz[]) AS updated_at, unnest(@details::text[]) AS detail,
+        unnest(@inputs::text[]) AS input, unnest(@results::text[]) AS result, unnest(@errors::text[]) AS error
+), saved AS (
+    UPDATE durable.run SET status = wanted.status, epoch = wanted.epoch, executor = wanted.executor, version = wanted.version,
+        route = wanted.route, held = wanted.held, spared = wanted.spared, wake_at = wanted.wake_at, deadline = wanted.deadline,
+        cascading = wanted.cascading, flagged = wanted.flagged, inbox = wanted.inbox, updated_at = wanted.updated_at,
+        detail = wanted.detail,
+        job_id = CASE WHEN wanted.ring THEN nextval('durable.river_job_id_seq')
+            WHEN wanted.route <> '' AND NOT wanted.held THEN run.job_id END,
+        input = coalesce(nullif(wanted.input, ''), run.input),
+        result = coalesce(nullif(wanted.result, ''), run.result),
+        error = CASE WHEN wanted.status IN ('failed', 'cancelled') THEN coalesce(nullif(wanted.error, ''), run.error) ELSE '' END
+    FROM wanted WHERE run.id = wanted.id
+    RETURNING run.id, run.job_id, run.route, run.queue, run.priority, run.updated_at, wanted.ring
+)
+INSERT INTO durable.river_job (id, args, kind, queue, priority, max_attempts, scheduled_at)
+SELECT job_id, jsonb_build_object('run', id), route, queue, 3 - priority, 1, updated_at FROM saved WHERE ring;
+
+-- name: DeleteJobs :exec
+DELETE FROM durable.river_job WHERE id = ANY(@ids::bigint[]);

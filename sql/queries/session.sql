@@ -1,0 +1,40 @@
+-- name: Begin :exec
+BEGIN ISOLATION LEVEL READ COMMITTED;
+
+-- name: Commit :exec
+COMMIT;
+
+-- name: Rollback :exec
+ROLLBACK;
+
+-- Every query of the engine has an index. These settings last for one transaction, so they work through
+-- a pooler, and they keep a plan made while the tables were empty right once they are full.
+-- Unlike a bitmap scan, an index scan marks the dead entries that it passes.
+-- name: Tune :exec
+SELECT set_config('plan_cache_mode', 'force_generic_plan', true), set_config('enable_seqscan', 'off', true),
+    set_config('enable_bitmapscan', 'off', true), set_config('enable_hashjoin', 'off', true),
+    set_config('enable_mergejoin', 'off', true), set_config('jit', 'off', true),
+    set_config('lock_timeout', @lock_timeout::text, true),
+    set_config('idle_in_transaction_session_timeout', @idle_timeout::text, true);
+
+-- Optional filters need a plan of their own.
+-- name: PlanEachTime :exec
+SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true);
+
+-- name: LimitIdling :exec
+SELECT set_config('idle_in_transaction_session_timeout', @idle_timeout::text, true);
+
+-- A commit that sends notices waits its turn behind all others that do, which is no reason to fail.
+-- name: WaitForLocks :exec
+SELECT set_config('lock_timeout', '0', true);
+
+-- name: Notify :exec
+SELECT pg_notify(notice.channel, notice.payload)
+FROM (SELECT unnest(@channels::text[]) AS channel, unnest(@payloads::text[]) AS payload) AS notice;
+
+-- name: Now :one
+SELECT clock_timestamp()::timestamptz;
+
+-- name: Replicated :one
+SELECT (current_setting('synchronous_standby_names') <> ''
+    AND current_setting('synchronous_commit') NOT IN ('off', 'local'))::boolean;

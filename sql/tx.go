@@ -1,0 +1,134 @@
+package sql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/sql/internal/db"
+)
+
+// lockTimeout bounds the few waits that can't skip a lock, such as an insert of a uid that an open
+// transaction has inserted. Everything in the flush waits with it.
+const lockTimeout = "25ms"
+
+// ownTx is a transaction on the store's own connections.
+type ownTx struct {
+	store    *Store
+	conn     *pgxpool.Conn
+	notified bool
+}
+
+// Begin implements [engine.Store].
+func (s *Store) Begin() engine.Tx { return &ownTx{store: s} }
+
+func (t *ownTx) Exchange(ctx context.Context, batch *engine.Batch, last bool) (err error) {
+	s, first := t.store, t.conn == nil
+	x := s.newExchange(ctx, batch)
+	if first {
+		if t.conn, err = s.pool.Acquire(ctx); err != nil {
+			return err
+		}
+		// One round trip is a transaction by itself.
+		if !last {
+			x.exec(func(q *db.Queries) error { return q.Begin(ctx) })
+		}
+		x.exec(s.tune(ctx))
+	}
+	x.addBatch()
+	if len(batch.Notices) > 0 || len(x.rung) > 0 {
+		x.addNotices(s.origin)
+		t.notified = true
+	}
+	if last && t.notified {
+		x.exec(func(q *db.Queries) error { return q.WaitForLocks(ctx) })
+	}
+	if last && !first {
+		x.exec(func(q *db.Queries) error { return q.Commit(ctx) })
+	}
+
+	err = classify(x.complete(t.conn))
+	switch {
+	case err == nil && !last:
+		return nil
+	case errors.Is(err, engine.ErrRejected):
+		if t.conn.Conn().PgConn().TxStatus() != 'I' {
+			_ = execute(ctx, s.schema, t.conn, func(q *db.Queries) error { return q.Rollback(ctx) })
+		}
+	case err != nil:
+		// It may lead to a server that has become a standby.
+		_ = t.conn.Conn().Close(ctx)
+	}
+	t.conn.Release()
+	return err
+}
+
+func (s *Store) tune(ctx context.Context) func(*db.Queries) error {
+	return func(q *db.Queries) error { return q.Tune(ctx, lockTimeout, s.idleTimeout) }
+}
+
+// classify marks the errors that a statement, and not the server's state, is to blame for.
+func classify(err error) error {
+	// Data, constraint, failed transaction, rollback, limit, lock wait.
+	blamed := []string{"22", "23", "25P02", "40", "54", "55P03"}
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok &&
+		(slices.Contains(blamed, pgErr.Code[:2]) || slices.Contains(blamed, pgErr.Code)) {
+		return fmt.Errorf("%w: %w", engine.ErrRejected, err)
+	}
+	return err
+}
+
+// joinedTx is a caller's transaction. Its settings and its commit are the caller's.
+type joinedTx struct {
+	store *Store
+	tx    pgx.Tx
+}
+
+// Join returns a transaction that writes inside tx, and never commits it.
+func (s *Store) Join(tx pgx.Tx) engine.Tx { return joinedTx{s, tx} }
+
+func (t joinedTx) Exchange(ctx context.Context, batch *engine.Batch, _ bool) error {
+	x := t.store.newExchange(ctx, batch)
+	x.addBatch()
+	x.addNotices(anyOrigin)
+	return x.complete(t.tx)
+}
+
+// stepTx is the transaction of a transactional step.
+type stepTx struct{ joinedTx }
+
+// JoinStep returns a transaction that writes inside tx, and commits it with the last batch.
+func (s *Store) JoinStep(tx pgx.Tx) engine.StepTx { return stepTx{joinedTx{s, tx}} }
+
+func (t stepTx) Exchange(ctx context.Context, batch *engine.Batch, last bool) error {
+	x := t.store.newExchange(ctx, batch)
+	if !last {
+		x.exec(func(q *db.Queries) error { return q.LimitIdling(ctx, t.store.idleTimeout) })
+	}
+	x.addBatch()
+	err := x.complete(t.tx)
+	if err == nil && last {
+		err = t.tx.Commit(ctx)
+	}
+	// A deferred trigger may raise anything. What matters is that the server answered.
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.SeverityUnlocalized == "ERROR" && !isOutage(pgErr) || errors.Is(err, pgx.ErrTxClosed) {
+		return fmt.Errorf("%w: %w", engine.ErrRejected, err)
+	}
+	return err
+}
+
+// isOutage covers lack of resources, an operator's intervention, system errors, and a standby.
+func isOutage(err *pgconn.PgError) bool {
+	return slices.Contains([]string{"08", "53", "57", "58"}, err.Code[:2]) || err.Code == "25006"
+}
+
+func (t stepTx) Rollback(ctx context.Context) (lost bool) {
+	err := t.tx.Rollback(ctx)
+	return err != nil && !errors.Is(err, pgx.ErrTxClosed)
+}
