@@ -51,8 +51,9 @@ type Wake struct {
 	// Signal names the signal that ended the wait; read its payload with [Signal.Received].
 	Signal  string          `json:"signal,omitempty"`
 	Payload json.RawMessage `json:"payload,omitempty"`
-	// Timer is set when the wait's time came.
-	Timer bool `json:"timer,omitempty"`
+	// Timer is set when the wait's time came, and Deadline as well when that time was Wait.Until.
+	Timer    bool `json:"timer,omitempty"`
+	Deadline bool `json:"deadline,omitempty"`
 	// Lost is set when the worker running an AtMostOnce step was lost, so the step may or may not have had its effect.
 	Lost bool `json:"lost,omitempty"`
 }

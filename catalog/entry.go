@@ -21,7 +21,7 @@ type Entry struct {
 
 	ready          func(arguments json.RawMessage) error
 	signalDeadline func(signal string, run Run) (time.Time, error)
-	onCancel       func(ctx context.Context, run Run, reason string) (any, error)
+	onCancel       func(ctx context.Context, run Run, reason string) (CancelReport, error)
 	project        func(ctx context.Context, call *Call, activity Activity) error
 }
 
@@ -76,10 +76,10 @@ func (e *Entry) SignalDeadline(signal string, run Run) (time.Time, error) {
 	return e.signalDeadline(signal, run)
 }
 
-// OnCancel runs the cancel route's hook. The report is nil when the entry has none.
-func (e *Entry) OnCancel(ctx context.Context, run Run, reason string) (report any, err error) {
+// OnCancel runs the cancel route's hook. The report is zero when the entry has none.
+func (e *Entry) OnCancel(ctx context.Context, run Run, reason string) (CancelReport, error) {
 	if e.onCancel == nil {
-		return nil, nil
+		return CancelReport{}, nil
 	}
 	return e.onCancel(ctx, run, reason)
 }

@@ -25,10 +25,19 @@ type Workflow[A any] struct {
 	SignalDeadline func(signal string, run Run, args A) time.Time
 	// OnCancel runs in the cancel route once the cancel is accepted, and its report is added to the answer. It is
 	// not durable: what must happen belongs in a step as well. Optional.
-	OnCancel func(ctx context.Context, run Run, args A, reason string) (report any)
+	OnCancel func(ctx context.Context, run Run, args A, reason string) CancelReport
 	// Project publishes that the run began or stopped a [Wait] that has a Reason. After an error the run goes on,
 	// and the call is repeated until it succeeds or a newer state replaces it. Endings are steps. Optional.
 	Project func(ctx context.Context, call *Call, args A, activity Activity) error
+}
+
+// CancelReport is what came of passing a cancel on to another service.
+type CancelReport struct {
+	// Service is the report's key in the answer. An empty one leaves the report out.
+	Service   string
+	Cancelled bool
+	State     string
+	Detail    string
 }
 
 // Activity is whether an open run is waiting, and for what.
@@ -133,7 +142,7 @@ func (w Workflow[A]) Entry() *Entry {
 		}
 	}
 	if w.OnCancel != nil {
-		entry.onCancel = func(ctx context.Context, run Run, reason string) (report any, err error) {
+		entry.onCancel = func(ctx context.Context, run Run, reason string) (report CancelReport, err error) {
 			err = withArguments(run.Arguments, func(args A) error {
 				report = w.OnCancel(ctx, run, args, reason)
 				return nil

@@ -49,9 +49,10 @@ func (c Contents) Work(ctx context.Context, family ContentsFamily, uid string) (
 	return work, err
 }
 
-// Cancel asks for an operation or a query to stop.
-func (c Contents) Cancel(ctx context.Context, family ContentsFamily, uid string) error {
-	return c.Do(ctx, rest.Request{
+// Cancel asks for an operation or a query to stop, and returns its state if Contents gives it.
+func (c Contents) Cancel(ctx context.Context, family ContentsFamily, uid string) (work Work, err error) {
+	err = c.Do(ctx, rest.Request{
 		Method: http.MethodPost, Path: rest.Path("/%s/%s/cancel", string(family), uid), Repeatable: true,
-	}, nil)
+	}, &work)
+	return work, err
 }

@@ -66,8 +66,12 @@ func (c *Credentials) Token(ctx context.Context, actor Actor) (rest.Secret, erro
 	}
 }
 
-// Forget drops the actor's token, when its run ends.
-func (c *Credentials) Forget(actor Actor) { c.drop(actor, c.lookup(actor)) }
+// Forget drops the tokens of the actor and of its person, when its run ends.
+func (c *Credentials) Forget(actor Actor) {
+	c.drop(actor, c.lookup(actor))
+	actor.GrantUID = ""
+	c.drop(actor, c.lookup(actor))
+}
 
 func (c *Credentials) auth(actor Actor) rest.Auth {
 	return func(ctx context.Context, rejected rest.Secret) (rest.Secret, error) {

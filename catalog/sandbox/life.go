@@ -67,7 +67,7 @@ func (s steps) awaitExpiry(ctx context.Context, call *catalog.Call, args Argumen
 	switch {
 	case expired:
 		return catalog.Done(cmp.Or(rest.Cut(expire.Reason, maxReasonBytes), "expiry"))
-	case call.Woke.Timer && state.Tries == 0:
+	case call.Woke.Deadline:
 		return catalog.Done("ttl")
 	case paused || call.Woke.Signal == Resume.Name:
 		state.WantPaused, state.Tries, state.Problem = paused, 0, ""
@@ -87,9 +87,6 @@ func (s steps) awaitExpiry(ctx context.Context, call *catalog.Call, args Argumen
 	}
 	if state.Tries > 0 {
 		wait.For = s.p.Settings.Tick
-		if time.Now().After(wait.Until) {
-			return catalog.Done("ttl")
-		}
 	}
 	return catalog.Await(wait)
 }

@@ -253,6 +253,7 @@ func (w *walk) wait(mode Mode) error {
 		return nil
 	case !current.Backoff:
 		current.Woke = catalog.Wake{Signal: woken.Signal, Payload: woken.Payload, Timer: woken.Signal == ""}
+		current.Woke.Deadline = current.Woke.Timer && !woken.Elapsed
 	}
 	current.Wait, current.Backoff = nil, false
 	return nil

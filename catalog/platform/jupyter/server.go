@@ -3,6 +3,7 @@ package jupyter
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"net/url"
@@ -69,4 +70,11 @@ func (s Server) PickKernel(ctx context.Context) (string, error) {
 // Interrupt stops whatever the kernel is computing.
 func (s Server) Interrupt(ctx context.Context, kernelID string) error {
 	return s.Do(ctx, rest.Request{Method: http.MethodPost, Path: rest.Path("/api/kernels/%s/interrupt", kernelID)}, nil)
+}
+
+// KernelGone reports whether the server says that it has no such kernel. Not answering is not saying so.
+func (s Server) KernelGone(ctx context.Context, kernelID string) bool {
+	err := s.Do(ctx, rest.Request{Method: http.MethodGet, Path: rest.Path("/api/kernels/%s", kernelID), Once: true}, nil)
+	failed, ok := errors.AsType[*rest.Error](err)
+	return ok && failed.Status == http.StatusNotFound && json.Valid(failed.Body)
 }

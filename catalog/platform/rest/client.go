@@ -208,7 +208,7 @@ func (s Service) decode(req Request, resp *http.Response, bearer Secret, out any
 	if json.Unmarshal(body, &envelope) == nil && envelope.Success != nil && !*envelope.Success {
 		return s.refused(req, resp, bearer, body)
 	}
-	if out == nil {
+	if out == nil || resp.StatusCode == http.StatusNoContent {
 		return nil
 	}
 	if err := json.Unmarshal(body, out); err != nil {
