@@ -15,6 +15,11 @@ const (
 	ScopeRepair Scope = "repair"
 )
 
+// AllScopes lists every scope.
+func AllScopes() []Scope {
+	return []Scope{ScopeStart, ScopeRead, ScopeSignal, ScopeCancel, ScopeRepair}
+}
+
 // Caller is who sent a request.
 type Caller struct {
 	// Name is recorded on what the caller starts, signals and cancels.

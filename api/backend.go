@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 )
@@ -67,6 +68,8 @@ type SignalRequest struct {
 	Payload json.RawMessage
 	// IdempotencyKey, when set, makes a repeat of this request do nothing.
 	IdempotencyKey string
+	// Before, when set, is the time from which the signal is refused. The API leaves it to a wrapping Backend.
+	Before time.Time
 }
 
 // CancelRequest cancels a run.

@@ -23,6 +23,27 @@ type Cancel struct {
 	Reason string `json:"reason"`
 }
 
+// Fork is the body of a fork.
+type Fork struct {
+	// TaskUID names the new run.
+	TaskUID string `json:"task_uid"`
+	// Step is the first step that the new run does again, or empty for all of them.
+	Step string `json:"step"`
+}
+
+// State is a value that a run has published.
+type State struct {
+	Name  string          `json:"name"`
+	Value json.RawMessage `json:"value"`
+}
+
+// Event is one entry of a run's stream.
+type Event struct {
+	// Offset rises with each entry, and is the event's id over HTTP.
+	Offset int
+	Value  json.RawMessage
+}
+
 // Ack answers a signal, a cancel and the other commands.
 type Ack struct {
 	OK bool `json:"ok"`

@@ -1,6 +1,9 @@
 package wire
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Operations says what a deployment is and how it is doing.
 type Operations struct {
@@ -33,10 +36,15 @@ type Operations struct {
 
 // Workflow is a workflow that can be started.
 type Workflow struct {
-	Name    string   `json:"name"`
-	Queue   string   `json:"queue"`
-	Steps   []string `json:"steps,omitempty"`
-	Signals []string `json:"signals,omitempty"`
+	Name             string   `json:"name"`
+	Queue            string   `json:"queue"`
+	Summary          string   `json:"summary,omitempty"`
+	HeartbeatSeconds float64  `json:"heartbeat_seconds,omitempty"`
+	Steps            []string `json:"steps,omitempty"`
+	Signals          []string `json:"signals,omitempty"`
+	// Arguments is a JSON Schema, and so is each of SignalPayloads.
+	Arguments      json.RawMessage            `json:"arguments,omitempty"`
+	SignalPayloads map[string]json.RawMessage `json:"signal_payloads,omitempty"`
 }
 
 // Queue is the state of one named queue, across all workers.

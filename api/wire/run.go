@@ -23,11 +23,14 @@ const (
 	Cancelled Status = "cancelled"
 )
 
+// Statuses lists every status, the open ones first.
+func Statuses() []Status { return []Status{Queued, Running, Waiting, Completed, Failed, Cancelled} }
+
 // Ended reports whether the status is final.
 func (s Status) Ended() bool { return s == Completed || s == Failed || s == Cancelled }
 
-// Run is one run of a workflow. Only a describe fills Steps, Signals and
-// Generations; a list also leaves out Arguments and Result.
+// Run is one run of a workflow. In a list it comes without Arguments, Result,
+// Steps, WaitingOn and Signals.
 type Run struct {
 	UID string `json:"uid"`
 	// TaskUID always equals UID. Callers read both.
@@ -36,20 +39,23 @@ type Run struct {
 	Queue    string `json:"queue"`
 	Status   Status `json:"status"`
 	// Arguments and Result stay raw, so that no number is rounded on the way.
-	Arguments json.RawMessage `json:"arguments"`
-	Result    json.RawMessage `json:"result"`
+	Arguments json.RawMessage `json:"arguments,omitzero"`
+	Result    json.RawMessage `json:"result,omitzero"`
 	Error     *Error          `json:"error"`
 
-	Steps     []Step      `json:"steps,omitempty"`
-	WaitingOn []Condition `json:"waiting_on,omitempty"`
-	Signals   []Signal    `json:"signals,omitempty"`
+	Steps []Step `json:"steps,omitzero"`
+	// StepsTruncated is true when Steps holds only the latest of a long history.
+	StepsTruncated bool        `json:"steps_truncated,omitempty"`
+	WaitingOn      []Condition `json:"waiting_on,omitzero"`
+	Signals        []Signal    `json:"signals,omitzero"`
 	// Cancel is set from the moment a cancel is accepted, which is before the run has ended.
 	Cancel *Cancellation `json:"cancel,omitempty"`
-	// Held says why an open run is not advancing, when it needs an operator.
-	Held *Error `json:"held,omitempty"`
+	Paused bool          `json:"paused,omitempty"`
+	// Unserved is true for an open run that no live worker could execute.
+	Unserved bool `json:"unserved,omitempty"`
 
 	ApplicationVersion string `json:"application_version"`
-	// Generations are the versions that ran it before the present one, oldest first.
+	// Generations are the stretches that an adoption or a retry has ended, oldest first.
 	Generations []Generation      `json:"generations,omitempty"`
 	Executor    string            `json:"executor,omitempty"`
 	Parent      string            `json:"parent,omitempty"`
@@ -58,9 +64,9 @@ type Run struct {
 	Labels      map[string]string `json:"labels,omitempty"`
 
 	CreatedAt time.Time `json:"created_at"`
-	StartedAt time.Time `json:"started_at,omitzero"`
 	UpdatedAt time.Time `json:"updated_at"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
+	Deadline  time.Time `json:"deadline,omitzero"`
 }
 
 // Error is why a run or a step failed.
@@ -93,12 +99,13 @@ const (
 	OnSignal = "signal"
 	OnTimer  = "timer"
 	OnChild  = "child"
+	OnRetry  = "retry"
 )
 
 // Condition is one of the things that would wake a waiting run.
 type Condition struct {
 	Kind string `json:"kind"`
-	// Name is the signal's name or the child's uid.
+	// Name is the signal's name, the child's uid or the step to retry.
 	Name string `json:"name,omitempty"`
 	// Until is when a timer fires.
 	Until time.Time `json:"until,omitzero"`
@@ -106,11 +113,10 @@ type Condition struct {
 
 // Signal is a signal that a run accepted.
 type Signal struct {
-	Name     string          `json:"name"`
-	Payload  json.RawMessage `json:"payload,omitempty"`
-	SentBy   string          `json:"sent_by"`
-	SentAt   time.Time       `json:"sent_at"`
-	Consumed bool            `json:"consumed"`
+	Name    string          `json:"name"`
+	Payload json.RawMessage `json:"payload,omitempty"`
+	SentBy  string          `json:"sent_by"`
+	SentAt  time.Time       `json:"sent_at"`
 }
 
 // Cancellation is a cancel that a run accepted.
@@ -120,8 +126,12 @@ type Cancellation struct {
 	RequestedAt time.Time `json:"requested_at,omitzero"`
 }
 
-// Generation is a run's time on one application version, ended by its adoption onto another.
+// Generation is a retired stretch of a run's life.
 type Generation struct {
-	ApplicationVersion string    `json:"application_version"`
-	RetiredAt          time.Time `json:"retired_at"`
+	Number             int    `json:"number"`
+	ApplicationVersion string `json:"application_version"`
+	// Reason is "adopted", by a worker of another version, or "retried".
+	Reason    string    `json:"reason"`
+	RetiredBy string    `json:"retired_by,omitempty"`
+	RetiredAt time.Time `json:"retired_at"`
 }

@@ -1,0 +1,152 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/datalayer/datalayer-durable/api/wire"
+)
+
+// body is the fields of a request's JSON object, by lower-case name, less those
+// that are null. Reading a field removes it. The first fault is kept in err.
+type body struct {
+	fields map[string]json.RawMessage
+	// missed is an optional field that was asked for and absent.
+	missed string
+	err    error
+}
+
+// body reads the request's body, whatever its Content-Type. An empty one has no fields.
+func (r *request) body() *body {
+	tooLarge := &body{err: wire.ErrTooLarge.Withf("the body is larger than the limit of %d bytes", MaxBody)}
+	if r.Request().ContentLength > MaxBody {
+		return tooLarge
+	}
+	text, err := io.ReadAll(http.MaxBytesReader(r.Response().Writer, r.Request().Body, MaxBody))
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return tooLarge
+	}
+	if err != nil {
+		return &body{err: &wire.Refusal{Status: http.StatusBadRequest, Detail: "the body could not be read: " + err.Error()}}
+	}
+	fields, err := parseObject(text)
+	return &body{fields: fields, err: err}
+}
+
+func parseObject(text []byte) (map[string]json.RawMessage, error) {
+	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
+	switch {
+	case len(text) == 0:
+		return nil, nil
+	case !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0:
+		return nil, wire.ErrInvalid.Withf("the body must be JSON encoded as UTF-8")
+	case nestsDeeperThan(text, MaxDepth):
+		return nil, wire.ErrInvalid.Withf("the body nests deeper than the limit of %d levels", MaxDepth)
+	case text[0] != '{':
+		return nil, wire.ErrInvalid.Withf("the body must be a JSON object")
+	}
+	if syntax, bad := errors.AsType[*json.SyntaxError](json.Unmarshal(text, &struct{}{})); bad {
+		return nil, wire.ErrInvalid.Withf("the body is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
+	}
+
+	// Token by token, because decoding into a map would hide a repeated field.
+	fields := map[string]json.RawMessage{}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	if _, err := decoder.Token(); err != nil {
+		return nil, err
+	}
+	for decoder.More() {
+		key, err := decoder.Token()
+		if err != nil {
+			return nil, err
+		}
+		var value json.RawMessage
+		if err := decoder.Decode(&value); err != nil {
+			return nil, err
+		}
+		name := fold(key.(string))
+		if _, twice := fields[name]; twice {
+			return nil, wire.ErrInvalid.Withf("%s is given twice", name)
+		}
+		if string(value) != "null" {
+			fields[name] = value
+		}
+	}
+	return fields, nil
+}
+
+func nestsDeeperThan(text []byte, limit int) bool {
+	depth, inString := 0, false
+	for i := 0; i < len(text) && depth <= limit; i++ {
+		switch c := text[i]; {
+		case c == '"':
+			inString = !inString
+		case inString && c == '\\':
+			i++
+		case inString:
+		case c == '{' || c == '[':
+			depth++
+		case c == '}' || c == ']':
+			depth--
+		}
+	}
+	return depth > limit
+}
+
+func (b *body) fail(err error) {
+	if b.err == nil {
+		b.err = err
+	}
+}
+
+func (b *body) take(field string) json.RawMessage {
+	value := b.fields[field]
+	delete(b.fields, field)
+	return value
+}
+
+// text returns a string field without its surrounding space, once check has passed it.
+func (b *body) text(field string, check func(field, value string) error) string {
+	var value string
+	if raw := b.take(field); raw != nil && json.Unmarshal(raw, &value) != nil {
+		b.fail(wire.ErrInvalid.Withf("%s must be a string", field))
+	}
+	value = strings.TrimSpace(value)
+	b.fail(check(field, value))
+	return value
+}
+
+// payload returns a field of any JSON, or absent if there is none.
+func (b *body) payload(field, absent string) json.RawMessage {
+	b.expect(field)
+	value := b.take(field)
+	if len(value) > MaxPayload {
+		b.fail(wire.ErrTooLarge.Withf("%s is %d bytes of JSON; the limit is %d", field, len(value), MaxPayload))
+	}
+	return orJSON(value, absent)
+}
+
+// expect marks the optional field that carries the request's content.
+func (b *body) expect(field string) {
+	if b.fields[field] == nil {
+		b.missed = field
+	}
+}
+
+// done returns the first fault. Unknown fields are ignored, so that callers can
+// be newer than the server, unless the content is missing: then one of them
+// is probably the content misspelt, and ignoring it would lose it.
+func (b *body) done() error {
+	if b.err != nil || b.missed == "" || len(b.fields) == 0 {
+		return b.err
+	}
+	unknown := slices.Min(slices.Collect(maps.Keys(b.fields)))
+	return wire.ErrInvalid.Withf("%s is not a field of this request; does it belong in %s?", unknown, b.missed)
+}

@@ -1,0 +1,100 @@
+package api
+
+import (
+	"context"
+
+	"github.com/datalayer/datalayer-durable/api/wire"
+)
+
+func (s *Server) start(r *request) error {
+	b := r.body()
+	req := StartRequest{
+		Origin:    r.origin,
+		Workflow:  b.text("workflow", requireName),
+		UID:       b.text("task_uid", requireNewUID),
+		Queue:     b.text("queue", checkName),
+		Arguments: b.payload("arguments", "{}"),
+	}
+	if err := b.done(); err != nil {
+		return err
+	}
+	return replyRun(r, func(ctx context.Context) (wire.Run, error) { return s.cfg.Backend.Start(ctx, req) })
+}
+
+func (s *Server) signal(r *request) error {
+	const keyHeader = "Idempotency-Key"
+	b := r.body()
+	req := SignalRequest{
+		Origin:         r.origin,
+		UID:            r.uid(),
+		Name:           b.text("name", requireName),
+		Payload:        b.payload("payload", "null"),
+		IdempotencyKey: r.header(keyHeader),
+	}
+	b.fail(checkName(keyHeader, req.IdempotencyKey))
+	if err := b.done(); err != nil {
+		return err
+	}
+	return replyDone(r, func(ctx context.Context) error { return s.cfg.Backend.Signal(ctx, req) })
+}
+
+func (s *Server) cancel(r *request) error {
+	b := r.body()
+	b.expect("reason")
+	req := CancelRequest{Origin: r.origin, UID: r.uid(), Reason: b.text("reason", checkReason)}
+	if err := b.done(); err != nil {
+		return err
+	}
+	return reply(r, func(ctx context.Context) (wire.Ack, error) {
+		ack, err := s.cfg.Backend.Cancel(ctx, req)
+		ack.OK = true
+		return ack, err
+	})
+}
+
+func checkReason(field, reason string) error {
+	if len(reason) > MaxReason {
+		return wire.ErrInvalid.Withf("%s is %d bytes long; the limit is %d", field, len(reason), MaxReason)
+	}
+	return nil
+}
+
+func (s *Server) repair(command func(Repairer, context.Context, RunRequest) error) func(*request) error {
+	return func(r *request) error {
+		repairer, err := optional[Repairer](s.cfg.Backend, "pause, resume or retry a run")
+		if err != nil {
+			return err
+		}
+		return replyDone(r, func(ctx context.Context) error {
+			return command(repairer, ctx, RunRequest{Origin: r.origin, UID: r.uid()})
+		})
+	}
+}
+
+func (s *Server) fork(r *request) error {
+	repairer, err := optional[Repairer](s.cfg.Backend, "fork a run")
+	if err != nil {
+		return err
+	}
+	b := r.body()
+	b.expect("step")
+	req := ForkRequest{Origin: r.origin, UID: r.uid(), NewUID: b.text("task_uid", requireNewUID), Step: b.text("step", checkName)}
+	if err := b.done(); err != nil {
+		return err
+	}
+	return replyRun(r, func(ctx context.Context) (wire.Run, error) { return repairer.Fork(ctx, req) })
+}
+
+func replyDone(r *request, do func(context.Context) error) error {
+	return reply(r, func(ctx context.Context) (wire.Ack, error) { return wire.Ack{OK: true}, do(ctx) })
+}
+
+// replyRun answers with a whole run, in which no key is left out for being empty.
+func replyRun(r *request, find func(context.Context) (wire.Run, error)) error {
+	return reply(r, func(ctx context.Context) (wire.Run, error) {
+		run, err := find(ctx)
+		run.Arguments, run.Result = orJSON(run.Arguments, "null"), orJSON(run.Result, "null")
+		run.Steps, run.WaitingOn, run.Signals = orEmpty(run.Steps), orEmpty(run.WaitingOn), orEmpty(run.Signals)
+		return run, err
+	})
+}

@@ -1,0 +1,185 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/durable"
+)
+
+// Library is the Backend over a library client. It is also a Repairer and a Watcher.
+type Library struct {
+	client   *durable.Client
+	handlers []durable.Handler
+}
+
+var _ interface {
+	Backend
+	Repairer
+	Watcher
+} = (*Library)(nil)
+
+// NewLibrary returns a Backend that starts and signals the given workflows, and reads all of the
+// client's runs. The client need not be the one that executes them.
+func NewLibrary(client *durable.Client, workflows []durable.Handler) *Library {
+	return &Library{client: client, handlers: slices.Clone(workflows)}
+}
+
+// Handler finds a workflow by its name, in any letter case. It returns wire.ErrInvalid if there is none.
+func (l *Library) Handler(name string) (durable.Handler, error) {
+	names := mapped(l.handlers, func(h durable.Handler) string { return h.Name })
+	index := slices.Index(names, spelling(name, names))
+	if index < 0 {
+		return durable.Handler{}, wire.ErrInvalid.Withf("workflow %q is not one of %s", name, strings.Join(names, ", "))
+	}
+	return l.handlers[index], nil
+}
+
+// spelling returns the one known name that differs from name only in letter case, or else name.
+func spelling(name string, known []string) string {
+	alike := slices.DeleteFunc(slices.Clone(known), func(other string) bool { return !strings.EqualFold(other, name) })
+	if len(alike) == 1 {
+		return alike[0]
+	}
+	return name
+}
+
+// Start implements Backend.
+func (l *Library) Start(ctx context.Context, req StartRequest) (wire.Run, error) {
+	handler, err := l.Handler(req.Workflow)
+	if err != nil {
+		return wire.Run{}, err
+	}
+	queue := fold(req.Queue)
+	if err := l.checkQueue(ctx, queue); err != nil {
+		return wire.Run{}, err
+	}
+	run, err := handler.Start(ctx, l.client, req.UID, req.Arguments, durable.By(req.Caller), durable.Labels(req.Labels), durable.OnQueue(queue))
+	if err != nil {
+		return wire.Run{}, err
+	}
+	return l.Describe(ctx, run.UID)
+}
+
+func (l *Library) queues() []string {
+	return distinct(mapped(l.handlers, func(h durable.Handler) string { return h.Queue }))
+}
+
+// checkQueue refuses a queue that is neither a workflow's own nor polled: a run would wait there for ever.
+func (l *Library) checkQueue(ctx context.Context, queue string) error {
+	known := l.queues()
+	if queue == "" || slices.Contains(known, queue) {
+		return nil
+	}
+	operations, err := l.client.Operations(ctx)
+	if err != nil {
+		return err
+	}
+	for _, executor := range operations.Executors {
+		known = append(known, executor.Queues...)
+	}
+	if !slices.Contains(known, queue) {
+		return wire.ErrInvalid.Withf("queue %q is not one of %s; leave it empty for the workflow's own", queue, strings.Join(distinct(known), ", "))
+	}
+	return nil
+}
+
+// Describe implements Backend.
+func (l *Library) Describe(ctx context.Context, uid string) (wire.Run, error) {
+	description, err := l.client.Describe(ctx, uid)
+	if err != nil {
+		return wire.Run{}, err
+	}
+	return wireDescription(description), nil
+}
+
+// Signal implements Backend.
+func (l *Library) Signal(ctx context.Context, req SignalRequest) error {
+	page, err := l.client.List(ctx, durable.Filter{UID: req.UID, Limit: 1})
+	if err != nil {
+		return err
+	}
+	if req.UID == "" || len(page.Runs) == 0 {
+		return durable.ErrNotFound
+	}
+	run := page.Runs[0]
+	handler, err := l.Handler(run.Workflow)
+	if err == nil {
+		// An ended run is tried too: a repeat of a signal that it accepted succeeds.
+		err = handler.Send(ctx, l.client, req.UID, spelling(req.Name, handler.Signals), req.Payload,
+			durable.By(req.Caller), durable.IdempotencyKey(req.IdempotencyKey), durable.Before(req.Before))
+	}
+	if run.Status.Ended() && (errors.Is(err, durable.ErrInvalid) || errors.Is(err, wire.ErrInvalid)) {
+		return durable.ErrEnded
+	}
+	return err
+}
+
+// Cancel implements Backend.
+func (l *Library) Cancel(ctx context.Context, req CancelRequest) (wire.Ack, error) {
+	return wire.Ack{}, l.client.Cancel(ctx, req.UID, req.Reason, durable.By(req.Caller))
+}
+
+// List implements Backend.
+func (l *Library) List(ctx context.Context, req ListRequest) (wire.Page, error) {
+	if handler, err := l.Handler(req.Workflow); err == nil {
+		req.Workflow = handler.Name
+	}
+	page, err := l.client.List(ctx, durable.Filter{
+		UID: req.UID, Workflow: req.Workflow, Queue: fold(req.Queue), ParentUID: req.Parent, Limit: req.Limit, Cursor: req.Cursor,
+		Statuses: mapped(req.Statuses, func(status wire.Status) durable.Status { return durable.Status(status) }),
+	})
+	return wire.Page{Items: mapped(page.Runs, wireSummary), NextCursor: page.Next}, err
+}
+
+// Pause implements Repairer.
+func (l *Library) Pause(ctx context.Context, req RunRequest) error {
+	return l.client.Pause(ctx, req.UID)
+}
+
+// Resume implements Repairer.
+func (l *Library) Resume(ctx context.Context, req RunRequest) error {
+	return l.client.Resume(ctx, req.UID)
+}
+
+// Retry implements Repairer.
+func (l *Library) Retry(ctx context.Context, req RunRequest) error {
+	return l.client.Retry(ctx, req.UID, durable.By(req.Caller))
+}
+
+// Fork implements Repairer.
+func (l *Library) Fork(ctx context.Context, req ForkRequest) (wire.Run, error) {
+	run, err := l.client.Fork(ctx, req.UID, req.Step, req.NewUID, durable.By(req.Caller))
+	if err != nil {
+		return wire.Run{}, err
+	}
+	return l.Describe(ctx, run.UID)
+}
+
+// AwaitEnd implements Watcher.
+func (l *Library) AwaitEnd(ctx context.Context, uid string) error { return l.client.Wait(ctx, uid) }
+
+// State implements Watcher.
+func (l *Library) State(ctx context.Context, uid, name string) (json.RawMessage, error) {
+	value, found, err := durable.State[json.RawMessage]{Name: name}.Get(ctx, l.client, uid)
+	if err == nil && !found {
+		return nil, wire.ErrNotFound.Withf("the run has published no state named %q", name)
+	}
+	return value, err
+}
+
+// Follow implements Watcher.
+func (l *Library) Follow(ctx context.Context, uid, name string, after int) iter.Seq2[wire.Event, error] {
+	return func(yield func(wire.Event, error) bool) {
+		for item, err := range (durable.Stream[json.RawMessage]{Name: name}).Follow(ctx, l.client, uid, after) {
+			if !yield(wire.Event{Offset: item.Offset, Value: item.Value}, err) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/engine"
+)
+
+// Operations implements Backend.
+func (l *Library) Operations(ctx context.Context) (wire.Operations, error) {
+	state, err := l.client.Operations(ctx)
+	if err != nil {
+		return wire.Operations{}, err
+	}
+	o := wire.Operations{
+		Engine: "postgres", Durable: state.Durable, Serving: state.Serving, Versioned: state.Durable, Healthy: true,
+		ApplicationVersion: state.Version, SynchronousReplication: state.Replicated,
+		Queues: l.wireQueues(state.Queues), RecentRuns: mapped(state.Recent, wireSummary), CheckedAt: time.Now().UTC(),
+		Catalog: mapped(l.handlers, func(h durable.Handler) wire.Workflow {
+			return wire.Workflow{Name: h.Name, Queue: h.Queue, Signals: h.Signals}
+		}),
+		Executors: mapped(state.Executors, func(x engine.Executor) wire.Executor {
+			return wire.Executor{ID: x.ID, Name: x.Name, ApplicationVersion: x.Version, Queues: x.Queues, Draining: x.Draining, LastSeen: x.LastSeen.UTC()}
+		}),
+		WorkerVersions: distinct(mapped(state.Executors, func(x engine.Executor) string { return x.Version })),
+	}
+
+	var notes []string
+	if !o.Durable {
+		o.Engine, notes = "none", append(notes, "runs are kept in memory, and are lost with this process")
+	}
+	if !o.Serving {
+		notes = append(notes, "this process takes no work")
+	}
+	for _, queue := range o.Queues {
+		if queue.Backlog > 0 && !queue.Polled {
+			o.Healthy, notes = false, append(notes, fmt.Sprintf("no worker polls the queue %s, which has a backlog of %d", queue.Name, queue.Backlog))
+		}
+	}
+	o.Detail = strings.Join(notes, "; ")
+	return o, nil
+}
+
+// wireQueues adds the workflows' queues that are idle and unpolled, of which the store knows nothing.
+func (l *Library) wireQueues(active []engine.QueueInfo) []wire.Queue {
+	queues := mapped(active, func(q engine.QueueInfo) wire.Queue {
+		return wire.Queue{Name: q.Name, Backlog: int64(q.Backlog), OldestWaitSeconds: q.OldestWait.Seconds(), Polled: q.Pollers > 0}
+	})
+	for _, name := range l.queues() {
+		if !slices.ContainsFunc(queues, func(q wire.Queue) bool { return q.Name == name }) {
+			queues = append(queues, wire.Queue{Name: name})
+		}
+	}
+	slices.SortFunc(queues, func(a, b wire.Queue) int { return cmp.Compare(a.Name, b.Name) })
+	return queues
+}
+
+// Health implements Backend.
+func (l *Library) Health(ctx context.Context) Health {
+	health := l.client.Health(ctx)
+	return Health{Database: part(health.Database, "the runs can be read"), Workers: part(health.Worker, "no fault")}
+}
+
+func part(fault error, otherwise string) wire.Part {
+	if fault != nil {
+		return wire.Part{Detail: fault.Error()}
+	}
+	return wire.Part{Ready: true, Detail: otherwise}
+}

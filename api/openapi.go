@@ -1,0 +1,42 @@
+package api
+
+import (
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"regexp"
+
+	"go.yaml.in/yaml/v3"
+)
+
+//go:embed openapi.yaml
+var openAPISource []byte
+
+type object = map[string]any
+
+var pathParameter = regexp.MustCompile(`\{(\w+)\}`)
+
+// openAPI returns the API's description as JSON, with the lookups added.
+func openAPI(lookups []Lookup) ([]byte, error) {
+	var document object
+	if err := yaml.Unmarshal(openAPISource, &document); err != nil {
+		return nil, fmt.Errorf("api: read openapi.yaml: %w", err)
+	}
+	paths := document["paths"].(object)
+	describe := paths["/v1/workflows/{uid}"].(object)["get"].(object)
+	for _, lookup := range lookups {
+		parameters := []object{}
+		for _, match := range pathParameter.FindAllStringSubmatch(lookup.Path, -1) {
+			parameters = append(parameters, requiredParameter(match[1], "path"))
+		}
+		for _, name := range lookup.Query {
+			parameters = append(parameters, requiredParameter(name, "query"))
+		}
+		paths[lookup.Path] = object{"get": object{"summary": lookup.Summary, "parameters": parameters, "responses": describe["responses"]}}
+	}
+	return json.Marshal(document)
+}
+
+func requiredParameter(name, in string) object {
+	return object{"name": name, "in": in, "required": true, "schema": object{"type": "string"}}
+}

@@ -1,0 +1,494 @@
+openapi: 3.0.3
+info:
+  title: Datalayer Durable
+  version: "1"
+  description: >-
+    Start, watch, signal and cancel durable runs. A start, signal or cancel that
+    answered 200 is stored. After a 503 its outcome is unknown: send it again.
+servers:
+  - url: /api/durable
+security:
+  - key: []
+  - administrator: []
+
+paths:
+  /v1/workflows:
+    post:
+      operationId: start
+      summary: Start a run, or answer the one that has this task_uid
+      description: Needs the scope `start`.
+      parameters:
+        - { name: traceparent, in: header, description: W3C trace context., schema: { type: string } }
+      requestBody:
+        required: true
+        content: { application/json: { schema: { $ref: "#/components/schemas/Start" } } }
+      responses:
+        "200": { $ref: "#/components/responses/Run" }
+        "401": { $ref: "#/components/responses/Unauthenticated" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "422": { $ref: "#/components/responses/Invalid" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+    get:
+      operationId: list
+      summary: List open runs, oldest first, then ended ones, latest first
+      description: Needs the scope `read`. An empty parameter is no filter.
+      parameters:
+        - { name: task_uid, in: query, schema: { type: string } }
+        - { name: workflow, in: query, schema: { type: string } }
+        - { name: queue, in: query, schema: { type: string } }
+        - { name: parent, in: query, description: The uid whose children to list., schema: { type: string } }
+        - { name: status, in: query, description: "Statuses, `open` or `ended`, separated by commas.", schema: { type: string } }
+        - { name: limit, in: query, description: A page holds 1000 runs at most., schema: { type: integer, minimum: 1, default: 50 } }
+        - { name: cursor, in: query, description: The `next_cursor` of the page before., schema: { type: string } }
+      responses:
+        "200":
+          description: A page of runs.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Page" } } }
+        "401": { $ref: "#/components/responses/Unauthenticated" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Invalid" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /v1/workflows/{uid}:
+    parameters: [{ $ref: "#/components/parameters/UID" }]
+    get:
+      operationId: describe
+      summary: Describe a run
+      description: Needs the scope `read`.
+      parameters:
+        - name: wait
+          in: query
+          description: Wait this long for the run to end, then describe it as it is. Seconds or a duration, up to `5m`.
+          schema: { type: string }
+      responses:
+        "200": { $ref: "#/components/responses/Run" }
+        "401": { $ref: "#/components/responses/Unauthenticated" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "422": { $ref: "#/components/responses/Invalid" }
+        "501": { $ref: "#/components/responses/Unsupported" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /v1/workflows/{uid}/signal:
+    parameters: [{ $ref: "#/components/parameters/UID" }]
+    post:
+      operationId: signal
+      summary: Send a run a signal
+      description: Needs the scope `signal`. The signal is kept until the run takes it.
+      parameters:
+        - { name: Idempotency-Key, in: header, description: A repeat with the same key sends nothing., schema: { type: string } }
+      requestBody:
+        required: true
+        content: { application/json: { schema: { $ref: "#/components/schemas/Send" } } }
+      responses: &command
+        "200":
+          description: The command is stored.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Ack" } } }
+        "401": { $ref: "#/components/responses/Unauthenticated" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "409": { $ref: "#/components/responses/Conflict" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "422": { $ref: "#/components/responses/Invalid" }
+        "501": { $ref: "#/components/responses/Unsupported" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /v1/workflows/{uid}/cancel:
+    parameters: [{ $ref: "#/components/parameters/UID" }]
+    post:
+      operationId: cancel
+      summary: Cancel a run
+      description: Needs the scope `cancel`. After a 200 the run cleans up and ends `cancelled`.
+      requestBody:
+        content: { application/json: { schema: { $ref: "#/components/schemas/Cancel" } } }
+      responses: *command
+
+  /v1/workflows/{uid}/pause:
+    parameters: [{ $ref: "#/components/parameters/UID" }]
+    post:
+      operationId: pause
+      summary: Pause a run at its next step boundary
+      description: Needs the scope `repair`.
+      responses: *command
+
+  /v1/workflows/{uid}/resume:
+    parameters: [{ $ref: "#/components/parameters/UID" }]
+    post:
+      operationId: resume
+      summary: Let a paused run go on
+      description: Needs the scope `repair`.
+      responses: *command
+
+  /v1/workflows/{uid}/retry:
+    parameters: [{ $ref: "#/components/parameters/UID" }]
+    post:
+      operationId: retry
+      summary: Take a failed run up again where it stopped
+      description: Needs the scope `repair`.
+      responses: *command
+
+  /v1/workflows/{uid}/fork:
+    parameters: [{ $ref: "#/components/parameters/UID" }]
+    post:
+      operationId: fork
+      summary: Start a new run with this one's history up to a step
+      description: Needs the scope `repair`.
+      requestBody:
+        required: true
+        content: { application/json: { schema: { $ref: "#/components/schemas/Fork" } } }
+      responses:
+        <<: *command
+        "200": { $ref: "#/components/responses/Run" }
+
+  /v1/workflows/{uid}/state/{name}:
+    parameters: [{ $ref: "#/components/parameters/UID" }, { $ref: "#/components/parameters/Name" }]
+    get:
+      operationId: state
+      summary: Read the value that a run last published under a name
+      description: Needs the scope `read`.
+      responses: &watch
+        "200":
+          description: The value.
+          content: { application/json: { schema: { $ref: "#/components/schemas/State" } } }
+        "401": { $ref: "#/components/responses/Unauthenticated" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "422": { $ref: "#/components/responses/Invalid" }
+        "501": { $ref: "#/components/responses/Unsupported" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /v1/workflows/{uid}/streams/{name}:
+    parameters: [{ $ref: "#/components/parameters/UID" }, { $ref: "#/components/parameters/Name" }]
+    get:
+      operationId: stream
+      summary: Follow a run's stream
+      description: Needs the scope `read`.
+      parameters:
+        - { name: after, in: query, description: Skip entries up to this id., schema: { type: integer, minimum: 0 } }
+        - { name: Last-Event-ID, in: header, description: "Like `after`, and wins over it.", schema: { type: integer, minimum: 0 } }
+      responses:
+        <<: *watch
+        "200":
+          description: >-
+            Server-Sent Events. Each entry has an `id` and its JSON as `data`. An `end`
+            event follows the last entry of an ended run; an `error` event carries a `detail`.
+          content: { text/event-stream: { schema: { type: string } } }
+
+  /v1/operations:
+    get:
+      operationId: operations
+      summary: Describe this deployment
+      description: Needs the scope `read`.
+      responses:
+        "200":
+          description: The deployment.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Operations" } } }
+        "401": { $ref: "#/components/responses/Unauthenticated" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /healthz:
+    get:
+      operationId: healthz
+      summary: The process is up
+      security: []
+      responses:
+        "200":
+          description: It is up; nothing else is claimed.
+          content:
+            application/json:
+              schema: { type: object, required: [status, version], properties: { status: { type: string, enum: [ok] }, version: { type: string } } }
+
+  /readyz:
+    get:
+      operationId: readyz
+      summary: Whether work may be sent here
+      security: []
+      responses:
+        "200":
+          description: Every part is ready.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Readiness" } } }
+        "503":
+          description: A part is down.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Readiness" } } }
+
+  /version:
+    get:
+      operationId: version
+      summary: The server's version
+      security: []
+      responses:
+        "200":
+          description: The version.
+          content:
+            application/json:
+              schema: { type: object, required: [version], properties: { version: { type: string } } }
+
+  /v1/ping:
+    get:
+      operationId: ping
+      summary: The API answers
+      security: []
+      responses:
+        "200":
+          description: It answers.
+          content:
+            application/json:
+              schema: { type: object, required: [success, message], properties: { success: { type: boolean }, message: { type: string } } }
+
+  /openapi.json:
+    get:
+      operationId: openapi
+      summary: This document
+      security: []
+      responses:
+        "200":
+          description: The document.
+          content: { application/json: { schema: { type: object } } }
+
+components:
+  securitySchemes:
+    key: { type: apiKey, in: header, name: X-API-Key }
+    administrator: { type: http, scheme: bearer, description: "A platform administrator's token, where the server accepts those." }
+
+  parameters:
+    UID: { name: uid, in: path, required: true, description: "The run's task_uid, percent-encoded.", schema: { type: string } }
+    Name: { name: name, in: path, required: true, schema: { type: string } }
+
+  responses:
+    Run:
+      description: The run.
+      content: { application/json: { schema: { $ref: "#/components/schemas/WholeRun" } } }
+    Unauthenticated:
+      description: The credential is missing or unknown.
+      content: &problem { application/json: { schema: { $ref: "#/components/schemas/Problem" } } }
+    Forbidden: { description: The caller lacks the scope or the role., content: *problem }
+    NotFound: { description: There is no such run or value., content: *problem }
+    Conflict: { description: "The run has ended, or its state does not allow this.", content: *problem }
+    TooLarge: { description: The body or a value in it is past its limit., content: *problem }
+    Invalid: { description: The request is not valid. The detail names the field., content: *problem }
+    Unsupported: { description: This engine cannot do that., content: *problem }
+    Unavailable: { description: The engine did not answer. The request may have taken effect., content: *problem }
+
+  schemas:
+    JSON: { description: Any JSON. Numbers keep all their digits., nullable: true }
+    Time: { type: string, format: date-time }
+    Status: { type: string, enum: [queued, running, waiting, completed, failed, cancelled] }
+    Problem:
+      type: object
+      required: [detail]
+      properties: { detail: { type: string, minLength: 1 } }
+
+    Start:
+      type: object
+      required: [workflow, task_uid]
+      properties:
+        workflow: { type: string, description: A name from the `catalog` of /v1/operations. }
+        task_uid: { type: string, maxLength: 255 }
+        queue: { type: string, description: Empty for the workflow's own queue. }
+        arguments: { $ref: "#/components/schemas/JSON" }
+    Send:
+      type: object
+      required: [name]
+      properties:
+        name: { type: string }
+        payload: { $ref: "#/components/schemas/JSON" }
+    Cancel:
+      type: object
+      properties: { reason: { type: string, maxLength: 4096 } }
+    Fork:
+      type: object
+      required: [task_uid]
+      properties:
+        task_uid: { type: string, maxLength: 255, description: The new run's uid. }
+        step: { type: string, description: The first step that the new run does again; empty for all of them. }
+    Ack:
+      type: object
+      required: [ok]
+      properties:
+        ok: { type: boolean, enum: [true] }
+        reports:
+          type: object
+          description: What other services said when a cancel was passed on, by service.
+          additionalProperties:
+            type: object
+            required: [cancelled]
+            properties: { cancelled: { type: boolean }, state: { type: string }, detail: { type: string } }
+    State:
+      type: object
+      required: [name, value]
+      properties:
+        name: { type: string }
+        value: { $ref: "#/components/schemas/JSON" }
+    Page:
+      type: object
+      required: [items]
+      properties:
+        items: { type: array, items: { $ref: "#/components/schemas/Run" } }
+        next_cursor: { type: string, description: Absent on the last page. }
+
+    WholeRun:
+      allOf:
+        - $ref: "#/components/schemas/Run"
+        - required: [arguments, result, steps, waiting_on, signals]
+    Run:
+      type: object
+      required: [uid, task_uid, workflow, queue, status, error, application_version, started_by, created_at, updated_at]
+      properties:
+        uid: { type: string }
+        task_uid: { type: string, description: Always equal to `uid`. }
+        workflow: { type: string }
+        queue: { type: string }
+        status: { $ref: "#/components/schemas/Status" }
+        arguments: { $ref: "#/components/schemas/JSON" }
+        result: { $ref: "#/components/schemas/JSON" }
+        error: { $ref: "#/components/schemas/Error" }
+        steps: { type: array, items: { $ref: "#/components/schemas/Step" } }
+        steps_truncated: { type: boolean, description: "`steps` holds only the latest of a long history." }
+        waiting_on:
+          type: array
+          description: Any one of these wakes the run.
+          items:
+            type: object
+            required: [kind]
+            properties:
+              kind: { type: string, enum: [signal, timer, child, retry] }
+              name: { type: string, description: "The signal's name, the child's uid or the step to retry." }
+              until: { $ref: "#/components/schemas/Time" }
+        signals:
+          type: array
+          items:
+            type: object
+            required: [name, sent_by, sent_at]
+            properties:
+              name: { type: string }
+              payload: { $ref: "#/components/schemas/JSON" }
+              sent_by: { type: string }
+              sent_at: { $ref: "#/components/schemas/Time" }
+        cancel:
+          type: object
+          description: Present once a cancel has been accepted.
+          required: [reason, requested_by]
+          properties:
+            reason: { type: string }
+            requested_by: { type: string }
+            requested_at: { $ref: "#/components/schemas/Time" }
+        paused: { type: boolean }
+        unserved: { type: boolean, description: The run is open and no live worker could execute it. }
+        application_version: { type: string, description: Empty until a worker first takes the run. }
+        generations:
+          type: array
+          description: The run's earlier stretches, oldest first.
+          items:
+            type: object
+            required: [number, application_version, reason, retired_at]
+            properties:
+              number: { type: integer }
+              reason: { type: string, enum: [adopted, retried] }
+              retired_by: { type: string }
+              application_version: { type: string }
+              retired_at: { $ref: "#/components/schemas/Time" }
+        executor: { type: string }
+        parent: { type: string }
+        forked_from: { type: string }
+        started_by: { type: string }
+        labels: { type: object, additionalProperties: { type: string } }
+        created_at: { $ref: "#/components/schemas/Time" }
+        deadline: { $ref: "#/components/schemas/Time" }
+        updated_at: { $ref: "#/components/schemas/Time" }
+        ended_at: { $ref: "#/components/schemas/Time" }
+    Error:
+      type: object
+      nullable: true
+      required: [code, message, step]
+      properties:
+        code: { type: string }
+        message: { type: string }
+        step: { type: string }
+        details: { $ref: "#/components/schemas/JSON" }
+    Step:
+      type: object
+      required: [name, kind, occurrence, status]
+      properties:
+        name: { type: string }
+        kind: { type: string }
+        branch: { type: string }
+        occurrence: { type: integer }
+        status: { $ref: "#/components/schemas/Status" }
+        attempts: { type: integer }
+        result: { $ref: "#/components/schemas/JSON" }
+        error: { $ref: "#/components/schemas/Error" }
+        started_at: { $ref: "#/components/schemas/Time" }
+        ended_at: { $ref: "#/components/schemas/Time" }
+
+    Operations:
+      type: object
+      required: [engine, durable, serving, versioned, healthy, detail, application_version, synchronous_replication,
+        catalog_version, catalog, queues, executors, worker_versions, recent_runs, checked_at]
+      properties:
+        engine: { type: string }
+        durable: { type: boolean, description: What is accepted now would survive this process. }
+        serving: { type: boolean, description: This process takes work from its queues. }
+        versioned: { type: boolean, description: Runs stay with the application version that began them. }
+        healthy: { type: boolean, description: The engine answers and no backlog lacks a worker. }
+        detail: { type: string }
+        application_version: { type: string }
+        synchronous_replication: { type: boolean }
+        catalog_version: { type: string }
+        catalog:
+          type: array
+          items:
+            type: object
+            required: [name, queue]
+            properties:
+              name: { type: string }
+              queue: { type: string }
+              steps: { type: array, items: { type: string } }
+              signals: { type: array, items: { type: string } }
+              summary: { type: string }
+              heartbeat_seconds: { type: number }
+              arguments: { description: A JSON Schema. }
+              signal_payloads: { type: object, additionalProperties: { description: A JSON Schema. } }
+        queues:
+          type: array
+          items:
+            type: object
+            required: [name, backlog, oldest_wait_seconds, polled]
+            properties:
+              name: { type: string }
+              backlog: { type: integer }
+              oldest_wait_seconds: { type: number }
+              polled: { type: boolean }
+        executors:
+          type: array
+          items:
+            type: object
+            required: [id, name, application_version, queues, draining, last_seen]
+            properties:
+              id: { type: string }
+              name: { type: string }
+              application_version: { type: string }
+              queues: { type: array, items: { type: string } }
+              draining: { type: boolean }
+              last_seen: { $ref: "#/components/schemas/Time" }
+        worker_versions: { type: array, items: { type: string } }
+        recent_runs: { type: array, maxItems: 20, items: { $ref: "#/components/schemas/Run" } }
+        checked_at: { $ref: "#/components/schemas/Time" }
+    Readiness:
+      type: object
+      required: [ready, parts, detail]
+      properties:
+        ready: { type: boolean }
+        detail: { type: string }
+        parts:
+          type: object
+          required: [frontend, database, workers]
+          properties:
+            frontend: { $ref: "#/components/schemas/Part" }
+            database: { $ref: "#/components/schemas/Part" }
+            workers: { $ref: "#/components/schemas/Part" }
+    Part:
+      type: object
+      required: [ready, detail]
+      properties: { ready: { type: boolean }, detail: { type: string } }

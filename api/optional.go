@@ -1,0 +1,55 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"iter"
+
+	"github.com/datalayer/datalayer-durable/api/wire"
+)
+
+// A Backend may also implement the interfaces in this file. Where it doesn't, their routes answer 501.
+
+// Repairer lets an operator intervene in a run.
+type Repairer interface {
+	// Pause stops a run at its next step boundary.
+	Pause(ctx context.Context, req RunRequest) error
+	// Resume lets a paused run go on.
+	Resume(ctx context.Context, req RunRequest) error
+	// Retry takes a failed run up again where it stopped.
+	Retry(ctx context.Context, req RunRequest) error
+	// Fork starts a new run with the history of another, up to a step.
+	Fork(ctx context.Context, req ForkRequest) (wire.Run, error)
+}
+
+// RunRequest names the run that a command is for.
+type RunRequest struct {
+	Origin
+	UID string
+}
+
+// ForkRequest asks for a copy of the run UID, named NewUID, that does Step and all after it again.
+type ForkRequest struct {
+	Origin
+	UID    string
+	NewUID string
+	Step   string
+}
+
+// Watcher lets callers look into a run while it goes on.
+type Watcher interface {
+	// AwaitEnd returns nil once the run has ended, or an error once ctx has.
+	AwaitEnd(ctx context.Context, uid string) error
+	// State returns the value that the run last published under a name.
+	State(ctx context.Context, uid, name string) (json.RawMessage, error)
+	// Follow yields a stream's entries after an offset, until the run or ctx has ended.
+	Follow(ctx context.Context, uid, name string, after int) iter.Seq2[wire.Event, error]
+}
+
+func optional[T any](backend Backend, what string) (T, error) {
+	able, ok := backend.(T)
+	if !ok {
+		return able, wire.ErrUnsupported.Withf("this engine cannot %s", what)
+	}
+	return able, nil
+}

@@ -1,0 +1,147 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/datalayer/datalayer-durable/api/wire"
+)
+
+// The stated limits of a request.
+const (
+	// MaxPayload bounds arguments and a signal's payload, in bytes of JSON.
+	MaxPayload = 16 << 20
+	// MaxBody bounds a request's body, in bytes.
+	MaxBody = MaxPayload + 1<<20
+	// MaxDepth bounds how deeply a body nests objects and arrays.
+	MaxDepth = 200
+	// MaxName bounds a uid or any other name, in bytes.
+	MaxName = 255
+	// MaxReason bounds a cancel's reason, in bytes.
+	MaxReason = 4 << 10
+	// MaxPage is the most runs that one list returns, whatever its limit.
+	MaxPage = 1000
+	// MaxWait bounds how long a describe waits for the run's ending.
+	MaxWait = 5 * time.Minute
+
+	defaultPage = 50
+)
+
+// request is an authorised request whose path and query have been read.
+type request struct {
+	echo.Context
+	origin  Origin
+	path    map[string]string
+	query   url.Values
+	timeout time.Duration
+}
+
+var traceparent = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
+
+func newRequest(c echo.Context, caller Caller, timeout time.Duration) (*request, error) {
+	r := &request{
+		Context: c, timeout: timeout, path: map[string]string{}, query: url.Values{},
+		origin: Origin{Caller: caller.Name, Labels: map[string]string{}},
+	}
+	// As W3C Trace Context asks, a malformed header is ignored.
+	if parent := strings.ToLower(r.header("traceparent")); traceparent.MatchString(parent) {
+		r.origin.Labels[LabelTraceparent] = parent
+	}
+	for _, name := range c.ParamNames() {
+		value, _ := url.PathUnescape(c.Param(name)) // tidyPath escaped it.
+		r.path[name] = strings.TrimSpace(value)
+		if err := requireName(name, r.path[name]); err != nil {
+			return nil, err
+		}
+	}
+	// URL.Query would drop a malformed filter, and so answer with every run.
+	query, err := url.ParseQuery(c.Request().URL.RawQuery)
+	if err != nil {
+		return nil, wire.ErrInvalid.Withf("the query string is malformed: %v", err)
+	}
+	for name, values := range query {
+		for _, value := range values {
+			if value = strings.TrimSpace(value); value != "" {
+				r.query.Add(fold(name), value)
+			}
+		}
+	}
+	return r, nil
+}
+
+func (r *request) uid() string { return r.path["uid"] }
+
+func (r *request) header(name string) string {
+	return strings.TrimSpace(r.Request().Header.Get(name))
+}
+
+// call returns the context for one call to the backend.
+func (r *request) call() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(r.Request().Context(), r.timeout)
+}
+
+// reply calls the backend and answers with what it returns.
+func reply[T any](r *request, ask func(context.Context) (T, error)) error {
+	ctx, cancel := r.call()
+	defer cancel()
+	value, err := ask(ctx)
+	if err != nil {
+		return err
+	}
+	return answer(r, http.StatusOK, value)
+}
+
+// param returns a query parameter, or "" if there is none.
+func (r *request) param(name string) (string, error) {
+	values := r.query[name]
+	if slices.ContainsFunc(values, func(value string) bool { return value != values[0] }) {
+		return "", wire.ErrInvalid.Withf("%s is given twice, with different values", name)
+	}
+	return r.query.Get(name), checkName(name, r.query.Get(name))
+}
+
+func wholeNumber(field, text string, least int) (int, error) {
+	number, err := strconv.Atoi(text)
+	if err != nil || number < least {
+		return 0, wire.ErrInvalid.Withf("%s must be a whole number of at least %d, not %q", field, least, text)
+	}
+	return number, nil
+}
+
+func fold(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
+
+func requireName(field, value string) error {
+	if value == "" {
+		return wire.ErrInvalid.Withf("%s is required", field)
+	}
+	return checkName(field, value)
+}
+
+func checkName(field, value string) error {
+	if len(value) > MaxName {
+		return wire.ErrInvalid.Withf("%s is %d bytes long; the limit is %d", field, len(value), MaxName)
+	}
+	// Bytes that aren't UTF-8 and unpaired JSON surrogates all read as RuneError, so they would collide.
+	if strings.ContainsFunc(value, func(r rune) bool { return unicode.IsControl(r) || r == utf8.RuneError }) {
+		return wire.ErrInvalid.Withf("%s holds a control character or is not valid Unicode: %q", field, value)
+	}
+	return nil
+}
+
+// requireNewUID also refuses the uids that no URL could name afterwards.
+func requireNewUID(field, uid string) error {
+	if uid == "." || uid == ".." {
+		return wire.ErrInvalid.Withf("%s cannot be %q, which has another meaning in a URL", field, uid)
+	}
+	return requireName(field, uid)
+}
