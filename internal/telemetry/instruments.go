@@ -1,0 +1,106 @@
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/datalayer/datalayer-durable/engine"
+)
+
+// seconds are the histograms' bounds. The alerts' thresholds, 60 and 120, are among them.
+var seconds = metric.WithExplicitBucketBoundaries(.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
+
+type instrumentSet struct {
+	stepDuration, queueWait metric.Float64Histogram
+	recoveries, runs, steps metric.Int64Counter
+}
+
+var instruments = sync.OnceValue(func() (set instrumentSet) {
+	meter := otel.Meter(scope)
+	var errs [5]error
+	set.stepDuration, errs[0] = meter.Float64Histogram("durable.step.duration", metric.WithUnit("s"), seconds,
+		metric.WithDescription("How long one call of a step took."))
+	set.queueWait, errs[1] = meter.Float64Histogram("durable.queue.wait", metric.WithUnit("s"), seconds,
+		metric.WithDescription("How long a run that was ready waited for a worker."))
+	set.recoveries, errs[2] = meter.Int64Counter("durable.recoveries", metric.WithDescription("Runs resumed after their worker was lost."))
+	set.runs, errs[3] = meter.Int64Counter("durable.runs", metric.WithDescription("Runs that ended."))
+	set.steps, errs[4] = meter.Int64Counter("durable.steps", metric.WithDescription("Attempts of steps that finished."))
+	if err := errors.Join(errs[:]...); err != nil {
+		otel.Handle(err)
+	}
+	return set
+})
+
+// Observer records the instruments that only an engine can: queue waits, recoveries and endings.
+type Observer struct{}
+
+var _ engine.Observer = Observer{}
+
+// Claimed implements [engine.Observer].
+func (Observer) Claimed(run *engine.Identity, waited time.Duration, recovered bool) {
+	ctx := context.Background()
+	instruments().queueWait.Record(ctx, waited.Seconds(), metric.WithAttributes(attribute.String("queue", run.Queue)))
+	if recovered {
+		countRecoveries(run.Workflow, 1)
+	}
+}
+
+// Step does nothing. The catalog reports its steps through [Step]: an engine sees neither their
+// arguments nor their failures, which it stores as values.
+func (Observer) Step(ctx context.Context, _ *engine.Identity, _ string) (context.Context, func(error)) {
+	return ctx, func(error) {}
+}
+
+// Ended implements [engine.Observer].
+func (Observer) Ended(workflow string, status engine.Status) { countRuns(workflow, status, 1) }
+
+// Declare starts a workflow's counters at zero. Prometheus' increase() misses a series' first value.
+func Declare(workflow string) {
+	countRecoveries(workflow, 0)
+	for _, status := range engine.Statuses() {
+		if status.Ended() {
+			countRuns(workflow, status, 0)
+		}
+	}
+}
+
+func countRecoveries(workflow string, count int64) {
+	instruments().recoveries.Add(context.Background(), count, metric.WithAttributes(attribute.String("workflow", workflow)))
+}
+
+func countRuns(workflow string, status engine.Status, count int64) {
+	instruments().runs.Add(context.Background(), count,
+		metric.WithAttributes(attribute.String("workflow", workflow), attribute.String("status", string(status))))
+}
+
+// backlogTimeout keeps a database that is away from failing a whole scrape.
+const backlogTimeout = 3 * time.Second
+
+// WatchBacklog reports each queue's backlog whenever metrics are collected, until stop is called.
+// durable.queue.wait can't: it is silent about a queue from which no worker takes.
+func WatchBacklog(read func(context.Context) (map[string]int64, error)) (stop func() error, err error) {
+	meter := otel.Meter(scope)
+	gauge, err := meter.Int64ObservableGauge("datalayer.durable.backlog", metric.WithDescription("Runs that are ready and wait for a worker."))
+	if err != nil {
+		return nil, err
+	}
+	registration, err := meter.RegisterCallback(func(ctx context.Context, observer metric.Observer) error {
+		ctx, cancel := context.WithTimeout(ctx, backlogTimeout)
+		defer cancel()
+		backlogs, _ := read(ctx) // The engine logs its outages, and the gauge is absent meanwhile.
+		for queue, runs := range backlogs {
+			observer.ObserveInt64(gauge, runs, metric.WithAttributes(attribute.String("queue", queue)))
+		}
+		return nil
+	}, gauge)
+	if err != nil {
+		return nil, err
+	}
+	return registration.Unregister, nil
+}
