@@ -1,0 +1,28 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/api/wire"
+)
+
+func FuzzABodyIsReadFaithfullyOrRefusedAsInvalid(f *testing.F) {
+	for _, seed := range []string{``, `{}`, `{"A": [1, {"b": "\"]"}], "c": null}`, `{"a": 1, "A": 2}`, `{"a": 1} x`, "\uFEFF{\"a\": 1e400}"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		fields, err := parseObject(text)
+		if err != nil {
+			require.ErrorIs(t, err, wire.ErrInvalid)
+			return
+		}
+		for name, value := range fields {
+			require.Equal(t, fold(name), name)
+			require.True(t, json.Valid(value) && bytes.Contains(text, value), "%s", value)
+		}
+	})
+}
