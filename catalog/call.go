@@ -18,6 +18,8 @@ type Run struct {
 	StartedBy string `json:"started_by"`
 	// StartedAt is when the start was accepted, on the engine's clock.
 	StartedAt time.Time `json:"started_at"`
+	// Labels say where the start came from, for traces. Runs that this one starts get them too.
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
 const runCallerPrefix = "run:"
@@ -27,6 +29,14 @@ func StartedByRun(uid string) string { return runCallerPrefix + uid }
 
 // IsChild reports whether a step of another run started this one.
 func (r Run) IsChild() bool { return strings.HasPrefix(r.StartedBy, runCallerPrefix) }
+
+// Expiry is the time that lies a given length after the run's start, or zero if the length is.
+func (r Run) Expiry(after Seconds) time.Time {
+	if after == 0 {
+		return time.Time{}
+	}
+	return r.StartedAt.Add(after.Duration()).Truncate(time.Microsecond)
+}
 
 // Status is how a run ended. It is empty for a run that is still open.
 type Status string
@@ -75,14 +85,6 @@ type Call struct {
 	state   *stepState
 }
 
-// Expiry is the time that lies a given length after the run's start, or zero if the length is.
-func (r Run) Expiry(after Seconds) time.Time {
-	if after == 0 {
-		return time.Time{}
-	}
-	return r.StartedAt.Add(after.Duration()).Truncate(time.Microsecond)
-}
-
 // Key is an idempotency key that is the same for every call of this step in this run.
 func (c *Call) Key() string { return c.UID + ":" + c.Step }
 
@@ -103,8 +105,12 @@ func (c *Call) Save(ctx context.Context, state any) error {
 }
 
 // StateOf returns what the step last stored through [Call.Save] or Wait.State, or the zero T.
-func StateOf[T any](call *Call) (T, error) {
-	return unmarshalStored[T](call.state.load(), "the state of step "+call.Step)
+func StateOf[T any](call *Call) (state T, err error) {
+	raw, err := call.state.load()
+	if err != nil {
+		return state, err
+	}
+	return unmarshalStored[T](raw, "the state of step "+call.Step)
 }
 
 // ResultOf returns the value of an earlier step, or the zero T if it gave none.

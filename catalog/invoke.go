@@ -8,14 +8,9 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"time"
-
-	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/propagation"
-	"go.opentelemetry.io/otel/trace"
 )
 
 // MaxValueBytes bounds a step's value, and its state.
@@ -46,7 +41,7 @@ type Reply struct {
 	// State is what the step's next call starts from.
 	State   json.RawMessage `json:"state,omitempty"`
 	Failure *Failure        `json:"failure,omitempty"`
-	// Retryable says that the same function may be called again after Failure.
+	// Retryable says that the same function is to be called again after Failure.
 	Retryable bool `json:"retryable,omitempty"`
 	// RetryAfter is the least delay that the failing service asked for.
 	RetryAfter time.Duration `json:"retry_after,omitempty"`
@@ -56,8 +51,15 @@ type Reply struct {
 type Worker struct {
 	Runs Runs
 	Log  *slog.Logger
-	// Save stores the state durably. When the engine repeats the invocation, it puts that in Invocation.State.
+	Progress
+}
+
+// Progress keeps what a step saves in the middle of one invocation.
+type Progress struct {
+	// Save stores the state durably.
 	Save func(ctx context.Context, state json.RawMessage) error
+	// Load returns what was saved by an earlier try of this invocation, whose worker was lost, or nothing.
+	Load func() (json.RawMessage, error)
 }
 
 // Invoke runs one call of a step. Whatever goes wrong in it, a panic included, is in the reply.
@@ -66,19 +68,16 @@ func (e *Entry) Invoke(ctx context.Context, in Invocation, worker Worker) (reply
 		Run: in.Run, Step: in.Step, Attempt: in.Attempt, Outcome: in.Outcome, Woke: in.Woke, Runs: worker.Runs,
 		Log:     worker.Log.With("task_uid", in.Run.UID, "workflow", e.Name, "step", in.Step),
 		results: in.Results,
-		state:   &stepState{current: in.State, store: worker.Save},
+		state:   &stepState{current: in.State, store: worker.Save, earlier: worker.Load},
 	}
-	ctx, span := startSpan(ctx, in)
 	defer func() {
 		if cause := recover(); cause != nil {
 			call.Log.Error("a step panicked", "panic", cause, "stack", string(debug.Stack()))
 			reply = Reply{Failure: Refusal(CodePanic, "%v", cause)}
 		}
 		if reply.Failure != nil {
-			reply.Failure.Step = in.Step
-			span.SetStatus(codes.Error, reply.Failure.Code)
+			reply.Failure.Step, reply.Failure.Message = in.Step, strings.ToValidUTF8(reply.Failure.Message, "\uFFFD")
 		}
-		span.End()
 	}()
 
 	step, run := e.resolve(in)
@@ -100,7 +99,11 @@ func (e *Entry) Invoke(ctx context.Context, in Invocation, worker Worker) (reply
 
 	_, notAttempted := errors.AsType[notAttemptedError](err)
 	repeatable := !step.AtMostOnce || in.Resume || notAttempted
-	reply = Reply{Failure: failureOf(err), Retryable: repeatable && !IsFinal(err), State: call.state.load()}
+	reply = Reply{Failure: failureOf(err), Retryable: repeatable && !IsFinal(err) && in.Attempt != step.Retry.Attempts}
+	if reply.Retryable {
+		// Loading fails only when this worker is losing the run, and then the reply is not recorded.
+		reply.State, _ = call.state.load()
+	}
 	if delaying, ok := errors.AsType[delayingError](err); ok {
 		reply.RetryAfter = delaying.RetryAfter()
 	}
@@ -143,8 +146,10 @@ func (e *Entry) encode(answer Answer, call *Call) (reply Reply, err error) {
 			return reply, Refusal(CodeInvalid, "the step waits for signal %q, which %s does not declare", name, e.Name)
 		}
 	}
-	reply = Reply{Wait: wait, State: call.state.load()}
-	if wait.State != nil {
+	reply = Reply{Wait: wait}
+	if wait.State == nil {
+		reply.State, err = call.state.load()
+	} else {
 		reply.State, err = marshalBounded(wait.State, "the step's state")
 	}
 	return reply, err
@@ -172,23 +177,13 @@ func failureOf(err error) *Failure {
 	return &Failure{Code: cmp.Or(code, CodeStepFailed), Message: err.Error()}
 }
 
-// startSpan puts the step in the trace that the run's traceparent argument names, if it has one.
-func startSpan(ctx context.Context, in Invocation) (context.Context, trace.Span) {
-	var args struct {
-		Traceparent string `json:"traceparent"`
-	}
-	if json.Unmarshal(in.Run.Arguments, &args) == nil {
-		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": args.Traceparent})
-	}
-	return otel.Tracer("datalayer-durable/catalog").Start(ctx, "durable.step."+in.Step, trace.WithAttributes(
-		attribute.String("durable.task_uid", in.Run.UID), attribute.String("durable.workflow", in.Run.Workflow)))
-}
-
 // stepState keeps what a step saved. Saves are ordered, so the stored state is the one that load returns.
 type stepState struct {
 	mu      sync.Mutex
 	current json.RawMessage
 	store   func(ctx context.Context, state json.RawMessage) error
+	// earlier is asked once, and only if the state is wanted, because it costs a read.
+	earlier func() (json.RawMessage, error)
 }
 
 func (s *stepState) save(ctx context.Context, state json.RawMessage) error {
@@ -197,12 +192,22 @@ func (s *stepState) save(ctx context.Context, state json.RawMessage) error {
 	if err := s.store(ctx, state); err != nil {
 		return fmt.Errorf("saving the step's state: %w", err)
 	}
-	s.current = state
+	s.current, s.earlier = state, nil
 	return nil
 }
 
-func (s *stepState) load() json.RawMessage {
+func (s *stepState) load() (json.RawMessage, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.current
+	if s.earlier == nil {
+		return s.current, nil
+	}
+	saved, err := s.earlier()
+	if err != nil {
+		return s.current, fmt.Errorf("loading the step's state: %w", err)
+	}
+	if s.earlier = nil; saved != nil {
+		s.current = saved
+	}
+	return s.current, nil
 }

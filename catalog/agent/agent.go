@@ -15,14 +15,16 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/tasks"
 )
 
-// Name is the workflow's name in the catalog.
-const Name = "AgentRunWorkflow"
+// The workflow's name, and the queue that it shares with the scheduled run.
+const (
+	Name  = "AgentRunWorkflow"
+	Queue = "agent"
+)
 
 // CodeAgentFailed fails a run whose agent reported a failure.
 const CodeAgentFailed = "AGENT_FAILED"
 
 const (
-	queue = "agent"
 	// defaultTimeout bounds an agent that has neither a timeout nor a credits limit.
 	defaultTimeout catalog.Seconds = 60 * 60
 	// watchTicks is how often the sandbox's run is looked at: a minute, at the usual tick.
@@ -82,7 +84,7 @@ var Done = catalog.Signal[Report]{Name: "agent_done", Summary: "The agent has en
 func Workflow(p *platform.Platform) *catalog.Entry {
 	compute := computeSteps[Arguments]{p}
 	return tasks.Track(p, catalog.Workflow[Arguments]{
-		Name: Name, Queue: queue, Heartbeat: time.Minute,
+		Name: Name, Queue: Queue, Heartbeat: time.Minute,
 		Summary:        "Holds a sandbox for an agent until ai-agents says that it has ended.",
 		Signals:        []catalog.AnySignal{Done},
 		Ready:          compute.ready,

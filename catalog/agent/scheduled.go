@@ -66,7 +66,7 @@ type executed struct {
 func Scheduled(p *platform.Platform) *catalog.Entry {
 	s := scheduledSteps{computeSteps[ScheduledArguments]{p}}
 	return tasks.Track(p, catalog.Workflow[ScheduledArguments]{
-		Name: ScheduledName, Queue: queue, Heartbeat: time.Minute,
+		Name: ScheduledName, Queue: Queue, Heartbeat: time.Minute,
 		Summary: "Runs a notebook on a new sandbox, at most once, and hands the outcome to the scheduler.",
 		Ready:   s.ready,
 		Steps: []catalog.Step[ScheduledArguments]{

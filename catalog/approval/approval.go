@@ -14,8 +14,11 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/tasks"
 )
 
-// Name is the workflow's name in the catalog.
-const Name = "ApprovalWorkflow"
+// The workflow's name and queue.
+const (
+	Name  = "ApprovalWorkflow"
+	Queue = "approval"
+)
 
 // CodeNotRequested fails a run whose approval could not be put in front of its person.
 const CodeNotRequested = "APPROVAL_NOT_REQUESTED"
@@ -100,7 +103,7 @@ var Input = catalog.Signal[Decision]{Name: "input", Summary: "The decision.", On
 // Workflow is the catalog entry.
 func Workflow(p *platform.Platform) *catalog.Entry {
 	return tasks.Track(p, catalog.Workflow[Arguments]{
-		Name: Name, Queue: "approval", Heartbeat: time.Minute,
+		Name: Name, Queue: Queue, Heartbeat: time.Minute,
 		Summary: "Waits for a person's decision. A timeout is a refusal.",
 		Signals: []catalog.AnySignal{Input},
 		SignalDeadline: func(_ string, run catalog.Run, args Arguments) time.Time {

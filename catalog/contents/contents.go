@@ -13,8 +13,11 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/tasks"
 )
 
-// Name is the workflow's name in the catalog.
-const Name = "ContentsOperationWorkflow"
+// The workflow's name and queue.
+const (
+	Name  = "ContentsOperationWorkflow"
+	Queue = "contents"
+)
 
 // CodeFailed fails a run whose work failed with no code of its own.
 const CodeFailed = "CONTENTS_FAILED"
@@ -88,7 +91,7 @@ type Mirrored struct {
 func Workflow(p *platform.Platform) *catalog.Entry {
 	s := steps{p}
 	return tasks.Track(p, catalog.Workflow[Arguments]{
-		Name: Name, Queue: "contents", Heartbeat: time.Minute,
+		Name: Name, Queue: Queue, Heartbeat: time.Minute,
 		Summary:  "Mirrors a transfer, a query or an attachment of Contents as a task.",
 		Signals:  []catalog.AnySignal{Changed},
 		OnCancel: s.tellContents,

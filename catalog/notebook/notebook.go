@@ -15,8 +15,11 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/tasks"
 )
 
-// Name is the workflow's name in the catalog.
-const Name = "NotebookRunWorkflow"
+// The workflow's name and queue.
+const (
+	Name  = "NotebookRunWorkflow"
+	Queue = "notebook"
+)
 
 // DefaultTimeout bounds a cell whose run gives no timeout.
 const DefaultTimeout catalog.Seconds = 60 * 60
@@ -45,7 +48,7 @@ type Result struct {
 func Workflow(p *platform.Platform) *catalog.Entry {
 	s := steps{p}
 	return tasks.Track(p, catalog.Workflow[Arguments]{
-		Name: Name, Queue: "notebook", Heartbeat: 30 * time.Second,
+		Name: Name, Queue: Queue, Heartbeat: 30 * time.Second,
 		Summary: "Runs a cell on the session's sandbox, at most once, and writes its outputs back.",
 		Ready:   s.ready,
 		Steps: []catalog.Step[Arguments]{

@@ -12,8 +12,11 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/tasks"
 )
 
-// Name is the workflow's name in the catalog.
-const Name = "SandboxWorkflow"
+// The workflow's name and queue.
+const (
+	Name  = "SandboxWorkflow"
+	Queue = "sandbox"
+)
 
 // Codes of the runs that hold or use a sandbox.
 const (
@@ -64,7 +67,7 @@ type Ended struct {
 func Workflow(p *platform.Platform) *catalog.Entry {
 	s := steps{p}
 	return tasks.Track(p, catalog.Workflow[Arguments]{
-		Name: Name, Queue: "sandbox", Heartbeat: time.Minute,
+		Name: Name, Queue: Queue, Heartbeat: time.Minute,
 		Summary: "A sandbox's whole life: reserve, launch once, wait, terminate.",
 		Signals: []catalog.AnySignal{Expiry, Pause, Resume},
 		Ready:   func(Arguments) error { return p.Runtimes.Require("launching a sandbox") },

@@ -23,7 +23,8 @@ type Host interface {
 	Wait(step string, wait catalog.Wait, mode Mode) (Woken, error)
 	// Settle returns the cancellation if one was accepted. Otherwise cancels and Once signals are refused from now on.
 	Settle() error
-	// Full reports that the history is long enough for the run to continue as new.
+	// Full reports that the history is long enough for the run to continue as new. It is not asked once the run has
+	// settled or been cancelled, because a new history would forget that.
 	Full() bool
 }
 
@@ -140,7 +141,7 @@ func (w *walk) step(step catalog.StepInfo) error {
 		w.Current = Cursor{Step: step.Name}
 	}
 	for over := false; !over; {
-		if w.host.Full() {
+		if !w.settled && w.Outcome.Status != catalog.Cancelled && w.host.Full() {
 			return ErrFull
 		}
 		// What a lost call left behind is dealt with even if the run was cancelled meanwhile.
@@ -182,7 +183,7 @@ func (w *walk) call(step catalog.StepInfo, mode Mode) (over bool, err error) {
 	}
 
 	switch {
-	case reply.Failure != nil && reply.Retryable && current.Failures+1 != step.Retry.Attempts:
+	case reply.Retryable:
 		current.Failures++
 		current.State, current.Backoff = reply.State, true
 		current.Wait = &catalog.Wait{For: max(step.Retry.Backoff(current.Failures), reply.RetryAfter)}

@@ -1,0 +1,42 @@
+package service
+
+import (
+	"context"
+	"errors"
+
+	"github.com/datalayer/datalayer-durable/api"
+	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/internal/telemetry"
+)
+
+// Invoke makes one call of a step, in its span. An engine calls it where a step may do I/O, under a context whose
+// cause is catalog.ErrCancelled if the run is cancelled.
+func (b *Backend) Invoke(ctx context.Context, in catalog.Invocation, progress catalog.Progress) catalog.Reply {
+	run := in.Run
+	entry, err := b.entry(run.Workflow)
+	if err != nil {
+		return catalog.Reply{Failure: catalog.Refusal(catalog.CodeInvalid, "%v", err)}
+	}
+	ctx, end := telemetry.Step(ctx, telemetry.Run{UID: run.UID, Workflow: run.Workflow, Arguments: run.Arguments, Labels: run.Labels}, in.Step, in.Attempt)
+	reply := entry.Invoke(ctx, in, catalog.Worker{
+		Runs: runs{backend: b, origin: api.Origin{Caller: catalog.StartedByRun(run.UID), Labels: run.Labels}},
+		Log:  b.log, Progress: progress,
+	})
+	end(outcomeOf(ctx, reply))
+	return reply
+}
+
+func outcomeOf(ctx context.Context, reply catalog.Reply) (outcome telemetry.Outcome, code string) {
+	switch {
+	case reply.Wait != nil:
+		return telemetry.Waiting, ""
+	case reply.Failure == nil:
+		return telemetry.Completed, ""
+	case errors.Is(context.Cause(ctx), catalog.ErrCancelled) || reply.Failure.Code == catalog.CodeCancelled:
+		return telemetry.Cancelled, catalog.CodeCancelled
+	case ctx.Err() != nil:
+		return telemetry.Interrupted, ""
+	default:
+		return telemetry.Failed, reply.Failure.Code
+	}
+}

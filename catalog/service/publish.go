@@ -1,0 +1,87 @@
+package service
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/catalog"
+)
+
+// publish describes the entries. The version changes whenever the description does.
+func publish(entries []*catalog.Entry) (workflows []wire.Workflow, version string, err error) {
+	for _, entry := range entries {
+		workflow := wire.Workflow{
+			Name: entry.Name, Queue: entry.Queue, Summary: entry.Summary, HeartbeatSeconds: entry.Heartbeat.Seconds(),
+			Signals: signalNames(entry), Arguments: entry.Arguments.Schema, SignalPayloads: map[string]json.RawMessage{},
+		}
+		for _, step := range entry.Steps {
+			if !step.Internal {
+				workflow.Steps = append(workflow.Steps, step.Name)
+			}
+		}
+		for _, signal := range entry.Signals {
+			workflow.SignalPayloads[signal.Name] = signal.Payload.Schema
+		}
+		workflows = append(workflows, workflow)
+	}
+	encoded, err := json.Marshal(workflows)
+	digest := sha256.Sum256(encoded)
+	return workflows, hex.EncodeToString(digest[:6]), err
+}
+
+func signalNames(entry *catalog.Entry) (names []string) {
+	for _, signal := range entry.Signals {
+		names = append(names, signal.Name)
+	}
+	return names
+}
+
+// withSteps folds a run's invocations into one line for each step, however often it waited or was retried.
+// Bookkeeping shows only while it is not done, when it is what the run is held up by.
+func (b *Backend) withSteps(run wire.Run) wire.Run {
+	entry, err := b.entry(run.Workflow)
+	if err != nil {
+		return run
+	}
+	var steps []wire.Step
+	for _, invocation := range run.Steps {
+		at := slices.IndexFunc(steps, func(step wire.Step) bool { return step.Name == invocation.Name })
+		switch {
+		case invocation.Kind == "step" && at < 0:
+			steps = append(steps, fold(wire.Step{Name: invocation.Name, Kind: invocation.Kind, StartedAt: invocation.StartedAt}, invocation))
+		case invocation.Kind == "step":
+			steps[at] = fold(steps[at], invocation)
+		case at >= 0 && invocation.Error != nil: // a wait that a cancel ended
+			steps[at] = fold(steps[at], invocation)
+		}
+	}
+	run.Steps = slices.DeleteFunc(steps, func(step wire.Step) bool {
+		info, known := entry.Step(step.Name)
+		return (!known || info.Internal) && (step.Status == wire.Completed || run.Status.Ended() && step.Status != wire.Failed)
+	})
+	return run
+}
+
+func fold(step, invocation wire.Step) wire.Step {
+	if step.Attempts == 0 || step.Error != nil && invocation.Kind == "step" {
+		step.Attempts++
+	}
+	step.Status, step.Error, step.EndedAt = invocation.Status, invocation.Error, invocation.EndedAt
+	var reply catalog.Reply
+	if invocation.Status == wire.Completed && json.Unmarshal(invocation.Result, &reply) == nil {
+		step.Result, step.Error = reply.Value, (*wire.Error)(reply.Failure)
+	}
+	switch {
+	case reply.Wait != nil || reply.Retryable:
+		step.Status, step.EndedAt = wire.Waiting, time.Time{}
+	case step.Error != nil && step.Error.Code == catalog.CodeCancelled:
+		step.Status = wire.Cancelled
+	case step.Error != nil:
+		step.Status = wire.Failed
+	}
+	return step
+}
