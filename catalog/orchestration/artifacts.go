@@ -3,8 +3,6 @@ package orchestration
 import (
 	"cmp"
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
@@ -29,15 +27,11 @@ func (a *attempt) keep(ctx context.Context, output worker.Output) error {
 		Provenance: []execution.Provenance{origin}, Summary: execution.Text(worker.Summary(output.Body)),
 	}
 
-	known, err := a.record.Artifacts(ctx)
-	if err != nil {
+	var err error
+	if artifact.Reference, err = a.record.Reference(ctx, artifact.ID, origin.ContentHash); err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(known, func(other execution.Artifact) bool {
-		return other.ID == artifact.ID && strings.HasSuffix(string(other.Reference), "@"+string(origin.ContentHash))
-	}); i >= 0 {
-		artifact.Reference = known[i].Reference
-	} else if a.platform.Spacer.Configured() {
+	if artifact.Reference == "" && a.platform.Spacer.Configured() {
 		if artifact.Reference, err = a.publish(ctx, artifact, output.Body); err != nil {
 			a.call.Log.Warn("Spacer did not take an artifact, which keeps no reference", "artifact_id", artifact.ID, "error", err)
 		}

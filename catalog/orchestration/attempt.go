@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/catalog"
@@ -167,21 +166,15 @@ func (a *attempt) reach(ctx context.Context, milestone execution.Milestone, chec
 	return a.record.Acknowledge(ctx, execution.Acknowledgement{Kind: milestone, AttemptID: execution.Text(a.id), CheckpointID: execution.Text(checkpointID)})
 }
 
-// controlPlane is a request to ai-agents about executions, made as the person.
-func (a *attempt) controlPlane(path string, body any) rest.Request {
-	return rest.Request{
-		Method: http.MethodPost, Path: "/orchestration/executions" + path, Query: url.Values{"account_uid": {a.AccountUID}},
-		JSON: body, As: a.person, Repeatable: true,
-	}
-}
-
 // announce has ai-agents tell the person's browser that an execution moved. Pages read the store, so a miss is harmless.
 func (a *attempt) announce(ctx context.Context, executionID string) {
 	if !a.platform.AIAgents.Configured() {
 		return
 	}
-	request := a.controlPlane(rest.Path("/%s/announce", executionID), nil)
-	request.Once, request.Timeout = true, courtesy
+	request := rest.Request{
+		Method: http.MethodPost, Path: rest.Path("/orchestration/executions/%s/announce", executionID),
+		Query: platform.InAccount(a.AccountUID), As: a.person, Once: true, Timeout: courtesy,
+	}
 	if err := a.platform.AIAgents.Do(ctx, request, nil); err != nil && ctx.Err() == nil {
 		a.call.Log.Warn("an execution's move was not announced", "execution_id", executionID, "error", err)
 	}

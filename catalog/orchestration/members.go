@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/store"
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/team"
+	"github.com/datalayer/datalayer-durable/catalog/platform"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 )
 
@@ -104,14 +106,7 @@ func memberFailure(member team.Member, e execution.Execution) *execution.Error {
 // place delegates a member through ai-agents. Its key and slot make a repeat answer the same execution.
 func (a *attempt) place(ctx context.Context, crew team.Team, member team.Member, placed placement) (string, error) {
 	root := a.execution()
-	var needed []team.Member
-	for _, other := range crew.Members {
-		for _, id := range member.DependsOn {
-			if other.ID == id {
-				needed = append(needed, other)
-			}
-		}
-	}
+	needed := slices.DeleteFunc(slices.Clone(crew.Members), func(other team.Member) bool { return !slices.Contains(member.DependsOn, other.ID) })
 	earlier, err := a.answers(ctx, needed, placed)
 	if err != nil {
 		return "", err
@@ -127,13 +122,15 @@ func (a *attempt) place(ctx context.Context, crew team.Team, member team.Member,
 	var receipt struct {
 		Execution execution.Execution `json:"execution"`
 	}
-	err = a.platform.AIAgents.Do(ctx, a.controlPlane("/delegate", execution.Data{
-		"command": execution.CommandDelegate, "issuedAt": execution.Now(), "traceparent": root.Trace.Traceparent,
-		"idempotencyKey": root.ID + ":" + member.ID, "parentExecutionId": root.ID, "slot": member.ID,
-		"agent":     execution.Agent{ID: crew.SeatID(member), Capability: member.Capability(), Protocol: execution.A2A},
-		"objective": execution.Objective{Goal: cmp.Or(member.Goal, root.Objective.Goal), Instructions: execution.Text(instructions)},
-		"context":   root.Context, "policy": policy, "recovery": root.Recovery, "trace": root.Trace,
-	}), &receipt)
+	err = a.platform.AIAgents.Command(ctx, a.person, platform.ExecutionCommand{
+		Verb: "delegate", AccountUID: a.AccountUID, IdempotencyKey: root.ID + ":" + member.ID, Traceparent: string(root.Trace.Traceparent),
+		Fields: execution.Data{
+			"parentExecutionId": root.ID, "slot": member.ID,
+			"agent":     execution.Agent{ID: crew.SeatID(member), Capability: member.Capability(), Protocol: execution.A2A},
+			"objective": execution.Objective{Goal: cmp.Or(member.Goal, root.Objective.Goal), Instructions: execution.Text(instructions)},
+			"context":   root.Context, "policy": policy, "recovery": root.Recovery, "trace": root.Trace,
+		},
+	}, &receipt)
 	if err != nil {
 		return "", controlPlaneRefusal(err)
 	}
@@ -189,10 +186,6 @@ func (a *attempt) briefing(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var ran []team.Member
-	for _, group := range groups {
-		ran = append(ran, group...)
-	}
-	answers, err := a.answers(ctx, ran, placed)
+	answers, err := a.answers(ctx, slices.Concat(groups...), placed)
 	return team.Briefing("Your team's members are done. Answer from what they produced:", answers), err
 }

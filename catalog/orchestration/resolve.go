@@ -160,10 +160,9 @@ func (a *attempt) endSandbox(ctx context.Context, uid string) error {
 }
 
 // runtime finds the agent server of the launched worker. Its URL is empty until the runtime has an ingress.
-func (a *attempt) runtime(ctx context.Context) (rest.Service, error) {
+func (a *attempt) runtime(ctx context.Context) (platform.AgentServer, error) {
 	runtime, err := a.platform.Runtimes.Find(ctx, a.person, func(r platform.Runtime) bool { return r.GivenName == a.runtimeName() })
-	base := strings.TrimRight(strings.Replace(runtime.Ingress, "/jupyter/server/", "/agent-runtimes/", 1), "/")
-	return rest.Service{Client: a.platform.HTTP, Name: "the worker's runtime", URL: base}, err
+	return a.platform.AgentServer(runtime.Ingress), err
 }
 
 // bringUp takes a launched worker as far as it can go now, and sets state.Agent once it is registered.
@@ -176,7 +175,7 @@ func (a *attempt) bringUp(ctx context.Context, state *resolution) error {
 		return err
 	}
 	state.ListedAt = cmp.Or(state.ListedAt, time.Now())
-	if server.Do(ctx, rest.Request{Method: http.MethodGet, Path: "/health", As: a.person, Once: true, Timeout: courtesy}, nil) != nil {
+	if !server.Up(ctx) {
 		return ctx.Err() // still starting
 	}
 	agent, err := a.register(ctx, server)
@@ -205,7 +204,7 @@ func (a *attempt) sandboxFailure(ctx context.Context, uid string) error {
 var notSlug = regexp.MustCompile(`[^a-z0-9]+`)
 
 // register creates the agent on its runtime, unless it is there already, and returns its id.
-func (a *attempt) register(ctx context.Context, server rest.Service) (string, error) {
+func (a *attempt) register(ctx context.Context, server platform.AgentServer) (string, error) {
 	agent := a.execution().Agent
 	seat, err := a.seat()
 	if err != nil {

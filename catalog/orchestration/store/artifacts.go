@@ -13,7 +13,25 @@ import (
 
 // Artifacts returns the artifacts in the order they were first registered.
 func (r *Record) Artifacts(ctx context.Context) ([]execution.Artifact, error) {
-	return values[execution.Artifact](ctx, r, r.store.artifacts, 0)
+	return values[execution.Artifact](ctx, r, r.store.artifacts, singly)
+}
+
+// findArtifact returns the artifact with that id and its index, or else the index that it would get.
+func (r *Record) findArtifact(ctx context.Context, id string) (found *execution.Artifact, index int, err error) {
+	all, err := values[execution.Artifact](ctx, r, r.store.artifacts, page) // an entry's id never changes
+	if i := slices.IndexFunc(all, func(a execution.Artifact) bool { return a.ID == id }); i >= 0 {
+		return &all[i], i, err
+	}
+	return nil, len(all), err
+}
+
+// Reference returns where the artifact with that id and content was written, or "" if it was not.
+func (r *Record) Reference(ctx context.Context, artifactID string, contentHash execution.Text) (execution.Text, error) {
+	found, _, err := r.findArtifact(ctx, artifactID)
+	if found == nil || !strings.HasSuffix(string(found.Reference), "@"+string(contentHash)) {
+		return "", err
+	}
+	return found.Reference, err
 }
 
 // Register stores an attempt's artifact, merging it into one with the same id, and appends the event that carries its body.
@@ -23,14 +41,14 @@ func (r *Record) Register(ctx context.Context, attempt int, artifact execution.A
 	artifact.Status = execution.Registered
 	registered := artifact
 	for {
-		all, err := r.Artifacts(ctx)
+		found, i, err := r.findArtifact(ctx, artifact.ID)
 		if err != nil {
 			return err
 		}
-		if i := slices.IndexFunc(all, func(a execution.Artifact) bool { return a.ID == artifact.ID }); i >= 0 {
+		if found != nil {
 			registered, err = r.updateArtifact(ctx, i, func(a *execution.Artifact) { *a = a.Merge(artifact) })
 		} else {
-			err = insert(ctx, r, r.store.artifacts, len(all)+1, artifact)
+			err = insert(ctx, r, r.store.artifacts, i+1, artifact)
 		}
 		if err == nil {
 			return r.Append(ctx, execution.Event{

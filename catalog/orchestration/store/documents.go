@@ -14,8 +14,14 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/platform/solr"
 )
 
-// page is how many entries of a list one request asks for.
-const page = 32
+// How many entries of a list one request asks for. Solr's real-time get is exact
+// only for the first id of a request: when a commit lands while it is served, a
+// later one can come back outdated, or not at all. So a list ends only where a
+// request's first id is missing, and entries that change are read singly.
+const (
+	page   = 32
+	singly = 1
+)
 
 // stored is a record as it was read.
 type stored[T any] struct {
@@ -178,9 +184,9 @@ func (r *Record) entryID(records solr.Records, n int) string {
 	return r.id + ":" + records.Type + ":" + strconv.Itoa(n)
 }
 
-// probe returns the entries at from+stride, from+2*stride and so on, up to a page of them or the list's end.
-func (r *Record) probe(ctx context.Context, records solr.Records, from, stride int) ([]solr.Doc, error) {
-	ids := make([]string, page)
+// probe returns the entries at from+stride, from+2*stride and so on, up to size of them or the list's end.
+func (r *Record) probe(ctx context.Context, records solr.Records, from, stride, size int) ([]solr.Doc, error) {
+	ids := make([]string, size)
 	for i := range ids {
 		ids[i] = r.entryID(records, from+(i+1)*stride)
 	}
@@ -199,13 +205,13 @@ func (r *Record) probe(ctx context.Context, records solr.Records, from, stride i
 // length finds the end of a list that has at least known entries, without reading all of a long one.
 func (r *Record) length(ctx context.Context, records solr.Records, known int) (int, error) {
 	for stride, narrowing := 1, false; ; {
-		docs, err := r.probe(ctx, records, known, stride)
+		docs, err := r.probe(ctx, records, known, stride, page)
 		known += len(docs) * stride
 		switch {
-		case err != nil, stride == 1 && len(docs) < page:
+		case err != nil, stride == 1 && len(docs) == 0:
 			return known, err
 		case len(docs) < page:
-			stride, narrowing = stride/page, true
+			stride, narrowing = max(stride/page, 1), true
 		case !narrowing:
 			stride *= page
 		}
@@ -213,10 +219,10 @@ func (r *Record) length(ctx context.Context, records solr.Records, known int) (i
 }
 
 // each visits a list's entries after the first few, in order.
-func each[T any](ctx context.Context, r *Record, records solr.Records, after int, visit func(stored[T])) error {
+func each[T any](ctx context.Context, r *Record, records solr.Records, after, size int, visit func(stored[T])) error {
 	for {
-		docs, err := r.probe(ctx, records, after, 1)
-		if err != nil {
+		docs, err := r.probe(ctx, records, after, 1, size)
+		if err != nil || len(docs) == 0 {
 			return err
 		}
 		for _, doc := range docs {
@@ -226,14 +232,12 @@ func each[T any](ctx context.Context, r *Record, records solr.Records, after int
 			}
 			visit(entry)
 		}
-		if after += len(docs); len(docs) < page {
-			return nil
-		}
+		after += len(docs)
 	}
 }
 
-func values[T any](ctx context.Context, r *Record, records solr.Records, after int) (list []T, err error) {
-	err = each(ctx, r, records, after, func(entry stored[T]) { list = append(list, entry.value) })
+func values[T any](ctx context.Context, r *Record, records solr.Records, size int) (list []T, err error) {
+	err = each(ctx, r, records, 0, size, func(entry stored[T]) { list = append(list, entry.value) })
 	return list, err
 }
 

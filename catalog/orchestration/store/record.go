@@ -91,7 +91,7 @@ func (r *Record) sawEvents(sequence int) {
 
 // EachEvent visits the events after a sequence number, in order.
 func (r *Record) EachEvent(ctx context.Context, after int, visit func(execution.Event)) error {
-	return each(ctx, r, r.store.events, after, func(event stored[execution.Event]) {
+	return each(ctx, r, r.store.events, after, page, func(event stored[execution.Event]) {
 		r.sawEvents(event.value.Sequence)
 		visit(event.value)
 	})
@@ -123,12 +123,12 @@ func (r *Record) Acknowledge(ctx context.Context, ack execution.Acknowledgement)
 
 // Acknowledgements returns the acknowledgements in the order they were stored.
 func (r *Record) Acknowledgements(ctx context.Context) ([]execution.Acknowledgement, error) {
-	return values[execution.Acknowledgement](ctx, r, r.store.acknowledgements, 0)
+	return values[execution.Acknowledgement](ctx, r, r.store.acknowledgements, page)
 }
 
 // Attempts returns the attempts, by number.
 func (r *Record) Attempts(ctx context.Context) ([]execution.Attempt, error) {
-	return values[execution.Attempt](ctx, r, r.store.attempts, 0)
+	return values[execution.Attempt](ctx, r, r.store.attempts, singly)
 }
 
 // Attempt returns one attempt, or ErrNotFound.

@@ -106,22 +106,14 @@ func (s *Store) List(ctx context.Context, account string, filter Filter) ([]*Rec
 	if err != nil {
 		return nil, err
 	}
-	ids := make([]string, len(found))
-	for i, doc := range found {
-		ids[i] = doc.ID
-	}
-	docs, err := s.executions.Get(ctx, ids...)
-	if err != nil {
-		return nil, err
-	}
 	var records []*Record
-	for _, doc := range docs {
-		e, err := decode[execution.Execution](doc)
+	for _, doc := range found {
+		record, err := s.Open(ctx, account, doc.ID)
 		if err != nil {
 			return nil, err
 		}
-		if filter.Status == "" || e.value.Status == filter.Status {
-			records = append(records, &Record{store: s, account: account, id: doc.ID, current: e.value})
+		if filter.Status == "" || record.current.Status == filter.Status {
+			records = append(records, record)
 		}
 	}
 	slices.SortStableFunc(records, func(a, b *Record) int { return a.current.CreatedAt.Compare(b.current.CreatedAt) })

@@ -2,7 +2,6 @@ package a2a
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -18,7 +17,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 )
 
-var errTooLarge = errors.New("its message is over the size limit")
+var errTooLarge = bufio.ErrTooLong // as rest.Events says it
 
 // open sends one request, and never repeats one that the worker may have acted on.
 func (a *Adapter) open(ctx context.Context, target *url.URL, request rest.Request) (*http.Response, error) {
@@ -90,39 +89,10 @@ func (a *Adapter) answers(response *http.Response) iter.Seq2[[]byte, error] {
 			yield(a.readAll(response.Body))
 			return
 		}
-		for data, err := range serverSentEvents(response.Body) {
+		for data, err := range rest.Events(response.Body, worker.MaxMessageBytes) {
 			if !yield(a.link.Redact(data), err) {
 				return
 			}
-		}
-	}
-}
-
-// serverSentEvents yields the data of each event. One that the stream's end cuts short is dropped.
-func serverSentEvents(stream io.Reader) iter.Seq2[[]byte, error] {
-	return func(yield func([]byte, error) bool) {
-		lines := bufio.NewScanner(stream)
-		lines.Buffer(nil, worker.MaxMessageBytes)
-		var data []byte
-		for lines.Scan() {
-			if value, ok := bytes.CutPrefix(lines.Bytes(), []byte("data:")); ok {
-				data = append(append(data, value...), '\n')
-			}
-			if len(data) > worker.MaxMessageBytes {
-				yield(nil, errTooLarge)
-				return
-			}
-			if len(lines.Bytes()) == 0 {
-				if event := bytes.TrimSpace(data); len(event) > 0 && !yield(event, nil) {
-					return
-				}
-				data = nil
-			}
-		}
-		if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
-			yield(nil, errTooLarge)
-		} else if err != nil {
-			yield(nil, err)
 		}
 	}
 }
