@@ -90,6 +90,8 @@ type Inspector interface {
 	ReadPosts(ctx context.Context, run ID, kind PostKind, name string, after, limit int) ([]Post, error)
 	// Backlogs measures each queue that has runs waiting for a worker.
 	Backlogs(ctx context.Context) ([]Backlog, error)
+	// Endings counts, among the latest limit runs of each ended status, those that ended since a time.
+	Endings(ctx context.Context, since time.Time, interval time.Duration, limit int) ([]Endings, error)
 	// Replicated reports whether commits wait for a standby.
 	Replicated(ctx context.Context) (bool, error)
 	// Schedules lists the schedules by name.
