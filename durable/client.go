@@ -114,7 +114,7 @@ func (c *Client) start(ctx context.Context, store seam.Store, worker engine.Work
 	}
 	c.engine, err = engine.New(context.WithValue(ctx, clientKey{}, c), store, engine.Options{
 		Codec: c.config.Codec, Observer: c.config.Observer, Logger: c.config.Logger,
-		CallTimeout: c.config.CallTimeout, FlushTimeout: c.config.flushTimeout(),
+		CallTimeout: c.config.CallTimeout, FlushTimeout: c.config.flushTimeout(), IdlePoll: hooks.IdlePoll,
 	})
 	if err != nil {
 		return nil, err
@@ -195,11 +195,13 @@ type Health struct {
 	// Worker is set if the worker is draining, or failed to store its latest heartbeat.
 	// It is nil in a client that has no worker.
 	Worker error
+	// HasWorker is false in a client with no workflows, or on hold.
+	HasWorker bool
 }
 
 // Health checks the client, within ctx.
 func (c *Client) Health(ctx context.Context) Health {
-	health := Health{Database: c.engine.Ping(ctx)}
+	health := Health{Database: c.engine.Ping(ctx), HasWorker: c.worker != nil}
 	switch {
 	case c.worker == nil:
 	case c.worker.Executor().Draining:

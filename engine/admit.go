@@ -74,7 +74,7 @@ type admitter struct {
 func (a *admitter) admit(ctx context.Context) (again time.Duration, err error) {
 	w := a.worker
 	if !w.engine.fleet.Load().limits(a.queue) {
-		return pollInterval, nil
+		return atNextPoll, nil
 	}
 	var free []*slot
 	for len(free) < maxAdmitted {
@@ -86,7 +86,7 @@ func (a *admitter) admit(ctx context.Context) (again time.Duration, err error) {
 		free = append(free, s)
 	}
 	if len(free) == 0 {
-		return pollInterval, nil // Giving up a slot announces the gate.
+		return atNextPoll, nil // Giving up a slot announces the gate.
 	}
 	executor := w.Executor()
 	var gate Gate
@@ -148,7 +148,7 @@ func (g *Gate) choose(now time.Time) (chosen []ID, again time.Duration) {
 	slices.SortFunc(g.Candidates, func(a, b Candidate) int {
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.Since.Compare(b.Since), slices.Compare(a.ID[:], b.ID[:]))
 	})
-	again, g.hasRoom = pollInterval, room > 0 && starts > 0
+	again, g.hasRoom = atNextPoll, room > 0 && starts > 0
 	for _, c := range g.Candidates {
 		switch {
 		case len(chosen) >= room:

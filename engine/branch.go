@@ -145,6 +145,9 @@ func (b *Branch) kill() {
 	for sub := range b.branches {
 		sub.err = ErrCancelled.Withf("the branch ended with its parent")
 		sub.kill()
+		if tracer := x.worker.options.Tracer; tracer != nil {
+			tracer.CutShort(x.identity.UID, sub.path)
+		}
 		x.journal.forgetBranch(sub.path)
 		x.releaseNewOnce()
 	}

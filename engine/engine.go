@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,8 +13,12 @@ import (
 	"github.com/datalayer/datalayer-durable/internal/outage"
 )
 
-// pollInterval is how long a lost notice can delay anything.
-const pollInterval = time.Second
+const (
+	// pollInterval is how long a lost notice can delay anything.
+	pollInterval = time.Second
+	// atNextPoll is what a repeated task answers when it has nothing more to do.
+	atNextPoll = time.Duration(math.MaxInt64)
+)
 
 // Options configure an [Engine]. Package durable supplies the defaults.
 type Options struct {
@@ -23,6 +29,9 @@ type Options struct {
 	CallTimeout time.Duration
 	// FlushTimeout is how long a transaction may take before it is tried on another connection.
 	FlushTimeout time.Duration
+	// IdlePoll replaces pollInterval between an idle process's looks at its store. A test on a fake
+	// clock, whose store loses no notice, makes it long.
+	IdlePoll time.Duration
 }
 
 // Observer is told what a process does, for metrics and traces. A replay tells it nothing.
@@ -64,6 +73,7 @@ type Engine struct {
 
 // New returns an engine that has read from its store once.
 func New(ctx context.Context, store Store, options Options) (*Engine, error) {
+	options.IdlePoll = cmp.Or(options.IdlePoll, pollInterval)
 	e := &Engine{store: store, options: options, payloads: payloads{options.Codec}, outages: outage.NewLog(options.Logger)}
 	e.life, e.stop = context.WithCancel(context.WithoutCancel(ctx))
 	e.fleet.Store(&Fleet{})
@@ -159,7 +169,7 @@ func (e *Engine) watch(ctx context.Context, look func(*Outcome) (done bool, err 
 	e.listen()
 	sub := e.hub.subscribe(topics...)
 	defer e.hub.unsubscribe(sub, topics...)
-	poll := time.NewTicker(pollInterval)
+	poll := time.NewTicker(e.options.IdlePoll)
 	defer poll.Stop()
 	for outcome := (*Outcome)(nil); ; {
 		done, err := look(outcome)

@@ -17,8 +17,6 @@ type execution struct {
 	identity          Identity
 	round, generation int
 	inputBytes        int
-	// posting keeps stream items in order. It is taken before mu.
-	posting sync.Mutex
 
 	mu      sync.Mutex
 	claim   *claim
@@ -26,15 +24,19 @@ type execution struct {
 	journal journal
 	inbox   inbox
 	posts   int
+	// posting is set while a post is on its way, which keeps them in order. posted signals its end.
+	posting bool
+	posted  sync.Cond
 	// now is a time on the store's clock before which no message can still turn up.
 	now time.Time
 	// clock estimates the store's clock between writes.
 	clock struct{ store, local time.Time }
 
-	cancel                  *Error
-	settled                 bool
-	paused, draining        bool
-	crashed, madeNewRecords bool
+	cancel           *Error
+	settled          bool
+	paused, draining bool
+	// crashed is set from a recovery until the run makes progress.
+	crashed bool
 
 	root *Branch
 	// active counts the branches that are not blocked. The run parks when it is zero.
@@ -77,12 +79,13 @@ func (c *claim) execution() *execution {
 			identity: Identity{run.UID, run.Workflow, run.Queue, run.StartedBy, run.CreatedAt, run.Labels},
 			journal:  newJournal(), blocked: map[*Branch]struct{}{},
 		}
+		x.posted.L = &x.mu
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	row := &c.news.row
 	x.claim, x.epoch, x.posts, x.nudge = c, row.Epoch, row.Posts, make(chan struct{}, 1)
-	x.crashed, x.madeNewRecords = row.Crashes > 0, false
+	x.crashed = row.Crashes > 0
 	x.learn(&c.news)
 	c.news.history = History{}
 	if run != nil {

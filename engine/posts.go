@@ -96,12 +96,16 @@ func (x *execution) post(kind PostKind, name string, values []any, commit func(s
 			}
 			size += len(posts[i].Value) + postOverhead
 		}
-		x.posting.Lock()
 	})
 	if err != nil {
 		return err
 	}
-	defer x.posting.Unlock()
+	// Unlike a mutex, a condition lets a test's fake clock move on.
+	for x.posting {
+		x.posted.Wait()
+	}
+	x.posting = true
+	defer func() { x.posting = false; x.posted.Signal() }()
 	if x.fate != nil {
 		return ErrInterrupted
 	}

@@ -16,6 +16,9 @@ import (
 // While the journal has none, it calls advance, which must record something or block.
 func (b *Branch) operate(kind Kind, name string, advance func(key Key, op *operation)) *Record {
 	x, key := b.x, b.nextKey(kind, name)
+	if tracer := x.worker.options.Tracer; tracer != nil {
+		tracer.Reached(x.identity.UID, key)
+	}
 	unmatched := len(x.journal.unmatchedOnce)
 	op := x.journal.open(key)
 	defer x.journal.close(key)
@@ -114,12 +117,12 @@ func (b *Branch) recorded(entry *Append) {
 		x.journal.apply(entry.Record)
 		x.readClock(entry.Record.At)
 		b.replaying = false
-		if x.crashed && !x.madeNewRecords {
-			x.madeNewRecords = true
-			offer(x.nudge, struct{}{})
-		}
-		// So no step begins after the one during which a cancel was accepted, however slow the notice.
-		if entry.Verdict == WrittenFlagged && x.cancel == nil && !x.paused {
+		if x.crashed {
+			x.crashed = false
+			x.refresh(func(t *txn, r *row) { r.Crashes = 0; t.touch(r) })
+			x.claim.clearSuspicion()
+		} else if entry.Verdict == WrittenFlagged && x.cancel == nil && !x.paused {
+			// So no step begins after the one during which a cancel was accepted, however slow the notice.
 			x.refresh(nil)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 // withHistory locks a run, and reads all of it.
 func withHistory(uid string, next func(t *txn, r *row, run *Run, history *History) (stage, error)) stage {
 	return withRun(Ref{UID: uid}, func(t *txn, r *row) (stage, error) {
-		history, lookup := &History{Run: r.ID}, &Lookup{Ref: Ref{ID: r.ID}, WithInput: true}
+		history, lookup := &History{Run: r.ID}, &Lookup{Ref: Ref{ID: r.ID}, WithInput: true, WithValue: true}
 		t.batch.Histories = append(t.batch.Histories, history)
 		t.batch.Lookups = append(t.batch.Lookups, lookup)
 		return func(t *txn) (stage, error) { return next(t, r, lookup.Run, history) }, nil

@@ -59,7 +59,7 @@ func (e *Engine) prepare(start Start) (Insert, error) {
 // insert asks for a run to be created: running here if this worker has a slot for it, else queued.
 func (t *txn) insert(run Insert, s *slot) *Insert {
 	t.batch.Inserts = append(t.batch.Inserts, &run)
-	if run.Delay > 0 && soon(run.Delay) || run.Timeout > 0 && soon(run.Timeout) {
+	if run.Delay > 0 && t.soon(run.Delay) || run.Timeout > 0 && t.soon(run.Timeout) {
 		t.notify(Topic{Kind: topicTimers})
 	}
 	if t.claimNew(&run, s) {
@@ -156,7 +156,7 @@ func (e *Engine) awaitEnding(ctx context.Context, ref Ref, withValue bool) (outc
 		if run.Status.Ended() {
 			return run.Outcome, nil
 		}
-		ref.ID = run.ID
+		ref = Ref{ID: run.ID}
 	}
 	err = e.watch(ctx, func(announced *Outcome) (bool, error) {
 		if announced != nil {

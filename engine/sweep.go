@@ -64,6 +64,6 @@ func (w *Worker) purger() func(context.Context) (time.Duration, error) {
 			batch = min(batch*2, sweepBatch)
 			return 0, nil
 		}
-		return pollInterval, err
+		return atNextPoll, err
 	}
 }

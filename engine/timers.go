@@ -27,7 +27,7 @@ func (w *Worker) fireDue(ctx context.Context) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	next := pollInterval
+	next := atNextPoll
 	if due.Next > 0 {
 		next = due.Next
 	}
@@ -69,7 +69,7 @@ func (w *Worker) cascade(ctx context.Context) (time.Duration, error) {
 	e := w.engine
 	parents, err := e.store.Cascading(ctx, sweepBatch)
 	if err != nil || len(parents) == 0 {
-		return pollInterval, err
+		return atNextPoll, err
 	}
 	var reached []ID
 	for _, parent := range parents {

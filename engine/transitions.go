@@ -136,4 +136,4 @@ func (t *txn) retire(r *row, retired Generation) {
 }
 
 // soon reports whether something due after d could be missed by the next poll.
-func soon(d time.Duration) bool { return d < 2*pollInterval }
+func (t *txn) soon(d time.Duration) bool { return d < 2*t.engine.options.IdlePoll }

@@ -115,7 +115,7 @@ func (t *txn) seal() {
 		if r.Cascade {
 			t.notify(Topic{Kind: topicCascades})
 		}
-		if !r.WakeAt.IsZero() && soon(r.WakeAt.Sub(t.now)) {
+		if !r.WakeAt.IsZero() && t.soon(r.WakeAt.Sub(t.now)) {
 			t.notify(Topic{Kind: topicTimers})
 		}
 		t.batch.Saves = append(t.batch.Saves, &r.Save)

@@ -19,7 +19,7 @@ func (b *Branch) callInTx(ctx context.Context, s *Step, record *Record, out any)
 	x, e := b.x, b.x.worker.engine
 	var tx StepTx
 	if x.unlocked(func() { tx, err = s.Begin(ctx) }); errors.Is(err, ErrMisuse) {
-		return Refuse(err)
+		return b.callWithoutTx(ctx, *s, record, out, err)
 	} else if err != nil {
 		return b.afterLostConnection(ctx, err)
 	}
@@ -50,6 +50,17 @@ func (b *Branch) callInTx(ctx context.Context, s *Step, record *Record, out any)
 		return b.afterLostConnection(context.Background(), err)
 	}
 	b.recorded(entry)
+	return nil
+}
+
+// callWithoutTx is callInTx on a store that has no transactions, where only a test's stub can succeed.
+func (b *Branch) callWithoutTx(ctx context.Context, s Step, record *Record, out any, reason error) error {
+	s.Run = func(context.Context) (any, error) { return nil, Refuse(reason) }
+	if err := b.call(ctx, &s, record, out); err != nil {
+		return err
+	}
+	b.exitIfDead()
+	b.record(record)
 	return nil
 }
 

@@ -35,6 +35,16 @@ type WorkerOptions struct {
 	Retention time.Duration
 	// Intercept, if set, is called in place of each step's function. It is for tests.
 	Intercept func(ctx context.Context, step string, run func(context.Context) (any, error)) (any, error)
+	// Tracer, if set, is told where each body goes. It is for tests.
+	Tracer Tracer
+}
+
+// Tracer follows executions. It is called with their lock.
+type Tracer interface {
+	// Reached is called as a branch enters an operation, whether or not that is recorded.
+	Reached(uid string, operation Key)
+	// CutShort is called for a branch that is ended with its parent.
+	CutShort(uid, branch string)
 }
 
 // Worker executes runs.
@@ -127,7 +137,7 @@ func (w *Worker) every(ctx context.Context, activity string, topic Topic, task f
 		for ctx.Err() == nil {
 			again, err := ask(ctx, e.options.FlushTimeout, task)
 			e.outages.Note(ctx, activity, err)
-			if err != nil || again > pollInterval {
+			if again = min(again, e.options.IdlePoll); err != nil {
 				again = pollInterval
 			}
 			select {
@@ -242,5 +252,5 @@ func (w *Worker) reconcile(ctx context.Context) (time.Duration, error) {
 	}
 	// An idle worker makes no other read that would notice a queue's new limits.
 	_, err = e.Fleet(ctx)
-	return pollInterval, err
+	return atNextPoll, err
 }

@@ -4,6 +4,7 @@ package seam
 
 import (
 	"context"
+	"time"
 
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/memory"
@@ -22,6 +23,8 @@ type Hooks struct {
 	Memory *memory.Store
 	// Wrap stands between the client and its store.
 	Wrap func(Store) Store
+	// IdlePoll is [engine.Options.IdlePoll].
+	IdlePoll time.Duration
 	// Worker adjusts the worker's options.
 	Worker func(*engine.WorkerOptions)
 	// Engine is given the client's engine before any worker starts.

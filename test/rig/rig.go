@@ -16,6 +16,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/memory"
+	"github.com/datalayer/datalayer-durable/internal/faulty"
 	"github.com/datalayer/datalayer-durable/internal/pgtest"
 	"github.com/datalayer/datalayer-durable/internal/seam"
 )
@@ -62,6 +63,9 @@ func newRig(r *Rig) *Rig {
 // Client returns the rig's client that has no worker. What it starts goes through a queue.
 func (r *Rig) Client() *durable.Client { return r.observer().Client }
 
+// Observer returns the node of [Rig.Client].
+func (r *Rig) Observer() *Node { return r.observer() }
+
 // Worker starts a node that executes the workflows.
 func (r *Rig) Worker(workflows ...durable.Handler) *Node {
 	return r.Node(durable.Config{Workflows: workflows})
@@ -71,12 +75,16 @@ func (r *Rig) Worker(workflows ...durable.Handler) *Node {
 type Option func(*nodeSetup)
 
 type nodeSetup struct {
+	node   *Node
 	pool   *pgxpool.Pool
 	worker func(*engine.WorkerOptions)
 }
 
 // NoCache has the node replay a run after every wait.
 func NoCache(s *nodeSetup) { s.worker = func(o *engine.WorkerOptions) { o.CachedRuns = 0 } }
+
+// Prepare sets the node's hooks before it makes any transaction.
+func Prepare(prepare func(*Node)) Option { return func(s *nodeSetup) { prepare(s.node) } }
 
 // Through has the node use another pool, such as one behind a proxy.
 func Through(pool *pgxpool.Pool) Option { return func(s *nodeSetup) { s.pool = pool } }
@@ -85,16 +93,16 @@ func Through(pool *pgxpool.Pool) Option { return func(s *nodeSetup) { s.pool = p
 // is never taken for dead: [Node.Crash] removes its heartbeat instead.
 func (r *Rig) Node(config durable.Config, options ...Option) *Node {
 	r.T.Helper()
-	setup := nodeSetup{pool: r.Pool}
+	n := &Node{Link: &faulty.Link{}}
+	setup := nodeSetup{node: n, pool: r.Pool}
 	for _, option := range options {
 		option(&setup)
 	}
 	config.Schema, config.Logger = r.Schema, cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	config.Heartbeat, config.DeadAfter = cmp.Or(config.Heartbeat, 200*time.Millisecond), cmp.Or(config.DeadAfter, Patience)
-	n := &Node{}
 	ctx := seam.With(r.Ctx, seam.Hooks{
 		Memory: r.memory,
-		Wrap:   func(store seam.Store) seam.Store { n.Store = store; return faultyStore{store, n} },
+		Wrap:   n.Wrap,
 		Engine: func(e *engine.Engine) { n.Engine = e },
 		Worker: func(o *engine.WorkerOptions) {
 			if n.ID = o.ID; setup.worker != nil {

@@ -1,0 +1,16 @@
+package memory
+
+import (
+	"slices"
+
+	"github.com/datalayer/datalayer-durable/engine"
+)
+
+// Import queues an exported run to be replayed. Its history keeps its times.
+func (s *Store) Import(export *engine.Export) {
+	defer s.lock()()
+	queued := export.Queued()
+	s.insert(&engine.Insert{Run: queued})
+	r := s.byUID[queued.UID]
+	r.CreatedAt, r.records, r.messages = queued.CreatedAt, slices.Clone(export.Records), slices.Clone(export.Messages)
+}
