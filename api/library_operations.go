@@ -10,7 +10,6 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable"
-	"github.com/datalayer/datalayer-durable/engine"
 )
 
 // Operations implements Backend.
@@ -26,10 +25,10 @@ func (l *Library) Operations(ctx context.Context) (wire.Operations, error) {
 		Catalog: mapped(l.handlers, func(h durable.Handler) wire.Workflow {
 			return wire.Workflow{Name: h.Name, Queue: h.Queue, Signals: h.Signals}
 		}),
-		Executors: mapped(state.Executors, func(x engine.Executor) wire.Executor {
+		Executors: mapped(state.Executors, func(x durable.Executor) wire.Executor {
 			return wire.Executor{ID: x.ID, Name: x.Name, ApplicationVersion: x.Version, Queues: x.Queues, Draining: x.Draining, LastSeen: x.LastSeen.UTC()}
 		}),
-		WorkerVersions: distinct(mapped(state.Executors, func(x engine.Executor) string { return x.Version })),
+		WorkerVersions: distinct(mapped(state.Executors, func(x durable.Executor) string { return x.Version })),
 	}
 
 	var notes []string
@@ -49,8 +48,8 @@ func (l *Library) Operations(ctx context.Context) (wire.Operations, error) {
 }
 
 // wireQueues adds the workflows' queues that are idle and unpolled, of which the store knows nothing.
-func (l *Library) wireQueues(active []engine.QueueInfo) []wire.Queue {
-	queues := mapped(active, func(q engine.QueueInfo) wire.Queue {
+func (l *Library) wireQueues(active []durable.QueueInfo) []wire.Queue {
+	queues := mapped(active, func(q durable.QueueInfo) wire.Queue {
 		return wire.Queue{Name: q.Name, Backlog: int64(q.Backlog), OldestWaitSeconds: q.OldestWait.Seconds(), Polled: q.Pollers > 0}
 	})
 	for _, name := range l.queues() {
@@ -65,7 +64,12 @@ func (l *Library) wireQueues(active []engine.QueueInfo) []wire.Queue {
 // Health implements Backend.
 func (l *Library) Health(ctx context.Context) Health {
 	health := l.client.Health(ctx)
-	return Health{Database: part(health.Database, "the runs can be read"), Workers: part(health.Worker, "no fault")}
+	workers := "polling"
+	if !health.HasWorker {
+		// It is ready all the same: what it accepts is stored, for other processes to execute.
+		workers = "this process is held, or is only a client: it executes no run"
+	}
+	return Health{Database: part(health.Database, "the runs can be read"), Workers: part(health.Worker, workers)}
 }
 
 func part(fault error, otherwise string) wire.Part {

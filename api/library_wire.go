@@ -37,7 +37,7 @@ func wireSummary(s durable.Summary) wire.Run {
 		Paused: s.Paused, Unserved: s.Unserved, ApplicationVersion: s.Version, Executor: s.Executor,
 		Parent: s.ParentUID, ForkedFrom: s.ForkedFrom, StartedBy: s.StartedBy, Labels: s.Labels,
 		CreatedAt: s.CreatedAt.UTC(), UpdatedAt: s.UpdatedAt.UTC(), Deadline: s.Deadline.UTC(),
-		Generations: mapped(s.Retired, func(g engine.Generation) wire.Generation {
+		Generations: mapped(s.Retired, func(g durable.Generation) wire.Generation {
 			return wire.Generation{Number: g.Number, ApplicationVersion: g.Version, Reason: g.Reason, RetiredBy: g.By, RetiredAt: g.RetiredAt.UTC()}
 		}),
 	}
@@ -54,13 +54,13 @@ func wireDescription(d *durable.Description) wire.Run {
 	run := wireSummary(d.Summary)
 	run.Arguments, run.Result = d.Input, d.Result
 	run.Steps, run.StepsTruncated, run.WaitingOn = mapped(d.Steps, wireStep), d.Earlier != 0, wireConditions(d)
-	run.Signals = mapped(d.Signals, func(s engine.SignalInfo) wire.Signal {
+	run.Signals = mapped(d.Signals, func(s durable.SignalInfo) wire.Signal {
 		return wire.Signal{Name: s.Name, Payload: s.Value, SentBy: s.By, SentAt: s.At.UTC()}
 	})
 	return run
 }
 
-func wireStep(s engine.StepInfo) wire.Step {
+func wireStep(s durable.StepInfo) wire.Step {
 	step := wire.Step{
 		Name: s.Name, Kind: string(s.Kind), Branch: s.Branch, Occurrence: s.Occurrence, Status: wire.Status(s.Status),
 		Attempts: s.Attempts, Result: s.Result, Error: wireError(s.Error), StartedAt: s.StartedAt.UTC(),
@@ -86,7 +86,7 @@ func wireConditions(d *durable.Description) []wire.Condition {
 }
 
 // childUID finds the uid for a child's private id. It is empty if the child's start is not among the steps.
-func childUID(steps []engine.StepInfo, id string) string {
+func childUID(steps []durable.StepInfo, id string) string {
 	for _, step := range steps {
 		var child engine.Started
 		if step.Kind == engine.KindChild && json.Unmarshal(step.Result, &child) == nil && child.ID.String() == id {

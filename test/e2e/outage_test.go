@@ -65,7 +65,7 @@ func TestHoldAnswersTheAPIAndRunsNothing(t *testing.T) {
 	held.approve("kept")
 	held.start(approvalOf("dropped"))
 	expect[wire.Ack](held, http.StatusOK, http.MethodPost, "/v1/workflows/dropped/cancel", `{"reason": "done before the restore"}`)
-	held.awaitReadiness(http.StatusOK)
+	assert.Contains(t, held.awaitReadiness(http.StatusOK).Parts.Workers.Detail, "held")
 	assert.False(t, held.operations().Serving)
 
 	untouched := held.describe("kept?wait=1.5")
