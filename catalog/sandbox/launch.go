@@ -92,8 +92,8 @@ func didNothing(err error) bool {
 	return ok && (failed.NotHandled() || failed.Status == http.StatusServiceUnavailable && json.Valid(failed.Body))
 }
 
-// searchTicks is how long a launch that may still be under way is looked for: ten minutes, at the usual tick.
-const searchTicks = 300
+// searchTicks is how long a launch that may still be under way is looked for: two minutes, at the usual tick.
+const searchTicks = 60
 
 // findLaunch adopts the runtime of a launch whose answer was lost. It never launches again.
 func (s steps) findLaunch(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {

@@ -3,6 +3,7 @@
 package catalog_test
 
 import (
+	"flag"
 	"os"
 	"testing"
 
@@ -11,6 +12,10 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	// These tests mostly wait, so the default of one for each core is too few. The command line still wins.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
 	code := pgtest.Main(m)
 	standin.Stop()
 	os.Exit(code)

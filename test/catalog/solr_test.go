@@ -18,6 +18,15 @@ import (
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 
+// realPlatform has only the real Solr.
+func realPlatform(t *testing.T) *platform.Platform {
+	t.Helper()
+	p, err := platform.New(platform.Settings{SolrURL: standin.RealSolr(t).URL, CallTimeout: 60}, nil)
+	require.NoError(t, err)
+	t.Cleanup(p.Close)
+	return p
+}
+
 // realSolr is a client that finds the real Solr through ZooKeeper.
 func realSolr(t *testing.T) *solr.Client {
 	t.Helper()
