@@ -15,6 +15,16 @@ type (
 	Description = engine.Description
 	// Timeline is a page of a run's steps and signals.
 	Timeline = engine.Timeline
+	// StepInfo describes a step, wait, child start or mark.
+	StepInfo = engine.StepInfo
+	// SignalInfo describes an accepted signal.
+	SignalInfo = engine.SignalInfo
+	// Generation is a stretch of a run's life that an adoption or a retry ended.
+	Generation = engine.Generation
+	// Executor is one start of a worker process.
+	Executor = engine.Executor
+	// QueueInfo describes a queue.
+	QueueInfo = engine.QueueInfo
 	// Filter selects runs.
 	Filter = engine.Filter
 	// Page is part of a list.

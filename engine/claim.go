@@ -18,7 +18,7 @@ type claim struct {
 	// ownsSlot is set if no caller will drop the slot should the claim fail.
 	ownsSlot bool
 	// suspect is set while the claim holds the worker's one place for a suspect.
-	suspect bool
+	suspect atomic.Bool
 
 	// news is the run as claimed, with what the execution has yet to read of it.
 	news   news
@@ -110,7 +110,8 @@ func (t *txn) claimQueued(r *row, s *slot) *claim {
 		t.enqueue(r)
 		return nil
 	}
-	c.suspect, c.waited = suspect, t.now.Sub(r.UpdatedAt)
+	c.suspect.Store(suspect)
+	c.waited = t.now.Sub(r.UpdatedAt)
 	if w.wouldAdopt(&r.Row) {
 		t.retire(r, Generation{Reason: "adopted"})
 	}
@@ -167,8 +168,7 @@ func (c *claim) close() {
 }
 
 func (c *claim) clearSuspicion() {
-	if c.suspect {
-		c.suspect = false
+	if c.suspect.Swap(false) {
 		c.worker.suspect.Store(false)
 	}
 }

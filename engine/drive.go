@@ -45,10 +45,6 @@ func (c *claim) supervise(x *execution) *fate {
 			if c.park(x) {
 				return nil
 			}
-		case x.crashed && x.madeNewRecords:
-			x.crashed = false
-			x.refresh(func(t *txn, r *row) { r.Crashes = 0; t.touch(r) })
-			c.clearSuspicion()
 		default:
 			if c.awaitChange(x) {
 				x.refresh(nil)
@@ -182,7 +178,7 @@ func (x *execution) continuation(input Payload) rowStage {
 	x.mu.Lock()
 	keep, keptBytes := x.inbox.unread()
 	through, spentBytes := x.inbox.lastSeq, x.inbox.bytes-keptBytes
-	sawCancel := x.cancel != nil
+	sawCancel := x.cancelShown
 	x.mu.Unlock()
 	return func(t *txn, r *row) (stage, error) {
 		if sawCancel {

@@ -35,6 +35,8 @@ type execution struct {
 	cancel           *Error
 	settled          bool
 	paused, draining bool
+	// cancelShown is set once the body has been given the cancel as an error.
+	cancelShown bool
 	// crashed is set from a recovery until the run makes progress.
 	crashed bool
 

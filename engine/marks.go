@@ -2,6 +2,7 @@ package engine
 
 import (
 	"crypto/rand"
+	"strings"
 	"time"
 )
 
@@ -39,6 +40,11 @@ func (b *Branch) Seed() (seed [32]byte, err error) {
 	return seed, err
 }
 
+const patchPrefix = "patch:"
+
+// IsPatch reports whether the operation is a call of [Branch.Patched], which later code may drop.
+func (k Key) IsPatch() bool { return k.Kind == KindMark && strings.HasPrefix(k.Name, patchPrefix) }
+
 // Patched is false if code without this call had already gone past it, and true otherwise.
 // A branch's first answer for a name holds for the rest of it.
 func (b *Branch) Patched(name string) (bool, error) {
@@ -50,7 +56,7 @@ func (b *Branch) Patched(name string) (bool, error) {
 	if known {
 		return patched, nil
 	}
-	err := b.mark("patch:"+name, &patched, func() any { return !b.x.journal.continuesIn(b.path) })
+	err := b.mark(patchPrefix+name, &patched, func() any { return !b.x.journal.continuesIn(b.path) })
 	if b.patches == nil {
 		b.patches = map[string]bool{}
 	}
@@ -76,6 +82,7 @@ func (b *Branch) Settle() error {
 		b.exitIfDead()
 	}
 	if x.cancel != nil {
+		x.cancelShown = true
 		return new(*x.cancel)
 	}
 	return nil

@@ -158,6 +158,7 @@ func (b *Branch) open(key Key, outcome Outcome, out any) error {
 		b.halt(ErrMismatch.Withf("the record of %s %q can't be replayed: %v; fix the code, then retry the run", key.Kind, key.Name, err))
 	}
 	if failure != nil {
+		b.x.cancelShown = b.x.cancelShown || b.x.cancel != nil && b.x.cancel.Code == failure.Code
 		return failure
 	}
 	return nil

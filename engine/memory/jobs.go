@@ -3,6 +3,7 @@ package memory
 import (
 	"cmp"
 	"context"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -30,9 +31,10 @@ func (s *Store) ring(r *run) {
 	lane, j := engine.Lane{Queue: r.Queue, Route: r.Route}, job{r.Job, r, r.ID, r.Priority, r.UpdatedAt}
 	index, _ := slices.BinarySearchFunc(s.jobs[lane], j, job.compare)
 	s.jobs[lane] = slices.Insert(s.jobs[lane], index, j)
-	for _, poller := range s.pollers {
+	// In a fixed order, one worker would win every job.
+	for _, i := range rand.Perm(len(s.pollers)) {
 		select {
-		case poller <- struct{}{}:
+		case s.pollers[i] <- struct{}{}:
 		default:
 		}
 	}

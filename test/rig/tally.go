@@ -24,7 +24,11 @@ func (t *Tally) Add(name string) int {
 }
 
 // Get returns one count.
-func (t *Tally) Get(name string) int { return t.All()[name] }
+func (t *Tally) Get(name string) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.counts[name]
+}
 
 // All returns every count.
 func (t *Tally) All() map[string]int {

@@ -1,0 +1,6 @@
+package main
+
+import "github.com/datalayer/datalayer-durable/durable"
+
+func selfComparisons() []comparison { return nil }
+func featureHandlers() []durable.Handler { return nil }

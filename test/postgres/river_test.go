@@ -1,0 +1,84 @@
+package postgres
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/test/rig"
+)
+
+type likeOurs struct {
+	kind string
+	Run  string `json:"run"`
+}
+
+func (a likeOurs) Kind() string { return a.kind }
+
+// The store writes River's rows and notices itself, so an upgrade of River that changes either must fail here.
+func TestOurJobsAndNoticesAreWhatRiversOwnInsertMakes(t *testing.T) {
+	r := parallel(t)
+	client := r.Client()
+	listener, err := r.Pool.Acquire(r.Ctx)
+	require.NoError(t, err)
+	defer listener.Release()
+	_, err = listener.Exec(r.Ctx, `LISTEN "`+r.Schema+`.river_insert"`)
+	require.NoError(t, err)
+	notice := func() string {
+		heard, err := listener.Conn().WaitForNotification(r.Ctx)
+		require.NoError(t, err)
+		return heard.Payload
+	}
+	theirs, err := river.NewClient(riverpgxv5.New(r.Pool), &river.Config{Schema: r.Schema})
+	require.NoError(t, err)
+
+	_, err = flow.Start(r.Ctx, client, "run", 0, durable.OnQueue("payments"), durable.Prioritize(durable.High))
+	require.NoError(t, err)
+	ourNotice := notice()
+	listed, err := theirs.JobList(r.Ctx, river.NewJobListParams())
+	require.NoError(t, err)
+	require.Len(t, listed.Jobs, 1)
+	ours := listed.Jobs[0]
+	args := likeOurs{kind: ours.Kind}
+	require.NoError(t, json.Unmarshal(ours.EncodedArgs, &args))
+	assert.Equal(t, 1, count(r, "@.run WHERE id = $1 AND job_id = $2 AND updated_at = $3", args.Run, ours.ID, ours.ScheduledAt))
+
+	inserted, err := theirs.Insert(r.Ctx, args, &river.InsertOpts{Queue: "payments", Priority: 2, MaxAttempts: 1})
+	require.NoError(t, err)
+	assert.JSONEq(t, notice(), ourNotice)
+	want := inserted.Job
+	want.ID, want.CreatedAt, want.ScheduledAt = ours.ID, ours.CreatedAt, ours.ScheduledAt
+	assert.ElementsMatch(t, want.Tags, ours.Tags)
+	want.Tags = ours.Tags
+	assert.Equal(t, want, ours)
+}
+
+func TestAClaimDeletesItsJobAndADuplicateDoesNothing(t *testing.T) {
+	r := parallel(t)
+	var tally rig.Tally
+	run := rig.Start(r, flow, "run", 0)
+	rig.Start(r, flow, "cancelled", 0)
+	require.NoError(t, r.Client().Cancel(r.Ctx, "cancelled", ""))
+	assert.Equal(t, 1, count(r, "@.river_job"))
+	exec(r, "INSERT INTO @.river_job (args, kind, queue, max_attempts) SELECT args, kind, queue, 1 FROM @.river_job, generate_series(1, 5)")
+
+	r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) { return tally.Add("executions"), nil }))
+	assert.Equal(t, 1, rig.Result(r, run))
+	r.Eventually("no job is left", func() bool { return count(r, "@.river_job") == 0 })
+	assert.Equal(t, 1, tally.Get("executions"))
+}
+
+func TestAJobThatWasFetchedAndNeverClaimedIsReplaced(t *testing.T) {
+	r := parallel(t)
+	run := rig.Start(r, flow, "run", 2)
+	exec(r, "UPDATE @.river_job SET state = 'running', attempt = 1, attempted_at = $1, attempted_by = '{gone}'", time.Now().Add(-time.Hour))
+	r.Worker(flow.Handle(double))
+	assert.Equal(t, 4, rig.Result(r, run))
+	assert.Zero(t, count(r, "@.river_job"))
+}
