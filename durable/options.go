@@ -32,7 +32,11 @@ type settings struct {
 	before         time.Time
 }
 
-func gather(v verb, options []Option) (s settings, err error) {
+func gather(v verb, options []Option) (settings, error) {
+	if len(options) == 0 {
+		return settings{}, nil // Spares the commonest step an allocation.
+	}
+	var s settings
 	for _, option := range options {
 		if option.apply == nil {
 			continue

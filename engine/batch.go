@@ -49,11 +49,13 @@ type Insert struct {
 }
 
 // Append adds a record to a journal if the run is still at Epoch, and holds the run's lock until
-// the commit. A record whose Seq exists is skipped.
+// the commit.
 type Append struct {
 	Run    ID
 	Epoch  int64
 	Record *Record // At is filled in.
+	// Repeated is set if the record may be stored already, and is then skipped.
+	Repeated bool
 
 	Verdict Verdict
 }

@@ -28,6 +28,8 @@ type Branch struct {
 	// replaying is set while its latest operation was answered from the journal.
 	replaying bool
 
+	recording *recording
+
 	branches map[*Branch]struct{}
 	// watchers are the blocked branches to reconsider when this one finishes.
 	watchers []*Branch

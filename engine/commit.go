@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,8 @@ type transition struct {
 	// ctx is heeded between attempts only.
 	ctx   context.Context
 	first stage
+	// entry stands in for first when all there is to do is append it. Most transitions are of this kind.
+	entry *Append
 	// size is roughly how many bytes it writes.
 	size int
 	// apart transitions get a transaction of their own.
@@ -39,9 +42,14 @@ type transition struct {
 	done     chan struct{}
 }
 
+func newTransition(size int, first stage) *transition {
+	return &transition{first: first, size: size, done: make(chan struct{}, 1)}
+}
+
+// finish hands the transition back to its caller, who may reuse it at once.
 func (tr *transition) finish(err error) {
 	tr.err = err
-	close(tr.done)
+	tr.done <- struct{}{}
 }
 
 // unavailable explains why a transition was given up.
@@ -79,6 +87,8 @@ type committer struct {
 	pending []*transition
 	closed  bool
 	arrived chan struct{}
+	// load is about len(pending), and can be read without mu.
+	load atomic.Int64
 }
 
 func newCommitter(e *Engine) *committer {
@@ -89,7 +99,11 @@ func newCommitter(e *Engine) *committer {
 
 // do returns when the transition has committed or been given up, and none of its stages will run again.
 func (c *committer) do(ctx context.Context, size int, first stage) error {
-	tr := &transition{ctx: ctx, first: first, size: size, done: make(chan struct{})}
+	return c.await(ctx, newTransition(size, first))
+}
+
+func (c *committer) await(ctx context.Context, tr *transition) error {
+	tr.ctx = ctx
 	c.submit(tr)
 	<-tr.done
 	return tr.err
@@ -100,7 +114,7 @@ func (c *committer) do(ctx context.Context, size int, first stage) error {
 func (c *committer) call(ctx context.Context, tr *transition) error {
 	ctx, cancel := context.WithTimeout(ctx, c.engine.options.CallTimeout)
 	defer cancel()
-	tr.ctx, tr.done = ctx, make(chan struct{})
+	tr.ctx, tr.done = ctx, make(chan struct{}, 1)
 	c.submit(tr)
 	select {
 	case <-tr.done:
@@ -122,13 +136,15 @@ func (c *committer) submit(tr *transition) {
 		return
 	}
 	c.pending = append(c.pending, tr)
-	offer(c.arrived, struct{}{})
+	if c.load.Add(1); len(c.pending) == 1 {
+		offer(c.arrived, struct{}{})
+	}
 }
 
 func (c *committer) loop() {
 	for outage := 0; ; {
 		group := c.take()
-		if group == nil {
+		if len(group) == 0 {
 			return
 		}
 		if c.flush(group) {
@@ -143,12 +159,14 @@ func (c *committer) loop() {
 	}
 }
 
-// take waits for transitions and returns as many as one transaction should hold, or nil once stopped.
+// take waits for transitions and returns as many as one transaction should hold, or none once stopped.
 func (c *committer) take() []*transition {
 	for {
+		// Goroutines that the last flush woke are about to write again.
+		runtime.Gosched()
 		c.mu.Lock()
 		c.closed = c.engine.life.Err() != nil
-		var group []*transition
+		group := make([]*transition, 0, min(len(c.pending), maxFlushTransitions))
 		taken, bytes := 0, 0
 		for _, tr := range c.pending {
 			if !c.closed && (len(group) == maxFlushTransitions || bytes > maxFlushBytes) {
@@ -161,6 +179,7 @@ func (c *committer) take() []*transition {
 			}
 		}
 		c.pending = slices.Delete(c.pending, 0, taken)
+		c.load.Store(int64(len(c.pending)))
 		closed := c.closed
 		c.mu.Unlock()
 		if len(group) > 0 || closed {
@@ -240,7 +259,11 @@ func (c *committer) flushApart(group []*transition) {
 
 func (c *committer) retryLater(tr *transition) {
 	tr.attempts++
-	time.AfterFunc(retryDelay(tr.attempts), func() { c.submit(tr) })
+	if c == c.engine.records {
+		c = c.engine.writes // What holds the lock is most likely there, and the two can then share it.
+	}
+	// A busy run's lock is free only for moments, so the first tries come thick and fast.
+	time.AfterFunc(retryDelay(tr.attempts/4), func() { c.submit(tr) })
 }
 
 // retryDelay doubles from a quarter of a millisecond, with jitter so that rivals fall out of step.

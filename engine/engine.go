@@ -58,13 +58,13 @@ type Engine struct {
 	store    Store
 	options  Options
 	payloads payloads
-	// Reads have their own committer so that they never wait for a write.
-	writes, reads *committer
-	hub           hub
-	listen        func()
-	fleet         atomic.Pointer[Fleet]
-	worker        atomic.Pointer[Worker]
-	outages       *outage.Log
+	// A plain record takes one round trip and a read takes no lock, so neither waits behind the other writes.
+	records, writes, reads *committer
+	hub                    hub
+	listen                 func()
+	fleet                  atomic.Pointer[Fleet]
+	worker                 atomic.Pointer[Worker]
+	outages                *outage.Log
 
 	life       context.Context
 	stop       context.CancelFunc
@@ -77,7 +77,7 @@ func New(ctx context.Context, store Store, options Options) (*Engine, error) {
 	e := &Engine{store: store, options: options, payloads: payloads{options.Codec}, outages: outage.NewLog(options.Logger)}
 	e.life, e.stop = context.WithCancel(context.WithoutCancel(ctx))
 	e.fleet.Store(&Fleet{})
-	e.writes, e.reads = newCommitter(e), newCommitter(e)
+	e.records, e.writes, e.reads = newCommitter(e), newCommitter(e), newCommitter(e)
 	// A process that only starts runs needs no listening connection.
 	e.listen = sync.OnceFunc(func() { go store.Listen(e.life, e.hub.hear) })
 	if _, err := e.Fleet(ctx); err != nil {
@@ -104,6 +104,15 @@ func (e *Engine) Fleet(ctx context.Context) (*Fleet, error) {
 		return nil, err
 	}
 	return fleet, nil
+}
+
+// recordLane lets the other writes' connection take a share of the records, once there are enough for two.
+func (e *Engine) recordLane() *committer {
+	const enough = 128
+	if load := e.records.load.Load(); load >= enough && e.writes.load.Load() < load {
+		return e.writes
+	}
+	return e.records
 }
 
 // write runs a caller's transition: inside tx if there is one, else in the next group commit.

@@ -22,8 +22,10 @@ type execution struct {
 	claim   *claim
 	epoch   int64
 	journal journal
-	inbox   inbox
-	posts   int
+	// issuedSeq is ahead of the journal while records are in flight.
+	issuedSeq int
+	inbox     inbox
+	posts     int
 	// posting is set while a post is on its way, which keeps them in order. posted signals its end.
 	posting bool
 	posted  sync.Cond
@@ -87,7 +89,7 @@ func (c *claim) execution() *execution {
 	defer x.mu.Unlock()
 	row := &c.news.row
 	x.claim, x.epoch, x.posts, x.nudge = c, row.Epoch, row.Posts, make(chan struct{}, 1)
-	x.crashed = row.Crashes > 0
+	x.crashed, x.issuedSeq = row.Crashes > 0, 0
 	x.learn(&c.news)
 	c.news.history = History{}
 	if run != nil {
@@ -237,9 +239,13 @@ func (x *execution) fenced(next rowStage) stage {
 // write commits a transition, for as long as that takes. It is called with mu, and releases it
 // meanwhile. If it returns false, the execution is over.
 func (x *execution) write(size int, first stage) bool {
+	return x.commit(x.worker.engine.writes, newTransition(size, first))
+}
+
+func (x *execution) commit(lane *committer, tr *transition) bool {
 	ctx := x.claim.ctx
 	var err error
-	x.unlocked(func() { err = x.worker.engine.writes.do(ctx, size, first) })
+	x.unlocked(func() { err = lane.await(ctx, tr) })
 	if err != nil {
 		x.finish(fate{release: !errors.Is(err, errFenced)})
 	}

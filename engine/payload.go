@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"reflect"
 	"strings"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -25,14 +26,38 @@ type Codec interface {
 // payloads is the one door between Go values and the store.
 type payloads struct{ codec Codec }
 
+// coder is reused because making one costs more than coding a small value does.
+type coder struct {
+	buffer  bytes.Buffer
+	encoder *json.Encoder
+	decoder *json.Decoder
+	// fed counts the bytes given to decoder.
+	fed int64
+}
+
+var coders = sync.Pool{New: func() any {
+	c := &coder{}
+	c.encoder, c.decoder = json.NewEncoder(&c.buffer), json.NewDecoder(&c.buffer)
+	c.encoder.SetEscapeHTML(false)
+	c.decoder.UseNumber()
+	return c
+}}
+
+func (c *coder) recycle() {
+	const maxKept = 64 << 10
+	if c.buffer.Cap() <= maxKept {
+		c.buffer.Reset()
+		coders.Put(c)
+	}
+}
+
 func (p payloads) encode(value any) (Payload, error) {
-	var buffer bytes.Buffer
-	encoder := json.NewEncoder(&buffer)
-	encoder.SetEscapeHTML(false)
-	if err := shielded(func() error { return encoder.Encode(value) }); err != nil {
+	c := coders.Get().(*coder)
+	defer c.recycle()
+	if err := shielded(func() error { return c.encoder.Encode(value) }); err != nil {
 		return "", ErrBadValue.Withf("the value can't be stored as JSON: %v", err)
 	}
-	text := buffer.Bytes()[:buffer.Len()-1]
+	text := c.buffer.Bytes()[:c.buffer.Len()-1]
 	if len(text) > MaxPayload {
 		return "", ErrTooLarge.Withf("the value is %d bytes of JSON; the limit is %d", len(text), MaxPayload)
 	}
@@ -73,6 +98,9 @@ func (p payloads) plain(payload Payload) (json.RawMessage, error) {
 }
 
 func (p payloads) decode(payload Payload, into any) error {
+	if into != nil && !strings.HasPrefix(string(payload), codecMark) {
+		return Unmarshal(string(payload), into)
+	}
 	text, err := p.plain(payload)
 	if err != nil || into == nil {
 		return err
@@ -81,11 +109,19 @@ func (p payloads) decode(payload Payload, into any) error {
 }
 
 // Unmarshal decodes JSON as every payload is decoded: a number in an interface keeps all its digits.
-func Unmarshal(text []byte, into any) error {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	if err := shielded(func() error { return decoder.Decode(into) }); err != nil {
+func Unmarshal[Text ~string | ~[]byte](text Text, into any) error {
+	c := coders.Get().(*coder)
+	// The newline tells the decoder where a number ends.
+	c.buffer.Write(append(append(c.buffer.AvailableBuffer(), text...), '\n'))
+	c.fed += int64(c.buffer.Len())
+	if err := shielded(func() error { return c.decoder.Decode(into) }); err != nil {
 		return ErrBadValue.Withf("the value doesn't decode as %s: %v", reflect.TypeOf(into).Elem(), err)
+	}
+	if c.decoder.InputOffset() == c.fed-1 {
+		if c.buffer.Len() == 1 {
+			c.fed-- // The decoder never read the newline.
+		}
+		c.recycle()
 	}
 	return nil
 }

@@ -52,22 +52,30 @@ func (b *Branch) halt(failure *Error) {
 // cancelled reports whether an operation must give way to the run's cancel.
 func (x *execution) cancelled(shielded bool) bool { return x.cancel != nil && !shielded }
 
+// recording is a record on its way to the store. A branch has one at a time, and reuses it.
+type recording struct {
+	transition
+	Append
+}
+
 // record commits a record. It doesn't return if the execution is over.
 func (b *Branch) record(record *Record) {
 	x := b.x
-	entry := x.nextAppend(record)
-	x.write(record.size(), func(t *txn) (stage, error) {
-		t.batch.Appends = append(t.batch.Appends, entry)
-		t.then(entry.err)
-		return nil, nil
-	})
-	b.recorded(entry)
+	if b.recording == nil {
+		b.recording = &recording{transition: transition{done: make(chan struct{}, 1)}}
+	}
+	r := b.recording
+	r.Append = x.nextAppend(record)
+	r.transition = transition{entry: &r.Append, size: record.size(), done: r.done}
+	x.commit(x.worker.engine.recordLane(), &r.transition)
+	b.recorded(&r.Append)
+	r.Record = nil
 }
 
 // recordWith commits a final record together with other changes. change must call write exactly once.
 func (b *Branch) recordWith(key Key, size int, change func(t *txn, r *row, write func(Outcome)) (stage, error)) {
 	x := b.x
-	entry := x.nextAppend(&Record{Key: key, Phase: PhaseDone})
+	entry := new(x.nextAppend(&Record{Key: key, Phase: PhaseDone}))
 	tried := false
 	attempt := func(t *txn, r *row) (stage, error) {
 		tried = true
@@ -94,10 +102,10 @@ func (b *Branch) recordWith(key Key, size int, change func(t *txn, r *row, write
 	b.recorded(entry)
 }
 
-func (x *execution) nextAppend(record *Record) *Append {
-	x.journal.lastSeq++
-	record.Seq = x.journal.lastSeq
-	return &Append{Run: x.id, Epoch: x.epoch, Record: record}
+func (x *execution) nextAppend(record *Record) Append {
+	x.issuedSeq = max(x.issuedSeq, x.journal.lastSeq) + 1
+	record.Seq = x.issuedSeq
+	return Append{Run: x.id, Epoch: x.epoch, Record: record}
 }
 
 func (a *Append) err() error {

@@ -62,9 +62,11 @@ func (t *txn) execute(ctx context.Context, tx Tx, transitions []*transition) (er
 	if t.fleet = t.engine.fleet.Load(); time.Since(t.fleet.readAt) > pollInterval {
 		t.readFleet()
 	}
-	defer func() { t.conclude(err == nil) }()
+	defer func() { t.conclude(transitions, err == nil) }()
 	for _, tr := range transitions {
-		tr.next, tr.err = tr.first, nil
+		if tr.next, tr.err = tr.first, nil; tr.entry != nil {
+			t.batch.Appends = append(t.batch.Appends, tr.entry)
+		}
 	}
 	for last := false; !last; {
 		last = true
@@ -126,7 +128,12 @@ func (t *txn) seal() {
 }
 
 // conclude acts on the transaction's end.
-func (t *txn) conclude(committed bool) {
+func (t *txn) conclude(transitions []*transition, committed bool) {
+	for _, tr := range transitions {
+		if tr.entry != nil {
+			tr.err, tr.entry.Repeated = tr.entry.err(), tr.entry.Repeated || !committed
+		}
+	}
 	if committed {
 		for _, c := range t.callbacks {
 			if err := c.call(); err != nil {

@@ -40,7 +40,7 @@ func (b *Branch) callInTx(ctx context.Context, s *Step, record *Record, out any)
 	b.exitIfDead()
 
 	// The run is locked last, and only for as long as the commit takes.
-	entry := x.nextAppend(record)
+	entry := new(x.nextAppend(record))
 	x.unlocked(func() { err = e.commitWith(tx, entry) })
 	switch {
 	case errors.Is(err, ErrRejected):

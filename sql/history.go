@@ -21,6 +21,7 @@ func (x *exchange) addAppends() {
 	}
 	type entry = *engine.Append
 	params := db.AppendRecordsParams{
+		Repeated:    slices.ContainsFunc(appends, func(a entry) bool { return a.Repeated }),
 		RunIds:      column(appends, func(a entry) pgtype.UUID { return toUUID(a.Run) }),
 		Epochs:      column(appends, func(a entry) int64 { return a.Epoch }),
 		Seqs:        column(appends, func(a entry) int32 { return int32(a.Record.Seq) }),

@@ -14,7 +14,9 @@ WITH wanted AS (
     INSERT INTO durable.journal (run_id, seq, branch, kind, name, occurrence, phase, value, error, message, took_ns, at)
     SELECT run_id, seq, branch, kind, name, occurrence, phase, value, error, message, took_ns, statement_timestamp()
     FROM checked WHERE flagged IS NOT NULL
-    ON CONFLICT DO NOTHING
+        -- ON CONFLICT would cost every write a third more, for the sake of the rare one that is repeated.
+        AND NOT (@repeated::boolean AND EXISTS (
+            SELECT FROM durable.journal AS stored WHERE stored.run_id = checked.run_id AND stored.seq = checked.seq OFFSET 0))
 )
 SELECT statement_timestamp()::timestamptz AS at,
     (array_agg(position) FILTER (WHERE flagged))::integer[] AS flagged,

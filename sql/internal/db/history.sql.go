@@ -24,7 +24,9 @@ WITH wanted AS (
     INSERT INTO durable.journal (run_id, seq, branch, kind, name, occurrence, phase, value, error, message, took_ns, at)
     SELECT run_id, seq, branch, kind, name, occurrence, phase, value, error, message, took_ns, statement_timestamp()
     FROM checked WHERE flagged IS NOT NULL
-    ON CONFLICT DO NOTHING
+        -- ON CONFLICT would cost every write a third more, for the sake of the rare one that is repeated.
+        AND NOT ($13::boolean AND EXISTS (
+            SELECT FROM durable.journal AS stored WHERE stored.run_id = checked.run_id AND stored.seq = checked.seq OFFSET 0))
 )
 SELECT statement_timestamp()::timestamptz AS at,
     (array_agg(position) FILTER (WHERE flagged))::integer[] AS flagged,
@@ -47,6 +49,7 @@ type AppendRecordsParams struct {
 	Errors      []string
 	Messages    []int32
 	Tooks       []int64
+	Repeated    bool
 }
 
 type AppendRecordsRow struct {
@@ -71,6 +74,7 @@ func (q *Queries) AppendRecords(ctx context.Context, arg AppendRecordsParams) (A
 		arg.Errors,
 		arg.Messages,
 		arg.Tooks,
+		arg.Repeated,
 	)
 	var i AppendRecordsRow
 	err := row.Scan(
