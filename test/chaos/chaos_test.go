@@ -1,0 +1,28 @@
+package main
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/test/chaos/worker"
+)
+
+func TestMain(m *testing.M) {
+	worker.ServeIfAsked()
+	m.Run()
+}
+
+func TestAShortRoundLosesAndDoublesNothing(t *testing.T) {
+	o := options{
+		seed: rand.Uint64(), runs: 1000, faults: len(deck), workers: 3,
+		gap: 1200 * time.Millisecond, patience: 2 * time.Minute, timeout: 6 * time.Minute,
+	}
+	report, err := play(t.Context(), o, t.Output())
+	require.NoError(t, err)
+	assert.Positive(t, report.StartsByWorkers)
+	assert.Less(t, report.StartsByWorkers, o.runs)
+}

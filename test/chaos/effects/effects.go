@@ -1,0 +1,80 @@
+// Package effects is the crash suite's record of what workflow code did, kept outside the database.
+// All processes append to one file, so its order is the order in which things happened, and a line
+// that was written survives SIGKILL.
+package effects
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Kind says what happened.
+type Kind string
+
+// The kinds of effect.
+const (
+	// Began is a step's function being called. Value is unique to the call, and Key is its idempotency key.
+	Began Kind = "began"
+	// Ended is that call returning Value.
+	Ended Kind = "ended"
+	// Reached is workflow code coming to a sleep.
+	Reached Kind = "reached"
+	// Saw is workflow code being handed an operation's outcome, on replay too.
+	Saw Kind = "saw"
+	// Recovered is a claim of a run whose last worker was lost. Path is the run's uid.
+	Recovered Kind = "recovered"
+)
+
+// Effect is one line of the log.
+type Effect struct {
+	At      time.Time
+	Process string
+	Kind    Kind
+	// Path is a run's uid, a slash and an operation's name.
+	Path       string
+	Value, Key string
+}
+
+// Log is one process's way to the file.
+type Log struct {
+	file    *os.File
+	process string
+}
+
+// Open creates the file if need be.
+func Open(path, process string) (*Log, error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	return &Log{file, process}, err
+}
+
+// Add appends an effect, dated now. It panics if it can't, since a gap would mislead the checker.
+func (l *Log) Add(e Effect) {
+	if _, err := fmt.Fprintf(l.file, "%d\t%s\t%s\t%s\t%s\t%s\n", time.Now().UnixNano(), l.process, e.Kind, e.Path, e.Value, e.Key); err != nil {
+		panic(err)
+	}
+}
+
+// Read returns the effects so far, in order.
+func Read(path string) ([]Effect, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var all []Effect
+	for line := range strings.Lines(string(content)) {
+		line, whole := strings.CutSuffix(line, "\n")
+		if !whole {
+			break // It is being written.
+		}
+		fields := strings.Split(line, "\t")
+		at, err := strconv.ParseInt(fields[0], 10, 64)
+		if err != nil || len(fields) != 6 {
+			return nil, fmt.Errorf("%s: line %d is damaged: %q", path, len(all)+1, line)
+		}
+		all = append(all, Effect{time.Unix(0, at), fields[1], Kind(fields[2]), fields[3], fields[4], fields[5]})
+	}
+	return all, nil
+}

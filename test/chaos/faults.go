@@ -1,0 +1,166 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/test/chaos/worker"
+	"github.com/datalayer/datalayer-durable/test/chaos/workload"
+	"github.com/datalayer/datalayer-durable/test/proxy"
+)
+
+// strike is what the seed decides of one fault.
+type strike struct {
+	seat *seat
+	// link is a worker's, or the client's.
+	link *proxy.Proxy
+	// lasts is as often under dead-after as it is well over.
+	lasts time.Duration
+	coin  bool
+}
+
+// fault breaks something, and mends it before it returns. Its error is a failure of the round.
+type fault struct {
+	name   string
+	inject func(*site, context.Context, strike) error
+}
+
+// deck is dealt again and again, shuffled, so even a short round has every fault.
+var deck = []fault{
+	{"kill", (*site).kill}, {"kill", (*site).kill},
+	{"freeze", (*site).freeze}, {"freeze", (*site).freeze},
+	{"deploy", (*site).deploy},
+	{"database-kill", (*site).killDatabase},
+	{"cut", (*site).cut},
+	{"black-hole", (*site).blackHole},
+	{"deaf-listeners", (*site).deafen},
+	{"lost-replies", (*site).dropReplies},
+}
+
+// injectFaults goes on until every run has started, and counts the faults by name. They overlap.
+func (r *round) injectFaults(ctx context.Context, fail func(error)) map[string]int {
+	random := rand.New(rand.NewPCG(r.seed, math.MaxUint64))
+	counts := map[string]int{}
+	var active sync.WaitGroup
+	defer active.Wait()
+	for {
+		for _, card := range random.Perm(len(deck)) {
+			gap := r.gap/2 + time.Duration(random.Int64N(int64(r.gap)))
+			if workload.Idle(ctx, gap) != nil || int(r.started.Load()) == r.runs {
+				return counts
+			}
+			f, target := deck[card], random.IntN(len(r.seats))
+			hit := strike{seat: r.seats[target], link: r.seats[target].link, coin: random.IntN(2) == 0}
+			hit.lasts = time.Duration(random.Int64N(int64(3 * deadAfter)))
+			if random.IntN(len(r.seats)+1) == 0 {
+				hit.link = r.clientLink
+			}
+			r.log.Info("fault", "name", f.name, "worker", hit.seat.process.Load().Process, "client's link", hit.link == r.clientLink, "lasts", hit.lasts)
+			counts[f.name]++
+			r.injected.Add(1)
+			active.Go(func() {
+				if err := f.inject(r.site, ctx, hit); err != nil {
+					fail(fmt.Errorf("%s: %w", f.name, err))
+				}
+			})
+		}
+	}
+}
+
+// with gives a fault a seat's process to itself. A process that nobody stopped must still be running.
+func (place *seat) with(do func(*worker.Process) error) error {
+	place.busy.Lock()
+	defer place.busy.Unlock()
+	process := place.process.Load()
+	select {
+	case <-process.Exited():
+		return fmt.Errorf("worker %s exited by itself", process.Process)
+	default:
+		return do(process)
+	}
+}
+
+func (s *site) kill(ctx context.Context, hit strike) error {
+	return hit.seat.with(func(process *worker.Process) error {
+		process.Kill()
+		_ = workload.Idle(ctx, hit.lasts/4)
+		return s.fill(ctx, hit.seat)
+	})
+}
+
+func (s *site) freeze(ctx context.Context, hit strike) error {
+	return hit.seat.with(func(process *worker.Process) error {
+		process.Freeze()
+		defer process.Thaw()
+		return workload.Idle(ctx, hit.lasts)
+	})
+}
+
+// deploy replaces the workers one by one with the next version, or with the one before.
+func (s *site) deploy(ctx context.Context, hit strike) error {
+	if hit.coin && s.version.Load() > 0 {
+		s.version.Add(-1)
+	} else {
+		s.version.Add(1)
+	}
+	for _, place := range s.seats {
+		if err := place.with(func(old *worker.Process) error { return errors.Join(s.fill(ctx, place), s.stop(ctx, old)) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *site) killDatabase(ctx context.Context, hit strike) error {
+	s.databaseBusy.Lock()
+	defer s.databaseBusy.Unlock()
+	s.database.Kill()
+	_ = workload.Idle(ctx, hit.lasts/2)
+	return s.database.Restart(ctx)
+}
+
+func (s *site) cut(_ context.Context, hit strike) error {
+	hit.link.Cut(proxy.All)
+	return nil
+}
+
+// blackHole ends with the held bytes either delivered late, or lost with their connections.
+func (s *site) blackHole(ctx context.Context, hit strike) error {
+	defer hit.link.BlackHole(proxy.All)()
+	if hit.coin {
+		defer hit.link.Cut(proxy.All)
+	}
+	return workload.Idle(ctx, hit.lasts)
+}
+
+func (s *site) deafen(ctx context.Context, hit strike) error {
+	defer hit.link.BlackHole(proxy.Listening(""))()
+	defer hit.link.Cut(proxy.Listening(""))
+	return workload.Idle(ctx, hit.lasts)
+}
+
+// dropReplies loses the acknowledgement of one commit of each kind, on every link.
+func (s *site) dropReplies(ctx context.Context, _ strike) error {
+	links := []*proxy.Proxy{s.clientLink}
+	for _, place := range s.seats {
+		links = append(links, place.link)
+	}
+	for _, link := range links {
+		for _, sql := range []string{"InsertRuns", "AppendRecords", "InsertMessages", "SaveRuns", "PutPosts", "ResetRun", "INTO ledger"} {
+			dropped := link.DropCommitReply(proxy.Executes(sql, ""))
+			go func() {
+				select {
+				case <-dropped:
+					s.repliesDropped.Add(1)
+				case <-ctx.Done():
+				}
+			}()
+		}
+	}
+	return nil
+}

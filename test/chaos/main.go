@@ -1,0 +1,49 @@
+// Command chaos runs a mixed load on real worker processes and a real PostgreSQL, breaks them on a seeded
+// schedule, and checks that nothing was lost, stuck or doubled. docs/guarantees.md says what it checks.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/test/chaos/worker"
+)
+
+// options size a round.
+type options struct {
+	seed                   uint64
+	runs, faults, workers  int
+	gap, patience, timeout time.Duration
+}
+
+func main() {
+	worker.ServeIfAsked()
+	var o options
+	flag.Uint64Var(&o.seed, "seed", rand.Uint64(), "decides the runs and the faults, though not how they interleave")
+	flag.IntVar(&o.runs, "runs", 100_000, "runs to start, not counting their children")
+	flag.IntVar(&o.faults, "faults", 200, "the least number of faults; they go on until every run has started")
+	flag.IntVar(&o.workers, "workers", 4, "worker processes")
+	flag.DurationVar(&o.gap, "gap", 1500*time.Millisecond, "the mean time between faults")
+	flag.DurationVar(&o.patience, "patience", 5*time.Minute, "how long a run, or a graceful stop, may take before it counts as stuck")
+	flag.DurationVar(&o.timeout, "timeout", time.Hour, "bounds the whole round")
+	flag.Parse()
+	if flag.NArg() > 0 || min(o.runs, o.faults, o.workers) < 1 || min(o.gap, o.patience, o.timeout) <= 0 {
+		fmt.Fprintln(os.Stderr, "chaos takes only flags, and its counts and durations must be positive")
+		os.Exit(2)
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	_, err := play(ctx, o, os.Stdout)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "FAIL:", err)
+		os.Exit(1)
+	}
+	fmt.Println("ok: nothing lost, stuck or doubled")
+}

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/datalayer/datalayer-durable/test/chaos/worker"
+	"github.com/datalayer/datalayer-durable/test/chaos/workload"
+)
+
+const (
+	// maxOpenRuns holds the load back on a machine that can't keep up.
+	maxOpenRuns    = 3000
+	progressEvery  = 30 * time.Second
+	examplesOfRule = 5
+)
+
+// round is one load, under one schedule of faults.
+type round struct {
+	options
+	*site
+	out            io.Writer
+	started, ended atomic.Int64
+	injected       atomic.Int64
+}
+
+// play runs a round and prints its figures. If it fails, the logs are kept.
+func play(ctx context.Context, o options, out io.Writer) (report workload.Report, err error) {
+	fmt.Fprintf(out, "seed %d: %d runs on %d workers, under at least %d faults\n", o.seed, o.runs, o.workers, o.faults)
+	ctx, cancel := context.WithTimeoutCause(ctx, o.timeout, fmt.Errorf("the round took over %s", o.timeout))
+	defer cancel()
+	dir, err := os.MkdirTemp("", "chaos-")
+	if err != nil {
+		return report, err
+	}
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("seed %d, logs in %s: %w", o.seed, dir, err)
+		} else {
+			err = os.RemoveAll(dir)
+		}
+	}()
+	r := &round{options: o, out: out}
+	if r.site, err = openSite(ctx, dir, o.workers, o.patience); err != nil {
+		return report, err
+	}
+	defer func() { err = errors.Join(err, r.close()) }()
+	return r.play(ctx)
+}
+
+func (r *round) play(ctx context.Context) (workload.Report, error) {
+	began := time.Now()
+	driver := &workload.Driver{Client: r.client, Pick: r.pickCaller, Patience: r.patience}
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	var faults map[string]int
+	var injecting sync.WaitGroup
+	injecting.Go(func() { faults = r.injectFaults(ctx, abort) })
+	accounts := r.load(ctx, driver)
+	injecting.Wait()
+	if ctx.Err() != nil {
+		return workload.Report{}, context.Cause(ctx)
+	}
+	fmt.Fprintf(r.out, "%d faults in %s: %v\n", r.injected.Load(), time.Since(began).Round(time.Second), faults)
+
+	evidence, err := driver.Gather(ctx, r.pool, worker.EffectsFile(r.dir), accounts)
+	if err != nil {
+		return workload.Report{}, err
+	}
+	report := workload.Check(evidence)
+	r.print(report)
+	if err = r.stopWorkers(ctx); len(report.Violations) > 0 {
+		err = errors.Join(fmt.Errorf("%d violations", len(report.Violations)), err)
+	}
+	return report, err
+}
+
+// load spreads the runs over the faults, so that none strikes an idle system.
+func (r *round) load(ctx context.Context, driver *workload.Driver) []*workload.Account {
+	accounts := make([]*workload.Account, r.runs)
+	var open errgroup.Group
+	open.SetLimit(maxOpenRuns)
+	interval := r.gap * time.Duration(r.faults) / time.Duration(r.runs)
+	due, reported := time.Now(), time.Now()
+	for n := 0; n < r.runs && ctx.Err() == nil; n++ {
+		for int(r.injected.Load()) < (n+1)*r.faults/r.runs && workload.Idle(ctx, 10*time.Millisecond) == nil {
+			due = time.Now()
+		}
+		due = due.Add(interval)
+		_ = workload.Idle(ctx, time.Until(due))
+		open.Go(func() error {
+			accounts[n] = driver.Drive(ctx, workload.Mixed(r.seed, n))
+			r.ended.Add(1)
+			return nil
+		})
+		if r.started.Add(1); time.Since(reported) > progressEvery {
+			reported = time.Now()
+			fmt.Fprintf(r.out, "  %d started, %d ended, %d faults\n", n+1, r.ended.Load(), r.injected.Load())
+		}
+	}
+	_ = open.Wait()
+	return accounts
+}
+
+func (r *round) print(report workload.Report) {
+	failures := maps.Clone(report.Endings)
+	delete(failures, "")
+	fmt.Fprintf(r.out, "runs: %d completed, others %v; %d started by workers, the rest by a client; %d children planned\n",
+		report.Endings[""], failures, report.StartsByWorkers, report.Children)
+	fmt.Fprintf(r.out, "steps: %d calls, %d repeats, %d by a worker that had lost the run, %d at-most-once in doubt\n",
+		report.Calls, report.Repeats, report.Stale, report.MayHaveRun)
+	fmt.Fprintf(r.out, "%d recoveries, %d signals consumed, %d commit replies dropped, limited queue peaked at %d of %d\n",
+		report.Recoveries, report.Signals, r.repliesDropped.Load(), report.PeakLimited, workload.Limits.Concurrency)
+	byRule := map[workload.Rule][]string{}
+	for _, v := range report.Violations {
+		byRule[v.Rule] = append(byRule[v.Rule], v.Detail)
+	}
+	for _, rule := range slices.Sorted(maps.Keys(byRule)) {
+		details := byRule[rule]
+		fmt.Fprintf(r.out, "VIOLATED %d times: %s\n", len(details), rule)
+		for _, detail := range details[:min(len(details), examplesOfRule)] {
+			fmt.Fprintln(r.out, "  ", detail)
+		}
+	}
+}

@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/internal/localpg"
+	"github.com/datalayer/datalayer-durable/test/chaos/worker"
+	"github.com/datalayer/datalayer-durable/test/chaos/workload"
+	"github.com/datalayer/datalayer-durable/test/proxy"
+)
+
+const (
+	heartbeat = 300 * time.Millisecond
+	deadAfter = 1500 * time.Millisecond
+)
+
+// site is a deployment on loopback. Each worker, and the client, reaches the database by its own proxy.
+type site struct {
+	dir      string
+	stopTime time.Duration
+	// log takes the client's warnings, and a line for each fault.
+	log *slog.Logger
+
+	database     *localpg.Cluster
+	databaseBusy sync.Mutex
+	pool         *pgxpool.Pool
+	client       *durable.Client
+	clientLink   *proxy.Proxy
+	seats        []*seat
+
+	version, processes, repliesDropped atomic.Int64
+	closers                            []func()
+}
+
+// seat is the place of one worker, through its restarts.
+type seat struct {
+	link *proxy.Proxy
+	// busy is held by the fault that has the process.
+	busy    sync.Mutex
+	process atomic.Pointer[worker.Process]
+}
+
+func openSite(ctx context.Context, dir string, workers int, stopTime time.Duration) (_ *site, err error) {
+	s := &site{dir: dir, stopTime: stopTime}
+	if s.database, err = localpg.Start(ctx, localpg.Config{Settings: map[string]string{"max_connections": "500"}}); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.close())
+		}
+	}()
+	if err := s.openClient(ctx); err != nil {
+		return nil, err
+	}
+	for range workers {
+		place := &seat{}
+		if place.link, err = s.openLink(); err != nil {
+			return nil, err
+		}
+		s.seats = append(s.seats, place)
+		if err := s.fill(ctx, place); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *site) openLink() (*proxy.Proxy, error) {
+	link, err := proxy.Start(s.database.URL())
+	if err == nil {
+		s.closers = append(s.closers, link.Close)
+	}
+	return link, err
+}
+
+func (s *site) openClient(ctx context.Context) error {
+	logFile, err := os.Create(filepath.Join(s.dir, "chaos.log"))
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, func() { _ = logFile.Close() })
+	s.log = slog.New(slog.NewTextHandler(logFile, nil))
+	if s.clientLink, err = s.openLink(); err != nil {
+		return err
+	}
+	if s.pool, err = pgxpool.New(ctx, s.clientLink.URL()); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, s.pool.Close)
+	if err := workload.Prepare(ctx, s.pool); err != nil {
+		return err
+	}
+	s.client, err = durable.New(ctx, s.pool, durable.Config{Heartbeat: heartbeat, DeadAfter: deadAfter, Logger: s.log})
+	return err
+}
+
+// fill puts a new worker of the current version in a seat, and waits until it is ready.
+func (s *site) fill(ctx context.Context, place *seat) error {
+	process, err := worker.Start(worker.Config{
+		Process: fmt.Sprintf("w%d", s.processes.Add(1)), Version: fmt.Sprintf("v%d", s.version.Load()),
+		URL: place.link.URL(), Dir: s.dir, Heartbeat: heartbeat, DeadAfter: deadAfter,
+	})
+	if err != nil {
+		return err
+	}
+	place.process.Store(process)
+	ctx, cancel := context.WithTimeout(ctx, s.stopTime)
+	defer cancel()
+	if err := process.Ready(ctx); err != nil {
+		return fmt.Errorf("worker %s did not start: %w", process.Process, err)
+	}
+	return nil
+}
+
+// pickCaller has half of the calls made by workers, whose starts can skip the queue.
+func (s *site) pickCaller() workload.Caller {
+	if rand.IntN(2) == 0 {
+		return workload.Direct{Client: s.client}
+	}
+	return s.seats[rand.IntN(len(s.seats))].process.Load()
+}
+
+func (s *site) stop(ctx context.Context, process *worker.Process) error {
+	ctx, cancel := context.WithTimeout(ctx, s.stopTime)
+	defer cancel()
+	return process.Stop(ctx)
+}
+
+func (s *site) stopWorkers(ctx context.Context) (err error) {
+	for _, place := range s.seats {
+		err = errors.Join(err, s.stop(ctx, place.process.Load()))
+	}
+	return err
+}
+
+func (s *site) close() error {
+	for _, place := range s.seats {
+		if process := place.process.Load(); process != nil {
+			process.Kill()
+		}
+	}
+	if s.client != nil {
+		s.client.Stop(context.Background())
+	}
+	for _, closer := range s.closers {
+		closer()
+	}
+	return s.database.Close()
+}

@@ -1,0 +1,301 @@
+package workload
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/test/chaos/effects"
+)
+
+// Rule names a kind of violation.
+type Rule string
+
+// The violations.
+const (
+	Lost          Rule = "lost or stuck"
+	WrongEnding   Rule = "wrong ending"
+	EndingChanged Rule = "ending changed"
+	WrongResult   Rule = "wrong result"
+	TwoOutcomes   Rule = "two outcomes of one operation"
+	RanAgain      Rule = "recorded step ran again"
+	OnceTwice     Rule = "at-most-once step ran twice"
+	KeyChanged    Rule = "idempotency key changed"
+	NotExactlyOne Rule = "transaction not committed exactly once"
+	WrongSignal   Rule = "signal not consumed once, in order"
+	WrongStream   Rule = "wrong stream"
+	NoCleanup     Rule = "no clean-up"
+	TooEarly      Rule = "too early"
+	OverLimit     Rule = "queue over its limit"
+)
+
+// Violation is one broken guarantee.
+type Violation struct {
+	Rule   Rule
+	Detail string
+}
+
+// Report is the checker's verdict, with counts that show how much the faults reached.
+type Report struct {
+	Violations []Violation
+	// Endings counts the runs by error code, the completed ones under "".
+	Endings map[string]int
+
+	StartsByWorkers, Children, Signals int
+	// Calls counts the calls of step functions, and Repeats those that a lost worker made necessary.
+	Calls, Repeats int
+	// Stale counts the calls that a worker began, unaware that another had taken the run and recorded the step.
+	Stale                  int
+	Recoveries, MayHaveRun int
+	// PeakLimited is the most runs seen executing at once on LimitedQueue.
+	PeakLimited int
+}
+
+// trail is the log's record of one operation.
+type trail struct {
+	began []*effects.Effect
+	ended []string
+	// outcomes are the distinct values that workflow code saw, the first of them at seenAt.
+	outcomes          []string
+	reachedAt, seenAt time.Time
+	// late counts the calls that began after an outcome was seen.
+	late int
+}
+
+type checker struct {
+	Evidence
+	Report
+	trails     map[string]*trail
+	recoveries map[string]int
+}
+
+// Check compares what callers were told with what workflow code did.
+func Check(evidence Evidence) Report {
+	c := checker{Evidence: evidence, Report: Report{Endings: map[string]int{}}, trails: map[string]*trail{}, recoveries: map[string]int{}}
+	c.index()
+	for _, run := range c.Open {
+		c.violate(Lost, "%s", run)
+	}
+	for _, at := range slices.Sorted(maps.Keys(c.trails)) {
+		c.checkTrail(at, c.trails[at])
+	}
+	for _, a := range c.Accounts {
+		walk(a.UID, a.Ops, c.checkOperation)
+		c.checkAccount(a)
+	}
+	c.checkLimits()
+	return c.Report
+}
+
+func (c *checker) violate(rule Rule, format string, args ...any) {
+	c.Violations = append(c.Violations, Violation{rule, fmt.Sprintf(format, args...)})
+}
+
+func (c *checker) trail(at string) *trail {
+	if c.trails[at] == nil {
+		c.trails[at] = &trail{}
+	}
+	return c.trails[at]
+}
+
+func (c *checker) index() {
+	for i := range c.Effects {
+		e := &c.Effects[i]
+		switch t := c.trail(e.Path); e.Kind {
+		case effects.Recovered:
+			c.recoveries[e.Path]++
+			c.Recoveries++
+		case effects.Began:
+			c.Calls++
+			if t.began = append(t.began, e); len(t.outcomes) > 0 {
+				t.late++
+			}
+		case effects.Ended:
+			t.ended = append(t.ended, e.Value)
+		case effects.Reached:
+			if t.reachedAt.IsZero() {
+				t.reachedAt = e.At
+			}
+		case effects.Saw:
+			if t.seenAt.IsZero() {
+				t.seenAt = e.At
+			}
+			if !slices.Contains(t.outcomes, e.Value) {
+				t.outcomes = append(t.outcomes, e.Value)
+			}
+		}
+	}
+}
+
+// checkTrail holds for every operation.
+func (c *checker) checkTrail(at string, t *trail) {
+	if len(t.outcomes) > 1 {
+		c.violate(TwoOutcomes, "%s: workflow code saw %v", at, t.outcomes)
+	}
+	// A worker frozen just before a call makes it on thawing. So each time a run is taken from a worker
+	// excuses one late call, whose result nobody may see.
+	if taken := c.recoveries[path.Dir(at)]; t.late > taken {
+		c.violate(RanAgain, "%s: %d calls began after its outcome was seen, and its run was recovered %d times", at, t.late, taken)
+	} else {
+		c.Stale += t.late
+	}
+	if slices.ContainsFunc(t.began, func(e *effects.Effect) bool { return e.Key != t.began[0].Key }) {
+		c.violate(KeyChanged, "%s", at)
+	}
+}
+
+// checkOperation holds however the run ended.
+func (c *checker) checkOperation(at string, op Op) {
+	t, needed := c.trail(at), 1
+	switch op.Do {
+	case Child:
+		c.Children++
+	case Flaky:
+		needed = 2
+	case Once:
+		if len(t.began) > 1 {
+			c.violate(OnceTwice, "%s: called as %s and as %s", at, t.began[0].Value, t.began[1].Value)
+		}
+		if slices.Contains(t.outcomes, durable.ErrMayHaveRun.Code) {
+			c.MayHaveRun++
+		}
+	case Tx:
+		succeeded := slices.DeleteFunc(slices.Clone(t.outcomes), func(value string) bool { return !slices.Contains(t.ended, value) })
+		if !slices.Equal(c.Ledger[at], succeeded) {
+			c.violate(NotExactlyOne, "%s: the ledger has %v, and workflow code saw %v", at, c.Ledger[at], t.outcomes)
+		}
+	case Sleep:
+		if slept := t.seenAt.Sub(t.reachedAt); slices.Contains(t.outcomes, op.Name) && slept < op.Takes {
+			c.violate(TooEarly, "%s: slept %s of %s", at, slept, op.Takes)
+		}
+	}
+	c.Repeats += max(len(t.began)-needed, 0)
+}
+
+func (c *checker) checkAccount(a *Account) {
+	if a.Ending == nil {
+		c.violate(Lost, "%s: %v", a.UID, a.Trouble)
+		return
+	}
+	code := a.Ending.Code
+	if c.Endings[code]++; a.ByWorker {
+		c.StartsByWorkers++
+	}
+	if a.Stored == nil || a.Stored.Code != code || !maps.Equal(a.Stored.Values, a.Ending.Values) {
+		c.violate(EndingChanged, "%s: the caller was told %v, and later %v", a.UID, a.Ending, a.Stored)
+	}
+	if allowed := a.allowedCodes(); !slices.Contains(allowed, code) {
+		c.violate(WrongEnding, "%s: ended with %q, which is not among %q", a.UID, code, allowed)
+	}
+	c.checkTimes(a)
+	if code == "" {
+		c.checkResult(a)
+	} else if a.has(Block) {
+		// Such a run can only end through its own clean-up, unless it never began.
+		first, cleanup := c.trail(pathOf(a.UID, a.Ops[0].Name)), c.trail(pathOf(a.UID, cleanupStep))
+		if len(first.outcomes) > 0 && (len(cleanup.outcomes) == 0 || !slices.Contains(cleanup.ended, cleanup.outcomes[0])) {
+			c.violate(NoCleanup, "%s", a.UID)
+		}
+	}
+}
+
+func (a *Account) allowedCodes() []string {
+	switch {
+	case a.CancelAccepted:
+		return []string{durable.ErrCancelled.Code}
+	case a.Cancel && !a.CancelRefused:
+		return []string{durable.ErrCancelled.Code, ""}
+	case a.Timeout > 0:
+		return []string{durable.ErrDeadline.Code}
+	}
+	return []string{""}
+}
+
+// checkTimes relies on the database and every process sharing one clock.
+func (c *checker) checkTimes(a *Account) {
+	notBefore := func(op Op, earliest time.Time, why string) {
+		if t := c.trail(pathOf(a.UID, op.Name)); len(t.began) > 0 && t.began[0].At.Before(earliest) {
+			c.violate(TooEarly, "%s: %s began %s before %s", a.UID, op.Name, earliest.Sub(t.began[0].At), why)
+		}
+	}
+	notBefore(a.Ops[0], a.StartSent.Add(a.Delay), "its delay was over")
+	notBefore(a.Ops[len(a.Ops)-1], a.ResumeSent, "the run was resumed")
+	if lived := a.EndedAt.Sub(a.StartSent); a.Ending.Code == durable.ErrDeadline.Code && lived < a.Timeout {
+		c.violate(TooEarly, "%s: its deadline of %s came after %s", a.UID, a.Timeout, lived)
+	}
+}
+
+// checkResult holds for completed runs.
+func (c *checker) checkResult(a *Account) {
+	var received, emitted []string
+	result, expected := a.Ending.Values, 0
+	seen := func(at string) string {
+		if expected++; !slices.Contains(c.trail(at).outcomes, result[at]) {
+			c.violate(WrongResult, "%s: the result has %q, and workflow code saw %v", at, result[at], c.trail(at).outcomes)
+		}
+		return result[at]
+	}
+	walk(a.UID, a.Ops, func(at string, op Op) {
+		switch op.Do {
+		case Step, Flaky, Once, Tx:
+			value := seen(at)
+			if !slices.Contains(c.trail(at).ended, value) && (op.Do != Once || value != durable.ErrMayHaveRun.Code) {
+				c.violate(WrongResult, "%s: no call returned %q", at, value)
+			}
+		case Race:
+			seen(at + winnerSuffix)
+			received = append(received, seen(at))
+		case Receive:
+			received = append(received, seen(at))
+		case Drained:
+			if value := seen(at); value != durable.ErrTimeout.Code {
+				received = append(received, value)
+			}
+		case Emit:
+			emitted = append(emitted, seen(at))
+		case Sleep:
+			seen(at)
+		}
+	})
+	if len(result) != expected {
+		c.violate(WrongResult, "%s: %d values for %d operations", a.UID, len(result), expected)
+	}
+	if c.Signals += len(received); !slices.Equal(received, a.notes()) {
+		c.violate(WrongSignal, "%s: sent %v, received %v", a.UID, a.notes(), received)
+	}
+	if !slices.Equal(a.Stream, emitted) {
+		c.violate(WrongStream, "%s: appended %v, read %v", a.UID, emitted, a.Stream)
+	}
+}
+
+// checkLimits counts only the calls whose result was recorded. Their worker owned the run throughout,
+// whereas one that is frozen or cut off may go on with a call after its place has been given away.
+func (c *checker) checkLimits() {
+	keys := map[string]string{}
+	for _, a := range c.Accounts {
+		keys[a.UID] = a.Key
+	}
+	total, byKey := 0, map[string]int{}
+	for _, e := range c.Effects {
+		uid, _, _ := strings.Cut(e.Path, "/")
+		key := keys[uid]
+		if key == "" || !slices.Contains(c.trail(e.Path).outcomes, e.Value) {
+			continue
+		}
+		switch e.Kind {
+		case effects.Began:
+			total++
+			byKey[key]++
+			if c.PeakLimited = max(c.PeakLimited, total); total > Limits.Concurrency || byKey[key] > Limits.PerKey {
+				c.violate(OverLimit, "%s made %d at once, %d of them with %s", e.Path, total, byKey[key], key)
+			}
+		case effects.Ended:
+			total--
+			byKey[key]--
+		}
+	}
+}

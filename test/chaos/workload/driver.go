@@ -1,0 +1,166 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/durable"
+)
+
+const (
+	// tryTimeout is how long a call may go unanswered before it is made again, perhaps elsewhere.
+	tryTimeout = 3 * time.Second
+	retryPause = 100 * time.Millisecond
+)
+
+// Account is what a run's caller did, and was told.
+type Account struct {
+	Plan
+	// StartSent and ResumeSent are when those calls were first tried.
+	StartSent, ResumeSent time.Time
+	// ByWorker is set if a worker process accepted the start.
+	ByWorker bool
+	// CancelAccepted and CancelRefused are both false if a try went unanswered, and the next came too late.
+	CancelAccepted, CancelRefused bool
+	// Trouble is why the caller couldn't carry out the plan.
+	Trouble error
+
+	// Ending is nil unless the caller was told of one, at EndedAt.
+	Ending  *Ending
+	EndedAt time.Time
+	// Stored and Stream are read afresh once all faults are over. Stored is nil if no ending is found.
+	Stored *Ending
+	Stream []string
+}
+
+// Ending is a run's result, or else its error's code.
+type Ending struct {
+	Values Values
+	Code   string
+}
+
+// Driver carries out plans as a careful user would: it repeats a call only while it has no answer.
+type Driver struct {
+	// Client has no worker, and reads the endings.
+	Client *durable.Client
+	// Pick chooses who makes each try of a call. Without it, Client does.
+	Pick func() Caller
+	// Patience is how long a run may take before it counts as stuck.
+	Patience time.Duration
+}
+
+// Drive starts a plan's run, and sees it to its end.
+func (d *Driver) Drive(ctx context.Context, plan Plan) *Account {
+	ctx, cancel := context.WithTimeout(ctx, d.Patience)
+	defer cancel()
+	account := &Account{Plan: plan}
+	account.Trouble = d.drive(ctx, account)
+	return account
+}
+
+func (d *Driver) drive(ctx context.Context, a *Account) error {
+	a.StartSent = time.Now()
+	start, err := d.insist(ctx, Call{Action: Start, Plan: a.Plan})
+	if err != nil {
+		return err
+	}
+	if start.Existed && !start.doubt {
+		return errors.New("the only start was told that its run existed")
+	}
+	a.ByWorker = start.byWorker
+
+	next := func(action Action, note string) (reply, error) {
+		_ = Idle(ctx, a.Pace)
+		if action == Resume {
+			a.ResumeSent = time.Now()
+		}
+		return d.insist(ctx, Call{Action: action, Plan: Plan{UID: a.UID}, Note: note})
+	}
+	var pause reply
+	if a.Pause {
+		if pause, err = next(Pause, ""); err != nil {
+			return err
+		}
+	}
+	for _, note := range a.notes() {
+		if _, err := next(Signal, note); err != nil {
+			return err
+		}
+	}
+	if a.Pause {
+		if resume, err := next(Resume, ""); err != nil && (!resume.doubt || !errors.Is(err, durable.ErrEnded)) {
+			return err
+		}
+	}
+	if a.Cancel {
+		cancel, err := next(Cancel, "")
+		if err != nil && !errors.Is(err, durable.ErrEnded) {
+			return err
+		}
+		a.CancelAccepted, a.CancelRefused = err == nil, err != nil && !cancel.doubt
+	}
+	if pause.doubt {
+		resuming, stop := context.WithCancel(ctx)
+		defer stop()
+		go d.keepResuming(resuming, a.UID)
+	}
+	a.Ending, err = d.ending(ctx, a.UID)
+	a.EndedAt = time.Now()
+	return err
+}
+
+// keepResuming undoes an unanswered pause, which a frozen worker may still make when it thaws.
+func (d *Driver) keepResuming(ctx context.Context, uid string) {
+	for Idle(ctx, tryTimeout) == nil {
+		_ = d.Client.Resume(ctx, uid)
+	}
+}
+
+type reply struct {
+	Answer
+	byWorker bool
+	// doubt is set if an earlier try went unanswered.
+	doubt bool
+}
+
+// insist makes a call until it is answered. A refusal is returned as an error.
+func (d *Driver) insist(ctx context.Context, call Call) (r reply, err error) {
+	for ; ; r.doubt = true {
+		var caller Caller = Direct{d.Client}
+		if d.Pick != nil {
+			caller = d.Pick()
+		}
+		_, direct := caller.(Direct)
+		try, cancel := context.WithTimeout(ctx, tryTimeout)
+		r.Answer, err = caller.Call(try, call)
+		r.byWorker = !direct
+		cancel()
+		switch {
+		case err == nil && r.Refusal == nil:
+			return r, nil
+		case err == nil:
+			return r, fmt.Errorf("its %s was refused: %w", call.Action, r.Refusal)
+		case Idle(ctx, retryPause) != nil:
+			return r, fmt.Errorf("its %s was never answered: %w", call.Action, err)
+		}
+	}
+}
+
+func (d *Driver) ending(ctx context.Context, uid string) (*Ending, error) {
+	for {
+		values, err := Workflow.Run(d.Client, uid).Result(ctx)
+		failure, coded := errors.AsType[*durable.Error](err)
+		switch {
+		case err == nil:
+			return &Ending{Values: values}, nil
+		case errors.Is(err, durable.ErrNotFound):
+			return nil, err
+		case coded && !errors.Is(err, durable.ErrUnavailable):
+			return &Ending{Code: failure.Code}, nil
+		case Idle(ctx, retryPause) != nil:
+			return nil, fmt.Errorf("no ending: %w", err)
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/test/chaos/effects"
+)
+
+// Evidence is all that the checker goes by.
+type Evidence struct {
+	Accounts []*Account
+	Effects  []effects.Effect
+	// Ledger holds the values that transactional steps committed, by path.
+	Ledger map[string][]string
+	// Open describes the runs that have not ended, children included.
+	Open []string
+}
+
+// Prepare migrates a new database, and creates the ledger. That has no unique key, so that a step that
+// commits twice shows.
+func Prepare(ctx context.Context, pool *pgxpool.Pool) error {
+	_, err := pool.Exec(ctx, "CREATE TABLE ledger (path text NOT NULL, value text NOT NULL)")
+	return errors.Join(err, durable.Migrate(ctx, pool, ""))
+}
+
+// Gather collects the evidence. The faults must be over, and workers still up.
+func (d *Driver) Gather(ctx context.Context, pool *pgxpool.Pool, effectsFile string, accounts []*Account) (e Evidence, err error) {
+	e.Accounts, e.Ledger = accounts, map[string][]string{}
+	if e.Open, err = d.awaitQuiet(ctx); err != nil {
+		return e, err
+	}
+	var readers errgroup.Group
+	readers.SetLimit(500)
+	for _, a := range accounts {
+		if a.Ending != nil {
+			readers.Go(func() error { return d.reread(ctx, a) })
+		}
+	}
+	if err := readers.Wait(); err != nil {
+		return e, err
+	}
+	var path, value string
+	rows, _ := pool.Query(ctx, "SELECT path, value FROM ledger")
+	if _, err := pgx.ForEachRow(rows, []any{&path, &value}, func() error {
+		e.Ledger[path] = append(e.Ledger[path], value)
+		return nil
+	}); err != nil {
+		return e, err
+	}
+	e.Effects, err = effects.Read(effectsFile)
+	return e, err
+}
+
+// awaitQuiet lets the children of cancelled runs end, and describes the runs that stay open.
+func (d *Driver) awaitQuiet(ctx context.Context) (open []string, err error) {
+	patience, cancel := context.WithTimeout(ctx, d.Patience)
+	defer cancel()
+	for {
+		page, err := d.Client.List(ctx, durable.Filter{Statuses: []durable.Status{durable.Queued, durable.Running, durable.Waiting}})
+		if (err != nil || len(page.Runs) > 0) && Idle(patience, retryPause) == nil {
+			continue
+		}
+		for _, run := range page.Runs {
+			open = append(open, fmt.Sprintf("%s is %s since %s (executor %q, version %q, waiting on %v, paused %t)",
+				run.UID, run.Status, run.UpdatedAt, run.Executor, run.Version, run.WaitingOn, run.Paused))
+		}
+		return open, err
+	}
+}
+
+func (d *Driver) reread(ctx context.Context, a *Account) error {
+	ctx, cancel := context.WithTimeout(ctx, d.Patience)
+	defer cancel()
+	if a.Stored, _ = d.ending(ctx, a.UID); a.Stored == nil || !a.has(Emit) {
+		return nil
+	}
+	for item, err := range Output.Read(ctx, d.Client, a.UID, 0) {
+		if err != nil {
+			return fmt.Errorf("reading the stream of %s: %w", a.UID, err)
+		}
+		a.Stream = append(a.Stream, item.Value)
+	}
+	return nil
+}

@@ -1,0 +1,77 @@
+package workload
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"time"
+)
+
+// Plan is a run, and what its caller does to it. The caller also sends every signal that Ops awaits.
+type Plan struct {
+	UID string
+	Ops []Op
+	// Key puts the run on LimitedQueue.
+	Key            string
+	Delay, Timeout time.Duration
+	// Pace is the time between the caller's calls.
+	Pace   time.Duration
+	Cancel bool
+	// Pause has the run paused before its signals are sent, and resumed after. Its last operation must
+	// be a step that follows a receive.
+	Pause bool
+}
+
+// notes lists the values of the signals that the run awaits, in order.
+func (p *Plan) notes() (notes []string) {
+	for _, op := range p.Ops {
+		if op.Do == Receive || op.Do == Race {
+			notes = append(notes, "note-"+strconv.Itoa(len(notes)+1))
+		}
+	}
+	return notes
+}
+
+// has reports whether any operation has the verb.
+func (p *Plan) has(verb Verb) (found bool) {
+	walk(p.UID, p.Ops, func(_ string, op Op) { found = found || op.Do == verb })
+	return found
+}
+
+// Mixed returns the nth plan of a seed. Consecutive plans go through every kind.
+func Mixed(seed uint64, n int) Plan {
+	random := rand.New(rand.NewPCG(seed, uint64(n)))
+	upTo := func(ms int) time.Duration { return time.Duration(1+random.IntN(ms)) * time.Millisecond }
+	names := 0
+	timed := func(verb Verb, takes time.Duration, ops ...Op) Op {
+		names++
+		return Op{Do: verb, Name: string(verb) + strconv.Itoa(names), Takes: takes, Ops: ops}
+	}
+	// Slow steps get caught by faults, and instant ones keep commits in flight.
+	op := func(verb Verb, ops ...Op) Op { return timed(verb, time.Duration(random.IntN(2))*upTo(200), ops...) }
+
+	kinds := []struct {
+		name string
+		plan Plan
+	}{
+		{"steps", Plan{Ops: []Op{op(Step), op(Flaky), op(Step)}}},
+		{"once", Plan{Ops: []Op{op(Step), timed(Once, upTo(400)), op(Once)}}},
+		{"sleep", Plan{Ops: []Op{op(Step), timed(Sleep, upTo(1500)), op(Step)}}},
+		{"signals", Plan{Ops: []Op{op(Receive), op(Step), op(Receive), op(Receive), op(Drained)}}},
+		{"children", Plan{Ops: []Op{op(Parallel, op(Child, op(Once)), op(Child, op(Step), op(Child, op(Step)))), op(Step)}}},
+		{"cancel", Plan{Cancel: true, Ops: []Op{op(Step), op(Child, op(Step), op(Block))}}},
+		{"late-cancel", Plan{Cancel: true, Ops: []Op{op(Step), op(Once), op(Tx)}}},
+		{"parallel", Plan{Ops: []Op{op(Parallel, op(Step), op(Once), op(Flaky), op(Sleep), op(Step))}}},
+		{"race", Plan{Ops: []Op{timed(Race, upTo(200), timed(Step, upTo(200))), op(Sleep), op(Drained)}}},
+		{"tx", Plan{Ops: []Op{op(Tx), op(Tx)}}},
+		{"limited", Plan{Key: "key-" + strconv.Itoa(random.IntN(3)), Ops: []Op{timed(Step, upTo(120))}}},
+		{"rounds", Plan{Ops: []Op{op(Receive), op(Continue), op(Once), op(Receive), op(Continue), op(Receive), op(Drained)}}},
+		{"stream", Plan{Ops: []Op{op(Emit), op(Step), op(Emit), op(Sleep), op(Emit)}}},
+		{"delayed", Plan{Delay: upTo(1500), Ops: []Op{op(Step)}}},
+		{"deadline", Plan{Timeout: upTo(1500), Ops: []Op{op(Step), op(Block)}}},
+		{"pause", Plan{Pause: true, Ops: []Op{op(Step), op(Receive), op(Step)}}},
+	}
+	kind := kinds[n%len(kinds)]
+	kind.plan.UID, kind.plan.Pace = fmt.Sprintf("%s-%d", kind.name, n), upTo(300)
+	return kind.plan
+}
