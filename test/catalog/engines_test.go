@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -21,6 +22,7 @@ var engines = []struct {
 }{
 	{"none", func(t *testing.T) cluster { return newLibraryCluster(rig.Memory(t)) }},
 	{"postgres", func(t *testing.T) cluster { return newLibraryCluster(rig.Postgres(t)) }},
+	{"temporal", newTemporalCluster},
 }
 
 // cluster is an engine's store. It serves one stage at a time, and outlives it.
@@ -44,6 +46,9 @@ type process struct {
 
 // around is called in place of each invocation, which it makes by calling invoke.
 type around = func(ctx context.Context, in catalog.Invocation, invoke func() catalog.Reply) catalog.Reply
+
+// stepGrace is how long a stopping worker waits for a repeatable step.
+const stepGrace = 200 * time.Millisecond
 
 type worker struct {
 	// crash is kill -9: the worker records nothing more, and its steps' contexts end.
@@ -80,7 +85,7 @@ func (c libraryCluster) worker(t *testing.T, p process) worker {
 	}
 	forStage := *c.Rig
 	forStage.T, forStage.Ctx = t, t.Context()
-	node := forStage.Node(durable.Config{Workflows: host.Handlers(), Logger: p.log})
+	node := forStage.Node(durable.Config{Workflows: host.Handlers(), Logger: p.log, StepGrace: stepGrace})
 	host.Backend(node.Client)
 	return worker{crash: node.Crash, stop: func() { node.Stop(t.Context()) }}
 }
@@ -91,7 +96,7 @@ func (c libraryCluster) dump(t *testing.T) string {
 	}
 	var dump string
 	require.NoError(t, c.Pool.QueryRow(t.Context(), `
-		SELECT string_agg(query_to_xml(format('TABLE %I.%I', table_schema, table_name), true, false, '')::text, '')
-		FROM information_schema.tables WHERE table_schema = $1`, c.Schema).Scan(&dump))
+		SELECT string_agg(query_to_xml(format('SELECT r::text FROM %I.%I r', table_schema, table_name), true, false, '')::text, '')
+		FROM information_schema.tables WHERE table_schema = $1 AND set_config('bytea_output', 'escape', true) <> ''`, c.Schema).Scan(&dump))
 	return dump
 }
