@@ -12,6 +12,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
+	"github.com/datalayer/datalayer-durable/internal/telemetry"
 )
 
 // Launched is the runtime that the run holds.
@@ -72,7 +73,7 @@ func (s steps) launch(ctx context.Context, call *catalog.Call, args Arguments) (
 	runtime, err := s.p.Runtimes.Create(ctx, s.p.As(args.Actor(call)), launch)
 	switch {
 	case err == nil:
-		return launched(runtime, launch)
+		return launched(ctx, runtime, launch)
 	case catalog.IsFinal(err):
 		return catalog.Refuse(CodeLaunchFailed, "%v", err)
 	case didNothing(err):
@@ -112,7 +113,7 @@ func (s steps) findLaunch(ctx context.Context, call *catalog.Call, args Argument
 	ticks := min(searched+1, 15)
 	switch {
 	case err == nil:
-		return launched(runtime, launch)
+		return launched(ctx, runtime, launch)
 	case catalog.IsFinal(err):
 		return catalog.Refuse(catalog.CodeMayHaveRun, "runtime %q may have been launched, and cannot be looked for: %v", launch.GivenName, err)
 	case !errors.Is(err, platform.ErrNoRuntime):
@@ -123,7 +124,8 @@ func (s steps) findLaunch(ctx context.Context, call *catalog.Call, args Argument
 	return catalog.Await(catalog.Wait{For: time.Duration(ticks) * s.p.Settings.Tick, State: searched + ticks})
 }
 
-func launched(runtime platform.Runtime, launch platform.Launch) (catalog.Answer, error) {
+func launched(ctx context.Context, runtime platform.Runtime, launch platform.Launch) (catalog.Answer, error) {
+	telemetry.Sandbox(ctx, runtime.Name)
 	return catalog.Done(Launched{
 		RuntimeName: runtime.Name, RuntimeUID: runtime.UID, GivenName: launch.GivenName, ExpiredAt: runtime.ExpiredAt.Time,
 	})

@@ -84,7 +84,7 @@ const backlogTimeout = 3 * time.Second
 
 // WatchBacklog reports each queue's backlog whenever metrics are collected, until stop is called.
 // durable.queue.wait can't: it is silent about a queue from which no worker takes.
-func WatchBacklog(read func(context.Context) (map[string]int64, error)) (stop func() error, err error) {
+func WatchBacklog(read func(context.Context) (map[string]int64, error)) (stop func(), err error) {
 	meter := otel.Meter(scope)
 	gauge, err := meter.Int64ObservableGauge("datalayer.durable.backlog", metric.WithDescription("Runs that are ready and wait for a worker."))
 	if err != nil {
@@ -102,5 +102,5 @@ func WatchBacklog(read func(context.Context) (map[string]int64, error)) (stop fu
 	if err != nil {
 		return nil, err
 	}
-	return registration.Unregister, nil
+	return func() { _ = registration.Unregister() }, nil // The SDK's never fails.
 }
