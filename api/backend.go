@@ -81,11 +81,12 @@ type CancelRequest struct {
 
 // ListRequest selects runs. An empty field selects all.
 type ListRequest struct {
-	UID      string
-	Workflow string
-	Queue    string
-	Parent   string
-	Statuses []wire.Status
+	UID       string
+	UIDPrefix string
+	Workflow  string
+	Queue     string
+	Parent    string
+	Statuses  []wire.Status
 	// Limit is at least 1.
 	Limit int
 	// Cursor is an earlier page's NextCursor.

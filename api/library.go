@@ -131,7 +131,8 @@ func (l *Library) List(ctx context.Context, req ListRequest) (wire.Page, error) 
 		req.Workflow = handler.Name
 	}
 	page, err := l.client.List(ctx, durable.Filter{
-		UID: req.UID, Workflow: req.Workflow, Queue: fold(req.Queue), ParentUID: req.Parent, Limit: req.Limit, Cursor: req.Cursor,
+		UID: req.UID, UIDPrefix: req.UIDPrefix, Workflow: req.Workflow, Queue: fold(req.Queue), ParentUID: req.Parent,
+		Limit: req.Limit, Cursor: req.Cursor,
 		Statuses: mapped(req.Statuses, func(status wire.Status) durable.Status { return durable.Status(status) }),
 	})
 	return wire.Page{Items: mapped(page.Runs, wireSummary), NextCursor: page.Next}, err

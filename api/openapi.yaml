@@ -35,6 +35,7 @@ paths:
       description: Needs the scope `read`. An empty parameter is no filter.
       parameters:
         - { name: task_uid, in: query, schema: { type: string } }
+        - { name: uid_prefix, in: query, description: How the uid starts., schema: { type: string } }
         - { name: workflow, in: query, schema: { type: string } }
         - { name: queue, in: query, schema: { type: string } }
         - { name: parent, in: query, description: The uid whose children to list., schema: { type: string } }
@@ -174,6 +175,57 @@ paths:
             Server-Sent Events. Each entry has an `id` and its JSON as `data`. An `end`
             event follows the last entry of an ended run; an `error` event carries a `detail`.
           content: { text/event-stream: { schema: { type: string } } }
+
+  /v1/workflows/{uid}/journal:
+    parameters: [{ $ref: "#/components/parameters/UID" }]
+    get:
+      operationId: journal
+      summary: Read a page of all that a run recorded
+      description: Needs the scope `read`. A page is up to 1000 records, oldest first.
+      parameters:
+        - { name: before, in: query, description: "The `earlier` of the page after. Without it, the latest page.", schema: { type: integer, minimum: 0 } }
+      responses:
+        <<: *watch
+        "200":
+          description: The page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [steps]
+                properties:
+                  steps: { type: array, items: { $ref: "#/components/schemas/Step" } }
+                  earlier: { type: integer, description: Absent on the first page. }
+
+  /v1/throughput:
+    get:
+      operationId: throughput
+      summary: Count the runs that ended in each of the last 60 intervals
+      description: Needs the scope `read`.
+      parameters:
+        - { name: interval, in: query, description: "Whole seconds, or a duration, up to a day.", schema: { type: string, default: "60" } }
+      responses: &inspect
+        "200":
+          description: The counts that are not zero, in order of time.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Throughput" } } }
+        "401": { $ref: "#/components/responses/Unauthenticated" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Invalid" }
+        "501": { $ref: "#/components/responses/Unsupported" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /v1/schedules:
+    get:
+      operationId: schedules
+      summary: List the schedules
+      description: Needs the scope `read`.
+      responses:
+        <<: *inspect
+        "200":
+          description: The schedules, by name.
+          content:
+            application/json:
+              schema: { type: object, required: [items], properties: { items: { type: array, items: { $ref: "#/components/schemas/Schedule" } } } }
 
   /v1/operations:
     get:
@@ -421,6 +473,36 @@ components:
         error: { $ref: "#/components/schemas/Error" }
         started_at: { $ref: "#/components/schemas/Time" }
         ended_at: { $ref: "#/components/schemas/Time" }
+
+    Throughput:
+      type: object
+      required: [since, interval_seconds, intervals, endings]
+      properties:
+        since: { $ref: "#/components/schemas/Time" }
+        interval_seconds: { type: integer }
+        intervals: { type: integer }
+        partial_until: { type: string, format: date-time, description: "Over 50,000 runs ended in one way, so the counts before this are too low." }
+        endings:
+          type: array
+          items:
+            type: object
+            required: [queue, status, start, runs]
+            properties:
+              queue: { type: string }
+              status: { $ref: "#/components/schemas/Status" }
+              start: { $ref: "#/components/schemas/Time" }
+              runs: { type: integer }
+    Schedule:
+      type: object
+      required: [name, workflow, queue, cron, time_zone, next]
+      properties:
+        name: { type: string }
+        workflow: { type: string }
+        queue: { type: string }
+        cron: { type: string }
+        time_zone: { type: string }
+        next: { $ref: "#/components/schemas/Time" }
+        last_uid: { type: string }
 
     Operations:
       type: object

@@ -67,7 +67,7 @@ func listRequest(r *request) (req ListRequest, err error) {
 	var limit string
 	for name, into := range map[string]*string{
 		"task_uid": &req.UID, "workflow": &req.Workflow, "queue": &req.Queue, "parent": &req.Parent,
-		"cursor": &req.Cursor, "limit": &limit,
+		"uid_prefix": &req.UIDPrefix, "cursor": &req.Cursor, "limit": &limit,
 	} {
 		if *into, err = r.param(name); err != nil {
 			return req, err

@@ -84,6 +84,8 @@ func New(cfg Config) (*Server, error) {
 	s.public("/openapi.json", func(c echo.Context) error { return c.JSONBlob(http.StatusOK, document) })
 
 	s.guarded(http.MethodGet, "/v1/operations", ScopeRead, s.operations)
+	s.guarded(http.MethodGet, "/v1/throughput", ScopeRead, s.throughput)
+	s.guarded(http.MethodGet, "/v1/schedules", ScopeRead, s.schedules)
 	s.guarded(http.MethodPost, "/v1/workflows", ScopeStart, s.start)
 	s.guarded(http.MethodGet, "/v1/workflows", ScopeRead, s.list)
 	s.guarded(http.MethodGet, "/v1/workflows/{uid}", ScopeRead, s.describe)
@@ -93,6 +95,7 @@ func New(cfg Config) (*Server, error) {
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/resume", ScopeRepair, s.repair(Repairer.Resume))
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/retry", ScopeRepair, s.repair(Repairer.Retry))
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/fork", ScopeRepair, s.fork)
+	s.guarded(http.MethodGet, "/v1/workflows/{uid}/journal", ScopeRead, s.journal)
 	s.guarded(http.MethodGet, "/v1/workflows/{uid}/state/{name}", ScopeRead, s.state)
 	s.guarded(http.MethodGet, "/v1/workflows/{uid}/streams/{name}", ScopeRead, s.stream)
 	for _, lookup := range cfg.Lookups {

@@ -1,0 +1,206 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/api/wire"
+)
+
+const (
+	// longPoll is below the minute after which proxies drop a silent request.
+	longPoll = 25 * time.Second
+	// pollPause is the least time between two requests of one wait.
+	pollPause = 500 * time.Millisecond
+)
+
+func get(path ...string) request { return request{method: http.MethodGet, path: path} }
+
+func post(body any, path ...string) request {
+	return request{method: http.MethodPost, path: path, body: body}
+}
+
+// Start starts a workflow on its own queue, or returns the run that has the uid, so it is safe to repeat.
+// arguments is encoded as JSON.
+func (c *Client) Start(ctx context.Context, workflow, uid string, arguments any) (wire.Run, error) {
+	return c.StartOn(ctx, "", workflow, uid, arguments)
+}
+
+// StartOn is [Client.Start] on another queue.
+func (c *Client) StartOn(ctx context.Context, queue, workflow, uid string, arguments any) (wire.Run, error) {
+	raw, err := encode(arguments)
+	if err != nil {
+		return wire.Run{}, err
+	}
+	return call[wire.Run](ctx, c, post(wire.Start{Workflow: workflow, TaskUID: uid, Queue: queue, Arguments: raw}, "workflows"))
+}
+
+// Describe reads a run in full.
+func (c *Client) Describe(ctx context.Context, uid string) (wire.Run, error) {
+	return call[wire.Run](ctx, c, get("workflows", uid))
+}
+
+// Wait returns a run once it has ended, in whatever way. It outlasts outages, until ctx ends.
+func (c *Client) Wait(ctx context.Context, uid string) (wire.Run, error) {
+	r := get("workflows", uid)
+	r.query, r.wait = url.Values{"wait": {longPoll.String()}}, longPoll
+	for {
+		pause := time.After(pollPause)
+		run, err := call[wire.Run](ctx, c, r)
+		switch {
+		case errors.Is(err, wire.ErrUnsupported) && r.wait > 0:
+			r.query, r.wait = nil, 0
+		case errors.Is(err, wire.ErrUnavailable):
+		case err != nil || run.Status.Ended():
+			return run, err
+		}
+		select {
+		case <-pause:
+		case <-ctx.Done():
+			return run, ctx.Err()
+		}
+	}
+}
+
+// RunError is the ending of a run that failed or was cancelled.
+type RunError struct{ Run wire.Run }
+
+func (e *RunError) Error() string {
+	text := fmt.Sprintf("the run %s ended %s", e.Run.UID, e.Run.Status)
+	if cause := e.Run.Error; cause != nil {
+		text += fmt.Sprintf(": %s: %s", cause.Code, cause.Message)
+	}
+	return text
+}
+
+// Result decodes the result of a completed run. For one that ended otherwise it returns a [*RunError].
+func Result[T any](run wire.Run) (result T, err error) {
+	switch {
+	case !run.Status.Ended():
+		return result, wire.ErrConflict.Withf("the run %s is still %s", run.UID, run.Status)
+	case run.Status != wire.Completed:
+		return result, &RunError{run}
+	}
+	err = json.Unmarshal(run.Result, &result)
+	return result, err
+}
+
+// Filter selects runs. A zero field selects all.
+type Filter struct {
+	UID, UIDPrefix, Workflow, Queue, Parent string
+	// Statuses may also hold "open" and "ended".
+	Statuses []wire.Status
+	// Limit is the size of a page: 50 by default, and at most 1,000.
+	Limit int
+	// Cursor is an earlier page's NextCursor.
+	Cursor string
+}
+
+// List reads a page of runs: open ones first, oldest first, then ended ones, latest first.
+func (c *Client) List(ctx context.Context, filter Filter) (wire.Page, error) {
+	r := get("workflows")
+	r.query = url.Values{}
+	for name, value := range map[string]string{
+		"task_uid": filter.UID, "uid_prefix": filter.UIDPrefix, "workflow": filter.Workflow,
+		"queue": filter.Queue, "parent": filter.Parent, "cursor": filter.Cursor,
+	} {
+		if value != "" {
+			r.query.Set(name, value)
+		}
+	}
+	for _, status := range filter.Statuses {
+		r.query.Add("status", string(status))
+	}
+	if filter.Limit != 0 {
+		r.query.Set("limit", strconv.Itoa(filter.Limit))
+	}
+	return call[wire.Page](ctx, c, r)
+}
+
+// All yields the runs of every page. An error is the last thing that it yields.
+func (c *Client) All(ctx context.Context, filter Filter) iter.Seq2[wire.Run, error] {
+	return func(yield func(wire.Run, error) bool) {
+		for next := filter; ; {
+			page, err := c.List(ctx, next)
+			if err != nil {
+				yield(wire.Run{}, err)
+				return
+			}
+			for _, run := range page.Items {
+				if !yield(run, nil) {
+					return
+				}
+			}
+			if next.Cursor = page.NextCursor; next.Cursor == "" {
+				return
+			}
+		}
+	}
+}
+
+// Signal sends a signal, whose payload is encoded as JSON. A repeat with the same key, if it isn't
+// empty, delivers nothing more. A run that can no longer take it gives wire.ErrConflict.
+func (c *Client) Signal(ctx context.Context, uid, name string, payload any, key string) error {
+	raw, err := encode(payload)
+	if err != nil {
+		return err
+	}
+	r := post(wire.Send{Name: name, Payload: raw}, "workflows", uid, "signal")
+	if key != "" {
+		r.header = http.Header{"Idempotency-Key": {key}}
+	}
+	_, err = call[wire.Ack](ctx, c, r)
+	return err
+}
+
+// Cancel cancels a run. One that has ended gives wire.ErrConflict.
+func (c *Client) Cancel(ctx context.Context, uid, reason string) (wire.Ack, error) {
+	return call[wire.Ack](ctx, c, post(wire.Cancel{Reason: reason}, "workflows", uid, "cancel"))
+}
+
+// Pause stops a run before its next step.
+func (c *Client) Pause(ctx context.Context, uid string) error { return c.repair(ctx, uid, "pause") }
+
+// Resume undoes Pause.
+func (c *Client) Resume(ctx context.Context, uid string) error { return c.repair(ctx, uid, "resume") }
+
+// Retry has a failed run go on from where it stopped.
+func (c *Client) Retry(ctx context.Context, uid string) error { return c.repair(ctx, uid, "retry") }
+
+func (c *Client) repair(ctx context.Context, uid, command string) error {
+	_, err := call[wire.Ack](ctx, c, post(nil, "workflows", uid, command))
+	return err
+}
+
+// Fork starts the run newUID with the history of another, up to a step. An empty step keeps none.
+func (c *Client) Fork(ctx context.Context, uid, step, newUID string) (wire.Run, error) {
+	return call[wire.Run](ctx, c, post(wire.Fork{TaskUID: newUID, Step: step}, "workflows", uid, "fork"))
+}
+
+// State decodes into value what a run last published under a name.
+func (c *Client) State(ctx context.Context, uid, name string, value any) error {
+	state, err := call[wire.State](ctx, c, get("workflows", uid, "state", name))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(state.Value, value)
+}
+
+// ExecutionRun reads the run of an orchestration execution's current attempt.
+func (c *Client) ExecutionRun(ctx context.Context, executionID, accountUID string) (wire.Run, error) {
+	r := get("executions", executionID, "run")
+	r.query = url.Values{"account_uid": {accountUID}}
+	return call[wire.Run](ctx, c, r)
+}
+
+// Operations describes the deployment.
+func (c *Client) Operations(ctx context.Context) (wire.Operations, error) {
+	return call[wire.Operations](ctx, c, get("operations"))
+}

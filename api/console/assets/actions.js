@@ -1,0 +1,104 @@
+// The buttons of a run, and the dialogs that they open.
+
+import { get, post, runPath, workflows } from "./api.js";
+import { address, h } from "./dom.js";
+
+const field = (label, control, hint) => h("label", {}, label, control, hint && h("small", {}, hint));
+
+const randomText = () => crypto.getRandomValues(new Uint32Array(1))[0].toString(36);
+
+// ask opens a dialog, and keeps it open, with all that was typed, until submit has succeeded.
+function ask({ title, text, fields, verb, danger, submit }) {
+  const problem = h("div", { class: "notice failed", role: "alert", hidden: true });
+  const confirm = h("button", { type: "submit", class: danger ? "danger" : "primary" }, verb);
+  async function onsubmit(event) {
+    event.preventDefault();
+    confirm.disabled = true;
+    try {
+      await submit(Object.fromEntries(new FormData(event.target)));
+      dialog.close();
+    } catch (error) {
+      problem.textContent = error.message;
+      problem.hidden = confirm.disabled = false;
+    }
+  }
+  const dialog = h("dialog", { onclose: () => dialog.remove() }, h("form", { onsubmit },
+    h("h2", {}, title), h("p", {}, text), fields, problem,
+    h("footer", {}, h("button", { type: "button", onclick: () => dialog.close() }, "Close"), confirm)));
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+async function signal(run, done) {
+  const workflow = (await workflows().catch(() => [])).find((entry) => entry.name === run.workflow);
+  const awaited = run.waiting_on.filter((condition) => condition.kind === "signal").map((condition) => condition.name);
+  const names = [...new Set([...awaited, ...(workflow?.signals ?? [])])];
+  const keys = names.map((name) => [name, Object.keys(workflow?.signal_payloads?.[name]?.properties ?? {})]).filter(([, known]) => known.length > 0);
+  // Sending the same again, after an answer that was lost, delivers it once.
+  const sent = new Map();
+  ask({
+    title: "Send a signal", text: "It is stored, and kept until the run receives it.", verb: "Send",
+    fields: [
+      field("Name", h("input", { name: "name", required: true, value: names[0], list: "signals", autocomplete: "off" })),
+      h("datalist", { id: "signals" }, names.map((value) => h("option", { value }))),
+      field("Payload, as JSON", h("textarea", { name: "payload", rows: 6, spellcheck: "false", placeholder: "{}", autofocus: names.length > 0 }),
+        keys.map(([name, known]) => `${name} takes ${known.join(", ")}.`).join(" ")),
+    ],
+    async submit({ name, payload }) {
+      const text = payload.trim() || "null";
+      try {
+        JSON.parse(text);
+      } catch (error) {
+        throw new Error(`The payload is not JSON: ${error.message}`);
+      }
+      const body = `{"name":${JSON.stringify(name)},"payload":${text}}`;
+      if (!sent.has(body)) sent.set(body, randomText() + randomText());
+      await post(runPath(run.uid, "signal"), body, { "Idempotency-Key": sent.get(body) });
+      done();
+    },
+  });
+}
+
+function cancel(run, done) {
+  ask({
+    title: "Cancel this run?", text: "Its step is interrupted, it cleans up, and it ends cancelled. This can't be undone.", verb: "Cancel the run", danger: true,
+    fields: field("Reason", h("input", { name: "reason", autocomplete: "off" }), "It is kept with the run."),
+    submit: ({ reason }) => post(runPath(run.uid, "cancel"), JSON.stringify({ reason })).then(done),
+  });
+}
+
+function fork(run) {
+  const steps = [...new Set(run.steps.filter((step) => step.kind === "step").map((step) => step.name))];
+  ask({
+    title: "Fork this run", verb: "Fork",
+    text: "A new run keeps what this one recorded before a step, and does that step and all later ones again, even those that run at most once.",
+    fields: [
+      field("From", h("select", { name: "step" }, h("option", { value: "" }, "the beginning"),
+        steps.map((value) => h("option", { value, selected: value === run.error?.step }, value)))),
+      field("The new run's uid", h("input", { name: "task_uid", required: true, value: `${run.uid}-fork-${randomText()}` })),
+    ],
+    async submit(form) {
+      const forked = await post(runPath(run.uid, "fork"), JSON.stringify(form));
+      location.hash = address("run", { uid: forked.uid });
+    },
+  });
+}
+
+const command = (verb, text) => (run, done) =>
+  ask({ title: `${verb} this run?`, text, verb, submit: () => post(runPath(run.uid, verb.toLowerCase())).then(done) });
+
+export function actions(run, done) {
+  const open = !run.ended_at;
+  const offered = {
+    Signal: open && signal,
+    Pause: open && !run.paused && !run.cancel && command("Pause", "It finishes the step that it is in, and begins no other. Its timers and its deadline still count."),
+    Resume: open && run.paused && command("Resume", "It goes on from where it was paused."),
+    Retry: run.status === "failed" && command("Retry", "The operation that failed is done again. Those that succeeded are not."),
+    Fork: fork,
+    Cancel: open && !run.cancel && cancel,
+  };
+  // The buttons outlive the state that they were drawn for.
+  const latest = () => get(runPath(run.uid), {}).catch(() => run);
+  return Object.entries(offered).filter(([, act]) => act).map(([name, act]) =>
+    h("button", { id: name.toLowerCase(), onclick: async () => act(await latest(), done) }, name));
+}

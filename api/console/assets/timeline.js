@@ -1,0 +1,96 @@
+// Draws steps, waits, children, signals and adoptions against one axis of time.
+
+import { badge, empty, facts, h, json, redraw, runLink } from "./dom.js";
+import { count, dateTime, duration } from "./format.js";
+
+const ms = (time) => (time ? Date.parse(time) : undefined);
+const isOpen = (step) => !step.ended_at && ["running", "waiting"].includes(step.status);
+
+// An event has a key, a kind, a name, a status, a start, and an end unless it is still going on.
+function stepEvents(run, page) {
+  const branchEnds = new Map(page.first ? [["", ms(run.created_at)]] : []);
+  return page.steps.map((step) => {
+    const branch = step.branch ?? "";
+    let start = ms(step.started_at) ?? ms(step.ended_at) ?? branchEnds.get(branch) ?? ms(run.updated_at);
+    const end = ms(step.ended_at) ?? (isOpen(step) ? ms(run.ended_at) : start);
+    // A wait that was recorded only as it ended began when its branch had done the thing before.
+    if (step.kind === "wait" && start === end) start = Math.min(start, branchEnds.get(branch) ?? start);
+    if (end) branchEnds.set(branch, end);
+    return {
+      key: JSON.stringify([branch, step.kind, step.name, step.occurrence]), start, end,
+      kind: step.kind, name: step.name, status: step.status, branch, occurrence: step.occurrence, attempts: step.attempts, error: step.error,
+      value: step.kind === "child" ? undefined : step.result, child: step.kind === "child" ? step.result?.uid : undefined,
+    };
+  });
+}
+
+function moments(run) {
+  const moment = (kind, index, time, more) => ({ key: kind + index, kind, start: ms(time), end: ms(time), moment: true, ...more });
+  return [
+    ...run.signals.map((signal, index) => moment("signal", index, signal.sent_at, { name: signal.name, status: "running", by: signal.sent_by, value: signal.payload })),
+    ...(run.generations ?? []).map((old) => moment(old.reason, old.number, old.retired_at, {
+      name: old.reason === "adopted" ? `from version ${old.application_version}` : "from where it stopped", status: "queued", by: old.retired_by,
+    })),
+    run.cancel?.requested_at && moment("cancel", 0, run.cancel.requested_at, { name: run.cancel.reason || "no reason given", status: "cancelled", by: run.cancel.requested_by }),
+  ].filter(Boolean);
+}
+
+function eventsOf(run, page) {
+  const steps = stepEvents(run, page);
+  const from = page.first ? -Infinity : Math.min(...steps.map((step) => step.start));
+  const until = page.last ? Infinity : Math.max(...steps.map((step) => step.end ?? step.start));
+  const events = [...steps, ...moments(run).filter(({ start }) => start >= from && start <= until)].sort((a, b) => a.start - b.start);
+  // What a run is doing now often has no record yet.
+  if (page.last && !run.ended_at && events.every((event) => event.end)) {
+    const start = Math.max(ms(run.updated_at), ...steps.map((step) => step.end));
+    events.push({ key: "now", kind: "now", name: run.paused ? "paused" : run.status, status: run.status, start });
+  }
+  return events;
+}
+
+function detail(event) {
+  return h("div", { class: "detail" },
+    facts({
+      [event.moment ? "At" : "Started"]: dateTime(event.start), By: event.by, Status: !event.moment && event.status,
+      Attempts: event.attempts, Branch: event.branch, Run: event.child && runLink(event.child),
+    }),
+    event.error && json(event.error), event.value !== undefined && json(event.value));
+}
+
+function row(event, origin, opened) {
+  const toggle = ({ target }) => {
+    opened[target.open ? "add" : "delete"](event.key);
+    if (target.open && target.children.length === 1) target.append(detail(event));
+  };
+  const style = { "--from": event.start - origin, "--to": event.end ? event.end - origin : "var(--span)" };
+  return h("details", { class: "event", open: opened.has(event.key), ontoggle: toggle },
+    h("summary", {},
+      h("span", { class: "kind" }, event.kind),
+      h("span", { class: "name" },
+        h("span", { class: "mono", title: event.name }, event.child ? runLink(event.child) : event.name),
+        event.occurrence > 0 && h("small", {}, `#${event.occurrence + 1}`),
+        event.branch && h("small", {}, event.branch),
+        event.attempts > 1 && badge("waiting", count(event.attempts, "attempt")),
+        event.error && badge(event.status === "cancelled" ? "cancelled" : "failed", event.error.code)),
+      h("span", { class: `track ${event.status}` },
+        h("i", { class: [event.moment && "moment", event.kind === "wait" && "idle", !event.end && "open"].filter(Boolean).join(" "), style })),
+      h("span", { class: "took" }, !event.moment && (event.end ? duration(event.end - event.start) : event.status))),
+    opened.has(event.key) && detail(event));
+}
+
+// timeline's draw takes a page: steps, and whether they are the run's first and its last.
+export function timeline() {
+  const axis = h("div", { class: "axis" }), rows = h("div"), opened = new Set();
+  const element = h("div", { id: "timeline" }, axis, rows);
+  function draw(run, page) {
+    const events = eventsOf(run, page), created = ms(run.created_at);
+    const origin = Math.min(page.first ? created : Infinity, ...events.map((event) => event.start));
+    const end = Math.max(origin + 1, ...events.map((event) => event.end ?? Date.now()));
+    // Open bars grow by this one property, with no row redrawn.
+    element.style.setProperty("--span", end - origin);
+    redraw(axis, events.length > 0 ? [0, 0.5, 1].map((share) => duration(origin - created + share * (end - origin))) : [],
+      (ticks) => ticks.length > 0 && h("div", {}, ticks.map((tick) => h("span", {}, tick))));
+    redraw(rows, events, () => (events.length > 0 ? events.map((event) => row(event, origin, opened)) : empty("Nothing was recorded.")));
+  }
+  return { element, draw };
+}
