@@ -24,6 +24,8 @@ type databaseSettings struct {
 	DBOSURL  string `env:"DBOS_DATABASE_URL"`
 	Schema   string `env:"DATALAYER_DURABLE_SCHEMA" envDefault:"durable"`
 	PoolSize int    `env:"DATALAYER_DURABLE_POOL_SIZE" envDefault:"4"`
+
+	DBOSDraining bool `env:"DATALAYER_DURABLE_DBOS_DRAINING" envDefault:"false"`
 }
 
 func (d databaseSettings) url() (variable, url string) {

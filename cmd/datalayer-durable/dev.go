@@ -19,7 +19,11 @@ type devCommand struct {
 }
 
 const devBanner = `
-Datalayer Durable is running, with its data in %[1]s. In another terminal:
+Datalayer Durable is running, with its data in %[1]s.
+
+The console is at http://%[4]s/
+
+In another terminal:
 
   export DURABLE=%[2]s KEY=%[3]s
 
@@ -75,7 +79,9 @@ func (c devCommand) serve(life lifetime, s settings, e environment) error {
 	}
 	return service{
 		settings: s, environment: e,
-		keys:    api.Keys{{Caller: api.Caller{Name: "dev", Scopes: api.AllScopes()}, Secrets: func() string { return key }}},
-		serving: func(address net.Addr) { fmt.Printf(devBanner, c.DataDir, "http://"+address.String()+wire.Prefix, key) },
+		keys: api.Keys{{Caller: api.Caller{Name: "dev", Scopes: api.AllScopes()}, Secrets: func() string { return key }}},
+		serving: func(address, admin net.Addr) {
+			fmt.Printf(devBanner, c.DataDir, "http://"+address.String()+wire.Prefix, key, admin)
+		},
 	}.run(life)
 }

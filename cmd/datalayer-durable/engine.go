@@ -89,5 +89,8 @@ func (d databaseSettings) client(ctx context.Context, config durable.Config) (*d
 		return nil, err
 	}
 	defer pool.Close()
+	if err := d.checkDBOS(ctx, pool.Config().ConnConfig, config.Logger); err != nil {
+		return nil, err
+	}
 	return durable.New(ctx, pool, config)
 }

@@ -17,15 +17,22 @@ type commands struct {
 	Serve   serveCommand   `cmd:"" help:"Serve the API and run workflows. Settings come from the environment."`
 	Dev     devCommand     `cmd:"" help:"Serve on loopback, with a PostgreSQL and a key of its own."`
 	Migrate migrateCommand `cmd:"" help:"Create or upgrade the database's schema, then exit."`
+	Check   checkCommand   `cmd:"" help:"Try every configured URL, key and collection, changing nothing."`
 	Version versionCommand `cmd:"" help:"Print the version."`
+
+	Remote     remoteCommands    `embed:"" group:"Commands that call a server:"`
+	Completion completionCommand `cmd:"" help:"Print the script that has a shell complete these commands."`
 }
 
 func main() {
 	if len(os.Args) == 1 {
 		os.Args = append(os.Args, "--help")
 	}
-	cli := kong.Parse(&commands{}, kong.Name("datalayer-durable"), kong.ShortUsageOnError(),
+	parser := kong.Must(&commands{}, kong.Name("datalayer-durable"), kong.ShortUsageOnError(), kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.Description("Runs work that has to outlive the process that started it."))
+	answerCompletion(parser)
+	cli, err := parser.Parse(os.Args[1:])
+	parser.FatalIfErrorf(err)
 	cli.FatalIfErrorf(cli.Run(watchSignals()))
 }
 

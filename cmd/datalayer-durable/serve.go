@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -35,11 +34,16 @@ type service struct {
 	// keys are accepted beside the callers' own.
 	keys api.Keys
 	// serving, if set, is called once the API answers.
-	serving func(net.Addr)
+	serving func(apiAddress, adminAddress net.Addr)
 }
 
 func (s service) run(life lifetime) error {
-	log := s.settings.LogLevel.logger()
+	exports, err := s.startTelemetry(life.running, s.settings.LogLevel.logger())
+	if err != nil {
+		return err
+	}
+	defer exports.Stop(life.patient)
+	log := exports.Logger
 	p, err := s.settings.check(s.environment, log)
 	if err != nil {
 		return err
@@ -47,11 +51,16 @@ func (s service) run(life lifetime) error {
 	p.library.Hold = s.hold
 
 	// Listen first: a process that can't have its port must not claim runs.
-	listener, err := net.Listen("tcp", net.JoinHostPort(strings.Trim(s.settings.Bind, "[]"), strconv.Itoa(s.settings.Port)))
+	listener, err := listen(s.settings.Bind, s.settings.Port)
 	if err != nil {
 		return fmt.Errorf("%w; DATALAYER_DURABLE_BIND and DATALAYER_DURABLE_PORT choose another address", err)
 	}
 	defer listener.Close()
+	aside, err := s.listenAside(log)
+	if err != nil {
+		return err
+	}
+	defer aside.close()
 
 	s.settings.Catalog.Platform.Engine = gatewayName(p.engine)
 	catalog, err := families.New(s.settings.Catalog, log)
@@ -65,11 +74,27 @@ func (s service) run(life lifetime) error {
 		return err
 	}
 	defer eng.stop(life.patient)
-	return s.serve(life, listener, eng, catalog, log)
+
+	stopMeasuring, err := measure(eng.backend, catalog.Entries)
+	if err != nil {
+		return err
+	}
+	defer stopMeasuring()
+	if err := aside.serve(eng.backend, exports.Metrics, catalog.Platform.Settings.CallTimeout.Duration(), log); err != nil {
+		return err
+	}
+	return s.serve(life, listener, aside.admin.Addr(), eng, catalog, log)
+}
+
+func newHTTPServer(handler http.Handler, log *slog.Logger) *http.Server {
+	return &http.Server{
+		Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
+	}
 }
 
 // serve answers the API until the first signal, and then while the engine drains.
-func (s service) serve(life lifetime, listener net.Listener, eng engine, catalog *families.Catalog, log *slog.Logger) error {
+func (s service) serve(life lifetime, listener net.Listener, admin net.Addr, eng engine, catalog *families.Catalog, log *slog.Logger) error {
 	auth := authorizer{keys: append(callerKeys(s.environment, log), s.keys...)}
 	if s.settings.AdminTokens {
 		auth.iam = &catalog.Platform.IAM.Service
@@ -82,10 +107,7 @@ func (s service) serve(life lifetime, listener net.Listener, eng engine, catalog
 	if err != nil {
 		return err
 	}
-	server := &http.Server{
-		Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
-	}
+	server := newHTTPServer(handler, log)
 	server.RegisterOnShutdown(handler.Close)
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
@@ -96,7 +118,7 @@ func (s service) serve(life lifetime, listener net.Listener, eng engine, catalog
 	}
 	log.Info("serving the API", "address", listener.Addr(), "version", version(), "callers", strings.Join(names, ","))
 	if s.serving != nil {
-		s.serving(listener.Addr())
+		s.serving(listener.Addr(), admin)
 	}
 
 	select {

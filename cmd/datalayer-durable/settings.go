@@ -13,6 +13,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/families"
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/internal/telemetry"
 	"github.com/datalayer/datalayer-durable/queue"
 )
 
@@ -35,6 +36,7 @@ type settings struct {
 	Port        int      `env:"DATALAYER_DURABLE_PORT" envDefault:"4406"`
 	AdminTokens bool     `env:"DATALAYER_DURABLE_ADMIN_TOKENS" envDefault:"false"`
 	LogLevel    logLevel `env:"LOG_LEVEL" envDefault:"info"`
+	Admin       adminSettings
 
 	Queues string `env:"DATALAYER_DURABLE_QUEUES"`
 	Slots  string `env:"DATALAYER_DURABLE_SLOTS"`
@@ -62,7 +64,7 @@ func (s settings) check(e environment, log *slog.Logger) (plan, error) {
 	engine, engineErr := s.engine()
 	queues, queuesErr := s.queues(e, log)
 	return plan{engine: engine, library: durable.Config{
-		Schema: s.Database.Schema, Connections: s.Database.PoolSize, Queues: queues, Logger: log,
+		Schema: s.Database.Schema, Connections: s.Database.PoolSize, Queues: queues, Logger: log, Observer: telemetry.Observer{},
 		Name: s.ExecutorID, Version: cmp.Or(s.Version, s.DBOSVersion, release),
 		Heartbeat: s.Heartbeat.Duration(), DeadAfter: s.DeadAfter.Duration(), CallTimeout: s.Catalog.Platform.CallTimeout.Duration(),
 		StepGrace: s.StepGrace.Duration(), AtMostOnceGrace: s.AtMostOnceGrace.Duration(),
@@ -93,8 +95,10 @@ func (s settings) checkTimes() error {
 
 func (s settings) checkListener() error {
 	var faults []error
-	if s.Port < 0 || s.Port > 65535 {
-		faults = append(faults, fmt.Errorf("DATALAYER_DURABLE_PORT is %d, and must be from 0 to 65535", s.Port))
+	for variable, port := range map[string]*int{"DATALAYER_DURABLE_PORT": &s.Port, adminPortVariable: &s.Admin.Port, metricsPortVariable: s.Admin.MetricsPort} {
+		if port != nil && (*port < 0 || *port > 65535) {
+			faults = append(faults, fmt.Errorf("%s is %d, and must be from 0 to 65535", variable, *port))
+		}
 	}
 	if s.AdminTokens && s.Catalog.Platform.IAMURL == "" {
 		faults = append(faults, errors.New("DATALAYER_DURABLE_ADMIN_TOKENS has IAM check each token: set DATALAYER_IAM_URL"))

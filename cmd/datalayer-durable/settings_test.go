@@ -12,12 +12,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/catalog/families"
+	"github.com/datalayer/datalayer-durable/internal/telemetry/export"
 )
 
 func TestTheManualHasEverySettingWithItsDefaultAndNoOther(t *testing.T) {
 	t.Parallel()
 	// A row's second column is a setting's default, or a key's caller.
-	inCode := map[string]string{}
+	inCode := map[string]string{export.KeyVariable: ""}
 	fields, err := env.GetFieldParams(&settings{})
 	require.NoError(t, err)
 	for _, field := range fields {

@@ -1,0 +1,223 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/datalayer/datalayer-durable/api"
+	"github.com/datalayer/datalayer-durable/api/client"
+	"github.com/datalayer/datalayer-durable/api/wire"
+)
+
+// remoteCommands are those that call a server.
+type remoteCommands struct {
+	Start      startCommand      `cmd:"" help:"Start a run."`
+	List       listCommand       `cmd:"" help:"List runs: open ones, oldest first, then ended ones."`
+	Describe   describeCommand   `cmd:"" help:"Show a run, with its steps and what it waits for."`
+	Watch      watchCommand      `cmd:"" help:"Follow a run until it ends. The exit code says how it did."`
+	Signal     signalCommand     `cmd:"" help:"Send a signal to a run."`
+	Cancel     cancelCommand     `cmd:"" help:"Cancel a run."`
+	Pause      pauseCommand      `cmd:"" help:"Stop a run before its next step."`
+	Resume     resumeCommand     `cmd:"" help:"Let a paused run go on."`
+	Retry      retryCommand      `cmd:"" help:"Take a failed run up again where it stopped."`
+	Fork       forkCommand       `cmd:"" help:"Start a run with the history of another, up to a step."`
+	Operations operationsCommand `cmd:"" help:"Show the queues and the workers."`
+}
+
+// ofRun is a command about one run.
+type ofRun struct {
+	remote
+	UID string `arg:"" help:"The run's uid."`
+}
+
+// newUID makes one up unless it was given.
+func newUID(given string) string {
+	return cmp.Or(strings.TrimSpace(given), "run-"+strings.ToLower(rand.Text()[:16]))
+}
+
+type startCommand struct {
+	remote
+	Workflow  string `arg:"" predictor:"workflow" help:"The workflow's name."`
+	Arguments string `arg:"" optional:"" help:"JSON, @file, or - for standard input."`
+	UID       string `name:"uid" placeholder:"UID" help:"The run's uid, made up unless given. Starting a uid again shows the run that has it."`
+	Queue     string `predictor:"queue" placeholder:"NAME" help:"Another queue than the workflow's own."`
+	Wait      bool   `help:"Wait until the run has ended. The exit code says how it did."`
+}
+
+func (c startCommand) Run(life lifetime) error {
+	return c.call(life, func(ctx context.Context, server *client.Client) error {
+		arguments, err := readJSON("the arguments", c.Arguments)
+		if err != nil {
+			return err
+		}
+		uid := newUID(c.UID)
+		run, err := server.StartOn(ctx, c.Queue, c.Workflow, uid, arguments)
+		if errors.Is(err, wire.ErrUnavailable) || err != nil && ctx.Err() != nil {
+			fmt.Fprintf(os.Stderr, "The run may have started. To try again safely, add --uid %s\n", printable(uid))
+		}
+		if err != nil {
+			return err
+		}
+		if c.Wait {
+			fmt.Fprintf(os.Stderr, "Waiting for %s\n", printable(uid))
+			if run, err = server.Wait(ctx, uid); err != nil {
+				return err
+			}
+		}
+		if err := c.print(run, func(out *report) { out.run(run) }); err != nil || !c.Wait {
+			return err
+		}
+		_, err = client.Result[json.RawMessage](run)
+		return err
+	})
+}
+
+type listCommand struct {
+	remote
+	Status   []wire.Status `predictor:"status" placeholder:"STATUS" help:"open, ended, queued, running, waiting, completed, failed or cancelled."`
+	Workflow string        `predictor:"workflow" placeholder:"NAME" help:"Only this workflow's."`
+	Queue    string        `predictor:"queue" placeholder:"NAME" help:"Only this queue's."`
+	Prefix   string        `placeholder:"TEXT" help:"Only those whose uid starts with this."`
+	Limit    int           `default:"50" help:"The most runs to show."`
+	Cursor   string        `placeholder:"CURSOR" help:"Go on from where an earlier list stopped."`
+}
+
+func (c listCommand) Run(life lifetime) error {
+	return c.call(life, func(ctx context.Context, server *client.Client) error {
+		if c.Limit < 1 {
+			return wire.ErrInvalid.Withf("--limit must be at least 1")
+		}
+		all := wire.Page{Items: []wire.Run{}, NextCursor: c.Cursor}
+		for more := true; more; more = all.NextCursor != "" && len(all.Items) < c.Limit {
+			page, err := server.List(ctx, client.Filter{
+				Statuses: c.Status, Workflow: c.Workflow, Queue: c.Queue, UIDPrefix: c.Prefix,
+				Limit: min(c.Limit-len(all.Items), api.MaxPage), Cursor: all.NextCursor,
+			})
+			if err != nil {
+				return err
+			}
+			all.Items, all.NextCursor = append(all.Items, page.Items...), page.NextCursor
+		}
+		if all.NextCursor != "" && !c.JSON {
+			defer fmt.Fprintf(os.Stderr, "There are more: raise --limit, or add --cursor %s\n", printable(all.NextCursor))
+		}
+		return c.print(all, func(out *report) { out.runs(all.Items) })
+	})
+}
+
+type describeCommand struct{ ofRun }
+
+func (c describeCommand) Run(life lifetime) error {
+	return c.call(life, func(ctx context.Context, server *client.Client) error {
+		run, err := server.Describe(ctx, c.UID)
+		if err != nil {
+			return err
+		}
+		return c.print(run, func(out *report) { out.run(run) })
+	})
+}
+
+// command has a server do something to the run, and says so.
+func (c ofRun) command(life lifetime, done string, do func(*client.Client, context.Context, string) error) error {
+	return c.call(life, func(ctx context.Context, server *client.Client) error {
+		if err := do(server, ctx, c.UID); err != nil {
+			return err
+		}
+		return c.print(wire.Ack{OK: true}, func(out *report) { out.row(done + " " + c.UID) })
+	})
+}
+
+type signalCommand struct {
+	ofRun
+	Name           string `arg:"" help:"The signal's name."`
+	Payload        string `arg:"" optional:"" help:"JSON, @file, or - for standard input."`
+	IdempotencyKey string `placeholder:"TEXT" help:"Makes a repeat of this command deliver nothing more."`
+}
+
+func (c signalCommand) Run(life lifetime) error {
+	return c.command(life, "Signalled", func(server *client.Client, ctx context.Context, uid string) error {
+		payload, err := readJSON("the payload", c.Payload)
+		if err != nil {
+			return err
+		}
+		return server.Signal(ctx, uid, c.Name, payload, c.IdempotencyKey)
+	})
+}
+
+type cancelCommand struct {
+	ofRun
+	Reason string `placeholder:"TEXT" help:"Why. It is kept with the run."`
+}
+
+func (c cancelCommand) Run(life lifetime) error {
+	return c.call(life, func(ctx context.Context, server *client.Client) error {
+		ack, err := server.Cancel(ctx, c.UID, c.Reason)
+		if err != nil {
+			return err
+		}
+		return c.print(ack, func(out *report) {
+			out.row("Cancelled " + c.UID)
+			for _, service := range slices.Sorted(maps.Keys(ack.Reports)) {
+				said := ack.Reports[service]
+				out.row(service, "stopped: "+yesNo(said.Cancelled), said.State, said.Detail)
+			}
+		})
+	})
+}
+
+type (
+	pauseCommand  struct{ ofRun }
+	resumeCommand struct{ ofRun }
+	retryCommand  struct{ ofRun }
+)
+
+func (c pauseCommand) Run(life lifetime) error {
+	return c.command(life, "Paused", (*client.Client).Pause)
+}
+
+func (c resumeCommand) Run(life lifetime) error {
+	return c.command(life, "Resumed", (*client.Client).Resume)
+}
+
+func (c retryCommand) Run(life lifetime) error {
+	return c.command(life, "Retrying", (*client.Client).Retry)
+}
+
+type forkCommand struct {
+	ofRun
+	Step string `placeholder:"NAME" help:"The first step to do again. Unless given, all are."`
+	As   string `placeholder:"UID" help:"The new run's uid, made up unless given."`
+}
+
+func (c forkCommand) Run(life lifetime) error {
+	return c.call(life, func(ctx context.Context, server *client.Client) error {
+		run, err := server.Fork(ctx, c.UID, c.Step, newUID(c.As))
+		if err != nil {
+			return err
+		}
+		return c.print(run, func(out *report) { out.run(run) })
+	})
+}
+
+type operationsCommand struct{ remote }
+
+func (c operationsCommand) Run(life lifetime) error {
+	return c.call(life, func(ctx context.Context, server *client.Client) error {
+		operations, err := server.Operations(ctx)
+		if err != nil {
+			return err
+		}
+		if err := c.print(operations, func(out *report) { out.operations(operations) }); err != nil || operations.Healthy {
+			return err
+		}
+		return exit{errors.New("not healthy: " + operations.Detail), exitUnhealthy}
+	})
+}
