@@ -209,18 +209,20 @@ func (e *evaluation) serve(ctx context.Context, b *board, l lane, cases []caseRe
 }
 
 // askTask saves the answer before anything else is done with it, so that no crash has it asked for again.
-func (e *evaluation) askTask(ctx context.Context, l lane, t *task, c caseRecord) (err error) {
+func (e *evaluation) askTask(ctx context.Context, l lane, t *task, c caseRecord) error {
 	t.Prompt, t.inherited = c.prompt(e.Preamble), false
 	// A team works on through a change of worker. Any other subject starts over.
 	if t.ExecutionID == "" {
 		t.StartedAt = time.Now()
 	}
-	if err := e.saveTask(ctx, t); err != nil || !active(t.Status) {
+	if err := e.saveTask(ctx, t); err != nil || t.Status != statusRunning {
 		return err
 	}
-	if t.reply, err = l.ask(ctx, t); err != nil {
+	answered, err := l.ask(ctx, t)
+	if err != nil || t.Status != statusRunning {
 		return err
 	}
+	t.reply = answered
 	t.Status, t.Duration = statusScoring, time.Since(t.StartedAt)
 	if t.Cost = t.Usage.Credits; t.Cost == 0 {
 		if s, ok := l.(*sandboxLane); ok {
@@ -299,9 +301,8 @@ func (t *task) fail(cause *FailureCause) {
 
 // closeTasks ends, in place, the tasks that the run will not finish.
 func (e *evaluation) closeTasks(ctx context.Context, all []task, stop stoppage) error {
-	const writers = 8
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(writers)
+	group.SetLimit(solrCalls)
 	for i := range all {
 		if t := &all[i]; active(t.Status) {
 			group.Go(func() error {

@@ -22,17 +22,17 @@ const missingRecordAttempts = 4
 func (e *evaluation) runRecords() solr.Records    { return e.p.Solr.Records("eval_runs") }
 func (e *evaluation) launchRecords() solr.Records { return e.p.Solr.Records("eval_launches") }
 
-// latest finds records by a query and reads them again by id, since a query may see them as they were a second ago.
-func latest(ctx context.Context, records solr.Records, where solr.Fields) ([]solr.Doc, error) {
+// latest finds records by a query and reads each again by id, since a query may see them as they were a second ago.
+func latest(ctx context.Context, records solr.Records, where solr.Fields) (docs []solr.Doc, err error) {
 	found, err := records.Find(ctx, solr.Query{Where: where})
-	if err != nil {
-		return nil, err
+	for _, doc := range found {
+		current, err := records.Get(ctx, doc.ID)
+		if err != nil {
+			return nil, err
+		}
+		docs = append(docs, current...)
 	}
-	ids := make([]string, len(found))
-	for i, doc := range found {
-		ids[i] = doc.ID
-	}
-	return records.Get(ctx, ids...)
+	return docs, err
 }
 
 // revise updates one of ai-agents' records on condition that it is still as change saw it. With no fields, change

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/evals/grading"
@@ -45,8 +46,8 @@ const (
 
 const (
 	maxLabelBytes = 200
-	// tasksPerRead keeps a page of tasks, each with its answer, within what Solr's client accepts.
-	tasksPerRead = 40
+	// solrCalls is how many tasks are read or closed at a time.
+	solrCalls = 8
 )
 
 // FailureCause is why a task, or a run, produced nothing.
@@ -158,17 +159,17 @@ func fromJSON[T any](doc solr.Doc, field string) (value T) {
 
 // loadTasks reads the run's tasks, in the order of its cases.
 func (e *evaluation) loadTasks(ctx context.Context) ([]task, error) {
-	var all []task
-	for page := range slices.Chunk(e.Cases, tasksPerRead) {
-		loaded, err := e.readTasks(ctx, page...)
-		if err != nil {
-			return nil, err
-		}
-		for _, t := range loaded {
-			all = append(all, t.compact())
-		}
+	all := make([]task, len(e.Cases))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(solrCalls)
+	for i, label := range e.Cases {
+		group.Go(func() error {
+			t, err := e.readTask(ctx, label)
+			all[i] = t.compact()
+			return err
+		})
 	}
-	return all, nil
+	return all, group.Wait()
 }
 
 // compact drops the bulk of a task that will not be written again.
@@ -179,21 +180,16 @@ func (t task) compact() task {
 	return t
 }
 
-func (e *evaluation) readTasks(ctx context.Context, labels ...caseLabel) ([]task, error) {
-	ids, found := make([]string, len(labels)), make([]task, len(labels))
-	for i, label := range labels {
-		ids[i], found[i] = e.taskID(label.ID), task{caseLabel: label, version: solr.MustNotExist, Status: statusWaiting}
+// readTask asks for one id, since Solr may answer several with stale records while it commits.
+func (e *evaluation) readTask(ctx context.Context, label caseLabel) (task, error) {
+	docs, err := e.taskRecords().Get(ctx, e.taskID(label.ID))
+	if len(docs) == 0 {
+		return task{caseLabel: label, version: solr.MustNotExist, Status: statusWaiting}, err
 	}
-	docs, err := e.taskRecords().Get(ctx, ids...)
-	for _, doc := range docs {
-		if i := slices.Index(ids, doc.ID); i >= 0 {
-			found[i] = taskOf(labels[i], doc)
-		}
-	}
-	return found, err
+	return taskOf(label, docs[0]), nil
 }
 
-// saveTask writes t, unless the stored task has ended: then t becomes the stored one. So a task ends once, even
+// saveTask writes t, unless the stored task is further on: then t becomes the stored one. So a task ends once, even
 // if a worker that lost the run is still writing. It waits out an outage, since an answer is costly to get again.
 func (e *evaluation) saveTask(ctx context.Context, t *task) error {
 	for failures := 1; ; failures++ {
@@ -216,14 +212,14 @@ func (e *evaluation) putTask(ctx context.Context, t *task) error {
 			t.version = cmp.Or(version, t.version)
 			return err
 		}
-		stored, err := e.readTasks(ctx, t.caseLabel)
+		stored, err := e.readTask(ctx, t.caseLabel)
 		if err != nil {
 			return err
 		}
-		if !active(stored[0].Status) {
-			*t = stored[0]
+		if !active(stored.Status) || (stored.Status == statusScoring && t.Status == statusRunning) {
+			*t = stored
 			return nil
 		}
-		t.version = stored[0].version
+		t.version = stored.version
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -38,8 +37,8 @@ func (l teamLane) ask(ctx context.Context, t *task) (reply, error) {
 	} else if err != nil {
 		return reply{Failure: causeOf(err)}, nil
 	}
-	if err := l.e.saveTask(ctx, t); err != nil || !active(t.Status) {
-		return reply{}, cmp.Or(err, errors.New("another worker ended task "+t.ID))
+	if err := l.e.saveTask(ctx, t); err != nil || t.Status != statusRunning {
+		return reply{}, err
 	}
 
 	// A team brings up its own sandboxes first, so it has the reservation's time rather than a request's.

@@ -278,3 +278,37 @@ func (e *Evals) Attachments() []Object {
 	defer e.mu.Unlock()
 	return slices.Collect(maps.Values(e.attachments))
 }
+
+// Cases makes n cases, with ids from c0, that the agent and the model get right.
+func Cases(n int) []Object {
+	cases := make([]Object, n)
+	for i := range cases {
+		cases[i] = Object{
+			"id": fmt.Sprint("c", i), "inputs": Object{"prompt": fmt.Sprint("task ", i)}, "expected_output": Object{"text": fmt.Sprint("TASK ", i)},
+		}
+	}
+	return cases
+}
+
+// Record reads a record of a section of the mapping. It has no fields if there is none.
+func (e *Evals) Record(section, id string) solr.Doc {
+	docs, err := e.Solr.Records(section).Get(e.platform.T.Context(), id)
+	require.NoError(e.platform.T, err)
+	return append(docs, solr.Doc{})[0]
+}
+
+// Task reads the record of the nth of [Cases] in a run.
+func (e *Evals) Task(run string, n int) solr.Doc {
+	return e.Record("eval_tasks", fmt.Sprintf("%s:c%d", run, n))
+}
+
+// Asked counts how often the agents were asked each prompt, leaving out the tries of names that they don't have.
+func (e *Evals) Asked() map[string]int {
+	asked := map[string]int{}
+	for _, r := range e.platform.Ingress.Calls(AgentRoute) {
+		if r.PathValue("agent") == AgentSpec {
+			asked[r.Prompt()]++
+		}
+	}
+	return asked
+}
