@@ -99,6 +99,7 @@ func hybrid(v1 http.Handler) http.Handler {
 			return
 		}
 		r.Body = io.NopCloser(strings.NewReader(hybridRequest.Replace(string(body))))
+		r.Header.Set(a2a.SvcParamVersion, string(a2a.Version))
 		v1.ServeHTTP(respelled{rw}, r)
 	})
 }
