@@ -3,6 +3,7 @@ package engine
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"maps"
 	"slices"
 	"time"
 )
@@ -88,16 +89,16 @@ func (f *Fleet) address(run *Row) {
 }
 
 func (f *Fleet) lanes() []Lane {
-	var lanes []Lane
+	lanes := map[Lane]bool{}
 	for _, x := range f.Executors {
 		if x.Draining {
 			continue
 		}
 		for _, route := range x.Routes() {
 			for _, queue := range x.Queues {
-				lanes = append(lanes, Lane{queue, route})
+				lanes[Lane{queue, route}] = true
 			}
 		}
 	}
-	return lanes
+	return slices.Collect(maps.Keys(lanes))
 }

@@ -53,8 +53,10 @@ type Finder interface {
 	// Orphans lists running runs whose executor has no heartbeat.
 	Orphans(ctx context.Context, limit int) ([]Row, error)
 	// Stranded lists queued runs that nothing will fetch: those pinned to a lane that is not served,
-	// those held by a queue without limits, and those whose job was fetched longer ago than patience.
+	// those held by a queue without limits, and those whose job is gone, or was fetched longer ago than patience.
 	Stranded(ctx context.Context, served []Lane, patience time.Duration, limit int) ([]ID, error)
+	// Compact frees the room of spent jobs, if they have piled up.
+	Compact(ctx context.Context) error
 	// Purge deletes runs that ended longer ago than age, with all they stored, and counts them.
 	// It keeps those whose cancel is still cascading. A parent has its own copy of a child's outcome.
 	Purge(ctx context.Context, age time.Duration, limit int) (int, error)

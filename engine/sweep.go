@@ -52,6 +52,9 @@ func (e *Engine) RerouteStranded(ctx context.Context, patience time.Duration) (f
 	return len(stranded), busy, err
 }
 
+// Compact has the store free the room of spent jobs.
+func (e *Engine) Compact(ctx context.Context) error { return e.store.Compact(ctx) }
+
 // purger returns the task that deletes runs which have outlived the retention, a batch at a time.
 func (w *Worker) purger() func(context.Context) (time.Duration, error) {
 	batch := sweepBatch

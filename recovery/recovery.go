@@ -138,9 +138,15 @@ func (m *Monitor) sweep(ctx context.Context) error {
 	if err := m.inBatches(ctx, m.Engine.RecoverOrphans); err != nil {
 		return err
 	}
-	return m.inBatches(ctx, func(ctx context.Context) (int, int, error) {
+	err := m.inBatches(ctx, func(ctx context.Context) (int, int, error) {
 		return m.Engine.RerouteStranded(ctx, max(m.Interval, time.Second))
 	})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, m.Timeout)
+	defer cancel()
+	return m.Engine.Compact(ctx)
 }
 
 // inBatches repeats a task until it finds nothing, or an interval has passed. What it found locked is

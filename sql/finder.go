@@ -67,6 +67,8 @@ func (s *Store) Orphans(ctx context.Context, limit int) ([]engine.Row, error) {
 // Stranded implements [engine.Finder].
 func (s *Store) Stranded(ctx context.Context, served []engine.Lane, patience time.Duration, limit int) (ids []engine.ID, err error) {
 	lanes := column(served, func(lane engine.Lane) string { return lane.Queue + " " + lane.Route })
+	queues := column(served, func(lane engine.Lane) string { return lane.Queue })
+	routes := column(served, func(lane engine.Lane) string { return lane.Route })
 	p := &pipeline{schema: s.schema}
 	p.exec(s.tune(ctx))
 	for _, find := range []func(*db.Queries) ([]pgtype.UUID, error){
@@ -77,11 +79,23 @@ func (s *Store) Stranded(ctx context.Context, served []engine.Lane, patience tim
 		func(q *db.Queries) ([]pgtype.UUID, error) {
 			return q.RunsWithStaleJobs(ctx, toInterval(patience), int32(limit))
 		},
+		func(q *db.Queries) ([]pgtype.UUID, error) {
+			return q.RunsWithoutJobs(ctx, queues, routes, toInterval(patience))
+		},
 	} {
 		query(p, find, func(found []pgtype.UUID) error { ids = append(ids, fromUUIDs(found)...); return nil })
 	}
 	err = p.send(ctx, s.pool)
 	return ids, err
+}
+
+// Compact implements [engine.Finder].
+func (s *Store) Compact(ctx context.Context) error {
+	p := &pipeline{schema: s.schema}
+	p.exec(func(q *db.Queries) error { return q.Begin(ctx) })
+	p.exec(func(q *db.Queries) error { return q.CompactJobs(ctx) })
+	p.exec(func(q *db.Queries) error { return q.Commit(ctx) })
+	return p.send(ctx, s.pool)
 }
 
 // Purge implements [engine.Finder].

@@ -84,6 +84,9 @@ func (s *Store) Stranded(_ context.Context, served []engine.Lane, patience time.
 	}), nil
 }
 
+// Compact implements [engine.Finder]. A fetch has already dropped the spent jobs.
+func (*Store) Compact(context.Context) error { return nil }
+
 // Purge implements [engine.Finder].
 func (s *Store) Purge(_ context.Context, age time.Duration, limit int) (deleted int, err error) {
 	defer s.lock()()

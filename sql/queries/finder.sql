@@ -72,3 +72,37 @@ WITH doomed AS (
     DELETE FROM durable.post WHERE post.run_id = ANY((SELECT ids FROM doomed)::uuid[])
 )
 DELETE FROM durable.run WHERE run.id = ANY((SELECT ids FROM doomed)::uuid[]);
+
+-- A run that has lost its job, say to a restore, soon reaches the head of its lane.
+-- name: RunsWithoutJobs :many
+SELECT head.id FROM (SELECT unnest(@queues::text[]) AS queue, unnest(@routes::text[]) AS route) AS lane, LATERAL (
+    SELECT run.id, run.job_id FROM durable.run
+    WHERE run.route <> '' AND run.route = lane.route AND run.queue = lane.queue AND run.updated_at < now() - @patience::interval
+    ORDER BY run.updated_at LIMIT 100
+) AS head
+WHERE head.job_id IS NOT NULL AND NOT EXISTS (SELECT FROM durable.river_job AS job WHERE job.id = head.job_id OFFSET 0);
+
+-- River's fetch walks past every deleted job that an old snapshot keeps vacuum from removing, and only
+-- TRUNCATE is rid of those. This must run in READ COMMITTED, to see every job once it has the lock.
+-- name: CompactJobs :exec
+DO $$
+DECLARE
+    size bigint := pg_relation_size('durable.river_job');
+    live durable.river_job[];
+BEGIN
+    IF size < 8000000 OR NOT has_table_privilege('durable.river_job', 'TRUNCATE') THEN
+        RETURN;
+    END IF;
+    -- Everything waits while the live jobs are copied, so there must be few, and far more dead ones.
+    IF (SELECT count(*) FROM (SELECT FROM durable.river_job LIMIT 20000) AS jobs) >= least(20000, size / 2000) THEN
+        RETURN;
+    END IF;
+    PERFORM set_config('lock_timeout', '10ms', true);
+    LOCK TABLE durable.river_job IN ACCESS EXCLUSIVE MODE;
+    live := ARRAY(SELECT job FROM durable.river_job AS job);
+    TRUNCATE durable.river_job;
+    INSERT INTO durable.river_job SELECT * FROM unnest(live);
+EXCEPTION WHEN lock_not_available THEN
+    RETURN;
+END
+$$;

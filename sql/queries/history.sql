@@ -25,17 +25,20 @@ SELECT statement_timestamp()::timestamptz AS at,
         AND (SELECT run.epoch FROM durable.run WHERE run.id = checked.run_id) = checked.epoch))::integer[] AS busy
 FROM checked WHERE flagged IS NOT FALSE;
 
+-- Here and below, OFFSET 0 keeps the subquery a lookup for each wanted row. As a join, it is planned
+-- as a scan when the table is small.
 -- name: RecordsAfter :many
 SELECT wanted.position::integer, sqlc.embed(journal)
 FROM (SELECT generate_subscripts(@run_ids::uuid[], 1) - 1 AS position, unnest(@run_ids::uuid[]) AS run_id,
-    unnest(@afters::integer[]) AS after) AS wanted
-JOIN durable.journal AS journal ON journal.run_id = wanted.run_id AND journal.seq > wanted.after;
+    unnest(@afters::integer[]) AS after) AS wanted,
+LATERAL (SELECT * FROM durable.journal AS journal WHERE journal.run_id = wanted.run_id AND journal.seq > wanted.after ORDER BY journal.seq OFFSET 0) AS journal;
 
 -- name: MessagesAfter :many
 SELECT wanted.position::integer, sqlc.embed(message)
 FROM (SELECT generate_subscripts(@run_ids::uuid[], 1) - 1 AS position, unnest(@run_ids::uuid[]) AS run_id,
-    unnest(@afters::integer[]) AS after) AS wanted
-JOIN durable.message AS message ON message.run_id = wanted.run_id AND NOT message.spent AND message.seq > wanted.after;
+    unnest(@afters::integer[]) AS after) AS wanted,
+LATERAL (SELECT * FROM durable.message AS message WHERE message.run_id = wanted.run_id AND NOT message.spent AND message.seq > wanted.after
+    ORDER BY message.seq OFFSET 0) AS message;
 
 -- name: InsertMessages :exec
 INSERT INTO durable.message (run_id, seq, topic, key, token, sent_by, value, error, at)
@@ -44,8 +47,9 @@ SELECT unnest(@run_ids::uuid[]), unnest(@seqs::integer[]), unnest(@topics::text[
 
 -- name: MessageTokens :many
 SELECT wanted.position::integer, message.token
-FROM (SELECT generate_subscripts(@uids::text[], 1) - 1 AS position, unnest(@uids::text[]) AS uid, unnest(@keys::text[]) AS key) AS wanted
-JOIN durable.message ON message.key = (SELECT run.id::text FROM durable.run WHERE run.uid = wanted.uid) || wanted.key;
+FROM (SELECT generate_subscripts(@uids::text[], 1) - 1 AS position, unnest(@uids::text[]) AS uid, unnest(@keys::text[]) AS key) AS wanted,
+LATERAL (SELECT sent.token FROM durable.message AS sent
+    WHERE sent.key = (SELECT run.id::text FROM durable.run WHERE run.uid = wanted.uid) || wanted.key OFFSET 0) AS message;
 
 -- name: ResetRun :exec
 WITH records AS (

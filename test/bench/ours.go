@@ -30,16 +30,18 @@ func handlers() []durable.Handler {
 			waitersBegun.Add(1)
 			return wake.Receive(ctx, waiterTimeout)
 		}),
-		fanOutFlow.Handle(func(ctx durable.Context, n int) (sum int, _ error) {
-			results, err := durable.Map(ctx, "children", make([]int, n), n, func(ctx durable.Context, _ int) (int, error) {
-				return stepsFlow.Call(ctx, "", 1)
-			})
-			for _, result := range results {
-				sum += result
-			}
-			return sum, err
-		}),
+		fanOutFlow.Handle(fanOut),
 	)
+}
+
+func fanOut(ctx durable.Context, n int) (sum int, _ error) {
+	results, err := durable.Map(ctx, "children", make([]int, n), n, func(ctx durable.Context, _ int) (int, error) {
+		return stepsFlow.Call(ctx, "", 1)
+	})
+	for _, result := range results {
+		sum += result
+	}
+	return sum, err
 }
 
 // ours is the library. starter is the worker itself, unless the trial is about going through the queue.

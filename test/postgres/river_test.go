@@ -82,3 +82,34 @@ func TestAJobThatWasFetchedAndNeverClaimedIsReplaced(t *testing.T) {
 	assert.Equal(t, 4, rig.Result(r, run))
 	assert.Zero(t, count(r, "@.river_job"))
 }
+
+func TestARunWhoseJobIsGoneGetsAnother(t *testing.T) {
+	r := parallel(t)
+	run := rig.Start(r, flow, "run", 2)
+	exec(r, "DELETE FROM @.river_job")
+	r.Worker(flow.Handle(double))
+	assert.Equal(t, 4, rig.Result(r, run))
+}
+
+// A fetch walks past every dead job that it can't skip, so the table's size is what bounds a claim's latency.
+func TestTheJobTableStaysSmallUnderChurnWhileAnOldSnapshotHoldsVacuumBack(t *testing.T) {
+	r := parallel(t)
+	waiting := rig.Start(r, child, "waiting", 3, durable.OnQueue("unpolled"))
+	r.Worker(flow.Handle(double))
+	snapshot := begin(r)
+	_, err := snapshot.Exec(r.Ctx, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT FROM pg_class LIMIT 1")
+	require.NoError(t, err)
+
+	for round := range 2 {
+		exec(r, `INSERT INTO @.river_job (args, kind, queue, max_attempts)
+			SELECT jsonb_build_object('run', gen_random_uuid()), 'spent', 'default', 1 FROM generate_series(1, 70000)`)
+		exec(r, "DELETE FROM @.river_job WHERE kind = 'spent'")
+		r.Eventually("the dead jobs are gone", func() bool {
+			assert.Equal(t, 2*round, rig.Result(r, rig.Start(r, flow, "", round)))
+			return count(r, "pg_relation_size('@.river_job') AS size WHERE size < 1000000") == 1
+		})
+	}
+	assert.Equal(t, 1, count(r, "@.river_job JOIN @.run ON run.job_id = river_job.id"), "a live job is kept")
+	r.Node(durable.Config{Workflows: []durable.Handler{child.Handle(double)}, Queues: map[string]durable.Queue{"unpolled": {}}})
+	assert.Equal(t, 6, rig.Result(r, waiting))
+}

@@ -62,6 +62,37 @@ func (q *Queries) ChildrenToCancel(ctx context.Context, parentID pgtype.UUID, af
 	return items, nil
 }
 
+const compactJobs = `-- name: CompactJobs :exec
+DO $$
+DECLARE
+    size bigint := pg_relation_size('durable.river_job');
+    live durable.river_job[];
+BEGIN
+    IF size < 8000000 OR NOT has_table_privilege('durable.river_job', 'TRUNCATE') THEN
+        RETURN;
+    END IF;
+    -- Everything waits while the live jobs are copied, so there must be few, and far more dead ones.
+    IF (SELECT count(*) FROM (SELECT FROM durable.river_job LIMIT 20000) AS jobs) >= least(20000, size / 2000) THEN
+        RETURN;
+    END IF;
+    PERFORM set_config('lock_timeout', '10ms', true);
+    LOCK TABLE durable.river_job IN ACCESS EXCLUSIVE MODE;
+    live := ARRAY(SELECT job FROM durable.river_job AS job);
+    TRUNCATE durable.river_job;
+    INSERT INTO durable.river_job SELECT * FROM unnest(live);
+EXCEPTION WHEN lock_not_available THEN
+    RETURN;
+END
+$$
+`
+
+// River's fetch walks past every deleted job that an old snapshot keeps vacuum from removing, and only
+// TRUNCATE is rid of those. This must run in READ COMMITTED, to see every job once it has the lock.
+func (q *Queries) CompactJobs(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, compactJobs)
+	return err
+}
+
 const dueRuns = `-- name: DueRuns :many
 SELECT id FROM durable.run WHERE least(wake_at, deadline) <= now() ORDER BY least(wake_at, deadline) LIMIT $1::integer
 `
@@ -320,6 +351,36 @@ func (q *Queries) RunsWithStaleJobs(ctx context.Context, patience pgtype.Interva
 			return nil, err
 		}
 		items = append(items, stale_run_id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const runsWithoutJobs = `-- name: RunsWithoutJobs :many
+SELECT head.id FROM (SELECT unnest($1::text[]) AS queue, unnest($2::text[]) AS route) AS lane, LATERAL (
+    SELECT run.id, run.job_id FROM durable.run
+    WHERE run.route <> '' AND run.route = lane.route AND run.queue = lane.queue AND run.updated_at < now() - $3::interval
+    ORDER BY run.updated_at LIMIT 100
+) AS head
+WHERE head.job_id IS NOT NULL AND NOT EXISTS (SELECT FROM durable.river_job AS job WHERE job.id = head.job_id OFFSET 0)
+`
+
+// A run that has lost its job, say to a restore, soon reaches the head of its lane.
+func (q *Queries) RunsWithoutJobs(ctx context.Context, queues []string, routes []string, patience pgtype.Interval) ([]pgtype.UUID, error) {
+	rows, err := q.db.Query(ctx, runsWithoutJobs, queues, routes, patience)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []pgtype.UUID
+	for rows.Next() {
+		var id pgtype.UUID
+		if err := rows.Scan(&id); err != nil {
+			return nil, err
+		}
+		items = append(items, id)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err

@@ -121,8 +121,9 @@ func (q *Queries) InsertMessages(ctx context.Context, arg InsertMessagesParams) 
 
 const messageTokens = `-- name: MessageTokens :many
 SELECT wanted.position::integer, message.token
-FROM (SELECT generate_subscripts($1::text[], 1) - 1 AS position, unnest($1::text[]) AS uid, unnest($2::text[]) AS key) AS wanted
-JOIN durable.message ON message.key = (SELECT run.id::text FROM durable.run WHERE run.uid = wanted.uid) || wanted.key
+FROM (SELECT generate_subscripts($1::text[], 1) - 1 AS position, unnest($1::text[]) AS uid, unnest($2::text[]) AS key) AS wanted,
+LATERAL (SELECT sent.token FROM durable.message AS sent
+    WHERE sent.key = (SELECT run.id::text FROM durable.run WHERE run.uid = wanted.uid) || wanted.key OFFSET 0) AS message
 `
 
 type MessageTokensRow struct {
@@ -153,8 +154,9 @@ func (q *Queries) MessageTokens(ctx context.Context, uids []string, keys []strin
 const messagesAfter = `-- name: MessagesAfter :many
 SELECT wanted.position::integer, message.run_id, message.token, message.at, message.seq, message.spent, message.key, message.topic, message.sent_by, message.value, message.error
 FROM (SELECT generate_subscripts($1::uuid[], 1) - 1 AS position, unnest($1::uuid[]) AS run_id,
-    unnest($2::integer[]) AS after) AS wanted
-JOIN durable.message AS message ON message.run_id = wanted.run_id AND NOT message.spent AND message.seq > wanted.after
+    unnest($2::integer[]) AS after) AS wanted,
+LATERAL (SELECT run_id, token, at, seq, spent, key, topic, sent_by, value, error FROM durable.message AS message WHERE message.run_id = wanted.run_id AND NOT message.spent AND message.seq > wanted.after
+    ORDER BY message.seq OFFSET 0) AS message
 `
 
 type MessagesAfterRow struct {
@@ -223,8 +225,8 @@ func (q *Queries) PutPosts(ctx context.Context, arg PutPostsParams) error {
 const recordsAfter = `-- name: RecordsAfter :many
 SELECT wanted.position::integer, journal.run_id, journal.at, journal.took_ns, journal.seq, journal.occurrence, journal.message, journal.branch, journal.kind, journal.name, journal.phase, journal.value, journal.error
 FROM (SELECT generate_subscripts($1::uuid[], 1) - 1 AS position, unnest($1::uuid[]) AS run_id,
-    unnest($2::integer[]) AS after) AS wanted
-JOIN durable.journal AS journal ON journal.run_id = wanted.run_id AND journal.seq > wanted.after
+    unnest($2::integer[]) AS after) AS wanted,
+LATERAL (SELECT run_id, at, took_ns, seq, occurrence, message, branch, kind, name, phase, value, error FROM durable.journal AS journal WHERE journal.run_id = wanted.run_id AND journal.seq > wanted.after ORDER BY journal.seq OFFSET 0) AS journal
 `
 
 type RecordsAfterRow struct {
@@ -232,6 +234,8 @@ type RecordsAfterRow struct {
 	Journal        Journal
 }
 
+// Here and below, OFFSET 0 keeps the subquery a lookup for each wanted row. As a join, it is planned
+// as a scan when the table is small.
 func (q *Queries) RecordsAfter(ctx context.Context, runIds []pgtype.UUID, afters []int32) ([]RecordsAfterRow, error) {
 	rows, err := q.db.Query(ctx, recordsAfter, runIds, afters)
 	if err != nil {

@@ -415,7 +415,8 @@ WITH wanted AS (
         input = coalesce(nullif(wanted.input, ''), run.input),
         result = coalesce(nullif(wanted.result, ''), run.result),
         error = CASE WHEN wanted.status IN ('failed', 'cancelled') THEN coalesce(nullif(wanted.error, ''), run.error) ELSE '' END
-    FROM wanted WHERE run.id = wanted.id
+    -- The rows are locked, so they stay in place. A join on id is planned as a scan when the table is small.
+    FROM wanted WHERE run.ctid = (SELECT locked.ctid FROM durable.run AS locked WHERE locked.id = wanted.id)
     RETURNING run.id, run.job_id, run.route, run.queue, run.priority, run.updated_at, wanted.ring
 )
 INSERT INTO durable.river_job (id, args, kind, queue, priority, max_attempts, scheduled_at)

@@ -1,0 +1,96 @@
+package postgres
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/test/rig"
+)
+
+// The plans are made while the tables are known to be all but empty, and are then used on full ones.
+// The server's own count of the rows read shows whether any of them scans.
+func TestPlansMadeOnEmptyTablesReadLittleOnFullOnes(t *testing.T) {
+	r := parallel(t)
+	const stored = 40_000
+	tables := []string{"run", "journal", "message", "post"}
+	require.NoError(t, durable.Migrate(r.Ctx, r.Pool, r.Schema))
+	for _, table := range tables {
+		exec(r, "ALTER TABLE @."+table+" SET (autovacuum_enabled = false)")
+	}
+	log := durable.Stream[int]{Name: "log"}
+	worker := r.Node(durable.Config{
+		Retention: time.Hour,
+		Queues:    map[string]durable.Queue{"default": {}, "limited": {Limits: durable.Limits{PerKey: 1}}},
+		Workflows: []durable.Handler{child.Handle(receivePing), flow.Handle(func(ctx durable.Context, round int) (int, error) {
+			if round == 0 {
+				return 0, flow.ContinueAsNew(1)
+			}
+			_ = log.Append(ctx, 1)
+			_ = durable.Sleep(ctx, time.Millisecond)
+			_, _ = receivePing(ctx, 0)
+			return child.Call(ctx, ctx.UID()+" child", 0, durable.OnQueue("limited"), durable.Key("tenant"))
+		})},
+	}, rig.NoCache)
+	exercise := func(uid string) {
+		run := rig.Start(r, flow, uid, 0)
+		require.NoError(t, ping.Send(r.Ctx, worker.Client, uid, 0))
+		r.Until(uid+" child", durable.Waiting)
+		require.NoError(t, worker.Cancel(r.Ctx, uid, ""))
+		rig.Failure(r, run, durable.ErrCancelled)
+		r.Until(uid+" child", durable.Cancelled)
+		for _, err := range log.Read(r.Ctx, worker.Client, uid, 0) {
+			require.NoError(t, err)
+		}
+	}
+	exercise("first")
+	for _, table := range tables {
+		exec(r, "VACUUM ANALYZE @."+table)
+	}
+	for i := range 7 {
+		exercise(fmt.Sprint("empty ", i))
+	}
+
+	// The search for the next timer ends here, not in the rows below while they are uncommitted.
+	rig.Start(r, flow, "delayed", 0, durable.Delay(time.Hour))
+	exec(r, `INSERT INTO @.run (id, uid, status, wake_at, epoch, created_at, updated_at, inbox, priority, held, spared,
+			workflow, queue, key, route, executor, version, parent_uid, started_by, labels, detail, input)
+		SELECT lpad(to_hex(n), 32, '0')::uuid, 'stored ' || n, (ARRAY['completed', 'waiting'])[n % 2 + 1], CASE WHEN n % 2 = 1 THEN now() + '1 day' END,
+			2, now(), now(), 1, 0, false, false, 'Stored', 'default', '', '', '', '', '', '', '', '', '0'
+		FROM generate_series(1, $1::int) AS n`, stored)
+	const fromStored = " FROM @.run WHERE workflow = 'Stored'"
+	exec(r, "INSERT INTO @.journal SELECT id, now(), 0, 1, 0, 0, '', 'step', 'step', 'done', '0', ''"+fromStored)
+	exec(r, "INSERT INTO @.message SELECT id, id, now(), 1, false, id::text, 'signal:ping', '', '0', ''"+fromStored)
+	exec(r, "INSERT INTO @.post SELECT id, now(), 1, 'stream', 'log', '0'"+fromStored)
+	exercise("full")
+
+	// These are planned each time, from statistics that autovacuum keeps up.
+	exec(r, "ANALYZE @.run")
+	_, err := worker.Operations(r.Ctx)
+	require.NoError(t, err)
+	for _, filter := range []durable.Filter{{}, {UID: "full"}, {ParentUID: "full"}, {Statuses: []durable.Status{durable.Cancelled}}} {
+		_, err = worker.List(r.Ctx, filter)
+		require.NoError(t, err)
+	}
+
+	// A connection reports its counts at the latest when it closes.
+	worker.Stop(r.Ctx)
+	r.Client().Stop(r.Ctx)
+	r.Pool.Reset()
+	r.Eventually("the counts are in", func() bool {
+		return count(r, "pg_stat_user_tables WHERE schemaname = $1 AND relname = 'post' AND n_tup_ins >= $2", r.Schema, stored+9) == 1
+	})
+	for _, table := range tables {
+		var read int
+		require.NoError(t, r.Pool.QueryRow(r.Ctx, `SELECT seq_tup_read + (SELECT sum(idx_tup_read)::bigint FROM pg_stat_user_indexes AS i WHERE i.relid = t.relid)
+			FROM pg_stat_user_tables AS t WHERE schemaname = $1 AND relname = $2`, r.Schema, table).Scan(&read))
+		if table == "run" {
+			read -= 3 * stored // What this test read to fill the others.
+		}
+		assert.Less(t, read, stored/8, table)
+	}
+}
