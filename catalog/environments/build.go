@@ -93,6 +93,14 @@ type job struct {
 // own is the build of a run that is not a whole version's.
 func (j job) own() build { return j.builds[0] }
 
+// childUID is the build's own uid, so that a run which Runtimes started for it is found rather than doubled.
+func (j job) childUID(b build) string {
+	if b.UID == j.UID {
+		return b.UID + ":build" // or the run would wait for itself
+	}
+	return b.UID
+}
+
 func claimed(step func(context.Context, job) (catalog.Answer, error)) catalog.StepFunc[BuildArguments] {
 	return func(ctx context.Context, call *catalog.Call, args BuildArguments) (catalog.Answer, error) {
 		builds, err := catalog.ResultOf[[]build](call, stepClaim)
@@ -191,10 +199,12 @@ func (f family) buildVariants(ctx context.Context, j job) (catalog.Answer, error
 	}
 	result, waiting := VersionResult{VersionUID: j.args.VersionUID}, false
 	for _, b := range j.builds {
-		args := j.args
-		args.BuildUID = b.UID
-		// Keyed on the build, so that a run which Runtimes started for it is found rather than doubled.
-		child, err := j.Runs.Start(ctx, BuildName, b.UID, args)
+		child, err := j.Runs.Describe(ctx, j.childUID(b))
+		if errors.Is(err, catalog.ErrNoRun) {
+			args := j.args
+			args.BuildUID = b.UID
+			child, err = j.Runs.Start(ctx, BuildName, j.childUID(b), args)
+		}
 		if err != nil {
 			return catalog.Fail(err)
 		}
@@ -228,7 +238,7 @@ func (f family) release(ctx context.Context, j job) (catalog.Answer, error) {
 		return catalog.Done(nil)
 	}
 	for _, b := range j.builds {
-		err := j.Runs.Cancel(ctx, b.UID, j.Outcome.Failure.Message)
+		err := j.Runs.Cancel(ctx, j.childUID(b), j.Outcome.Failure.Message)
 		if err != nil && !errors.Is(err, catalog.ErrNoRun) && !errors.Is(err, catalog.ErrRunEnded) {
 			return catalog.Fail(err)
 		}
@@ -249,7 +259,7 @@ func (f family) project(ctx context.Context, j job) (_ catalog.Answer, err error
 	status.CacheHit = cacheHit(j)
 	for _, b := range j.builds {
 		if j.args.wholeVersion() {
-			if _, err := j.Runs.Describe(ctx, b.UID); err == nil {
+			if _, err := j.Runs.Describe(ctx, j.childUID(b)); err == nil {
 				continue // its own run speaks for it
 			} else if !errors.Is(err, catalog.ErrNoRun) {
 				return catalog.Fail(err)

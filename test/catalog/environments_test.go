@@ -133,6 +133,17 @@ func TestEnvironmentVersionBuildsAChildPerVariantAndTakesABackfill(t *testing.T)
 	})
 }
 
+func TestEnvironmentVersionMayBeStartedUnderTheUIDOfItsBuild(t *testing.T) {
+	onOneEngine(t, func(s *stage) {
+		e := newEnvStage(s)
+		version, builds := e.queue()
+		_, err := s.TryStart("runtimes", environments.BuildName, builds[0], object{"version_uid": version})
+		require.NoError(s, err)
+		s.UntilEnded(builds[0], wire.Completed)
+		assert.Equal(s, "ready", e.registry.Version(version).Status)
+	})
+}
+
 func TestEnvironmentBuildsStartedApartShareOneLock(t *testing.T) {
 	onOneEngine(t, func(s *stage) {
 		e := newEnvStage(s)

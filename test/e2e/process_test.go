@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/internal/pgtest"
+	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 
 const (
@@ -41,6 +42,7 @@ func TestMain(m *testing.M) {
 	if output, err := exec.Command("go", "build", "-o", binary, "../../cmd/datalayer-durable").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("build the binary: %v\n%s", err, output))
 	}
+	defer standin.Stop()
 	pgtest.Main(m)
 }
 
