@@ -46,7 +46,8 @@ func (c *Client) Resume(ctx context.Context, uid string) error {
 
 // Retry has a failed or quarantined run go on from where it stopped, on any version. The operation
 // whose error ended it is done again, and all others replay, compensations included. It refuses
-// to repeat an at-most-once step: only a fork does that.
+// to repeat an at-most-once step: only a fork does that. If a child's failure ended the run, retry
+// the child first.
 func (c *Client) Retry(ctx context.Context, uid string, options ...Option) error {
 	s, err := gather(verbOperate, options)
 	if err != nil {

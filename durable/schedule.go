@@ -17,10 +17,17 @@ type Schedule struct {
 	// repeats ticks once, and one that it skips ticks when the clock jumps.
 	TimeZone string
 	// Overlap defaults to OverlapSkip.
-	Overlap engine.Overlap
+	Overlap Overlap
 	// CatchUp defaults to CatchUpLatest.
-	CatchUp engine.CatchUp
+	CatchUp CatchUp
 }
+
+type (
+	// Overlap is a schedule's policy for a tick that comes while its previous run is open.
+	Overlap = engine.Overlap
+	// CatchUp is a schedule's policy for ticks that it has missed.
+	CatchUp = engine.CatchUp
+)
 
 // What a tick does while the schedule's previous run is open.
 const (
@@ -33,7 +40,7 @@ const (
 const (
 	CatchUpLatest = engine.CatchUpLatest // The last one.
 	CatchUpAll    = engine.CatchUpAll    // Each. It can't go with OverlapSkip.
-	CatchUpNone   = engine.CatchUpNone   // None that is over a minute late.
+	CatchUpNone   = engine.CatchUpNone   // None that no worker saw within a minute.
 )
 
 // Schedule stores a schedule, or updates the one of that name. Calling it at every start-up is safe.

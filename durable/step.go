@@ -31,7 +31,7 @@ func TxStep[T any](ctx Context, name string, fn func(ctx context.Context, tx pgx
 	return runStep[T](ctx, engine.Step{
 		Name: name,
 		Begin: func(ctx context.Context) (_ engine.StepTx, err error) {
-			client := ctx.Value(clientKey{}).(*Client)
+			client := StepClient(ctx)
 			if client.postgres == nil {
 				return nil, errNeedsPostgres
 			}
@@ -42,6 +42,12 @@ func TxStep[T any](ctx Context, name string, fn func(ctx context.Context, tx pgx
 		},
 		Run: func(ctx context.Context) (any, error) { return fn(ctx, lentTx{tx}) },
 	}, options)
+}
+
+// TxDo is [TxStep] for a function with no result.
+func TxDo(ctx Context, name string, fn func(ctx context.Context, tx pgx.Tx) error, options ...Option) error {
+	_, err := TxStep(ctx, name, func(ctx context.Context, tx pgx.Tx) (*struct{}, error) { return nil, fn(ctx, tx) }, options...)
+	return err
 }
 
 // lentTx keeps a step from committing its writes apart from its record.
@@ -72,6 +78,13 @@ func StepKey(ctx context.Context) string { return engine.StepKey(ctx) }
 // StepAttempt returns, inside a step, the number of the attempt, from 1. A repeat after a crash
 // has the same number.
 func StepAttempt(ctx context.Context) int { return engine.StepAttempt(ctx) }
+
+// StepClient returns, inside a step, the client that executes it, for signalling, starting or reading
+// other runs. It returns nil outside a step.
+func StepClient(ctx context.Context) *Client {
+	client, _ := ctx.Value(clientKey{}).(*Client)
+	return client
+}
 
 // Progress is a long step's note to its later attempts.
 type Progress[T any] struct{}

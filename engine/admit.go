@@ -77,8 +77,9 @@ func (a *admitter) admit(ctx context.Context) (again time.Duration, err error) {
 		return atNextPoll, nil
 	}
 	var free []*slot
-	for len(free) < maxAdmitted {
-		s := w.slots[a.queue].acquire(ctx, 0)
+	// A run that parks announces the gate a moment before its slot is free.
+	for patience := jobPatience; len(free) < maxAdmitted; patience = 0 {
+		s := w.slots[a.queue].acquire(ctx, patience)
 		if s == nil {
 			break
 		}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"regexp"
 	"strings"
 	"time"
 	_ "time/tzdata" // A static binary in an empty image has no zone files.
@@ -19,20 +20,56 @@ type ticks struct {
 }
 
 func parseCron(expression, timeZone string) (ticks, error) {
-	zone, err := time.LoadLocation(timeZone)
-	if err != nil || timeZone == "Local" {
-		return ticks{}, ErrInvalid.Withf("the time zone %q is not a name like Europe/Paris", timeZone)
+	zone, err := loadZone(timeZone)
+	if err != nil {
+		return ticks{}, err
 	}
 	if strings.Contains(expression, "=") {
 		return ticks{}, ErrInvalid.Withf("give the time zone of %q apart from the expression", expression)
 	}
-	schedule, err := cronParser.Parse(strings.ToLower(expression))
+	fields := strings.Fields(strings.ToLower(expression))
+	if len(fields) >= 5 {
+		fields[len(fields)-1] = sundayLast.ReplaceAllStringFunc(fields[len(fields)-1], sundayFirst)
+	}
+	schedule, err := cronParser.Parse(strings.Join(fields, " "))
 	if err != nil {
 		return ticks{}, ErrInvalid.Withf("the cron expression %q: %v", expression, err)
 	}
-	const everyHour = 1<<24 - 1
 	spec, ok := schedule.(*cron.SpecSchedule)
+	if !ok {
+		// The parser silently rounds any other interval.
+		if every, _ := time.ParseDuration(fields[1]); every != schedule.(cron.ConstantDelaySchedule).Delay {
+			return ticks{}, ErrInvalid.Withf("the interval of %q must be whole seconds, and at least one", expression)
+		}
+	} else if min(spec.Second, spec.Minute, spec.Hour, spec.Dom, spec.Month, spec.Dow) == 0 {
+		return ticks{}, ErrInvalid.Withf("the cron expression %q has an empty field", expression)
+	}
+	const everyHour = 1<<24 - 1
 	return ticks{schedule: schedule, zone: zone, byWallClock: ok && spec.Hour&everyHour != everyHour}, nil
+}
+
+// sundayLast matches the days of the week that put Sunday at its end, as crontab allows and the parser doesn't.
+var sundayLast = regexp.MustCompile(`(^|,)(7|([1-6]|mon|tue|wed|thu|fri|sat)-(7|sun))\b`)
+
+func sundayFirst(days string) string {
+	if from, _, isRange := strings.Cut(days, "-"); isRange {
+		return from + "-6,0"
+	}
+	return strings.Replace(days, "7", "0", 1)
+}
+
+var zoneWord = regexp.MustCompile(`[a-z]+`)
+
+// loadZone also finds a zone whose name is typed in another letter case, if its words are capitalised as usual.
+func loadZone(name string) (*time.Location, error) {
+	capitalised := zoneWord.ReplaceAllStringFunc(strings.ToLower(name), func(word string) string { return strings.ToUpper(word[:1]) + word[1:] })
+	for _, spelling := range []string{name, capitalised, strings.ToUpper(name)} {
+		// Local would differ from one worker to the next.
+		if zone, err := time.LoadLocation(spelling); err == nil && spelling != "Local" {
+			return zone, nil
+		}
+	}
+	return nil, ErrInvalid.Withf("the time zone %q is not a name like Europe/Paris", name)
 }
 
 // after returns the first tick after a time, or the zero time if there is none. A time of day that a
@@ -42,17 +79,29 @@ func (k ticks) after(t time.Time) time.Time {
 		return k.schedule.Next(t.In(k.zone)).UTC()
 	}
 	for wall := k.schedule.Next(inZone(t.In(k.zone), time.UTC)); !wall.IsZero(); wall = k.schedule.Next(wall) {
-		tick := inZone(wall, k.zone)
-		if shown := inZone(tick, time.UTC); shown.Before(wall) {
-			_, tick = tick.ZoneBounds()
-		} else if shown.After(wall) {
-			tick, _ = tick.ZoneBounds()
-		}
-		if tick.After(t) {
+		if tick := k.firstShowing(wall); tick.After(t) {
 			return tick.UTC()
 		}
 	}
 	return time.Time{}
+}
+
+// firstShowing returns the first moment at which the zone's clocks show wall, or jump past it.
+func (k ticks) firstShowing(wall time.Time) time.Time {
+	tick := inZone(wall, k.zone)
+	start, end := tick.ZoneBounds()
+	switch inZone(tick, time.UTC).Compare(wall) {
+	case -1:
+		return end
+	case 1:
+		return start
+	}
+	// Of two moments that show the same, time.Date may pick either.
+	_, offset := start.Add(-time.Second).Zone()
+	if earlier := wall.Add(-time.Duration(offset) * time.Second); earlier.Before(start) {
+		return earlier
+	}
+	return tick
 }
 
 // inZone returns the time that shows in zone what t shows in its own.

@@ -42,8 +42,8 @@ type Key struct {
 	Occurrence int    `json:"occurrence,omitzero"`
 }
 
-// within reports whether the operation belongs to the branch at path, or to one below it.
-func (k Key) within(path string) bool {
+// Within reports whether the operation belongs to the branch at path, or to one below it.
+func (k Key) Within(path string) bool {
 	rest, ok := strings.CutPrefix(k.Branch, path)
 	return ok && (rest == "" || rest[0] == '/')
 }
@@ -136,7 +136,7 @@ func (j *journal) close(key Key) { delete(j.operations, key) }
 // forgetBranch excuses a branch that was cut short from reaching its at-most-once steps.
 func (j *journal) forgetBranch(path string) {
 	for key := range j.unmatchedOnce {
-		if key.within(path) {
+		if key.Within(path) {
 			delete(j.unmatchedOnce, key)
 		}
 	}
@@ -145,7 +145,7 @@ func (j *journal) forgetBranch(path string) {
 // continuesIn reports whether the branch at path has records that replay has yet to reach.
 func (j *journal) continuesIn(path string) bool {
 	for key, op := range j.operations {
-		if !op.open && key.within(path) {
+		if !op.open && key.Within(path) {
 			return true
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/google/uuid"
 )
 
 // withHistory locks a run, and reads all of it.
@@ -31,50 +33,107 @@ func (e *Engine) Retry(ctx context.Context, uid, by string) error {
 		if r.Status != Failed {
 			return nil, ErrConflict.Withf("the run is %s; only a failed run can be retried", r.Status)
 		}
-		resets, err := e.resetsFor(e.payloads.failure(run.Failure), history.Records)
+		culprits, err := e.culprits(e.payloads.failure(run.Failure), history.Records)
 		if err != nil {
 			return nil, err
 		}
-		for _, reset := range resets {
-			t.batch.Appends = append(t.batch.Appends, &Append{Run: r.ID, Epoch: r.Epoch, Record: reset})
-		}
-		t.retire(r, Generation{Reason: "retried", By: by, Token: token})
-		r.Version, r.Settled = "", false // The fix is most likely in another version.
-		t.enqueue(r)
-		return nil, nil
+		t.lookUpChildren(culprits, history.Messages)
+		return func(t *txn) (stage, error) {
+			if err := t.deliverNewEndings(r, culprits, history.Messages); err != nil {
+				return nil, err
+			}
+			for i, c := range culprits {
+				reset := &Record{Seq: history.Records[len(history.Records)-1].Seq + 1 + i, Key: c.Key, Phase: PhaseReset}
+				t.batch.Appends = append(t.batch.Appends, &Append{Run: r.ID, Epoch: r.Epoch, Record: reset})
+			}
+			t.retire(r, Generation{Reason: "retried", By: by, Token: token})
+			r.Version, r.Settled = "", false // The fix is most likely in another version.
+			t.enqueue(r)
+			return nil, nil
+		}, nil
 	})})
 }
 
-// resetsFor voids, in each branch, the latest operation that failed as the run did. When the run's
+// culprit is a failed operation that a retry does again.
+type culprit struct {
+	Record
+	// certain is set if the run failed with this operation's error.
+	certain bool
+	// child is set for a wait that a child's failure ended.
+	child *Lookup
+}
+
+// culprits finds, in each branch, the latest operation that failed as the run did. When the run's
 // error says nothing of its source, a branch's last operation is taken for it, if that failed.
-func (e *Engine) resetsFor(failure *Error, records []Record) ([]*Record, error) {
-	if errors.Is(failure, ErrMismatch) || errors.Is(failure, ErrQuarantined) {
-		return nil, nil
-	}
+func (e *Engine) culprits(failure *Error, records []Record) (culprits []culprit, err error) {
+	sourceKnown := errors.Is(failure, ErrMismatch) || errors.Is(failure, ErrQuarantined) || errors.Is(failure, ErrPanic)
 	j := newJournal()
 	for i := range records {
 		j.apply(&records[i])
 	}
-	var resets []*Record
 	passed, found := map[string]bool{}, map[string]bool{}
 	for _, record := range slices.Backward(records) {
 		op := j.operations[record.Key]
 		if op == nil || op.done == nil || op.done.Seq != record.Seq || found[record.Branch] {
 			continue
 		}
-		last := !passed[record.Branch]
+		suspect := !sourceKnown && !passed[record.Branch] && record.Failure != ""
 		passed[record.Branch] = true
 		cause := e.payloads.failure(record.Failure)
-		if cause == nil || !last && (cause.Code != failure.Code || cause.Step != failure.Step) {
+		if cause == nil && record.Kind == KindWait && record.Message == 0 && strings.HasPrefix(record.Name, SignalPrefix) {
+			cause = ErrTimeout // A receive that took no signal.
+		}
+		certain := cause != nil && cause.Code == failure.Code && cause.Step == failure.Step
+		if !certain && !suspect {
 			continue
 		}
 		if op.begun {
 			return nil, ErrConflict.Withf("step %q is at most once; to run it again, fork the run from it", record.Name)
 		}
 		found[record.Branch] = true
-		resets = append(resets, &Record{Seq: j.lastSeq + 1 + len(resets), Key: record.Key, Phase: PhaseReset})
+		culprits = append(culprits, culprit{Record: record, certain: certain})
 	}
-	return resets, nil
+	return culprits, nil
+}
+
+// lookUpChildren asks what has become of the children that the culprits waited for.
+func (t *txn) lookUpChildren(culprits []culprit, inbox []Message) {
+	for i, c := range culprits {
+		index, found := slices.BinarySearchFunc(inbox, c.Message, func(m Message, seq int) int { return m.Seq - seq })
+		if !found {
+			continue
+		}
+		if id, err := uuid.Parse(strings.TrimPrefix(inbox[index].Topic, childPrefix)); err == nil {
+			culprits[i].child = &Lookup{Ref: Ref{ID: id}, WithValue: true}
+			t.batch.Lookups = append(t.batch.Lookups, culprits[i].child)
+		}
+	}
+}
+
+// deliverNewEndings tells a failed run of the children that have since been retried with success.
+// It refuses a retry that could only read a child's old failure again.
+func (t *txn) deliverNewEndings(parent *row, culprits []culprit, inbox []Message) error {
+	var completed []*Run
+	for _, c := range culprits {
+		switch {
+		case c.child == nil:
+		case c.child.Run != nil && c.child.Run.Status == Completed:
+			completed = append(completed, c.child.Run)
+		case c.certain:
+			return ErrConflict.Withf("the run failed because its child %q did; retry the child and let it complete first, or fork this run", c.Name)
+		}
+	}
+	delivered := map[string]bool{}
+	for _, message := range inbox {
+		delivered[message.Key] = true
+	}
+	for _, child := range completed {
+		if report := endingReport(&child.Row, child.Outcome); !delivered[report.Key] {
+			delivered[report.Key] = true
+			t.deliver(parent, report)
+		}
+	}
+	return nil
 }
 
 // Fork describes a new run that replays another's journal up to a step, and goes on from there.

@@ -73,6 +73,7 @@ func (e *Engine) PutSchedule(ctx context.Context, s Schedule, start Start) error
 	if err := cmp.Or(s.check(), cronErr, startErr); err != nil {
 		return err
 	}
+	s.TimeZone = ticks.zone.String()
 	s.Workflow, s.Queue, s.Input, s.Labels = run.Workflow, run.Queue, run.Input, run.Labels
 	s.Priority, s.Key, s.Timeout, s.AlwaysRuns = run.Priority, run.Key, run.Timeout, run.AlwaysRuns
 

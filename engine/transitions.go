@@ -86,12 +86,17 @@ func (t *txn) end(r *row, outcome Outcome) {
 		t.then(func() error { observer.Ended(r.Workflow, status); return nil })
 	}
 	if parent := t.rows[r.Parent]; parent != nil && !parent.Status.Ended() {
-		report := Message{Topic: childTopic(r.ID), Key: fmt.Sprintf("%s@%d", childTopic(r.ID), r.Generation), Outcome: outcome}
+		report := endingReport(&r.Row, outcome)
 		if parent.InboxBytes+outcome.size() > MaxHistoryBytes {
 			report.Outcome = t.failed(ErrTooLarge.Withf("the result of %s doesn't fit in its parent's history", r.UID))
 		}
 		t.deliver(parent, report)
 	}
+}
+
+// endingReport is the message that tells a parent how its child ended.
+func endingReport(child *Row, outcome Outcome) Message {
+	return Message{Topic: childTopic(child.ID), Key: fmt.Sprintf("%s@%d", childTopic(child.ID), child.Generation), Outcome: outcome}
 }
 
 func (t *txn) failed(failure *Error) Outcome {
