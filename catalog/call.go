@@ -85,9 +85,6 @@ type Call struct {
 	state   *stepState
 }
 
-// Key is an idempotency key that is the same for every call of this step in this run.
-func (c *Call) Key() string { return c.UID + ":" + c.Step }
-
 // Ran reports whether an earlier step answered with a value.
 func (c *Call) Ran(step string) bool {
 	_, ok := c.results[step]

@@ -56,7 +56,8 @@ func (Time) JSONSchema() string { return `{"type":["string","number"],"format":"
 // Seconds is a length of time, read from a number of seconds or from text such as "90" or "10m".
 type Seconds float64
 
-const maxSeconds = 10 * 366 * 24 * 60 * 60
+// MaxSeconds is the longest time accepted: ten years.
+const MaxSeconds = 10 * 366 * 24 * 60 * 60
 
 // Duration converts s.
 func (s Seconds) Duration() time.Duration { return time.Duration(float64(s) * float64(time.Second)) }
@@ -77,8 +78,8 @@ func (s *Seconds) UnmarshalText(raw []byte) error {
 		}
 		count = duration.Seconds()
 	}
-	if !(count >= 0 && count <= maxSeconds) {
-		return fmt.Errorf("must be between 0 and %d seconds", maxSeconds)
+	if !(count >= 0 && count <= MaxSeconds) {
+		return fmt.Errorf("must be between 0 and %d seconds", MaxSeconds)
 	}
 	*s = Seconds(count)
 	return nil

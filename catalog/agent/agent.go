@@ -37,17 +37,16 @@ type Arguments struct {
 	Timeout catalog.Seconds `json:"timeout,omitempty" jsonschema:"from the run's start; by default until credits_limit is spent, or one hour"`
 }
 
-func (a Arguments) compute() (Compute, catalog.Seconds) {
+func (a Arguments) timeout() catalog.Seconds {
 	if a.CreditsLimit == 0 {
-		return a.Compute, cmp.Or(a.Timeout, defaultTimeout)
+		return cmp.Or(a.Timeout, defaultTimeout)
 	}
-	return a.Compute, a.Timeout
+	return a.Timeout
 }
 
-func (a Arguments) deadline(run catalog.Run) time.Time {
-	_, timeout := a.compute()
-	return run.Expiry(timeout)
-}
+func (a Arguments) compute() (Compute, catalog.Seconds) { return a.Compute, lifeFor(a.timeout()) }
+
+func (a Arguments) deadline(run catalog.Run) time.Time { return run.Expiry(a.timeout()) }
 
 // Report is the payload of [Done], and the run's result.
 type Report struct {

@@ -29,6 +29,15 @@ func (c *Compute) Validate() error {
 	return sandbox.CheckLaunch(c.Launch)
 }
 
+// lifeFor is the lifetime of the sandbox for work with that timeout. It allows for the launch, and is only a
+// backstop: the run releases its sandbox.
+func lifeFor(timeout catalog.Seconds) catalog.Seconds {
+	if timeout == 0 {
+		return 0
+	}
+	return min(timeout+600, catalog.MaxSeconds)
+}
+
 // computeUID is the uid of the child run that holds the sandbox.
 func computeUID(call *catalog.Call) string { return call.UID + ":compute" }
 

@@ -26,8 +26,6 @@ const CodeCellFailed = "CELL_FAILED"
 const (
 	// The scheduler's own default.
 	defaultNotebookTimeout catalog.Seconds = 300
-	// launchAllowance is added to the sandbox's life, which begins before it is ready.
-	launchAllowance catalog.Seconds = 600
 	// With its outputs, a notebook of this size is still a value that a step can answer with.
 	maxNotebookBytes = catalog.MaxValueBytes / 2
 )
@@ -46,7 +44,7 @@ func (a ScheduledArguments) timeout() catalog.Seconds {
 }
 
 func (a ScheduledArguments) compute() (Compute, catalog.Seconds) {
-	return a.Compute, a.timeout() + launchAllowance
+	return a.Compute, lifeFor(a.timeout())
 }
 
 // ScheduledResult is the result of a scheduled run.

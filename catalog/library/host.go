@@ -102,9 +102,8 @@ func (h *walkHost) Wait(step string, wait catalog.Wait, mode walker.Mode) (woken
 
 func (h *walkHost) Settle() error { return failure(h.ctx.Settle()) }
 
-// Full settles first, because a cancel that the run has not yet acted on would end it with no clean-up.
 func (h *walkHost) Full() bool {
-	return (h.ctx.HistoryLength() >= h.HistoryLimit || h.bytes >= maxHistoryBytes) && h.ctx.Settle() == nil
+	return h.ctx.HistoryLength() >= h.HistoryLimit || h.bytes >= maxHistoryBytes
 }
 
 func failure(err error) error {

@@ -75,7 +75,11 @@ type Launch struct {
 
 // Create launches a runtime. It has no idempotency key, so it is repeated only if Runtimes certainly did nothing.
 func (r Runtimes) Create(ctx context.Context, as rest.Auth, launch Launch) (Runtime, error) {
-	return r.one(ctx, rest.Request{Method: http.MethodPost, Path: "/runtimes", JSON: launch, As: as})
+	body := struct {
+		Launch
+		CreditsLimit float64 `json:"credits_limit"` // required, even for an environment that is free
+	}{launch, launch.CreditsLimit}
+	return r.one(ctx, rest.Request{Method: http.MethodPost, Path: "/runtimes", JSON: body, As: as})
 }
 
 // Get reads a runtime, or returns [ErrNoRuntime].

@@ -56,12 +56,6 @@ type Settings struct {
 	Engine string
 }
 
-// Validate names each setting that is wrong, and the fix.
-func (s Settings) Validate() error {
-	_, err := New(s, nil)
-	return err
-}
-
 // BaseURL checks a URL setting, and returns it ending in prefix. An empty setting stays empty.
 func BaseURL(setting, value, prefix string) (string, error) {
 	value = strings.TrimSpace(value)

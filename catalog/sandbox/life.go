@@ -70,6 +70,9 @@ func (s steps) awaitExpiry(ctx context.Context, call *catalog.Call, args Argumen
 	case call.Woke.Deadline:
 		return catalog.Done("ttl")
 	case paused || call.Woke.Signal == Resume.Name:
+		if state.Unanswered && paused != state.WantPaused {
+			state.Paused = state.WantPaused // it may have happened, so it has to be undone
+		}
 		state.WantPaused, state.Tries, state.Problem = paused, 0, ""
 		if paused && !state.Paused {
 			state.Checkpoint = platform.Checkpoint{Mode: suspend.Mode, AgentSpecID: args.AgentSpecID}

@@ -81,5 +81,5 @@ func (t tracker[A]) write(ctx context.Context, call *catalog.Call, owner Owner, 
 			"workflow_id":       call.UID, "workflow_engine": t.p.Settings.Engine, "queue": t.queue,
 		}
 	}
-	return t.store.set(ctx, call.UID, fields, initial, ending)
+	return t.store.apply(ctx, call.UID, change{fields: fields, initial: initial, ending: ending})
 }

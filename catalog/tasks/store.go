@@ -43,20 +43,40 @@ func (t Task) Structured() json.RawMessage {
 	return result.Structured
 }
 
-// Get reads a task. Rows written here have the uid as their id; the gateway's may have another.
+// Get reads a task.
 func (s Store) Get(ctx context.Context, uid string) (task Task, found bool, err error) {
-	docs, err := s.records.Get(ctx, uid)
-	if err == nil && len(docs) == 0 {
-		anyType := s.records
-		anyType.Type = ""
-		if docs, err = anyType.Find(ctx, solr.Query{Where: solr.Fields{"uid": uid}, Limit: 1}); len(docs) == 1 {
-			docs, err = s.records.Get(ctx, docs[0].ID) // a query may see an old version
-		}
-	}
-	if err != nil || len(docs) == 0 {
+	rows, err := s.rows(ctx, uid)
+	if err != nil || len(rows) == 0 {
 		return Task{}, false, err
 	}
-	return Task{docs[0]}, true, nil
+	return rows[0], true, nil
+}
+
+// rows is the row made here, whose id is the uid, and the gateway's, whose id may be anything. There are two only if
+// the gateway wrote its own after the run had begun.
+func (s Store) rows(ctx context.Context, uid string) (rows []Task, err error) {
+	anyType := s.records
+	anyType.Type = ""
+	listed, err := anyType.Find(ctx, solr.Query{Where: solr.Fields{"uid": uid}, Limit: 2})
+	if err != nil {
+		return nil, err
+	}
+	ids := []string{uid}
+	for _, doc := range listed {
+		if doc.ID != uid {
+			ids = append(ids, doc.ID)
+		}
+	}
+	for _, id := range ids {
+		latest, err := s.records.Get(ctx, id) // a query may see an old version
+		if err != nil {
+			return nil, err
+		}
+		for _, doc := range latest {
+			rows = append(rows, Task{doc})
+		}
+	}
+	return rows, nil
 }
 
 // Create adds a row, unless there is one with that id.
@@ -77,27 +97,45 @@ func (s Store) create(ctx context.Context, uid string, fields solr.Fields) error
 
 const maxConflicts = 5
 
-// set changes only the given fields. With no row, it makes one from initial, or does nothing if that is nil.
-// A change that is not an ending never reopens a task, as a worker that lost its run might try to.
-func (s Store) set(ctx context.Context, uid string, fields, initial solr.Fields, ending bool) error {
-	fields["last_updated_at"] = time.Now()
-	for conflicts := 1; ; conflicts++ {
-		task, found, err := s.Get(ctx, uid)
-		switch {
-		case err != nil:
-			return err
-		case !found && initial == nil, found && !ending && !task.Open():
-			return nil
-		case !found:
-			maps.Copy(initial, fields)
-			err = s.create(ctx, uid, initial)
-		case ending:
-			_, err = s.records.Update(ctx, task.ID, fields, solr.MustExist)
-		default:
-			_, err = s.records.Update(ctx, task.ID, fields, task.Version)
-		}
-		if !errors.Is(err, solr.ErrConflict) || conflicts == maxConflicts {
-			return err
+// change is a projection to write.
+type change struct {
+	fields solr.Fields
+	// initial is the rest of a row, should there be none. If it is nil, none is made.
+	initial solr.Fields
+	// ending replaces any status. Another change never reopens a task, as a worker that lost its run might try to.
+	ending bool
+}
+
+func (s Store) apply(ctx context.Context, uid string, c change) (err error) {
+	c.fields["last_updated_at"] = time.Now()
+	for range maxConflicts {
+		if err = s.tryApply(ctx, uid, c); !errors.Is(err, solr.ErrConflict) {
+			break
 		}
 	}
+	return err
+}
+
+func (s Store) tryApply(ctx context.Context, uid string, c change) error {
+	rows, err := s.rows(ctx, uid)
+	if err == nil && len(rows) == 0 && c.initial != nil {
+		// The gateway's row may be too new for a query to see.
+		if err = s.records.Refresh(ctx); err == nil {
+			rows, err = s.rows(ctx, uid)
+		}
+		if err == nil && len(rows) == 0 {
+			maps.Copy(c.initial, c.fields)
+			return s.create(ctx, uid, c.initial)
+		}
+	}
+	for _, row := range rows {
+		switch {
+		case err != nil:
+		case c.ending:
+			_, err = s.records.Update(ctx, row.ID, c.fields, solr.MustExist)
+		case row.Open():
+			_, err = s.records.Update(ctx, row.ID, c.fields, row.Version)
+		}
+	}
+	return err
 }

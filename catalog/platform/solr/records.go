@@ -53,7 +53,8 @@ func (r Records) Visible() Records {
 	return r
 }
 
-// Get reads the latest state of the records that exist among ids.
+// Get reads the records that exist among ids. Solr gives the latest state only of the first: if a commit lands
+// meanwhile, a later one can be missing or old.
 func (r Records) Get(ctx context.Context, ids ...string) ([]Doc, error) {
 	var docs []Doc
 	for page := range slices.Chunk(ids, pageSize) {
@@ -200,6 +201,14 @@ func (r Records) write(ctx context.Context, id string, doc map[string]any, versi
 		return 0, fmt.Errorf("the write of record %q was not acknowledged by Solr", id)
 	}
 	return version, nil
+}
+
+// Refresh lets Find see every write made so far, by anyone.
+func (r Records) Refresh(ctx context.Context) error {
+	return r.client.Do(ctx, rest.Request{
+		Method: http.MethodPost, Path: rest.Path("/%s/update", r.Collection), Query: url.Values{"softCommit": {"true"}},
+		JSON: []any{}, Repeatable: true,
+	}, nil)
 }
 
 func (r Records) read(ctx context.Context, handler string, params url.Values, out any) error {
