@@ -13,7 +13,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so the default of one for each core is too few. The command line still wins.
-	if err := flag.Set("test.parallel", "6"); err != nil {
+	if err := flag.Set("test.parallel", "12"); err != nil {
 		panic(err)
 	}
 	code := pgtest.Main(m)
