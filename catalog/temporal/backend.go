@@ -1,6 +1,7 @@
 package temporal
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -60,10 +61,7 @@ func fold(name string) string { return strings.ToLower(strings.TrimSpace(name)) 
 
 // Start implements api.Backend.
 func (b backend) Start(ctx context.Context, req api.StartRequest) (wire.Run, error) {
-	queue := fold(req.Queue)
-	if queue == "" {
-		queue = b.entries[req.Workflow].Queue
-	}
+	queue := cmp.Or(fold(req.Queue), b.entries[req.Workflow].Queue)
 	if !slices.Contains(b.queues, queue) {
 		return wire.Run{}, wire.ErrInvalid.Withf("queue %q is not one of %s; leave it empty for the workflow's own", queue, strings.Join(b.queues, ", "))
 	}
@@ -112,18 +110,17 @@ func (b backend) Describe(ctx context.Context, uid string) (wire.Run, error) {
 // Signal implements api.Backend.
 func (b backend) Signal(ctx context.Context, req api.SignalRequest) error {
 	m := message{ID: rand.Text(), Name: req.Name, Payload: req.Payload, By: req.Caller, At: instant(time.Now()), Before: req.Before}
-	key := req.IdempotencyKey
-	if key == "" {
-		key = m.ID
-	}
-	digest := sha256.Sum256([]byte(req.Name + "\x00" + key))
+	digest := sha256.Sum256([]byte(req.Name + "\x00" + cmp.Or(req.IdempotencyKey, m.ID)))
 	m.Key = base64.RawURLEncoding.EncodeToString(digest[:12])
 	return b.send(ctx, req.UID, m)
 }
 
 // Cancel implements api.Backend.
 func (b backend) Cancel(ctx context.Context, req api.CancelRequest) (wire.Ack, error) {
-	cancel := &wire.Cancellation{Reason: strings.ToValidUTF8(req.Reason[:min(len(req.Reason), api.MaxReason)], ""), RequestedBy: req.Caller, RequestedAt: instant(time.Now())}
+	if len(req.Reason) > api.MaxReason {
+		return wire.Ack{}, durable.ErrInvalid.Withf("the reason must be at most %d bytes", api.MaxReason)
+	}
+	cancel := &wire.Cancellation{Reason: req.Reason, RequestedBy: req.Caller, RequestedAt: instant(time.Now())}
 	return wire.Ack{}, b.send(ctx, req.UID, message{ID: rand.Text(), Cancel: cancel})
 }
 
@@ -181,21 +178,15 @@ func (w watcher) AwaitEnd(ctx context.Context, uid string) error {
 	}); err != nil {
 		return err
 	}
-	switch err := w.engine.client.GetWorkflow(ctx, uid, "").Get(ctx, nil); {
-	case is[*temporal.WorkflowExecutionError](err):
+	// Given the deadline, Temporal would poll in a tight loop through the last second, and could fail just before it.
+	waiting, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	defer context.AfterFunc(ctx, stop)()
+	err := w.engine.client.GetWorkflow(waiting, uid, "").Get(waiting, nil)
+	if err == nil || is[*temporal.WorkflowExecutionError](err) {
 		return nil
-	case is[*serviceerror.DeadlineExceeded](err) && nearlyOver(ctx), ctx.Err() != nil:
-		<-ctx.Done()
-		return ctx.Err()
-	default:
-		return w.engine.explain(err)
 	}
-}
-
-// nearlyOver allows for gRPC, which can report a deadline just before the context does.
-func nearlyOver(ctx context.Context) bool {
-	deadline, has := ctx.Deadline()
-	return has && time.Until(deadline) < time.Second
+	return cmp.Or(ctx.Err(), w.engine.explain(err))
 }
 
 // State implements api.Watcher.

@@ -57,17 +57,18 @@ func parseCursor(text string) (c cursor, err error) {
 	return c, nil
 }
 
-// selection is a list's filters. Of a caller's text, only what equals a name in the catalog reaches a query.
+// selection is a list's filters.
 type selection struct {
 	workflows, queues []string
 	statuses          []wire.Status
+	prefix            string
 }
 
 func (e *Engine) selection(req api.ListRequest) selection {
 	named := func(all []string, wanted string) []string {
 		return slices.DeleteFunc(all, func(name string) bool { return wanted != "" && !strings.EqualFold(name, wanted) })
 	}
-	s := selection{named(slices.Sorted(maps.Keys(e.entries)), req.Workflow), named(slices.Clone(e.queues), fold(req.Queue)), req.Statuses}
+	s := selection{named(slices.Sorted(maps.Keys(e.entries)), req.Workflow), named(slices.Clone(e.queues), fold(req.Queue)), req.Statuses, req.UIDPrefix}
 	if len(s.statuses) == 0 {
 		s.statuses = wire.Statuses()
 	}
@@ -75,10 +76,14 @@ func (e *Engine) selection(req api.ListRequest) selection {
 }
 
 func (s selection) has(run wire.Run) bool {
-	return slices.Contains(s.workflows, run.Workflow) && slices.Contains(s.queues, run.Queue) && slices.Contains(s.statuses, run.Status)
+	return slices.Contains(s.workflows, run.Workflow) && slices.Contains(s.queues, run.Queue) && slices.Contains(s.statuses, run.Status) &&
+		strings.HasPrefix(run.UID, s.prefix)
 }
 
 func (s selection) query(condition string) string {
+	if s.prefix != "" {
+		condition += " AND WorkflowId STARTS_WITH " + literal(s.prefix)
+	}
 	return fmt.Sprintf("WorkflowType IN %s AND TaskQueue IN %s AND %s", quoted(s.workflows), quoted(s.queues), condition)
 }
 
@@ -94,13 +99,15 @@ func (s selection) endedStatuses() (names []string) {
 
 var escaper = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
 
-// quoted is a list of strings in Temporal's query language.
+// literal is a string in Temporal's query language, and quoted a list of them.
+func literal(text string) string { return "'" + escaper.Replace(text) + "'" }
+
 func quoted(texts []string) string {
-	escaped := make([]string, len(texts))
+	literals := make([]string, len(texts))
 	for i, text := range texts {
-		escaped[i] = escaper.Replace(text)
+		literals[i] = literal(text)
 	}
-	return "('" + strings.Join(escaped, "', '") + "')"
+	return "(" + strings.Join(literals, ", ") + ")"
 }
 
 // List implements api.Backend. Unless a uid is given it reads Temporal's visibility store, which lags a little.
@@ -204,7 +211,10 @@ func (e *Engine) latestEnded(ctx context.Context, s selection, after cursor, cou
 		}
 		if passed = passed || run.EndedAt.Before(after.Time); !passed {
 			passed = run.UID == after.UID
-		} else if latest = append(latest, run); len(latest) == count {
+		} else if s.has(run) { // some stores match a prefix in any letter case
+			latest = append(latest, run)
+		}
+		if len(latest) == count {
 			break
 		}
 	}

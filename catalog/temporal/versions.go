@@ -83,8 +83,8 @@ func (w *queueWorker) takeOver(ctx context.Context, live []string) error {
 	for i, version := range live {
 		served[i] = deployment + ":" + version
 	}
-	stranded := fmt.Sprintf("%s AND TemporalWorkerDeployment IN %s AND TemporalWorkerDeploymentVersion NOT IN %s",
-		isOpen, quoted([]string{deployment}), quoted(served))
+	stranded := fmt.Sprintf("%s AND TemporalWorkerDeployment = %s AND TemporalWorkerDeploymentVersion NOT IN %s",
+		isOpen, literal(deployment), quoted(served))
 	for run, err := range w.visible(ctx, stranded, maxVisibilityPage) {
 		if err != nil {
 			return err

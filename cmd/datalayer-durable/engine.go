@@ -34,6 +34,8 @@ func (s settings) engine() (string, error) {
 	switch name := fold(s.Engine); {
 	case name == engineNone:
 		return engineNone, nil
+	case name == engineTemporal:
+		return engineTemporal, s.Temporal.Validate()
 	case name == "" && url == "":
 		return "", errors.New("no engine is chosen: set DATALAYER_DURABLE_DATABASE_URL to a PostgreSQL URL, " +
 			"or DATALAYER_DURABLE_ENGINE=none to keep nothing, or run `datalayer-durable dev`, which brings its own PostgreSQL")
@@ -41,7 +43,7 @@ func (s settings) engine() (string, error) {
 		_, err := s.Database.poolConfig()
 		return enginePostgres, err
 	default:
-		return "", fmt.Errorf("DATALAYER_DURABLE_ENGINE is %q, and must be postgres (or dbos, which means the same) or none", s.Engine)
+		return "", fmt.Errorf("DATALAYER_DURABLE_ENGINE is %q, and must be postgres (or dbos, which means the same), temporal or none", s.Engine)
 	}
 }
 
@@ -53,6 +55,9 @@ func gatewayName(engine string) string {
 }
 
 func openEngine(ctx context.Context, p plan, database databaseSettings, catalog *families.Catalog) (engine, error) {
+	if p.engine == engineTemporal {
+		return openTemporal(p, catalog.Entries)
+	}
 	config, log := p.library, p.library.Logger
 	host := library.New(catalog.Entries, log)
 	config.Workflows = host.Handlers()
@@ -69,6 +74,12 @@ func openEngine(ctx context.Context, p plan, database databaseSettings, catalog 
 	if err != nil {
 		return engine{}, err
 	}
+	p.logQueues()
+	return engine{backend: host.Backend(client), drain: client.Drain, stop: client.Stop}, nil
+}
+
+func (p plan) logQueues() {
+	config, log := p.library, p.library.Logger
 	if config.Hold {
 		log.Warn("holding: this process polls no queue and recovers no run", "engine", p.engine)
 	} else {
@@ -79,7 +90,6 @@ func openEngine(ctx context.Context, p plan, database databaseSettings, catalog 
 		}
 		log.Info("polling", "engine", p.engine, "queues", strings.Join(names, ","), "slots", slots)
 	}
-	return engine{backend: host.Backend(client), drain: client.Drain, stop: client.Stop}, nil
 }
 
 // client closes its pool at once: only transactional steps would use it, and the catalog has none.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/families"
+	"github.com/datalayer/datalayer-durable/catalog/temporal"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/internal/telemetry"
 	"github.com/datalayer/datalayer-durable/queue"
@@ -31,6 +32,7 @@ const (
 type settings struct {
 	Engine   string `env:"DATALAYER_DURABLE_ENGINE"`
 	Database databaseSettings
+	Temporal temporal.Settings
 
 	Bind        string   `env:"DATALAYER_DURABLE_BIND"`
 	Port        int      `env:"DATALAYER_DURABLE_PORT" envDefault:"4406"`
@@ -56,14 +58,15 @@ type settings struct {
 type plan struct {
 	engine string
 	// library lacks only its workflows.
-	library durable.Config
+	library  durable.Config
+	temporal temporal.Settings
 }
 
 // check reports every setting that is wrong, each with its fix, before anything is connected.
 func (s settings) check(e environment, log *slog.Logger) (plan, error) {
 	engine, engineErr := s.engine()
 	queues, queuesErr := s.queues(e, log)
-	return plan{engine: engine, library: durable.Config{
+	return plan{engine: engine, temporal: s.Temporal, library: durable.Config{
 		Schema: s.Database.Schema, Connections: s.Database.PoolSize, Queues: queues, Logger: log, Observer: telemetry.Observer{},
 		Name: s.ExecutorID, Version: cmp.Or(s.Version, s.DBOSVersion, release),
 		Heartbeat: s.Heartbeat.Duration(), DeadAfter: s.DeadAfter.Duration(), CallTimeout: s.Catalog.Platform.CallTimeout.Duration(),
