@@ -103,7 +103,9 @@ func (b backend) Describe(ctx context.Context, uid string) (wire.Run, error) {
 		if err != nil {
 			return wire.Run{}, err
 		}
-		return r.run, nil
+		one := []wire.Run{r.run}
+		b.markUnserved(ctx, one)
+		return one[0], nil
 	})
 }
 

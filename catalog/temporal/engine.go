@@ -71,6 +71,8 @@ type Engine struct {
 	queues  []string
 	workers []*queueWorker
 	working sync.WaitGroup
+	// polledAt is when each queue was last seen to have a worker.
+	polledAt sync.Map
 
 	// draining ends when the workers are to take nothing more, and abandoned when their steps are to stop at once.
 	draining, abandoned context.Context

@@ -75,3 +75,29 @@ func (s queueState) versions() (versions []string) {
 	}
 	return distinct(versions)
 }
+
+// markUnserved marks the open runs whose queue no worker polls. Only that a queue is polled is remembered for a
+// while, so a mark is never stale.
+func (e *Engine) markUnserved(ctx context.Context, runs []wire.Run) {
+	unpolled := map[string]bool{}
+	for i, run := range runs {
+		if run.Status.Ended() || run.Executor != "" {
+			continue
+		}
+		if _, asked := unpolled[run.Queue]; !asked {
+			unpolled[run.Queue] = e.isUnpolled(ctx, run.Queue)
+		}
+		runs[i].Unserved = unpolled[run.Queue]
+	}
+}
+
+func (e *Engine) isUnpolled(ctx context.Context, queue string) bool {
+	if at, ok := e.polledAt.Load(queue); ok && time.Since(at.(time.Time)) < e.silence()/6 {
+		return false
+	}
+	state, err := e.queueState(ctx, queue, false)
+	if state.Polled {
+		e.polledAt.Store(queue, time.Now())
+	}
+	return err == nil && !state.Polled
+}

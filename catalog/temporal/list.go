@@ -118,11 +118,14 @@ func (b backend) List(ctx context.Context, req api.ListRequest) (wire.Page, erro
 	if err != nil || req.Parent != "" || len(s.workflows) == 0 || len(s.queues) == 0 {
 		return wire.Page{}, err
 	}
-	return ask(ctx, b.Engine, func(ctx context.Context) (wire.Page, error) {
+	return ask(ctx, b.Engine, func(ctx context.Context) (page wire.Page, err error) {
 		if req.UID != "" {
-			return b.listOne(ctx, req.UID, s)
+			page, err = b.listOne(ctx, req.UID, s)
+		} else {
+			page, err = b.listPage(ctx, s, after, req.Limit)
 		}
-		return b.listPage(ctx, s, after, req.Limit)
+		b.markUnserved(ctx, page.Items)
+		return page, err
 	})
 }
 
