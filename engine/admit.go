@@ -69,6 +69,8 @@ type admitter struct {
 	queue  string
 	// fromKey rotates through the keys, so that each gets its turn however many there are.
 	fromKey string
+	// locked holds the runs that the last pass could not lock. The next passes over them.
+	locked []ID
 }
 
 func (a *admitter) admit(ctx context.Context) (again time.Duration, err error) {
@@ -91,8 +93,9 @@ func (a *admitter) admit(ctx context.Context) (again time.Duration, err error) {
 	}
 	executor := w.Executor()
 	var gate Gate
+	var busy []ID
 	err = w.engine.writes.do(ctx, 0, func(t *txn) (stage, error) {
-		gate = Gate{Queue: a.queue, Routes: executor.Routes(), Room: len(free), Keys: keysPerAdmit, FromKey: a.fromKey}
+		gate = Gate{Queue: a.queue, Routes: executor.Routes(), Room: len(free) + len(a.locked), Keys: keysPerAdmit, FromKey: a.fromKey}
 		t.batch.Gates = append(t.batch.Gates, &gate)
 		t.readFleet()
 		return func(t *txn) (stage, error) {
@@ -100,12 +103,20 @@ func (a *admitter) admit(ctx context.Context) (again time.Duration, err error) {
 				return nil, errBusy
 			}
 			var chosen []ID
+			gate.Candidates = slices.DeleteFunc(gate.Candidates, func(c Candidate) bool { return slices.Contains(a.locked, c.ID) })
+			gate.Room = len(free)
 			chosen, again = gate.choose(t.now)
-			return gate.claimChosen(chosen, free, &again)(t)
+			return gate.claimChosen(chosen, free, &busy)(t)
 		}, nil
 	})
 	if err == nil && gate.hasRoom && a.rotate(&gate) {
 		again = min(again, busyPause)
+	}
+	switch {
+	case len(busy) > 0 && len(a.locked) < maxAdmitted:
+		a.locked, again = append(a.locked, busy...), 0
+	case len(a.locked) > 0:
+		a.locked, again = nil, busyPause
 	}
 	return again, err
 }
@@ -171,9 +182,9 @@ func (g *Gate) choose(now time.Time) (chosen []ID, again time.Duration) {
 	return chosen, again
 }
 
-func (g *Gate) claimChosen(chosen []ID, free []*slot, again *time.Duration) stage {
-	var busy, started int
-	each := withEach(chosen, &busy, func(t *txn, r *row) {
+func (g *Gate) claimChosen(chosen []ID, free []*slot, busy *[]ID) stage {
+	started := 0
+	return withEach(chosen, busy, change{apply: func(t *txn, r *row) {
 		if !r.Held || r.was != Queued {
 			return
 		}
@@ -187,16 +198,7 @@ func (g *Gate) claimChosen(chosen []ID, free []*slot, again *time.Duration) stag
 			}
 			g.noteStart(t.now)
 		}
-	})
-	return func(t *txn) (stage, error) {
-		t.then(func() error {
-			if busy > 0 {
-				*again = busyPause
-			}
-			return nil
-		})
-		return each(t)
-	}
+	}})
 }
 
 // noteStart adds a start to the latest bucket. Dating the whole bucket by it errs on the slow side.

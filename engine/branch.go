@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/url"
 	"runtime"
-	"strconv"
 	"sync"
 	"time"
 
@@ -144,15 +142,7 @@ func (b *Branch) kill() {
 		b.stopStep(ErrInterrupted)
 	}
 	b.unblock()
-	for sub := range b.branches {
-		sub.err = ErrCancelled.Withf("the branch ended with its parent")
-		sub.kill()
-		if tracer := x.worker.options.Tracer; tracer != nil {
-			tracer.CutShort(x.identity.UID, sub.path)
-		}
-		x.journal.forgetBranch(sub.path)
-		x.releaseNewOnce()
-	}
+	b.killBranches()
 	if b.parent != nil {
 		delete(b.parent.branches, b)
 		b.watchers = append(b.watchers, b.parent)
@@ -165,6 +155,19 @@ func (b *Branch) kill() {
 		}
 	}
 	b.watchers = nil
+}
+
+func (b *Branch) killBranches() {
+	x := b.x
+	for sub := range b.branches {
+		sub.err = ErrCancelled.Withf("the branch ended with its parent")
+		sub.kill()
+		if tracer := x.worker.options.Tracer; tracer != nil {
+			tracer.CutShort(x.identity.UID, sub.path)
+		}
+		x.journal.forgetBranch(sub.path)
+		x.releaseNewOnce()
+	}
 }
 
 // interrupt cancels the unshielded steps in flight in a branch and below it.
@@ -248,15 +251,13 @@ func (b *Branch) Go(name string, code func(*Branch) error) (*Branch, error) {
 		return nil, err
 	}
 	defer b.x.mu.Unlock()
-	sub := &Branch{x: b.x, parent: b, path: b.path + "/" + url.PathEscape(name), replaying: b.replaying}
-	if occurrence := b.nextKey("branch", name).Occurrence; occurrence > 0 {
-		sub.path += "#" + strconv.Itoa(occurrence)
-	}
+	sub := &Branch{x: b.x, parent: b, path: b.subPath(name, b.nextKey(kindBranch, name).Occurrence), replaying: b.replaying}
 	if b.branches == nil {
 		b.branches = map[*Branch]struct{}{}
 	}
 	b.branches[sub] = struct{}{}
 	sub.start(func() error { return code(sub) }, func(err error) {
+		sub.cutBranches()
 		if failure, ok := errors.AsType[*Error](err); ok && errors.Is(failure, ErrPanic) && failure.Step == "" {
 			// Nobody may wait for this branch, and its panic must not go unseen.
 			err = sub.recordPanic(failure)
@@ -277,6 +278,9 @@ func (b *Branch) Join(other *Branch) error {
 		return ErrMisuse.Withf("a Future was used outside the run that started it")
 	}
 	if other.finished == 0 {
+		if other.parent == b && b.x.journal.cuts[other.path] && !b.wasCut() {
+			b.reprieve()
+		}
 		other.watchers = append(other.watchers, b)
 		b.block(blocker{ready: func() bool { return other.finished > 0 }})
 	}

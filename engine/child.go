@@ -59,12 +59,16 @@ func (b *Branch) ChildResult(child Started, shielded bool, out any) error {
 	x, topic := b.x, childTopic(child.ID)
 	defer x.mu.Unlock()
 	wasReplaying := b.replaying
-	done := b.operate(KindWait, child.UID, func(key Key, op *operation) {
-		switch ending := x.inbox.next(topic); {
-		case ending != nil && ending.Failure == "":
-			// A success is final and is in the inbox for good, so it needs no record.
-			op.done = &Record{Key: key, Message: ending.Seq}
+	succeeded := func(key Key) *Record {
+		// A success is final and is in the inbox for good, so it needs no record.
+		if ending := x.inbox.next(topic); ending != nil && ending.Failure == "" {
 			b.replaying = wasReplaying && x.journal.unmatched > 0
+			return &Record{Key: key, Message: ending.Seq}
+		}
+		return nil
+	}
+	done := b.operateUnless(KindWait, child.UID, succeeded, func(key Key, op *operation) {
+		switch ending := x.inbox.next(topic); {
 		case x.cancelled(shielded):
 			b.fail(key, x.cancel)
 		case ending != nil:

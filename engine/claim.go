@@ -31,7 +31,8 @@ type claim struct {
 	// seen is the newest state of the row that the execution has acted on.
 	seen    atomic.Pointer[Row]
 	changed subscription
-	done    chan struct{}
+	// done is closed when the claim has no more use for its slot.
+	done chan struct{}
 	// ctx ends with the tenure.
 	ctx context.Context
 }
@@ -147,6 +148,7 @@ func (c *claim) conclude(committed bool) {
 	if c.parked != nil {
 		c.parked.evict()
 	}
+	close(c.done)
 	c.close()
 	if !committed || c.insert == nil || c.insert.Created {
 		// The store may say that this worker owns the run.
@@ -163,7 +165,6 @@ func (c *claim) close() {
 		delete(w.claims, id)
 	}
 	w.mu.Unlock()
-	close(c.done)
 	w.tenures.Done()
 }
 

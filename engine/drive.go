@@ -28,6 +28,7 @@ func (c *claim) drive() {
 	f := c.supervise(x)
 	// What is left is the engine's work, not the workflow's.
 	c.slot.of.release()
+	close(c.done)
 	if f != nil {
 		c.record(x, f)
 	}
@@ -58,7 +59,7 @@ func (c *claim) supervise(x *execution) *fate {
 func (c *claim) awaitChange(x *execution) (stale bool) {
 	var alarm <-chan time.Time
 	if !x.alarm.IsZero() {
-		alarm = time.After(x.alarm.Sub(x.clock.store) - time.Since(x.clock.local))
+		alarm = time.After(max(x.alarm.Sub(x.clock.store), 0) - time.Since(x.clock.local))
 	}
 	nudge := x.nudge
 	x.unlocked(func() {
@@ -126,18 +127,20 @@ func (c *claim) drain(x *execution, endTenure func()) {
 
 // record commits an execution's fate. If it can't, the sweep recovers the run.
 func (c *claim) record(x *execution, f *fate) {
-	var change rowStage
+	var next rowStage
 	switch {
 	case f.outcome != nil:
-		change = withParent(f.end)
+		next = withParent(f.end)
 	case f.nextInput != "":
-		change = withParent(x.continuation(f.nextInput))
+		next = withParent(x.continuation(f.nextInput))
+	case f.blamed:
+		next = withParent(func(t *txn, r *row) (stage, error) { t.recover(r); return nil, nil })
 	case f.release:
-		change = f.handOver
+		next = f.handOver
 	default:
 		return
 	}
-	fenced := x.fenced(change)
+	fenced := x.fenced(next)
 	first := func(t *txn) (stage, error) {
 		if parent := c.news.row.Parent; parent != (ID{}) && !f.release {
 			t.lock(Ref{ID: parent}) // Saves withParent a round trip.
@@ -186,7 +189,7 @@ func (x *execution) continuation(input Payload) rowStage {
 			return nil, nil
 		}
 		// A cancel that this round never saw is left for the next, which can clean up after it.
-		t.batch.Resets = append(t.batch.Resets, Reset{Run: r.ID, Through: through, Keep: keep})
+		r.reset = &Reset{Run: r.ID, Through: through, Keep: keep}
 		r.Round++
 		r.Input, r.Version, r.Settled, r.Crashes, r.PostBytes = input, "", false, 0, 0
 		r.InboxSpent, r.InboxBytes = through-len(keep), r.InboxBytes-spentBytes

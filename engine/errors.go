@@ -106,6 +106,9 @@ func panicked(value any) *Error {
 	return failure
 }
 
+// unmatchable is the type of no error, so that a search for it walks the whole of a chain.
+type unmatchable struct{ error }
+
 // shielded calls user code and turns its panic into an error.
 func shielded(call func() error) (err error) {
 	defer func() {
@@ -114,7 +117,9 @@ func shielded(call func() error) (err error) {
 		}
 	}()
 	if err = call(); err != nil {
-		_ = err.Error() // A typed nil panics here, where it is caught.
+		// A typed nil anywhere in its chain panics here, where it is caught, and not in the engine.
+		_, _ = errors.AsType[unmatchable](err)
+		_ = failureOf(err)
 	}
 	return err
 }

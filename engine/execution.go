@@ -68,6 +68,8 @@ type fate struct {
 	nextInput Payload
 	// release queues the run again, after a pause if postpone is set.
 	release, postpone bool
+	// blamed counts the release as a crash, so that a step that always loses its connection can't loop for ever.
+	blamed bool
 }
 
 // execution returns the claim's execution, running and up to date.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"maps"
 	"strings"
 	"time"
 )
@@ -15,6 +16,10 @@ const (
 	KindChild Kind = "child"
 	// KindMark covers operations with no user code: the time, a random seed, a patch, a published value.
 	KindMark Kind = "mark"
+	// KindCut is no operation: it lists the branches that were unfinished when their parent returned.
+	KindCut Kind = "cut"
+	// kindBranch only numbers branches.
+	kindBranch Kind = "branch"
 )
 
 // Phase is what a [Record] says of its operation.
@@ -78,8 +83,10 @@ type operation struct {
 // what stays is what replay has not matched.
 type journal struct {
 	operations map[Key]*operation
-	// unmatchedOnce holds the at-most-once steps that began and that no branch has reached.
-	unmatchedOnce map[Key]struct{}
+	// unmatchedOnce holds the at-most-once steps that began and that no branch has reached, with their Seq.
+	unmatchedOnce map[Key]int
+	// cuts holds the paths of the branches that were cut short.
+	cuts map[string]bool
 	// unmatched counts the operations that no branch has reached.
 	unmatched int
 	lastSeq   int
@@ -87,7 +94,7 @@ type journal struct {
 }
 
 func newJournal() journal {
-	return journal{operations: map[Key]*operation{}, unmatchedOnce: map[Key]struct{}{}}
+	return journal{operations: map[Key]*operation{}, unmatchedOnce: map[Key]int{}}
 }
 
 func (j *journal) at(key Key) *operation {
@@ -103,12 +110,16 @@ func (j *journal) at(key Key) *operation {
 func (j *journal) apply(record *Record) {
 	j.lastSeq = max(j.lastSeq, record.Seq)
 	j.bytes += record.size()
+	if record.Kind == KindCut {
+		j.applyCut(record)
+		return
+	}
 	op := j.at(record.Key)
 	switch record.Phase {
 	case PhaseBegun:
 		op.begun = true
 		if !op.open {
-			j.unmatchedOnce[record.Key] = struct{}{}
+			j.unmatchedOnce[record.Key] = record.Seq
 		}
 	case PhaseRetry:
 		op.failures++
@@ -118,6 +129,8 @@ func (j *journal) apply(record *Record) {
 	case PhaseDone:
 		op.done = record
 	case PhaseReset:
+		// What followed from the failure may never be reached now, and that is no renaming.
+		maps.DeleteFunc(j.unmatchedOnce, func(_ Key, seq int) bool { return op.done != nil && seq > op.done.Seq })
 		delete(j.operations, record.Key)
 		j.unmatched--
 	}
@@ -140,16 +153,6 @@ func (j *journal) forgetBranch(path string) {
 			delete(j.unmatchedOnce, key)
 		}
 	}
-}
-
-// continuesIn reports whether the branch at path has records that replay has yet to reach.
-func (j *journal) continuesIn(path string) bool {
-	for key, op := range j.operations {
-		if !op.open && key.Within(path) {
-			return true
-		}
-	}
-	return false
 }
 
 func (j *journal) full() bool { return j.lastSeq >= MaxRecords || j.bytes >= MaxHistoryBytes }

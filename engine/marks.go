@@ -56,7 +56,7 @@ func (b *Branch) Patched(name string) (bool, error) {
 	if known {
 		return patched, nil
 	}
-	err := b.mark(patchPrefix+name, &patched, func() any { return !b.x.journal.continuesIn(b.path) })
+	err := b.mark(patchPrefix+name, &patched, func() any { return !b.continues() })
 	if b.patches == nil {
 		b.patches = map[string]bool{}
 	}

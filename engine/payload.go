@@ -68,8 +68,8 @@ func (p payloads) encode(value any) (Payload, error) {
 	if p.codec == nil {
 		return Payload(text), nil
 	}
-	stored, err := p.codec.Encode(text)
-	if err != nil {
+	var stored []byte
+	if err := shielded(func() (err error) { stored, err = p.codec.Encode(text); return err }); err != nil {
 		return "", ErrBadValue.Withf("the codec refused the value: %v", err)
 	}
 	return Payload(codecMark + base64.StdEncoding.EncodeToString(stored)), nil
@@ -89,7 +89,7 @@ func (p payloads) plain(payload Payload) (json.RawMessage, error) {
 	}
 	stored, err := base64.StdEncoding.DecodeString(encoded)
 	if err == nil {
-		stored, err = p.codec.Decode(stored)
+		err = shielded(func() (err error) { stored, err = p.codec.Decode(stored); return err })
 	}
 	if err != nil {
 		return nil, ErrBadValue.Withf("the codec can't open the value: %v", err)
@@ -98,6 +98,9 @@ func (p payloads) plain(payload Payload) (json.RawMessage, error) {
 }
 
 func (p payloads) decode(payload Payload, into any) error {
+	if into != nil {
+		reflect.ValueOf(into).Elem().SetZero() // JSON would merge with what is there.
+	}
 	if into != nil && !strings.HasPrefix(string(payload), codecMark) {
 		return Unmarshal(string(payload), into)
 	}

@@ -105,11 +105,18 @@ func (x *execution) post(kind PostKind, name string, values []any, commit func(s
 		x.posted.Wait()
 	}
 	x.posting = true
-	defer func() { x.posting = false; x.posted.Signal() }()
+	before := x.posts
+	// commit doesn't return if the branch was killed meanwhile, though the posts are stored.
+	defer func() {
+		if err == nil && x.fate == nil && kind == PostStream {
+			x.posts += len(posts)
+		}
+		x.posting = false
+		x.posted.Signal()
+	}()
 	if x.fate != nil {
 		return ErrInterrupted
 	}
-	before := x.posts
 	commit(size, func(t *txn, r *row) error {
 		if err = nil; kind == PostStream {
 			if r.Posts > before {
@@ -131,9 +138,6 @@ func (x *execution) post(kind PostKind, name string, values []any, commit func(s
 	})
 	if x.fate != nil {
 		return ErrInterrupted
-	}
-	if err == nil && kind == PostStream {
-		x.posts += len(posts)
 	}
 	return err
 }

@@ -15,6 +15,11 @@ import (
 // operate returns the final record of the branch's next operation of a kind and name.
 // While the journal has none, it calls advance, which must record something or block.
 func (b *Branch) operate(kind Kind, name string, advance func(key Key, op *operation)) *Record {
+	return b.operateUnless(kind, name, nil, advance)
+}
+
+// operateUnless is operate for an operation that known may be able to answer with no record.
+func (b *Branch) operateUnless(kind Kind, name string, known func(Key) *Record, advance func(key Key, op *operation)) *Record {
 	x, key := b.x, b.nextKey(kind, name)
 	if tracer := x.worker.options.Tracer; tracer != nil {
 		tracer.Reached(x.identity.UID, key)
@@ -27,6 +32,16 @@ func (b *Branch) operate(kind Kind, name string, advance func(key Key, op *opera
 	}
 	b.replaying = true
 	for op.done == nil {
+		if known != nil {
+			if done := known(key); done != nil {
+				return done
+			}
+		}
+		if b.wasCut() {
+			b.block(blocker{ready: func() bool { return op.done != nil || !b.wasCut() || known != nil && known(key) != nil }})
+			continue
+		}
+		b.reprieve()
 		if x.journal.full() {
 			b.halt(ErrTooLarge.Withf("the run's history has reached its limit of %d records or %d bytes; "+
 				"use ContinueAsNew, or split the work among children", MaxRecords, MaxHistoryBytes))

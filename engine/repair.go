@@ -6,8 +6,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-
-	"github.com/google/uuid"
 )
 
 // withHistory locks a run, and reads all of it.
@@ -37,20 +35,17 @@ func (e *Engine) Retry(ctx context.Context, uid, by string) error {
 		if err != nil {
 			return nil, err
 		}
-		t.lookUpChildren(culprits, history.Messages)
-		return func(t *txn) (stage, error) {
-			if err := t.deliverNewEndings(r, culprits, history.Messages); err != nil {
-				return nil, err
-			}
-			for i, c := range culprits {
-				reset := &Record{Seq: history.Records[len(history.Records)-1].Seq + 1 + i, Key: c.Key, Phase: PhaseReset}
-				t.batch.Appends = append(t.batch.Appends, &Append{Run: r.ID, Epoch: r.Epoch, Record: reset})
-			}
-			t.retire(r, Generation{Reason: "retried", By: by, Token: token})
-			r.Version, r.Settled = "", false // The fix is most likely in another version.
-			t.enqueue(r)
-			return nil, nil
-		}, nil
+		if err := refuseFailedChildren(culprits, history.Messages); err != nil {
+			return nil, err
+		}
+		for i, c := range culprits {
+			reset := &Record{Seq: history.Records[len(history.Records)-1].Seq + 1 + i, Key: c.Key, Phase: PhaseReset}
+			t.batch.Appends = append(t.batch.Appends, &Append{Run: r.ID, Epoch: r.Epoch, Record: reset})
+		}
+		t.retire(r, Generation{Reason: "retried", By: by, Token: token})
+		r.Version, r.Settled = "", false // The fix is most likely in another version.
+		t.enqueue(r)
+		return nil, nil
 	})})
 }
 
@@ -58,9 +53,8 @@ func (e *Engine) Retry(ctx context.Context, uid, by string) error {
 type culprit struct {
 	Record
 	// certain is set if the run failed with this operation's error.
-	certain bool
-	// child is set for a wait that a child's failure ended.
-	child *Lookup
+	certain    bool
+	atMostOnce bool
 }
 
 // culprits finds, in each branch, the latest operation that failed as the run did. When the run's
@@ -87,50 +81,30 @@ func (e *Engine) culprits(failure *Error, records []Record) (culprits []culprit,
 		if !certain && !suspect {
 			continue
 		}
-		if op.begun {
-			return nil, ErrConflict.Withf("step %q is at most once; to run it again, fork the run from it", record.Name)
-		}
 		found[record.Branch] = true
-		culprits = append(culprits, culprit{Record: record, certain: certain})
+		culprits = append(culprits, culprit{Record: record, certain: certain, atMostOnce: op.begun})
+	}
+	if slices.ContainsFunc(culprits, func(c culprit) bool { return c.certain }) {
+		// The code dealt with the other failures.
+		culprits = slices.DeleteFunc(culprits, func(c culprit) bool { return !c.certain })
+	}
+	for _, c := range culprits {
+		if c.atMostOnce {
+			return nil, ErrConflict.Withf("step %q is at most once; to run it again, fork the run from it", c.Name)
+		}
 	}
 	return culprits, nil
 }
 
-// lookUpChildren asks what has become of the children that the culprits waited for.
-func (t *txn) lookUpChildren(culprits []culprit, inbox []Message) {
-	for i, c := range culprits {
-		index, found := slices.BinarySearchFunc(inbox, c.Message, func(m Message, seq int) int { return m.Seq - seq })
-		if !found {
-			continue
-		}
-		if id, err := uuid.Parse(strings.TrimPrefix(inbox[index].Topic, childPrefix)); err == nil {
-			culprits[i].child = &Lookup{Ref: Ref{ID: id}, WithValue: true}
-			t.batch.Lookups = append(t.batch.Lookups, culprits[i].child)
-		}
+// refuseFailedChildren refuses a retry that could only read a child's old failure again.
+func refuseFailedChildren(culprits []culprit, messages []Message) error {
+	var in inbox
+	for _, message := range messages {
+		in.add(message)
 	}
-}
-
-// deliverNewEndings tells a failed run of the children that have since been retried with success.
-// It refuses a retry that could only read a child's old failure again.
-func (t *txn) deliverNewEndings(parent *row, culprits []culprit, inbox []Message) error {
-	var completed []*Run
 	for _, c := range culprits {
-		switch {
-		case c.child == nil:
-		case c.child.Run != nil && c.child.Run.Status == Completed:
-			completed = append(completed, c.child.Run)
-		case c.certain:
+		if taken := in.bySeq[c.Message]; c.certain && taken != nil && !taken.isSignal() && in.next(taken.Topic).Failure != "" {
 			return ErrConflict.Withf("the run failed because its child %q did; retry the child and let it complete first, or fork this run", c.Name)
-		}
-	}
-	delivered := map[string]bool{}
-	for _, message := range inbox {
-		delivered[message.Key] = true
-	}
-	for _, child := range completed {
-		if report := endingReport(&child.Row, child.Outcome); !delivered[report.Key] {
-			delivered[report.Key] = true
-			t.deliver(parent, report)
 		}
 	}
 	return nil
@@ -227,6 +201,16 @@ func (e *Engine) historyBefore(step string, history *History) (History, error) {
 		}
 		taken[record.Message] = true
 		past.Records = append(past.Records, record)
+	}
+	// An at-most-once step in another branch may have begun before the cut and finished after it.
+	begun := map[Key]bool{}
+	for _, record := range past.Records {
+		begun[record.Key] = record.Phase == PhaseBegun
+	}
+	for _, record := range history.Records[cut:] {
+		if begun[record.Key] && record.Phase == PhaseDone && record.Failure == "" {
+			past.Records = append(past.Records, record)
+		}
 	}
 	for _, message := range history.Messages {
 		if taken[message.Seq] || strings.HasPrefix(message.Topic, childPrefix) && children[message.Topic] {

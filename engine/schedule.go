@@ -77,7 +77,8 @@ func (e *Engine) PutSchedule(ctx context.Context, s Schedule, start Start) error
 	s.Workflow, s.Queue, s.Input, s.Labels = run.Workflow, run.Queue, run.Input, run.Labels
 	s.Priority, s.Key, s.Timeout, s.AlwaysRuns = run.Priority, run.Key, run.Timeout, run.AlwaysRuns
 
-	return e.write(ctx, nil, len(s.Input), func(t *txn) (stage, error) {
+	// In one transaction with a tick, this would be overwritten by the definition that the tick read.
+	return e.writes.call(ctx, &transition{apart: true, first: func(t *txn) (stage, error) {
 		lock := &ScheduleLock{Name: s.Name}
 		t.batch.ScheduleLocks = append(t.batch.ScheduleLocks, lock)
 		return func(t *txn) (stage, error) {
@@ -95,7 +96,7 @@ func (e *Engine) PutSchedule(ctx context.Context, s Schedule, start Start) error
 			t.notify(Topic{Kind: topicTimers})
 			return nil, nil
 		}, nil
-	})
+	}})
 }
 
 func (s *Schedule) check() error {

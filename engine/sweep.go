@@ -7,16 +7,16 @@ import (
 
 // releaseAll applies release to those of the runs that are still at the epoch at which they were
 // read. Of several callers exactly one wins, and a run that has ended since is left alone.
-func (e *Engine) releaseAll(ctx context.Context, runs []Row, release func(*txn, *row)) (busy int, err error) {
+func (e *Engine) releaseAll(ctx context.Context, runs []Row, release change) (busy int, err error) {
 	ids, epochs := make([]ID, len(runs)), make(map[ID]int64, len(runs))
 	for i, run := range runs {
 		ids[i], epochs[run.ID] = run.ID, run.Epoch
 	}
-	return e.changeAll(ctx, ids, func(t *txn, r *row) {
+	return e.changeAll(ctx, ids, change{func(t *txn, r *row) {
 		if r.Epoch == epochs[r.ID] {
-			release(t, r)
+			release.apply(t, r)
 		}
-	})
+	}, release.mayEnd})
 }
 
 // RecoverOrphans queues again a batch of the runs whose executor has no heartbeat.
@@ -29,7 +29,7 @@ func (e *Engine) RecoverOrphans(ctx context.Context) (found, busy int, err error
 	if _, err := e.Fleet(ctx); err != nil {
 		return 0, 0, err
 	}
-	busy, err = e.releaseAll(ctx, orphans, (*txn).recover)
+	busy, err = e.releaseAll(ctx, orphans, change{(*txn).recover, (*txn).recoveryEnds})
 	return len(orphans), busy, err
 }
 
@@ -44,11 +44,11 @@ func (e *Engine) RerouteStranded(ctx context.Context, patience time.Duration) (f
 	if err != nil {
 		return 0, 0, err
 	}
-	busy, err = e.changeAll(ctx, stranded, func(t *txn, r *row) {
+	busy, err = e.changeAll(ctx, stranded, change{apply: func(t *txn, r *row) {
 		if r.Route != "" {
 			t.enqueue(r)
 		}
-	})
+	}})
 	return len(stranded), busy, err
 }
 

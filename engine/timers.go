@@ -13,11 +13,13 @@ const (
 )
 
 // changeAll applies a change to the runs whose locks are free, and counts the others.
-func (e *Engine) changeAll(ctx context.Context, ids []ID, change func(*txn, *row)) (busy int, err error) {
-	if len(ids) > 0 {
-		err = e.writes.do(ctx, 0, withEach(ids, &busy, change))
+func (e *Engine) changeAll(ctx context.Context, ids []ID, c change) (int, error) {
+	if len(ids) == 0 {
+		return 0, nil
 	}
-	return busy, err
+	var busy []ID
+	err := e.writes.do(ctx, 0, withEach(ids, &busy, c))
+	return len(busy), err
 }
 
 // fireDue does what the clock has made due, and returns how long it is until the next thing.
@@ -32,7 +34,7 @@ func (w *Worker) fireDue(ctx context.Context) (time.Duration, error) {
 		next = due.Next
 	}
 	read := time.Now()
-	busy, err := e.changeAll(ctx, due.Runs, (*txn).fire)
+	busy, err := e.changeAll(ctx, due.Runs, change{(*txn).fire, func(t *txn, r *row) bool { return t.expired(r) && t.cancelEnds(r) }})
 	if err != nil {
 		return 0, err
 	}
@@ -51,9 +53,11 @@ func (w *Worker) fireDue(ctx context.Context) (time.Duration, error) {
 	return next - time.Since(read), nil
 }
 
+func (t *txn) expired(r *row) bool { return !r.Deadline.IsZero() && !r.Deadline.After(t.now) }
+
 // fire acts on a run's deadline and timer, if they have come.
 func (t *txn) fire(r *row) {
-	if !r.Deadline.IsZero() && !r.Deadline.After(t.now) {
+	if t.expired(r) {
 		r.Deadline = time.Time{}
 		t.touch(r)
 		t.cancel(r, Cancellation{Expired: true})
@@ -84,7 +88,7 @@ func (w *Worker) cascade(ctx context.Context) (time.Duration, error) {
 			break
 		}
 	}
-	_, err = e.changeAll(ctx, reached, func(t *txn, r *row) { r.Cascade = false; t.touch(r) })
+	_, err = e.changeAll(ctx, reached, change{apply: func(t *txn, r *row) { r.Cascade = false; t.touch(r) }})
 	return busyPause, err
 }
 
@@ -94,9 +98,9 @@ func (e *Engine) cancelChildren(ctx context.Context, parent ID) (busy int, err e
 		if err != nil {
 			return 0, err
 		}
-		skipped, err := e.changeAll(ctx, children, func(t *txn, r *row) {
+		skipped, err := e.changeAll(ctx, children, change{func(t *txn, r *row) {
 			t.cancel(r, Cancellation{Reason: "its parent was cancelled"})
-		})
+		}, (*txn).cancelEnds})
 		if busy += skipped; err != nil || len(children) < sweepBatch {
 			return busy, err
 		}

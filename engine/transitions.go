@@ -85,18 +85,14 @@ func (t *txn) end(r *row, outcome Outcome) {
 	if observer := t.engine.options.Observer; observer != nil {
 		t.then(func() error { observer.Ended(r.Workflow, status); return nil })
 	}
-	if parent := t.rows[r.Parent]; parent != nil && !parent.Status.Ended() {
-		report := endingReport(&r.Row, outcome)
+	// A parent that failed may be retried.
+	if parent := t.rows[r.Parent]; parent != nil && (!parent.Status.Ended() || parent.Status == Failed) {
+		report := Message{Topic: childTopic(r.ID), Key: fmt.Sprintf("%s@%d", childTopic(r.ID), r.Generation), Outcome: outcome}
 		if parent.InboxBytes+outcome.size() > MaxHistoryBytes {
 			report.Outcome = t.failed(ErrTooLarge.Withf("the result of %s doesn't fit in its parent's history", r.UID))
 		}
 		t.deliver(parent, report)
 	}
-}
-
-// endingReport is the message that tells a parent how its child ended.
-func endingReport(child *Row, outcome Outcome) Message {
-	return Message{Topic: childTopic(child.ID), Key: fmt.Sprintf("%s@%d", childTopic(child.ID), child.Generation), Outcome: outcome}
 }
 
 func (t *txn) failed(failure *Error) Outcome {
@@ -113,7 +109,7 @@ func (t *txn) cancel(r *row, request Cancellation) {
 	r.Cancel, r.Cascade, r.Paused, r.Deadline = &request, r.HasChildren, false, time.Time{}
 	t.touch(r)
 	switch {
-	case r.Epoch == 0 && !r.AlwaysRuns:
+	case t.cancelEnds(r):
 		t.end(r, Outcome{}) // It never began, so it has nothing to clean up.
 	case r.Status == Queued && r.Route == "":
 		t.enqueue(r)
@@ -122,6 +118,10 @@ func (t *txn) cancel(r *row, request Cancellation) {
 	}
 }
 
+func (*txn) cancelEnds(r *row) bool { return r.Epoch == 0 && !r.AlwaysRuns }
+
+func (*txn) recoveryEnds(r *row) bool { return r.Crashes+1 >= MaxCrashes }
+
 // recover takes a run from a dead executor. The parent's lock must have been asked for.
 func (t *txn) recover(r *row) {
 	if r.Crashes++; r.Crashes < MaxCrashes {
@@ -129,7 +129,7 @@ func (t *txn) recover(r *row) {
 		return
 	}
 	t.end(r, t.failed(ErrQuarantined.Withf(
-		"%d workers in a row were lost while executing this run; retry it once the cause is fixed", r.Crashes)))
+		"this run lost its worker, or its transaction's connection, %d times in a row; retry it once the cause is fixed", r.Crashes)))
 }
 
 // retire closes the run's current generation.

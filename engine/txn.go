@@ -53,6 +53,8 @@ type row struct {
 	// was is its status when it was locked.
 	was   Status
 	dirty bool
+	// reset goes in the last batch, after any record that the old round adds in this transaction.
+	reset *Reset
 }
 
 // execute takes the transitions through their stages in step, one round trip for all of them at a
@@ -119,6 +121,9 @@ func (t *txn) seal() {
 		}
 		if !r.WakeAt.IsZero() && t.soon(r.WakeAt.Sub(t.now)) {
 			t.notify(Topic{Kind: topicTimers})
+		}
+		if r.reset != nil {
+			t.batch.Resets = append(t.batch.Resets, *r.reset)
 		}
 		t.batch.Saves = append(t.batch.Saves, &r.Save)
 	}
@@ -247,41 +252,48 @@ func (t *txn) parentBusy(r *row) bool {
 	return errors.Is(err, errBusy)
 }
 
-// withEach applies change to those of the runs whose lock, and whose parent's, is free.
-// It counts the others in busy, so that one held lock delays nothing else.
-func withEach(ids []ID, busy *int, change func(t *txn, r *row)) stage {
+// change is something done to many runs at once.
+type change struct {
+	apply func(t *txn, r *row)
+	// mayEnd, if set, says whether apply could end the run, and so needs its parent's lock.
+	mayEnd func(t *txn, r *row) bool
+}
+
+// withEach applies a change to those of the runs whose locks are free. It lists the others in busy,
+// so that one held lock delays nothing else.
+func withEach(ids []ID, busy *[]ID, c change) stage {
 	return func(t *txn) (stage, error) {
-		*busy = 0
+		*busy = nil
 		for _, id := range ids {
 			t.lock(Ref{ID: id})
 		}
 		return func(t *txn) (stage, error) {
-			var rows []*row
+			var ending []*row
 			for _, id := range ids {
-				if r, err := t.row(Ref{ID: id}); err == nil {
-					rows = append(rows, r)
-				} else if errors.Is(err, errBusy) {
-					*busy++
+				switch r, err := t.row(Ref{ID: id}); {
+				case errors.Is(err, errBusy):
+					*busy = append(*busy, id)
+				case err != nil:
+				case r.Parent != ID{} && c.mayEnd != nil && c.mayEnd(t, r):
+					t.lock(Ref{ID: r.Parent})
+					ending = append(ending, r)
+				default:
+					c.apply(t, r)
 				}
 			}
-			apply := func(t *txn) (stage, error) {
-				for _, r := range rows {
+			if len(ending) == 0 {
+				return nil, nil
+			}
+			return func(t *txn) (stage, error) {
+				for _, r := range ending {
 					if t.parentBusy(r) {
-						*busy++
+						*busy = append(*busy, r.ID)
 					} else {
-						change(t, r)
+						c.apply(t, r)
 					}
 				}
 				return nil, nil
-			}
-			pending := false
-			for _, r := range rows {
-				pending = r.Parent != (ID{}) && t.lock(Ref{ID: r.Parent}) || pending
-			}
-			if pending {
-				return apply, nil
-			}
-			return apply(t)
+			}, nil
 		}, nil
 	}
 }

@@ -21,7 +21,7 @@ func (b *Branch) callInTx(ctx context.Context, s *Step, record *Record, out any)
 	if x.unlocked(func() { tx, err = s.Begin(ctx) }); errors.Is(err, ErrMisuse) {
 		return b.callWithoutTx(ctx, *s, record, out, err)
 	} else if err != nil {
-		return b.afterLostConnection(ctx, err)
+		return b.afterLostConnection(ctx, fate{release: true, postpone: true}, err)
 	}
 	rollback := func() (lost bool) {
 		ctx, cancel := context.WithTimeout(e.life, e.options.FlushTimeout)
@@ -32,8 +32,9 @@ func (b *Branch) callInTx(ctx context.Context, s *Step, record *Record, out any)
 	defer rollback()
 
 	if err = b.call(ctx, s, record, out); err != nil {
-		if rollback() && !errors.Is(err, ErrTimeout) {
-			return b.afterLostConnection(ctx, err)
+		// pgx closes the connection of a query whose context ends, so that is no outage.
+		if rollback() && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled) {
+			return b.afterLostConnection(ctx, fate{release: true, blamed: true}, err)
 		}
 		return err
 	}
@@ -47,7 +48,7 @@ func (b *Branch) callInTx(ctx context.Context, s *Step, record *Record, out any)
 		return err
 	case err != nil:
 		// Whether it committed is unknown. A new claim waits for the lock, and reads the truth.
-		return b.afterLostConnection(context.Background(), err)
+		return b.afterLostConnection(context.Background(), fate{release: true, blamed: true}, err)
 	}
 	b.recorded(entry)
 	return nil
@@ -83,11 +84,11 @@ func (e *Engine) commitWith(tx StepTx, entry *Append) error {
 
 // afterLostConnection gives the run up for a moment, so that an outage is not recorded as the step's
 // failure. If the step was cancelled, that is the cause instead.
-func (b *Branch) afterLostConnection(ctx context.Context, err error) error {
+func (b *Branch) afterLostConnection(ctx context.Context, f fate, err error) error {
 	if ctx.Err() == nil {
 		e := b.x.worker.engine
 		e.outages.Note(e.life, "transactional step", err)
-		b.x.finish(fate{release: true, postpone: true})
+		b.x.finish(f)
 	}
 	b.exitIfDead()
 	return err

@@ -37,8 +37,11 @@ func OnDelay(d time.Duration) Condition { return Condition{timer: true, after: d
 
 // OnTime is met at a time on the store's clock. The zero time has passed.
 func OnTime(at time.Time) Condition {
-	if at.IsZero() {
-		at = time.Unix(0, 0)
+	// Beyond these, times overflow on their way to the store.
+	if epoch := time.Unix(0, 0); at.Before(epoch) {
+		at = epoch
+	} else if at.After(never) {
+		at = never
 	}
 	return Condition{timer: true, at: at}
 }

@@ -176,7 +176,7 @@ func (w *Worker) spareSlot(run *Row, fleet *Fleet, patience time.Duration) *slot
 }
 
 // Deliver takes a job that has waited so long in a queue. It claims the job's run and returns when
-// the run has parked or ended. A stale or repeated job does nothing.
+// the run has given up its slot. A stale or repeated job does nothing.
 func (w *Worker) Deliver(queue string, id ID, waited time.Duration) {
 	slots, began := w.slots[queue], time.Now()
 	s := slots.acquire(w.claiming, jobPatience)
@@ -247,7 +247,7 @@ func (w *Worker) reconcile(ctx context.Context) (time.Duration, error) {
 	for _, c := range before {
 		offer(c.changed, nil)
 	}
-	if _, err := e.releaseAll(ctx, forgotten, (*txn).enqueue); err != nil {
+	if _, err := e.releaseAll(ctx, forgotten, change{apply: (*txn).enqueue}); err != nil {
 		return 0, err
 	}
 	// An idle worker makes no other read that would notice a queue's new limits.

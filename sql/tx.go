@@ -101,12 +101,18 @@ func (t joinedTx) Exchange(ctx context.Context, batch *engine.Batch, _ bool) err
 }
 
 // stepTx is the transaction of a transactional step.
-type stepTx struct{ joinedTx }
+type stepTx struct {
+	joinedTx
+	ended bool
+}
 
 // JoinStep returns a transaction that writes inside tx, and commits it with the last batch.
-func (s *Store) JoinStep(tx pgx.Tx) engine.StepTx { return stepTx{joinedTx{s, tx}} }
+func (s *Store) JoinStep(tx pgx.Tx) engine.StepTx { return &stepTx{joinedTx: joinedTx{s, tx}} }
 
-func (t stepTx) Exchange(ctx context.Context, batch *engine.Batch, last bool) error {
+func (t *stepTx) Exchange(ctx context.Context, batch *engine.Batch, last bool) error {
+	if t.busy() {
+		return fmt.Errorf("%w: %w", engine.ErrRejected, engine.Refuse(engine.ErrMisuse.Withf("the step left the rows of a query open")))
+	}
 	x := t.store.newExchange(ctx, batch)
 	if !last {
 		x.exec(func(q *db.Queries) error { return q.LimitIdling(ctx, t.store.idleTimeout) })
@@ -114,6 +120,7 @@ func (t stepTx) Exchange(ctx context.Context, batch *engine.Batch, last bool) er
 	x.addBatch()
 	err := x.complete(t.tx)
 	if err == nil && last {
+		t.ended = true
 		err = t.tx.Commit(ctx)
 	}
 	// A deferred trigger may raise anything. What matters is that the server answered.
@@ -128,7 +135,12 @@ func isOutage(err *pgconn.PgError) bool {
 	return slices.Contains([]string{"08", "53", "57", "58"}, err.Code[:2]) || err.Code == "25006"
 }
 
-func (t stepTx) Rollback(ctx context.Context) (lost bool) {
+func (t *stepTx) Rollback(ctx context.Context) (lost bool) {
+	busy := t.busy()
+	t.ended = true
 	err := t.tx.Rollback(ctx)
-	return err != nil && !errors.Is(err, pgx.ErrTxClosed)
+	return err != nil && !errors.Is(err, pgx.ErrTxClosed) && !busy
 }
+
+// busy must not look at the connection once it has gone back to the pool.
+func (t *stepTx) busy() bool { return !t.ended && t.tx.Conn().PgConn().IsBusy() }

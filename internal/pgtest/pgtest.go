@@ -8,6 +8,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	neturl "net/url"
 	"os"
 	"strings"
 	"sync"
@@ -99,6 +100,21 @@ func Schema(t testing.TB) string {
 		}
 	})
 	return name
+}
+
+// Database returns the URL of a new database on the shared server, and drops
+// it when the test ends. It is for programs whose schema a test can't choose.
+func Database(t testing.TB) string {
+	t.Helper()
+	shared, name := URL(t), "test_"+strings.ToLower(rand.Text()[:12])
+	own, err := neturl.Parse(shared)
+	require.NoError(t, err)
+	require.NoError(t, execute(t.Context(), shared, "CREATE DATABASE "+name))
+	t.Cleanup(func() {
+		require.NoError(t, execute(context.Background(), shared, "DROP DATABASE "+name+" WITH (FORCE)"))
+	})
+	own.Path = name
+	return own.String()
 }
 
 // Private starts a local server for this test alone, to kill, restart or back up.

@@ -63,7 +63,7 @@ WITH records AS (
             ORDER BY oldest.seq LIMIT 100 + 2 * (SELECT count(*) FROM durable.message AS live WHERE live.run_id = @run_id AND NOT live.spent))
 )
 UPDATE durable.message SET spent = true, value = '', error = ''
-WHERE message.run_id = @run_id AND NOT message.spent AND message.seq <= @through::integer AND message.seq <> ALL(@keep::integer[]);
+WHERE message.run_id = @run_id AND NOT message.spent AND message.seq <= @through::integer AND message.seq NOT IN (SELECT unnest(@keep::integer[]));
 
 -- name: PutPosts :exec
 INSERT INTO durable.post (run_id, kind, name, position, value, at)

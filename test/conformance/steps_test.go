@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/url"
 	"runtime"
 	"strings"
 	"testing"
@@ -155,6 +156,8 @@ func TestAPanicIsRecordedWithItsStackAndNeighboursCarryOn(t *testing.T) {
 				runtime.Goexit()
 			case 4:
 				return durable.Step(ctx, "typed nil", func(context.Context) (int, error) { return 0, (*durable.Error)(nil) })
+			case 5:
+				return 0, fmt.Errorf("wrapped: %w", (*url.Error)(nil))
 			}
 			return where, nil
 		}))
@@ -163,9 +166,10 @@ func TestAPanicIsRecordedWithItsStackAndNeighboursCarryOn(t *testing.T) {
 			assert.Contains(t, failure.Message, "boom")
 			assert.Contains(t, string(failure.Details), "steps_test.go")
 		}
-		rig.Failure(r, rig.Start(r, flow, "", 3), durable.ErrPanic)
-		rig.Failure(r, rig.Start(r, flow, "", 4), durable.ErrPanic)
-		assert.Equal(t, 5, rig.Result(r, rig.Start(r, flow, "", 5)))
+		for where := 3; where <= 5; where++ {
+			rig.Failure(r, rig.Start(r, flow, "", where), durable.ErrPanic)
+		}
+		assert.Equal(t, 6, rig.Result(r, rig.Start(r, flow, "", 6)))
 	})
 }
 

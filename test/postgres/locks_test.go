@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -228,4 +229,49 @@ func TestConcurrentWritesShareCommits(t *testing.T) {
 	starters.Wait()
 	assert.Equal(t, 200, count(r, "@.run"))
 	assert.Less(t, count(r, "(SELECT DISTINCT xmin::text FROM @.run) AS transactions"), 100)
+}
+
+func TestAHeldParentDelaysNoTimerAndTakesNoSlot(t *testing.T) {
+	r := parallel(t)
+	var tally rig.Tally
+	const children = 1100 // More than one batch of timers.
+	r.Node(durable.Config{Queues: map[string]durable.Queue{"default": {Slots: 20}}, Workflows: []durable.Handler{
+		child.Handle(func(ctx durable.Context, n int) (int, error) {
+			_, err := durable.Race(ctx, "alarm", durable.After(time.Duration(n)*time.Millisecond))
+			tally.Add("woken")
+			return n, err
+		}),
+		flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			results, err := durable.Map(ctx, "all", make([]int, children), children, func(ctx durable.Context, _ int) (int, error) {
+				return child.Call(ctx, "", int(time.Hour/time.Millisecond))
+			})
+			return len(results), err
+		}),
+	}})
+	run := rig.Start(r, flow, "parent", 0)
+	r.Eventually("all wait", func() bool { return count(r, "@.run WHERE status = 'waiting'") == children+1 })
+	tx := begin(r)
+	require.NoError(t, ping.SendTx(r.Ctx, r.Client(), tx, "parent", 0))
+	// Their timers are brought forward, and a new generation has each replay with its shorter sleep.
+	exec(r, `UPDATE @.run SET wake_at = now(), input = '0', detail = '{"generation":1}' WHERE parent_uid = 'parent'`)
+	r.Eventually("the children have woken", func() bool { return tally.Get("woken") == children })
+	assert.Equal(t, 5, rig.Result(r, rig.Start(r, child, "", 5)))
+	require.NoError(t, tx.Rollback(r.Ctx))
+	assert.Equal(t, children, rig.Result(r, run))
+}
+
+func TestAHeldRunAtTheHeadOfALimitedQueueDelaysNoOther(t *testing.T) {
+	r := parallel(t)
+	config := durable.Config{
+		Workflows: []durable.Handler{flow.Handle(double)},
+		Queues:    map[string]durable.Queue{"default": {Limits: durable.Limits{Concurrency: 1}}},
+	}
+	r.Node(config).Stop(r.Ctx)
+	head, next := rig.Start(r, flow, "head", 1), rig.Start(r, flow, "next", 2)
+	tx := begin(r)
+	require.NoError(t, ping.SendTx(r.Ctx, r.Client(), tx, "head", 0))
+	r.Node(config)
+	assert.Equal(t, 4, rig.Result(r, next))
+	require.NoError(t, tx.Rollback(r.Ctx))
+	assert.Equal(t, 2, rig.Result(r, head))
 }

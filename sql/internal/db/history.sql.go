@@ -282,7 +282,7 @@ WITH records AS (
             ORDER BY oldest.seq LIMIT 100 + 2 * (SELECT count(*) FROM durable.message AS live WHERE live.run_id = $1 AND NOT live.spent))
 )
 UPDATE durable.message SET spent = true, value = '', error = ''
-WHERE message.run_id = $1 AND NOT message.spent AND message.seq <= $2::integer AND message.seq <> ALL($3::integer[])
+WHERE message.run_id = $1 AND NOT message.spent AND message.seq <= $2::integer AND message.seq NOT IN (SELECT unnest($3::integer[]))
 `
 
 func (q *Queries) ResetRun(ctx context.Context, runID pgtype.UUID, through int32, keep []int32, lastingPrefix string) error {

@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A branch that is unfinished when its parent returns is cut short. Replay runs it again for as long
+// as the parent takes to replay, and it must get no further than it did: it could take a signal, or
+// act, long after its end. So the cut is recorded, and on replay such a branch stops at its journal's end.
+
+// cutBranches ends the unfinished branches below b, which has returned, and records which they were.
+func (b *Branch) cutBranches() {
+	var paths []string
+	for sub := range b.branches {
+		if !b.x.journal.cuts[sub.path] {
+			paths = append(paths, sub.path)
+		}
+	}
+	b.killBranches()
+	if len(paths) > 0 {
+		slices.Sort(paths)
+		b.record(&Record{Key: Key{Branch: b.path, Kind: KindCut, Name: "unfinished branches"}, Phase: PhaseDone, Outcome: plainValue(paths)})
+	}
+}
+
+func (j *journal) applyCut(record *Record) {
+	var paths []string
+	_ = Unmarshal(record.Value, &paths)
+	if j.cuts == nil {
+		j.cuts = map[string]bool{}
+	}
+	for _, path := range paths {
+		j.cuts[path] = true
+	}
+}
+
+// wasCut reports whether an earlier execution cut the branch short, or one above it.
+func (b *Branch) wasCut() bool {
+	for above := b; len(b.x.journal.cuts) > 0 && above != nil; above = above.parent {
+		if b.x.journal.cuts[above.path] {
+			return true
+		}
+	}
+	return false
+}
+
+// reprieve voids the cuts that b made. It is going further than it did then, after a retry or on new code.
+func (b *Branch) reprieve() {
+	x, voided := b.x, false
+	if len(x.journal.cuts) == 0 {
+		return
+	}
+	for sub := range b.branches {
+		voided = voided || x.journal.cuts[sub.path]
+		delete(x.journal.cuts, sub.path)
+	}
+	if voided {
+		x.wakeReady()
+	}
+}
+
+// subPath is the path of a branch that b starts.
+func (b *Branch) subPath(name string, occurrence int) string {
+	path := b.path + "/" + url.PathEscape(name)
+	if occurrence > 0 {
+		path += "#" + strconv.Itoa(occurrence)
+	}
+	return path
+}
+
+// continues reports whether the journal shows b going on from here: to an operation, or to a branch
+// that it has yet to start.
+func (b *Branch) continues() bool {
+	for key, op := range b.x.journal.operations {
+		if op.open || !key.Within(b.path) {
+			continue
+		}
+		if key.Branch == b.path {
+			return true
+		}
+		sub, _, _ := strings.Cut(key.Branch[len(b.path)+1:], "/")
+		escaped, number, _ := strings.Cut(sub, "#")
+		name, _ := url.PathUnescape(escaped)
+		if occurrence, _ := strconv.Atoi(number); occurrence >= b.reached[Key{Kind: kindBranch, Name: name}] {
+			return true
+		}
+	}
+	return false
+}
