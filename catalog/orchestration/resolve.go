@@ -32,8 +32,9 @@ type resolution struct {
 	Sandbox string `json:"sandbox,omitempty"`
 	Agent   string `json:"agent,omitempty"`
 
-	LaunchedAt time.Time `json:"launched_at,omitzero"`
-	ListedAt   time.Time `json:"listed_at,omitzero"`
+	// Ticks counts the ticks waited so far, and ListedTicks those since the runtime was listed with an ingress.
+	Ticks       int `json:"ticks,omitempty"`
+	ListedTicks int `json:"listed_ticks,omitempty"`
 }
 
 // launched reports whether the worker is one that this service brings up.
@@ -64,7 +65,7 @@ func (a *attempt) resolveWorker(ctx context.Context) (catalog.Answer, error) {
 	if err != nil {
 		return catalog.Fail(err)
 	}
-	state.LaunchedAt = cmp.Or(state.LaunchedAt, time.Now())
+	state.Ticks++
 	if state.Sandbox == "" {
 		state.Sandbox, err = a.launch(ctx)
 	}
@@ -76,9 +77,9 @@ func (a *attempt) resolveWorker(ctx context.Context) (catalog.Answer, error) {
 		return catalog.Fail(err)
 	case state.Agent != "":
 		return catalog.Done(state)
-	case state.ListedAt.IsZero() && time.Since(state.LaunchedAt) > launchTicks*tick:
+	case state.Ticks-state.ListedTicks > launchTicks:
 		return catalog.Fail(noWorker("Runtimes did not list %s with an ingress within %v.", a.runtimeName(), launchTicks*tick))
-	case !state.ListedAt.IsZero() && time.Since(state.ListedAt) > healthTicks*tick:
+	case state.ListedTicks > healthTicks:
 		return catalog.Fail(noWorker("The runtime %s was not healthy within %v.", a.runtimeName(), healthTicks*tick))
 	}
 	return a.await(time.Now(), state)
@@ -111,6 +112,10 @@ func (a *attempt) launch(ctx context.Context) (string, error) {
 		uid = "orchestration-worker:" + a.call.UID
 	}
 
+	// A repeat must not weigh the tree's credits again, now that its own sandbox holds some.
+	if _, err := a.call.Runs.Describe(ctx, uid); uid == holdings.Sandbox && !errors.Is(err, catalog.ErrNoRun) {
+		return uid, err
+	}
 	args, err := a.sandboxArguments(ctx)
 	if err != nil {
 		return "", err
@@ -174,7 +179,7 @@ func (a *attempt) bringUp(ctx context.Context, state *resolution) error {
 	if err != nil {
 		return err
 	}
-	state.ListedAt = cmp.Or(state.ListedAt, time.Now())
+	state.ListedTicks++
 	if !server.Up(ctx) {
 		return ctx.Err() // still starting
 	}

@@ -248,3 +248,12 @@ func TestOrchestrationLeavesASupervisorTeamToItsSupervisor(t *testing.T) {
 		assert.Contains(o, supervisor.Worker.Jobs()[0].Prompt, "Ask Ana first.")
 	})
 }
+
+func TestOrchestrationGivesUpOnARuntimeThatIsNeverHealthy(t *testing.T) {
+	orchestrated(t, func(o *orchestra) {
+		o.launch(agents.Answers("Forty-two."))
+		o.Platform.Ingress.Answer("GET /health", standin.Detail(http.StatusBadGateway, "starting"))
+		assert.Contains(o, o.delegate(agents.NewExecution(agentspec)).fails(execution.WorkerUnreachable).Message, "not healthy")
+		o.assertReleased()
+	})
+}
