@@ -99,7 +99,7 @@ func (r *round) load(ctx context.Context, driver *workload.Driver) []*workload.A
 		due = due.Add(interval)
 		_ = workload.Idle(ctx, time.Until(due))
 		open.Go(func() error {
-			accounts[n] = driver.Drive(ctx, workload.Mixed(r.seed, n))
+			accounts[n] = driver.Finish(ctx, driver.Begin(ctx, workload.Mixed(r.seed, n)))
 			r.ended.Add(1)
 			return nil
 		})

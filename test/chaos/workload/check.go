@@ -264,8 +264,8 @@ func (c *checker) checkResult(a *Account) {
 	if len(result) != expected {
 		c.violate(WrongResult, "%s: %d values for %d operations", a.UID, len(result), expected)
 	}
-	if c.Signals += len(received); !slices.Equal(received, a.notes()) {
-		c.violate(WrongSignal, "%s: sent %v, received %v", a.UID, a.notes(), received)
+	if c.Signals += len(received); !slices.Equal(received, a.Notes()) {
+		c.violate(WrongSignal, "%s: sent %v, received %v", a.UID, a.Notes(), received)
 	}
 	if !slices.Equal(a.Stream, emitted) {
 		c.violate(WrongStream, "%s: appended %v, read %v", a.UID, emitted, a.Stream)

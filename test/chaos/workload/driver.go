@@ -51,26 +51,29 @@ type Driver struct {
 	Patience time.Duration
 }
 
-// Drive starts a plan's run, and sees it to its end.
-func (d *Driver) Drive(ctx context.Context, plan Plan) *Account {
+// Begin starts a plan's run.
+func (d *Driver) Begin(ctx context.Context, plan Plan) *Account {
 	ctx, cancel := context.WithTimeout(ctx, d.Patience)
 	defer cancel()
-	account := &Account{Plan: plan}
-	account.Trouble = d.drive(ctx, account)
-	return account
+	a := &Account{Plan: plan, StartSent: time.Now()}
+	start, err := d.insist(ctx, Call{Action: Start, Plan: plan})
+	if a.ByWorker, a.Trouble = start.byWorker, err; start.Existed && !start.doubt {
+		a.Trouble = errors.New("the only start was told that its run existed")
+	}
+	return a
 }
 
-func (d *Driver) drive(ctx context.Context, a *Account) error {
-	a.StartSent = time.Now()
-	start, err := d.insist(ctx, Call{Action: Start, Plan: a.Plan})
-	if err != nil {
-		return err
+// Finish makes the plan's other calls and waits for the ending, unless that is done already.
+func (d *Driver) Finish(ctx context.Context, a *Account) *Account {
+	if a.Trouble == nil && a.Ending == nil {
+		ctx, cancel := context.WithTimeout(ctx, d.Patience)
+		defer cancel()
+		a.Trouble = d.finish(ctx, a)
 	}
-	if start.Existed && !start.doubt {
-		return errors.New("the only start was told that its run existed")
-	}
-	a.ByWorker = start.byWorker
+	return a
+}
 
+func (d *Driver) finish(ctx context.Context, a *Account) (err error) {
 	next := func(action Action, note string) (reply, error) {
 		_ = Idle(ctx, a.Pace)
 		if action == Resume {
@@ -84,7 +87,7 @@ func (d *Driver) drive(ctx context.Context, a *Account) error {
 			return err
 		}
 	}
-	for _, note := range a.notes() {
+	for _, note := range a.Notes() {
 		if _, err := next(Signal, note); err != nil {
 			return err
 		}

@@ -22,8 +22,8 @@ type Plan struct {
 	Pause bool
 }
 
-// notes lists the values of the signals that the run awaits, in order.
-func (p *Plan) notes() (notes []string) {
+// Notes lists the values of the signals that the run awaits, in order.
+func (p *Plan) Notes() (notes []string) {
 	for _, op := range p.Ops {
 		if op.Do == Receive || op.Do == Race {
 			notes = append(notes, "note-"+strconv.Itoa(len(notes)+1))
@@ -50,6 +50,12 @@ func Mixed(seed uint64, n int) Plan {
 	// Slow steps get caught by faults, and instant ones keep commits in flight.
 	op := func(verb Verb, ops ...Op) Op { return timed(verb, time.Duration(random.IntN(2))*upTo(200), ops...) }
 
+	// The limited queue fills in bursts, and has time to empty in between.
+	var key string
+	if n/1000%4 == 0 {
+		key = "key-" + strconv.Itoa(random.IntN(3))
+	}
+
 	kinds := []struct {
 		name string
 		plan Plan
@@ -64,7 +70,7 @@ func Mixed(seed uint64, n int) Plan {
 		{"parallel", Plan{Ops: []Op{op(Parallel, op(Step), op(Once), op(Flaky), op(Sleep), op(Step))}}},
 		{"race", Plan{Ops: []Op{timed(Race, upTo(200), timed(Step, upTo(200))), op(Sleep), op(Drained)}}},
 		{"tx", Plan{Ops: []Op{op(Tx), op(Tx)}}},
-		{"limited", Plan{Key: "key-" + strconv.Itoa(random.IntN(3)), Ops: []Op{timed(Step, upTo(120))}}},
+		{"limited", Plan{Key: key, Ops: []Op{timed(Step, upTo(120))}}},
 		{"rounds", Plan{Ops: []Op{op(Receive), op(Continue), op(Once), op(Receive), op(Continue), op(Receive), op(Drained)}}},
 		{"stream", Plan{Ops: []Op{op(Emit), op(Step), op(Emit), op(Sleep), op(Emit)}}},
 		{"delayed", Plan{Delay: upTo(1500), Ops: []Op{op(Step)}}},
