@@ -13,8 +13,8 @@ import (
 	"github.com/datalayer/datalayer-durable/engine"
 )
 
-// seconds are the histograms' bounds. The alerts' thresholds, 60 and 120, are among them.
-var seconds = metric.WithExplicitBucketBoundaries(.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
+// seconds are the histograms' bounds. The alerts' thresholds, 25 and 60, are among them.
+var seconds = metric.WithExplicitBucketBoundaries(.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 25, 60, 120, 300, 600, 1800, 3600)
 
 type instrumentSet struct {
 	stepDuration, queueWait metric.Float64Histogram

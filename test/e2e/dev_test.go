@@ -23,6 +23,7 @@ func TestDevKeepsItsRunsAndItsKeyThroughAKillAndAStop(t *testing.T) {
 	dataDir := t.TempDir()
 	first := dev(t, dataDir)
 	assert.Contains(t, first.url, "//127.0.0.1:")
+	assert.Contains(t, first.fetch(first.awaitOutput(`The console is at (\S+)\n`)), "<title>Durable</title>")
 	first.start(approvalOf("tsk_1"))
 	first.await("tsk_1", wire.Waiting)
 

@@ -1,0 +1,125 @@
+package e2e
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/api/wire"
+)
+
+// terminal runs client commands with an environment.
+type terminal struct {
+	t   *testing.T
+	env env
+}
+
+func (s server) terminal() terminal {
+	return terminal{s.t, env{"DATALAYER_DURABLE_URL": s.url, "DATALAYER_DURABLE_API_KEY": gatewayKey}}
+}
+
+// run returns the command's output, once it has exited with the code.
+func (c terminal) run(code int, args ...string) string {
+	c.t.Helper()
+	p := launch(c.t, c.env, args...)
+	require.Equal(c.t, code, p.exitCode(), "%v printed %s", args, p.output())
+	return p.output()
+}
+
+func decoded[T any](t *testing.T, text string) (value T) {
+	t.Helper()
+	require.NoError(t, json.Unmarshal([]byte(text), &value), text)
+	return value
+}
+
+func TestARunIsStartedWatchedAndSignalledFromTheCommandLine(t *testing.T) {
+	t.Parallel()
+	s := serve(t, inMemory())
+	cli := s.terminal()
+	file := filepath.Join(t.TempDir(), "arguments.json")
+	require.NoError(t, os.WriteFile(file, []byte("\uFEFF"+`{"tool": "deploy", "arguments": {"id": 9007199254740993}}`+"\n"), 0o600))
+	uid := decoded[wire.Run](t, cli.run(0, "start", "approvalworkflow", "@"+file, "--json")).UID
+
+	watch := launch(t, cli.env, "watch", uid)
+	watch.awaitOutput(`waiting for signal input`)
+	described := cli.run(0, "describe", uid)
+	assert.Regexp(t, `(?m)^Waiting for +signal input, or timer at `, described)
+	assert.Regexp(t, `(?m)^request_approval +completed +1 `, described)
+	assert.Contains(t, described, "9007199254740993")
+	assert.Regexp(t, `^UID +WORKFLOW .*\n`+uid+` +ApprovalWorkflow +approval +waiting `, cli.run(0, "list", "--status", "Open"))
+	assert.Contains(t, cli.run(9, "watch", uid, "--timeout", "0.2"), "--timeout")
+
+	cli.run(0, "signal", uid, "input", `{"approved": true}`)
+	assert.Zero(t, watch.exitCode())
+	assert.Contains(t, watch.output(), `"decision":"approved"`)
+	assert.Equal(t, 1, strings.Count(watch.output(), "request_approval"), watch.output())
+	assert.Regexp(t, `(?m)^Status +completed$`, cli.run(0, "start", "ApprovalWorkflow", `{"tool": "deploy"}`, "--uid", uid, "--wait"))
+	assert.Regexp(t, `(?m)^approval +0 +0s +yes$`, cli.run(0, "operations"))
+}
+
+func TestExitCodesSayWhatWentWrong(t *testing.T) {
+	t.Parallel()
+	s := serve(t, withRefusingAgents(t, inMemory()))
+	cli := s.terminal()
+	assert.Contains(t, cli.run(2, "start", "ApprovalWorkflow", "{tool: deploy}"), "must be JSON")
+	assert.Contains(t, cli.run(2, "start", "Nothing"), "ApprovalWorkflow")
+	cli.run(3, "describe", "nothing")
+	assert.Contains(t, cli.run(7, "start", "ApprovalWorkflow", `{"tool": "deploy", "user_uid": "usr_1"}`, "--uid", "refused", "--wait"), "APPROVAL_NOT_REQUESTED")
+	cli.run(4, "cancel", "refused")
+	cli.run(5, "list", "--key", "another")
+	cli.run(80, "describe")
+
+	s.start(approvalOf("tsk_1"))
+	cli.run(0, "cancel", "tsk_1", "--reason", "\x1b[2Jclear\nscreen")
+	for _, output := range []string{cli.run(8, "watch", "tsk_1"), cli.run(0, "describe", "tsk_1")} {
+		assert.Contains(t, output, `\x1b[2Jclear\nscreen`)
+		assert.NotContains(t, output, "\x1b")
+	}
+
+	away := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
+	defer away.Close()
+	assert.Contains(t, cli.run(6, "start", "ApprovalWorkflow", "--url", away.URL), "add --uid run-")
+}
+
+func TestWithNoKeyCommandsUseTheAdminPort(t *testing.T) {
+	t.Parallel()
+	s := serve(t, inMemory(), "--hold")
+	cli := terminal{t, env{"DATALAYER_DURABLE_ADMIN_PORT": strings.TrimPrefix(s.admin().url, "http://127.0.0.1:")}}
+	for _, uid := range []string{"a1", "a2", "b"} {
+		s.start(approvalOf(uid))
+	}
+	first := decoded[wire.Page](t, cli.run(0, "list", "--prefix", "a", "--limit", "1", "--json"))
+	rest := decoded[wire.Page](t, cli.run(0, "list", "--prefix", "a", "--cursor", first.NextCursor, "--json"))
+	require.Len(t, rest.Items, 1)
+	assert.Equal(t, "a2", rest.Items[0].UID)
+
+	assert.Contains(t, cli.run(10, "operations"), "no worker polls the queue approval")
+	assert.Contains(t, s.metrics(), `datalayer_durable_backlog{queue="approval"} 3`)
+	cli.run(0, "pause", "b")
+	assert.True(t, s.describe("b").Paused)
+	cli.run(0, "resume", "b")
+	assert.False(t, s.describe("b").Paused)
+	cli.run(4, "retry", "b")
+	cli.run(0, "fork", "b", "--as", "c")
+	assert.Equal(t, "b", s.describe("c").ForkedFrom)
+}
+
+func TestAShellCompletesCommandsFlagsAndNames(t *testing.T) {
+	t.Parallel()
+	for line, completion := range map[string]string{
+		"desc": "describe", "list --st": "--status", "list --status can": "cancelled", "start Appr": "ApprovalWorkflow", "list --queue no": "notebook",
+	} {
+		assert.Equal(t, completion+"\n", terminal{t, env{"COMP_LINE": "datalayer-durable " + line}}.run(0), line)
+	}
+	registered, err := exec.Command("bash", "-ec", `eval "$("$0" completion bash)"; complete -p datalayer-durable`, binary).CombinedOutput()
+	require.NoError(t, err, "%s", registered)
+	assert.Contains(t, string(registered), "-C")
+}
