@@ -49,7 +49,7 @@ export function runPage(query, refresh) {
     ]);
     steps.draw(run, journal
       ? { steps: journal.steps, first: !journal.earlier, last: positions.length === 1 }
-      : { steps: run.steps, first: !run.steps_truncated, last: true });
+      : { steps: run.steps, first: !run.steps_truncated, last: true }, related.runs);
     redraw(values, [input, result, run.error, run.status === "completed"], () => [
       card("Arguments", json(input)),
       run.error ? card("Error", json(run.error)) : card("Result", run.status === "completed" ? json(result) : empty("None yet.")),

@@ -35,8 +35,13 @@ function moments(run) {
   ].filter(Boolean);
 }
 
-function eventsOf(run, page) {
-  const steps = stepEvents(run, page);
+// The journal has only a child's start. How long it took, and how it did, is in its own run.
+function withLifeOf(child, event) {
+  return child ? { ...event, status: child.status, error: child.error, end: child.ended_at && Math.max(event.start, ms(child.ended_at)) } : event;
+}
+
+function eventsOf(run, page, children) {
+  const steps = stepEvents(run, page).map((event) => withLifeOf(children.find((child) => child.uid === event.child), event));
   const from = page.first ? -Infinity : Math.min(...steps.map((step) => step.start));
   const until = page.last ? Infinity : Math.max(...steps.map((step) => step.end ?? step.start));
   const events = [...steps, ...moments(run).filter(({ start }) => start >= from && start <= until)].sort((a, b) => a.start - b.start);
@@ -82,8 +87,8 @@ function row(event, origin, opened) {
 export function timeline() {
   const axis = h("div", { class: "axis" }), rows = h("div"), opened = new Set();
   const element = h("div", { id: "timeline" }, axis, rows);
-  function draw(run, page) {
-    const events = eventsOf(run, page), created = ms(run.created_at);
+  function draw(run, page, children) {
+    const events = eventsOf(run, page, children), created = ms(run.created_at);
     const origin = Math.min(page.first ? created : Infinity, ...events.map((event) => event.start));
     const end = Math.max(origin + 1, ...events.map((event) => event.end ?? Date.now()));
     // Open bars grow by this one property, with no row redrawn.

@@ -1,0 +1,160 @@
+// Package ops drives the console in a real browser, and the Go client against a real server.
+package ops
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/internal/pgtest"
+	"github.com/datalayer/datalayer-durable/test/rig"
+)
+
+func TestMain(m *testing.M) {
+	defer func() { closeBrowser() }()
+	pgtest.Main(m)
+}
+
+var closeBrowser = func() {}
+
+var chromium = sync.OnceValue(func() string {
+	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	return ""
+})
+
+// browser is shared: each test has a window of its own in it.
+var browser = sync.OnceValues(func() (context.Context, error) {
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(chromium()), chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		// No name but loopback's resolves, so that the browser reaches only the test's servers.
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"))
+	if os.Geteuid() == 0 {
+		options = append(options, chromedp.NoSandbox)
+	}
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, _ := chromedp.NewContext(allocator)
+	closeBrowser = func() {
+		_ = chromedp.Cancel(ctx)
+		stop()
+	}
+	return ctx, chromedp.Do(ctx)
+})
+
+// tab is a page in the browser. A script's exception, or anything that its content policy blocks, fails the test.
+type tab struct {
+	t   *testing.T
+	ctx context.Context
+}
+
+func newTab(t *testing.T) tab {
+	t.Helper()
+	if chromium() == "" {
+		const advice = "chromium is not on PATH; get it with: apt-get install chromium"
+		if strings.EqualFold(os.Getenv("CI"), "true") {
+			t.Fatal(advice)
+		}
+		t.Skip(advice)
+	}
+	shared, err := browser()
+	require.NoError(t, err)
+	ctx, stop := chromedp.NewContext(shared, chromedp.WithNewWindow(true))
+	require.NoError(t, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 800)))
+
+	messages := chromedp.Console(ctx)
+	var listening sync.WaitGroup
+	listening.Go(func() {
+		for message, err := range messages {
+			if err == nil && (message.IsException() || strings.Contains(message.Text, "Content Security Policy")) {
+				t.Errorf("the page reported: %s", message)
+			}
+		}
+	})
+	t.Cleanup(func() {
+		stop()
+		listening.Wait()
+	})
+	return tab{t, ctx}
+}
+
+func (b tab) do(actions ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, rig.Patience)
+	defer cancel()
+	require.NoError(b.t, chromedp.Do(ctx, actions...))
+}
+
+func (b tab) open(url string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(url))
+}
+
+func evaluate[T any](b tab, format string, args ...any) (T, error) {
+	ctx, cancel := context.WithTimeout(b.ctx, rig.Patience)
+	defer cancel()
+	return chromedp.Run(ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...), chromedp.EvalAwaitPromise))
+}
+
+// until waits for the texts of the elements that a selector finds to pass a check.
+func (b tab) until(selector string, check func(c *assert.CollectT, texts []string)) {
+	b.t.Helper()
+	require.EventuallyWithT(b.t, func(c *assert.CollectT) {
+		texts, err := evaluate[[]string](b, `[...document.querySelectorAll(%q)].map((e) => e.textContent)`, selector)
+		require.NoError(c, err)
+		check(c, texts)
+	}, rig.Patience, 50*time.Millisecond, selector)
+}
+
+func (b tab) shows(selector string, wanted ...string) {
+	b.t.Helper()
+	b.until(selector, func(c *assert.CollectT, texts []string) {
+		for _, text := range wanted {
+			assert.Contains(c, strings.Join(texts, "\n"), text)
+		}
+	})
+}
+
+func (b tab) lists(selector string, wanted ...string) {
+	b.t.Helper()
+	b.until(selector, func(c *assert.CollectT, texts []string) { assert.Equal(c, append([]string{}, wanted...), texts) })
+}
+
+// act runs a statement on an element e, once there is one that is enabled. The page redraws as it
+// pleases, so finding and acting are one script.
+func (b tab) act(selector, statement string) {
+	b.t.Helper()
+	require.EventuallyWithT(b.t, func(c *assert.CollectT) {
+		done, err := evaluate[bool](b, `((e) => Boolean(e && !e.disabled) && (%s, true))(document.querySelector(%q))`, statement, selector)
+		require.NoError(c, err)
+		assert.True(c, done)
+	}, rig.Patience, 50*time.Millisecond, selector)
+}
+
+func (b tab) click(selector string) {
+	b.t.Helper()
+	b.act(selector, "e.click()")
+}
+
+func (b tab) fill(selector, value string) {
+	b.t.Helper()
+	b.act(selector, fmt.Sprintf(`e.value = %q, e.dispatchEvent(new Event("input")), e.dispatchEvent(new Event("change"))`, value))
+}
+
+// confirm submits the open dialog, and waits until it has closed.
+func (b tab) confirm() {
+	b.t.Helper()
+	b.click("dialog [type=submit]")
+	b.lists("dialog")
+}
