@@ -156,7 +156,7 @@ func TestAWorkflowThatUsesEverythingSurvivesEveryCrash(t *testing.T) {
 			doubled, err := child.Call(ctx, "", n)
 			return doubled, errors.Join(err, progress.Append(ctx, n))
 		})
-		if err != nil || !ctx.Patched("always") || ctx.Now().Before(ctx.StartedAt()) || ctx.Random().IntN(1) != 0 {
+		if err != nil || !ctx.Patched("always") || ctx.Now().Before(ctx.StartedAt()) || ctx.Random().IntN(10) > 9 {
 			return 0, err
 		}
 		var n int
