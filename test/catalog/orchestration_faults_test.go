@@ -234,3 +234,35 @@ func TestOrchestrationFinishesWhatACrashLeftHalfWritten(t *testing.T) {
 		assert.Len(o, w.Jobs(), 1)
 	})
 }
+
+func TestOrchestrationCompletesAPauseThatACrashInterrupted(t *testing.T) {
+	orchestrated(t, func(o *orchestra) {
+		w := o.newWorker(agents.ACP, agents.Answers("Forty-two."))
+		d := o.accept(agents.NewExecution(w.Agent))
+		// The process that saw the pause noted its checkpoint, and nothing more.
+		require.NoError(o, d.BeginAttempt(o.Context(), 1, ""))
+		for _, move := range []execution.Move{execution.Assign, execution.Start} {
+			_, err := d.Try(o.Context(), store.Change{}, move)
+			require.NoError(o, err)
+		}
+		_, err := d.UpdateClaim(o.Context(), 1, func(c *store.Claim) { c.Sender, c.Stopped, c.Checkpoint = "lost", true, "checkpoint-1" })
+		require.NoError(o, err)
+		d.start().parked(1, "reconcile")
+		d.assertStory("assign start pause [checkpointed]")
+		assert.Empty(o, w.Jobs())
+	})
+}
+
+func TestOrchestrationReplacesAGrantThatALongPauseOutlived(t *testing.T) {
+	orchestrated(t, func(o *orchestra) {
+		d, w := o.paused(agents.ACP)
+		o.Platform.IAM.ExpireGrants()
+		_, err := d.UpdateHoldings(o.Context(), func(h *store.Holdings) { h.GrantIssuedAt = h.GrantIssuedAt.AddDate(0, 0, -2) })
+		require.NoError(o, err)
+		d.command(execution.CommandResume, "")
+		d.ends(execution.Completed)
+		_, grant, _ := o.Platform.IAM.Identify(w.Jobs()[1].Bearer())
+		assert.Equal(o, o.Platform.IAM.Grants()[1].UID, grant)
+		o.assertReleased()
+	})
+}

@@ -12,25 +12,25 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/orchestration"
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
-	"github.com/datalayer/datalayer-durable/test/platform/agents"
+	peers "github.com/datalayer/datalayer-durable/test/platform/agents"
 )
 
 func TestAnExecutionOutlivesAKilledServerAndItsRouteFollowsItsAttempts(t *testing.T) {
 	t.Parallel()
 	p := standin.Start(t)
-	control := agents.NewControlPlane(p)
-	worker := agents.NewWorker(p, agents.A2Av1, func(job *agents.Job) agents.Outcome {
+	control := peers.NewControlPlane(p)
+	worker := peers.NewWorker(p, peers.A2Av1, func(job *peers.Job) peers.Outcome {
 		job.Say("Forty-two.")
 		if job.Number == 1 {
 			return job.Hold(nil)
 		}
-		return agents.Completes
+		return peers.Completes
 	})
 	settings := onPostgres(t).with(env{
 		"DATALAYER_DURABLE_PROJECTION": "solr", "DATALAYER_SOLR_URL": standin.RealSolr(t).URL, "DATALAYER_SPACER_URL": p.Spacer.URL,
 		"DATALAYER_IAM_URL": p.IAM.URL, "DATALAYER_IAM_API_KEY": p.IAM.Key,
 	})
-	record := control.Accept(agents.NewExecution(worker.Agent))
+	record := control.Accept(peers.NewExecution(worker.Agent))
 	id := record.Execution().ID
 	route := "/v1/executions/" + id + "/run?account_uid="
 	untilEvent := func(match func(execution.Event) bool) {
