@@ -172,7 +172,10 @@ func (e *evaluation) cancelExecutions(ctx context.Context) error {
 		}
 		// The run may have been stopped between a delegation and the saving of its id.
 		if t.ExecutionID == "" {
-			if err := e.delegate(ctx, &t); catalog.IsFinal(err) {
+			traced, span := e.startTaskSpan(ctx, t.ID)
+			err := e.delegate(traced, &t)
+			span.End()
+			if catalog.IsFinal(err) {
 				continue
 			} else if err != nil {
 				return err

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -188,8 +189,16 @@ func TestEvalOfATeamCancelsWhatItStopsWaitingFor(t *testing.T) {
 	t.Run("when the run is cancelled", func(t *testing.T) {
 		onOneEngine(t, func(s *stage) {
 			e, _ := newEvalTeam(s, object{"concurrency": 2}, 3)
+			var unanswered atomic.Bool
+			// The second delegation is taken, and its answer never arrives.
+			s.Platform.AIAgents.Intercept(evalDelegate, func(r *standin.Request, next standin.Route) standin.Reply {
+				if reply := next(r); !strings.Contains(string(r.Content), "task 1") || !unanswered.CompareAndSwap(false, true) {
+					return reply
+				}
+				return evalHang
+			})
 			e.start()
-			s.Eventually("two tasks are delegated", func() bool { return len(s.Platform.AIAgents.Calls(evalDelegate)) == 2 })
+			s.Eventually("two tasks are delegated", func() bool { return unanswered.Load() && e.tasks(1, "execution_uid")[0] != "" })
 			_, err := s.Cancel(e.run)
 			require.NoError(s, err)
 			s.UntilEnded(e.run, wire.Cancelled)

@@ -322,14 +322,13 @@ func TestEvalFailsWhenItsLastSandboxDies(t *testing.T) {
 
 func TestEvalRecordsHowAnAgentFailedATask(t *testing.T) {
 	onOneEngine(t, func(s *stage) {
-		e := newEvalStage(s, standin.Benchmark{Cases: standin.Cases(6), Config: object{"slots": 1, "retention": "none", "request_timeout_seconds": 2}})
+		e := newEvalStage(s, standin.Benchmark{Cases: standin.Cases(5), Config: object{"slots": 1, "retention": "none"}})
 		s.Platform.Ingress.Intercept(standin.AgentRoute, func(r *standin.Request, next standin.Route) standin.Reply {
 			key := r.Header.Get("Authorization")
 			if reply, ok := map[string]standin.Reply{
 				"task 1": standin.Detail(http.StatusInternalServerError, "refused "+key),
 				"task 2": standin.JSON(http.StatusOK, object{"error": "no model for " + key}),
-				"task 3": evalHang,
-				"task 4": standin.EventStream(object{"delta": key + strings.Repeat("é", 200<<10)}, "[DONE]"),
+				"task 3": standin.EventStream(object{"delta": key + strings.Repeat("é", 200<<10)}, "[DONE]"),
 			}[r.Prompt()]; ok {
 				return reply
 			}
@@ -338,16 +337,27 @@ func TestEvalRecordsHowAnAgentFailedATask(t *testing.T) {
 		e.start()
 
 		assert.Equal(s, 2, e.result().Metrics.Passed)
-		for i, kind := range []string{"runtime_http_error", "runtime_agent_unavailable", "timeout"} {
+		for i, kind := range []string{"runtime_http_error", "runtime_agent_unavailable"} {
 			assert.Equal(s, kind, decoded[evals.FailureCause](s, []byte(e.evals.Task(e.run, i+1).String("failure_cause"))).Type)
 		}
-		assert.True(s, strings.HasSuffix(e.evals.Task(e.run, 4).String("output"), "é\n[cut at 256 KiB]"))
-		assert.Positive(s, solr.Value[float64](e.evals.Task(e.run, 3), "cost_credits"), "with no usage reported, the sandbox's time is the cost")
-		for i := range 6 {
+		assert.True(s, strings.HasSuffix(e.evals.Task(e.run, 3).String("output"), "é\n[cut at 256 KiB]"))
+		for i := range 5 {
 			assert.Equal(s, 1, e.evals.Asked()[fmt.Sprint("task ", i)])
 			s.holdsNoSecret("a task", string(s.encode(e.evals.Task(e.run, i).Fields)))
 		}
 		assert.Empty(s, s.Platform.Runtimes.Calls(standin.SnapshotRoute))
+	})
+}
+
+func TestEvalGivesUpOnASlowAgentAndCountsTheSandboxsTime(t *testing.T) {
+	onOneEngine(t, func(s *stage) {
+		e := newEvalStage(s, standin.Benchmark{Cases: standin.Cases(1), Config: object{"request_timeout_seconds": 0.1}})
+		s.Platform.Ingress.Answer(standin.AgentRoute, evalHang)
+		e.start()
+
+		s.UntilFailed(e.run, evals.CodeInfrastructure)
+		assert.Equal(s, []string{"timeout"}, e.tasks(1, "failure_mode"))
+		assert.Positive(s, solr.Value[float64](e.runRecord(), "cost_credits"))
 	})
 }
 
