@@ -52,13 +52,13 @@ func New(ctx context.Context, pool *pgxpool.Pool, config Config) (*Client, error
 	c.pool = pool
 	c.postgres, err = sql.Open(ctx, pool.Config(), sql.Options{
 		Schema: c.config.Schema, Executor: worker.ID, Connections: c.config.Connections, Logger: c.config.Logger,
-		Timeout: c.config.flushTimeout(), IdleTimeout: c.config.DeadAfter / 2,
+		Timeout: c.config.flushTimeout(), IdleTimeout: c.config.DeadAfter / 2, PollOnly: c.config.PollOnly,
 	})
 	if err != nil {
 		return nil, err
 	}
 	return c.start(ctx, c.postgres, worker, func(ctx context.Context, poller engine.Poller) error {
-		return queue.Poll(ctx, c.postgres.Pool(), c.config.Schema, poller, c.config.Logger)
+		return queue.Poll(ctx, c.postgres.Pool(), poller, queue.Options{Schema: c.config.Schema, PollOnly: c.config.idlePoll(), Logger: c.config.Logger})
 	})
 }
 
@@ -114,7 +114,7 @@ func (c *Client) start(ctx context.Context, store seam.Store, worker engine.Work
 	}
 	c.engine, err = engine.New(context.WithValue(ctx, clientKey{}, c), store, engine.Options{
 		Codec: c.config.Codec, Observer: c.config.Observer, Logger: c.config.Logger,
-		CallTimeout: c.config.CallTimeout, FlushTimeout: c.config.flushTimeout(), IdlePoll: hooks.IdlePoll,
+		CallTimeout: c.config.CallTimeout, FlushTimeout: c.config.flushTimeout(), IdlePoll: cmp.Or(hooks.IdlePoll, c.config.idlePoll()),
 	})
 	if err != nil {
 		return nil, err

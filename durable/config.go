@@ -35,6 +35,10 @@ type Config struct {
 	// Connections is the size of the client's own pool: at least 3, and 4 by default. A worker opens
 	// three more, for its heartbeat and to listen. The pool given to New serves only TxStep.
 	Connections int
+	// PollOnly is for a pooler in transaction mode, such as PgBouncer, through which LISTEN would leak
+	// notices to other clients. The client then opens no listening connection, and hears of other
+	// processes' work by polling ten times a second.
+	PollOnly bool
 
 	// Name is what this worker is called in heartbeats and logs. It defaults to the host name, and
 	// need not be unique.
@@ -110,6 +114,14 @@ func (c Config) complete() (Config, error) {
 }
 
 func (c *Config) hasWorker() bool { return len(c.Workflows) > 0 && !c.Hold }
+
+// idlePoll is zero for the engine's and River's default of a second.
+func (c *Config) idlePoll() time.Duration {
+	if c.PollOnly {
+		return 100 * time.Millisecond
+	}
+	return 0
+}
 
 // flushTimeout lets a worker try another connection several times before it would be taken for dead.
 func (c *Config) flushTimeout() time.Duration { return max(c.DeadAfter/6, 2*time.Second) }

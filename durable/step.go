@@ -30,15 +30,13 @@ func TxStep[T any](ctx Context, name string, fn func(ctx context.Context, tx pgx
 	var tx pgx.Tx
 	return runStep[T](ctx, engine.Step{
 		Name: name,
-		Begin: func(ctx context.Context) (_ engine.StepTx, err error) {
+		Begin: func(ctx context.Context) (joined engine.StepTx, err error) {
 			client := StepClient(ctx)
 			if client.postgres == nil {
 				return nil, errNeedsPostgres
 			}
-			if tx, err = client.pool.Begin(ctx); err != nil {
-				return nil, err
-			}
-			return client.postgres.JoinStep(tx), nil
+			tx, joined, err = client.postgres.BeginStep(ctx, client.pool)
+			return joined, err
 		},
 		Run: func(ctx context.Context) (any, error) { return fn(ctx, lentTx{tx}) },
 	}, options)

@@ -171,7 +171,7 @@ func (f *fate) handOver(t *txn, r *row) (stage, error) {
 	if f.postpone {
 		t.postpone(r, pollInterval)
 	} else {
-		t.enqueue(r)
+		t.requeue(r)
 	}
 	return nil, nil
 }

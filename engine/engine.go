@@ -29,8 +29,8 @@ type Options struct {
 	CallTimeout time.Duration
 	// FlushTimeout is how long a transaction may take before it is tried on another connection.
 	FlushTimeout time.Duration
-	// IdlePoll replaces pollInterval between an idle process's looks at its store. A test on a fake
-	// clock, whose store loses no notice, makes it long.
+	// IdlePoll replaces pollInterval between an idle process's looks at its store. It is short where
+	// no notice arrives, and long in a test on a fake clock, whose store loses none.
 	IdlePoll time.Duration
 }
 

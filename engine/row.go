@@ -72,7 +72,8 @@ type Row struct {
 	Inbox int
 
 	CreatedAt time.Time
-	UpdatedAt time.Time // When Status last changed.
+	UpdatedAt time.Time // When Status last changed, or a delay ended.
+	QueuedAt  time.Time // Its place in the queue.
 	Detail
 }
 

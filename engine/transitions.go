@@ -30,9 +30,18 @@ func (t *txn) enqueue(r *row) {
 		t.move(r, Waiting)
 		return
 	}
+	if r.Route == "" {
+		r.UpdatedAt, r.QueuedAt = t.now, t.now
+	}
 	t.move(r, Queued)
 	t.fleet.address(&r.Row)
 	r.Ring = !r.Held
+}
+
+// requeue is enqueue for a run that was interrupted. It has had its turn, so it goes ahead of younger runs.
+func (t *txn) requeue(r *row) {
+	t.enqueue(r)
+	r.QueuedAt = r.CreatedAt
 }
 
 // postpone keeps a queued run from being claimed for a while.
@@ -125,7 +134,7 @@ func (*txn) recoveryEnds(r *row) bool { return r.Crashes+1 >= MaxCrashes }
 // recover takes a run from a dead executor. The parent's lock must have been asked for.
 func (t *txn) recover(r *row) {
 	if r.Crashes++; r.Crashes < MaxCrashes {
-		t.enqueue(r)
+		t.requeue(r)
 		return
 	}
 	t.end(r, t.failed(ErrQuarantined.Withf(

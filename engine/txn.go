@@ -14,7 +14,7 @@ type stage func(t *txn) (next stage, err error)
 
 var (
 	// errBusy asks for the transition to be tried again in a later transaction.
-	errBusy = errors.New("another transaction holds the run's lock")
+	errBusy = errors.New("another transaction holds a lock that it needs")
 	// errFenced tells an execution that the run is no longer its own.
 	errFenced = errors.New("the run's epoch has moved on")
 )

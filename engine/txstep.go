@@ -46,6 +46,9 @@ func (b *Branch) callInTx(ctx context.Context, s *Step, record *Record, out any)
 	switch {
 	case errors.Is(err, ErrRejected):
 		return err
+	case errors.Is(err, errFenced):
+		x.finish(fate{})
+		b.exitIfDead()
 	case err != nil:
 		// Whether it committed is unknown. A new claim waits for the lock, and reads the truth.
 		return b.afterLostConnection(context.Background(), fate{release: true, blamed: true}, err)

@@ -247,7 +247,7 @@ func (w *Worker) reconcile(ctx context.Context) (time.Duration, error) {
 	for _, c := range before {
 		offer(c.changed, nil)
 	}
-	if _, err := e.releaseAll(ctx, forgotten, change{apply: (*txn).enqueue}); err != nil {
+	if _, err := e.releaseAll(ctx, forgotten, change{apply: (*txn).requeue}); err != nil {
 		return 0, err
 	}
 	// An idle worker makes no other read that would notice a queue's new limits.

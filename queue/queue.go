@@ -27,8 +27,16 @@ type jobArgs struct {
 
 func (a jobArgs) Kind() string { return a.route }
 
+// Options configure [Poll].
+type Options struct {
+	Schema string
+	// PollOnly, if not zero, is the time between fetches, and River then doesn't listen for notices.
+	PollOnly time.Duration
+	Logger   *slog.Logger
+}
+
 // Poll fetches jobs from the poller's queues until ctx ends. Deliveries in flight then go on.
-func Poll(ctx context.Context, pool *pgxpool.Pool, schema string, poller engine.Poller, logger *slog.Logger) error {
+func Poll(ctx context.Context, pool *pgxpool.Pool, poller engine.Poller, options Options) error {
 	workers := river.NewWorkers()
 	for _, route := range poller.Routes {
 		river.AddWorkerArgs(workers, jobArgs{route: route}, river.WorkFunc(func(_ context.Context, job *river.Job[jobArgs]) error {
@@ -41,14 +49,15 @@ func Poll(ctx context.Context, pool *pgxpool.Pool, schema string, poller engine.
 		queues[name] = river.QueueConfig{MaxWorkers: slots}
 	}
 	client, err := river.NewClient(riverpgxv5.New(pool), &river.Config{
-		ID: poller.Executor, Schema: schema, Queues: queues, Workers: workers, FetchOnlyKnownKinds: true,
+		ID: poller.Executor, Schema: options.Schema, Queues: queues, Workers: workers, FetchOnlyKnownKinds: true,
+		PollOnly: options.PollOnly > 0, FetchPollInterval: options.PollOnly,
 		// The default of 100 ms would be every run's latency.
 		FetchCooldown: time.Millisecond,
 		JobTimeout:    -1,
 		// A leader would rescue long jobs and discard kinds it doesn't know. Nor is there anything for it
 		// to clean or schedule: a claim deletes its job, and timers are the engine's.
 		LeaderElectionDisabled: true,
-		Logger:                 slog.New(outage.Handler(ctx, logger)),
+		Logger:                 slog.New(outage.Handler(ctx, options.Logger)),
 	})
 	if err != nil {
 		return err

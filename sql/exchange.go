@@ -110,7 +110,7 @@ func (x *exchange) readGate(gate *engine.Gate) {
 		}, func(rows []db.HeldRunsRow) error {
 			for _, row := range rows {
 				gate.Candidates = append(gate.Candidates, engine.Candidate{
-					ID: row.ID.Bytes, Key: row.Key, Priority: engine.Priority(row.Priority), Since: row.UpdatedAt.Time, Begun: begun,
+					ID: row.ID.Bytes, Key: row.Key, Priority: engine.Priority(row.Priority), Since: row.QueuedAt.Time, Begun: begun,
 				})
 			}
 			return nil

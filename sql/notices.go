@@ -63,7 +63,7 @@ func decodeNotice(payload string) (topics []engine.Topic) {
 
 // Listen implements [engine.Store].
 func (s *Store) Listen(ctx context.Context, report func([]engine.Topic)) {
-	for ctx.Err() == nil {
+	for ctx.Err() == nil && !s.pollOnly {
 		s.outages.Note(ctx, "listen", s.listen(ctx, report))
 		select {
 		case <-ctx.Done():

@@ -94,6 +94,7 @@ func (x *exchange) addSaves() {
 		Flaggeds:   column(saves, func(s save) bool { return s.Flagged() }),
 		Inboxes:    column(saves, func(s save) int32 { return int32(s.Inbox) }),
 		UpdatedAts: column(saves, func(s save) pgtype.Timestamptz { return toTime(s.UpdatedAt) }),
+		QueuedAts:  column(saves, func(s save) pgtype.Timestamptz { return toTime(s.QueuedAt) }),
 		Details:    column(saves, func(s save) string { return toJSON(&s.Detail) }),
 		Inputs:     column(saves, func(s save) string { return string(s.Input) }),
 		Results:    column(saves, func(s save) string { return string(s.Value) }),
@@ -244,7 +245,7 @@ func fromState(state *db.RunState) (engine.Row, error) {
 		Priority: engine.Priority(state.Priority), Key: state.Key, Status: engine.Status(state.Status), Epoch: state.Epoch,
 		Executor: state.Executor, Version: state.Version, Route: state.Route, Held: state.Held, Job: state.JobID.Int64,
 		WakeAt: state.WakeAt.Time, Deadline: state.Deadline.Time, Cascade: state.Cascading, Inbox: int(state.Inbox),
-		CreatedAt: state.CreatedAt.Time, UpdatedAt: state.UpdatedAt.Time,
+		CreatedAt: state.CreatedAt.Time, UpdatedAt: state.UpdatedAt.Time, QueuedAt: state.QueuedAt.Time,
 	}
 	err := fromJSON(state.Detail, &row.Detail)
 	return row, err

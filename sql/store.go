@@ -35,7 +35,9 @@ type Options struct {
 	Timeout time.Duration
 	// IdleTimeout is how long the server lets one of our transactions sit idle.
 	IdleTimeout time.Duration
-	Logger      *slog.Logger
+	// PollOnly has Listen do nothing.
+	PollOnly bool
+	Logger   *slog.Logger
 }
 
 // Store keeps runs in one schema of a PostgreSQL database. It has connections of its own, so that
@@ -49,6 +51,9 @@ type Store struct {
 	inquiries   *semaphore.Weighted
 	timeout     time.Duration
 	idleTimeout string
+	// name is the application_name of a worker's connections.
+	name     string
+	pollOnly bool
 	// origin marks this process's notices, which it has no need to hear.
 	origin  string
 	outages *outage.Log
@@ -63,11 +68,12 @@ func Open(ctx context.Context, config *pgxpool.Config, options Options) (*Store,
 	s := &Store{
 		schema: schema, inquiries: semaphore.NewWeighted(int64(options.Connections - MinConnections + 1)),
 		timeout: options.Timeout, idleTimeout: strconv.FormatInt(options.IdleTimeout.Milliseconds(), 10),
-		origin: rand.Text()[:originLength], outages: outage.NewLog(options.Logger),
+		pollOnly: options.PollOnly, origin: rand.Text()[:originLength], outages: outage.NewLog(options.Logger),
 	}
 	config = ownConfig(config, options.Connections, options.Timeout)
 	if options.Executor != "" {
-		config.ConnConfig.RuntimeParams["application_name"] = schema.workerPrefix() + options.Executor
+		s.name = schema.workerPrefix() + options.Executor
+		config.ConnConfig.RuntimeParams["application_name"] = s.name
 	}
 	if s.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
 		return nil, err

@@ -106,8 +106,33 @@ type stepTx struct {
 	ended bool
 }
 
-// JoinStep returns a transaction that writes inside tx, and commits it with the last batch.
-func (s *Store) JoinStep(tx pgx.Tx) engine.StepTx { return &stepTx{joinedTx: joinedTx{s, tx}} }
+// BeginStep opens a transaction on the user's pool, both for the step and for its record, whose last batch commits it.
+func (s *Store) BeginStep(ctx context.Context, pool *pgxpool.Pool) (pgx.Tx, engine.StepTx, error) {
+	for {
+		tx, err := s.beginNamed(ctx, pool)
+		if err == nil {
+			return tx, &stepTx{joinedTx: joinedTx{s, tx}}, nil
+		}
+		// A busy pool is waited for without limit, but a silent connection is not.
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+			return nil, nil, err
+		}
+	}
+}
+
+func (s *Store) beginNamed(ctx context.Context, pool *pgxpool.Pool) (pgx.Tx, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
+	defer cancel()
+	tx, err := pool.Begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := execute(ctx, s.schema, tx, func(q *db.Queries) error { return q.NameTransaction(ctx, s.name) }); err != nil {
+		_ = tx.Rollback(ctx)
+		return nil, err
+	}
+	return tx, nil
+}
 
 func (t *stepTx) Exchange(ctx context.Context, batch *engine.Batch, last bool) error {
 	if t.busy() {

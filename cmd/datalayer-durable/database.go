@@ -24,6 +24,7 @@ type databaseSettings struct {
 	DBOSURL  string `env:"DBOS_DATABASE_URL"`
 	Schema   string `env:"DATALAYER_DURABLE_SCHEMA" envDefault:"durable"`
 	PoolSize int    `env:"DATALAYER_DURABLE_POOL_SIZE" envDefault:"4"`
+	PollOnly bool   `env:"DATALAYER_DURABLE_POLL_ONLY" envDefault:"false"`
 
 	DBOSDraining bool `env:"DATALAYER_DURABLE_DBOS_DRAINING" envDefault:"false"`
 }

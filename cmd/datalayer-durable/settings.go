@@ -67,7 +67,7 @@ func (s settings) check(e environment, log *slog.Logger) (plan, error) {
 	engine, engineErr := s.engine()
 	queues, queuesErr := s.queues(e, log)
 	return plan{engine: engine, temporal: s.Temporal, library: durable.Config{
-		Schema: s.Database.Schema, Connections: s.Database.PoolSize, Queues: queues, Logger: log, Observer: telemetry.Observer{},
+		Schema: s.Database.Schema, Connections: s.Database.PoolSize, PollOnly: s.Database.PollOnly, Queues: queues, Logger: log, Observer: telemetry.Observer{},
 		Name: s.ExecutorID, Version: cmp.Or(s.Version, s.DBOSVersion, release),
 		Heartbeat: s.Heartbeat.Duration(), DeadAfter: s.DeadAfter.Duration(), CallTimeout: s.Catalog.Platform.CallTimeout.Duration(),
 		StepGrace: s.StepGrace.Duration(), AtMostOnceGrace: s.AtMostOnceGrace.Duration(),

@@ -28,7 +28,7 @@ func (j job) compare(other job) int {
 func (s *Store) ring(r *run) {
 	s.lastJob++
 	r.Job, r.fetchedAt = s.lastJob, time.Time{}
-	lane, j := engine.Lane{Queue: r.Queue, Route: r.Route}, job{r.Job, r, r.ID, r.Priority, r.UpdatedAt}
+	lane, j := engine.Lane{Queue: r.Queue, Route: r.Route}, job{r.Job, r, r.ID, r.Priority, r.QueuedAt}
 	index, _ := slices.BinarySearchFunc(s.jobs[lane], j, job.compare)
 	s.jobs[lane] = slices.Insert(s.jobs[lane], index, j)
 	// In a fixed order, one worker would win every job.

@@ -93,7 +93,7 @@ func (s *Store) insert(in *engine.Insert) {
 	}
 	in.Created, in.CreatedAt = true, now()
 	r := &run{Run: in.Run, tokens: map[string]engine.ID{}, posts: map[postList][]engine.Post{}}
-	r.Labels, r.UpdatedAt = maps.Clone(r.Labels), r.CreatedAt
+	r.Labels, r.UpdatedAt, r.QueuedAt = maps.Clone(r.Labels), r.CreatedAt, r.CreatedAt
 	if in.Delay != 0 {
 		r.WakeAt = r.CreatedAt.Add(in.Delay)
 	}
@@ -183,7 +183,7 @@ func (s *Store) readGate(g *engine.Gate) {
 		case r.Status == engine.Running:
 			g.Running[r.Key]++
 		case r.Held && slices.Contains(g.Routes, r.Route):
-			g.Candidates = append(g.Candidates, engine.Candidate{ID: r.ID, Key: r.Key, Priority: r.Priority, Since: r.UpdatedAt, Begun: r.Epoch > 0})
+			g.Candidates = append(g.Candidates, engine.Candidate{ID: r.ID, Key: r.Key, Priority: r.Priority, Since: r.QueuedAt, Begun: r.Epoch > 0})
 		}
 	}
 }

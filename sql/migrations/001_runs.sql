@@ -8,6 +8,8 @@ CREATE TABLE durable.run (
     epoch bigint NOT NULL,
     created_at timestamptz NOT NULL,
     updated_at timestamptz NOT NULL,
+    -- Its place in the queue.
+    queued_at timestamptz NOT NULL DEFAULT now(),
     wake_at timestamptz,
     deadline timestamptz,
     job_id bigint,
@@ -43,13 +45,13 @@ CREATE INDEX run_queued ON durable.run (route, queue, updated_at) WHERE route <>
 CREATE INDEX run_due ON durable.run (least(wake_at, deadline)) WHERE least(wake_at, deadline) IS NOT NULL;
 CREATE INDEX run_children ON durable.run (parent_uid, id) WHERE parent_uid <> '';
 CREATE INDEX run_cascading ON durable.run (id) WHERE cascading;
-CREATE INDEX run_held ON durable.run (queue, (epoch > 0), priority DESC, updated_at, id) WHERE held;
-CREATE INDEX run_held_by_key ON durable.run (queue, (epoch > 0), key, priority DESC, updated_at, id) WHERE held;
+CREATE INDEX run_held ON durable.run (queue, (epoch > 0), priority DESC, queued_at, id) WHERE held;
+CREATE INDEX run_held_by_key ON durable.run (queue, (epoch > 0), key, priority DESC, queued_at, id) WHERE held;
 
 -- A run without the payloads that may be large.
 CREATE VIEW durable.run_state AS
 SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held,
-    job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, detail, started_by, labels, error
+    job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error
 FROM durable.run;
 
 CREATE TABLE durable.journal (

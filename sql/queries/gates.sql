@@ -8,9 +8,9 @@ UPDATE durable.queue SET recent = @recent WHERE name = @name;
 SELECT key, count(*) AS runs FROM durable.run WHERE status = 'running' AND queue = @queue GROUP BY key;
 
 -- name: HeldRuns :many
-SELECT id, key, priority, updated_at FROM durable.run
+SELECT id, key, priority, queued_at FROM durable.run
 WHERE held AND queue = @queue AND (epoch > 0) = @begun::boolean AND array_position(@routes::text[], route) IS NOT NULL
-ORDER BY priority DESC, updated_at, id LIMIT @room::integer;
+ORDER BY priority DESC, queued_at, id LIMIT @room::integer;
 
 -- The recursion visits one index entry for each key, however many runs the key holds.
 -- name: HeldRunsByKey :many
@@ -24,11 +24,11 @@ WITH RECURSIVE keys (key, position) AS (
         ORDER BY next.key LIMIT 1), keys.position + 1
     FROM keys WHERE keys.key IS NOT NULL AND keys.position < @key_count::integer
 )
-SELECT head.id, head.key, head.priority, head.updated_at
+SELECT head.id, head.key, head.priority, head.queued_at
 FROM keys, LATERAL (
-    SELECT run.id, run.key, run.priority, run.updated_at FROM durable.run
+    SELECT run.id, run.key, run.priority, run.queued_at FROM durable.run
     WHERE run.held AND run.queue = @queue AND (run.epoch > 0) = @begun::boolean AND run.key >= keys.key AND run.key <= keys.key
         AND array_position(@routes::text[], run.route) IS NOT NULL
-    ORDER BY run.key, run.priority DESC, run.updated_at, run.id
+    ORDER BY run.key, run.priority DESC, run.queued_at, run.id
     LIMIT CASE WHEN keys.key = '' THEN @room::integer ELSE @per_key::integer END
 ) AS head;

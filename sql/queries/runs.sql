@@ -11,9 +11,9 @@ WITH wanted AS (
         unnest(@started_bys::text[]) AS started_by, unnest(@labels::text[]) AS labels, unnest(@inputs::text[]) AS input
 ), created AS (
     INSERT INTO durable.run (id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
-        version, route, held, spared, inbox, detail, started_by, labels, input, created_at, updated_at, wake_at, deadline, job_id)
+        version, route, held, spared, inbox, detail, started_by, labels, input, created_at, updated_at, queued_at, wake_at, deadline, job_id)
     SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
-        version, route, held, spared, inbox, detail, started_by, labels, input, statement_timestamp(), statement_timestamp(),
+        version, route, held, spared, inbox, detail, started_by, labels, input, statement_timestamp(), statement_timestamp(), statement_timestamp(),
         statement_timestamp() + delay, statement_timestamp() + timeout,
         CASE WHEN route <> '' AND NOT held THEN nextval('durable.river_job_id_seq') END
     FROM wanted
@@ -55,13 +55,13 @@ WITH wanted AS (
         unnest(@rings::boolean[]) AS ring, unnest(@wake_ats::timestamptz[]) AS wake_at,
         unnest(@deadlines::timestamptz[]) AS deadline, unnest(@cascadings::boolean[]) AS cascading,
         unnest(@flaggeds::boolean[]) AS flagged, unnest(@inboxes::integer[]) AS inbox,
-        unnest(@updated_ats::timestamptz[]) AS updated_at, unnest(@details::text[]) AS detail,
+        unnest(@updated_ats::timestamptz[]) AS updated_at, unnest(@queued_ats::timestamptz[]) AS queued_at, unnest(@details::text[]) AS detail,
         unnest(@inputs::text[]) AS input, unnest(@results::text[]) AS result, unnest(@errors::text[]) AS error
 ), saved AS (
     UPDATE durable.run SET status = wanted.status, epoch = wanted.epoch, executor = wanted.executor, version = wanted.version,
         route = wanted.route, held = wanted.held, spared = wanted.spared, wake_at = wanted.wake_at, deadline = wanted.deadline,
         cascading = wanted.cascading, flagged = wanted.flagged, inbox = wanted.inbox, updated_at = wanted.updated_at,
-        detail = wanted.detail,
+        queued_at = wanted.queued_at, detail = wanted.detail,
         job_id = CASE WHEN wanted.ring THEN nextval('durable.river_job_id_seq')
             WHEN wanted.route <> '' AND NOT wanted.held THEN run.job_id END,
         input = coalesce(nullif(wanted.input, ''), run.input),
@@ -69,10 +69,10 @@ WITH wanted AS (
         error = CASE WHEN wanted.status IN ('failed', 'cancelled') THEN coalesce(nullif(wanted.error, ''), run.error) ELSE '' END
     -- The rows are locked, so they stay in place. A join on id is planned as a scan when the table is small.
     FROM wanted WHERE run.ctid = (SELECT locked.ctid FROM durable.run AS locked WHERE locked.id = wanted.id)
-    RETURNING run.id, run.job_id, run.route, run.queue, run.priority, run.updated_at, wanted.ring
+    RETURNING run.id, run.job_id, run.route, run.queue, run.priority, run.queued_at, wanted.ring
 )
 INSERT INTO durable.river_job (id, args, kind, queue, priority, max_attempts, scheduled_at)
-SELECT job_id, jsonb_build_object('run', id), route, queue, 3 - priority, 1, updated_at FROM saved WHERE ring;
+SELECT job_id, jsonb_build_object('run', id), route, queue, 3 - priority, 1, queued_at FROM saved WHERE ring;
 
 -- name: DeleteJobs :exec
 DELETE FROM durable.river_job WHERE id = ANY(@ids::bigint[]);

@@ -21,6 +21,10 @@ SELECT set_config('plan_cache_mode', 'force_generic_plan', true), set_config('en
 -- name: PlanEachTime :exec
 SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true);
 
+-- The sweep finds a dead worker's transactions by this name.
+-- name: NameTransaction :exec
+SELECT set_config('application_name', @name::text, true);
+
 -- name: LimitIdling :exec
 SELECT set_config('idle_in_transaction_session_timeout', @idle_timeout::text, true);
 

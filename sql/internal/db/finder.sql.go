@@ -138,7 +138,7 @@ func (q *Queries) NextDue(ctx context.Context) (NextDueRow, error) {
 }
 
 const orphanedRuns = `-- name: OrphanedRuns :many
-SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, detail, started_by, labels, error FROM durable.run_state
+SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM durable.run_state
 WHERE status = 'running' AND executor NOT IN (SELECT beat.id FROM durable.datalayer_durable_heartbeat AS beat)
 LIMIT $1::integer
 `
@@ -174,6 +174,7 @@ func (q *Queries) OrphanedRuns(ctx context.Context, atMost int32) ([]RunState, e
 			&i.Inbox,
 			&i.CreatedAt,
 			&i.UpdatedAt,
+			&i.QueuedAt,
 			&i.Detail,
 			&i.StartedBy,
 			&i.Labels,
@@ -190,7 +191,7 @@ func (q *Queries) OrphanedRuns(ctx context.Context, atMost int32) ([]RunState, e
 }
 
 const ownedRuns = `-- name: OwnedRuns :many
-SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, detail, started_by, labels, error FROM durable.run_state WHERE status = 'running' AND executor = $1
+SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM durable.run_state WHERE status = 'running' AND executor = $1
 `
 
 func (q *Queries) OwnedRuns(ctx context.Context, executor string) ([]RunState, error) {
@@ -224,6 +225,7 @@ func (q *Queries) OwnedRuns(ctx context.Context, executor string) ([]RunState, e
 			&i.Inbox,
 			&i.CreatedAt,
 			&i.UpdatedAt,
+			&i.QueuedAt,
 			&i.Detail,
 			&i.StartedBy,
 			&i.Labels,

@@ -10,16 +10,16 @@ import (
 )
 
 const heldRuns = `-- name: HeldRuns :many
-SELECT id, key, priority, updated_at FROM durable.run
+SELECT id, key, priority, queued_at FROM durable.run
 WHERE held AND queue = $1 AND (epoch > 0) = $2::boolean AND array_position($3::text[], route) IS NOT NULL
-ORDER BY priority DESC, updated_at, id LIMIT $4::integer
+ORDER BY priority DESC, queued_at, id LIMIT $4::integer
 `
 
 type HeldRunsRow struct {
-	ID        pgtype.UUID
-	Key       string
-	Priority  int16
-	UpdatedAt pgtype.Timestamptz
+	ID       pgtype.UUID
+	Key      string
+	Priority int16
+	QueuedAt pgtype.Timestamptz
 }
 
 func (q *Queries) HeldRuns(ctx context.Context, queue string, begun bool, routes []string, room int32) ([]HeldRunsRow, error) {
@@ -40,7 +40,7 @@ func (q *Queries) HeldRuns(ctx context.Context, queue string, begun bool, routes
 			&i.ID,
 			&i.Key,
 			&i.Priority,
-			&i.UpdatedAt,
+			&i.QueuedAt,
 		); err != nil {
 			return nil, err
 		}
@@ -63,12 +63,12 @@ WITH RECURSIVE keys (key, position) AS (
         ORDER BY next.key LIMIT 1), keys.position + 1
     FROM keys WHERE keys.key IS NOT NULL AND keys.position < $7::integer
 )
-SELECT head.id, head.key, head.priority, head.updated_at
+SELECT head.id, head.key, head.priority, head.queued_at
 FROM keys, LATERAL (
-    SELECT run.id, run.key, run.priority, run.updated_at FROM durable.run
+    SELECT run.id, run.key, run.priority, run.queued_at FROM durable.run
     WHERE run.held AND run.queue = $1 AND (run.epoch > 0) = $2::boolean AND run.key >= keys.key AND run.key <= keys.key
         AND array_position($3::text[], run.route) IS NOT NULL
-    ORDER BY run.key, run.priority DESC, run.updated_at, run.id
+    ORDER BY run.key, run.priority DESC, run.queued_at, run.id
     LIMIT CASE WHEN keys.key = '' THEN $4::integer ELSE $5::integer END
 ) AS head
 `
@@ -84,10 +84,10 @@ type HeldRunsByKeyParams struct {
 }
 
 type HeldRunsByKeyRow struct {
-	ID        pgtype.UUID
-	Key       string
-	Priority  int16
-	UpdatedAt pgtype.Timestamptz
+	ID       pgtype.UUID
+	Key      string
+	Priority int16
+	QueuedAt pgtype.Timestamptz
 }
 
 // The recursion visits one index entry for each key, however many runs the key holds.
@@ -112,7 +112,7 @@ func (q *Queries) HeldRunsByKey(ctx context.Context, arg HeldRunsByKeyParams) ([
 			&i.ID,
 			&i.Key,
 			&i.Priority,
-			&i.UpdatedAt,
+			&i.QueuedAt,
 		); err != nil {
 			return nil, err
 		}

@@ -162,8 +162,8 @@ func (q *Queries) LatestSignals(ctx context.Context, maxValue int32, runID pgtyp
 }
 
 const listLatestFirst = `-- name: ListLatestFirst :many
-SELECT page.id, page.uid, page.workflow, page.queue, page.parent_id, page.parent_uid, page.priority, page.key, page.status, page.epoch, page.executor, page.version, page.route, page.held, page.job_id, page.wake_at, page.deadline, page.cascading, page.inbox, page.created_at, page.updated_at, page.detail, page.started_by, page.labels, page.error FROM (SELECT unnest($1::text[]) AS status) AS wanted, LATERAL (
-    SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, detail, started_by, labels, error FROM durable.run_state AS run
+SELECT page.id, page.uid, page.workflow, page.queue, page.parent_id, page.parent_uid, page.priority, page.key, page.status, page.epoch, page.executor, page.version, page.route, page.held, page.job_id, page.wake_at, page.deadline, page.cascading, page.inbox, page.created_at, page.updated_at, page.queued_at, page.detail, page.started_by, page.labels, page.error FROM (SELECT unnest($1::text[]) AS status) AS wanted, LATERAL (
+    SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM durable.run_state AS run
     WHERE run.status = wanted.status
         AND (run.updated_at, run.id) < ($2::timestamptz, $3::uuid)
         AND ($4::text = '' OR run.uid = $4) AND ($5::text = '' OR starts_with(run.uid, $5))
@@ -227,6 +227,7 @@ func (q *Queries) ListLatestFirst(ctx context.Context, arg ListLatestFirstParams
 			&i.Inbox,
 			&i.CreatedAt,
 			&i.UpdatedAt,
+			&i.QueuedAt,
 			&i.Detail,
 			&i.StartedBy,
 			&i.Labels,
@@ -243,8 +244,8 @@ func (q *Queries) ListLatestFirst(ctx context.Context, arg ListLatestFirstParams
 }
 
 const listOldestFirst = `-- name: ListOldestFirst :many
-SELECT page.id, page.uid, page.workflow, page.queue, page.parent_id, page.parent_uid, page.priority, page.key, page.status, page.epoch, page.executor, page.version, page.route, page.held, page.job_id, page.wake_at, page.deadline, page.cascading, page.inbox, page.created_at, page.updated_at, page.detail, page.started_by, page.labels, page.error FROM (SELECT unnest($1::text[]) AS status) AS wanted, LATERAL (
-    SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, detail, started_by, labels, error FROM durable.run_state AS run
+SELECT page.id, page.uid, page.workflow, page.queue, page.parent_id, page.parent_uid, page.priority, page.key, page.status, page.epoch, page.executor, page.version, page.route, page.held, page.job_id, page.wake_at, page.deadline, page.cascading, page.inbox, page.created_at, page.updated_at, page.queued_at, page.detail, page.started_by, page.labels, page.error FROM (SELECT unnest($1::text[]) AS status) AS wanted, LATERAL (
+    SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM durable.run_state AS run
     WHERE run.status = wanted.status AND run.status IN ('queued', 'running', 'waiting')
         AND (run.created_at, run.id) > ($2::timestamptz, $3::uuid)
         AND ($4::text = '' OR run.uid = $4) AND ($5::text = '' OR starts_with(run.uid, $5))
@@ -308,6 +309,7 @@ func (q *Queries) ListOldestFirst(ctx context.Context, arg ListOldestFirstParams
 			&i.Inbox,
 			&i.CreatedAt,
 			&i.UpdatedAt,
+			&i.QueuedAt,
 			&i.Detail,
 			&i.StartedBy,
 			&i.Labels,

@@ -56,6 +56,7 @@ type RunState struct {
 	Inbox     int32
 	CreatedAt pgtype.Timestamptz
 	UpdatedAt pgtype.Timestamptz
+	QueuedAt  pgtype.Timestamptz
 	Detail    string
 	StartedBy string
 	Labels    string

@@ -106,9 +106,9 @@ WITH wanted AS (
         unnest($20::text[]) AS started_by, unnest($21::text[]) AS labels, unnest($22::text[]) AS input
 ), created AS (
     INSERT INTO durable.run (id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
-        version, route, held, spared, inbox, detail, started_by, labels, input, created_at, updated_at, wake_at, deadline, job_id)
+        version, route, held, spared, inbox, detail, started_by, labels, input, created_at, updated_at, queued_at, wake_at, deadline, job_id)
     SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
-        version, route, held, spared, inbox, detail, started_by, labels, input, statement_timestamp(), statement_timestamp(),
+        version, route, held, spared, inbox, detail, started_by, labels, input, statement_timestamp(), statement_timestamp(), statement_timestamp(),
         statement_timestamp() + delay, statement_timestamp() + timeout,
         CASE WHEN route <> '' AND NOT held THEN nextval('durable.river_job_id_seq') END
     FROM wanted
@@ -196,7 +196,7 @@ func (q *Queries) InsertRuns(ctx context.Context, arg InsertRunsParams) ([]Inser
 }
 
 const lockRunsByID = `-- name: LockRunsByID :many
-SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, detail, started_by, labels, error FROM durable.run_state WHERE id = ANY($1::uuid[]) FOR UPDATE SKIP LOCKED
+SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM durable.run_state WHERE id = ANY($1::uuid[]) FOR UPDATE SKIP LOCKED
 `
 
 func (q *Queries) LockRunsByID(ctx context.Context, ids []pgtype.UUID) ([]RunState, error) {
@@ -230,6 +230,7 @@ func (q *Queries) LockRunsByID(ctx context.Context, ids []pgtype.UUID) ([]RunSta
 			&i.Inbox,
 			&i.CreatedAt,
 			&i.UpdatedAt,
+			&i.QueuedAt,
 			&i.Detail,
 			&i.StartedBy,
 			&i.Labels,
@@ -246,7 +247,7 @@ func (q *Queries) LockRunsByID(ctx context.Context, ids []pgtype.UUID) ([]RunSta
 }
 
 const lockRunsByUID = `-- name: LockRunsByUID :many
-SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, detail, started_by, labels, error FROM durable.run_state WHERE uid = ANY($1::text[]) FOR UPDATE SKIP LOCKED
+SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM durable.run_state WHERE uid = ANY($1::text[]) FOR UPDATE SKIP LOCKED
 `
 
 func (q *Queries) LockRunsByUID(ctx context.Context, uids []string) ([]RunState, error) {
@@ -280,6 +281,7 @@ func (q *Queries) LockRunsByUID(ctx context.Context, uids []string) ([]RunState,
 			&i.Inbox,
 			&i.CreatedAt,
 			&i.UpdatedAt,
+			&i.QueuedAt,
 			&i.Detail,
 			&i.StartedBy,
 			&i.Labels,
@@ -296,7 +298,7 @@ func (q *Queries) LockRunsByUID(ctx context.Context, uids []string) ([]RunState,
 }
 
 const runsByID = `-- name: RunsByID :many
-SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, detail, started_by, labels, error FROM durable.run_state WHERE id = ANY($1::uuid[])
+SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM durable.run_state WHERE id = ANY($1::uuid[])
 `
 
 func (q *Queries) RunsByID(ctx context.Context, ids []pgtype.UUID) ([]RunState, error) {
@@ -330,6 +332,7 @@ func (q *Queries) RunsByID(ctx context.Context, ids []pgtype.UUID) ([]RunState, 
 			&i.Inbox,
 			&i.CreatedAt,
 			&i.UpdatedAt,
+			&i.QueuedAt,
 			&i.Detail,
 			&i.StartedBy,
 			&i.Labels,
@@ -346,7 +349,7 @@ func (q *Queries) RunsByID(ctx context.Context, ids []pgtype.UUID) ([]RunState, 
 }
 
 const runsByUID = `-- name: RunsByUID :many
-SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, detail, started_by, labels, error FROM durable.run_state WHERE uid = ANY($1::text[])
+SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM durable.run_state WHERE uid = ANY($1::text[])
 `
 
 func (q *Queries) RunsByUID(ctx context.Context, uids []string) ([]RunState, error) {
@@ -380,6 +383,7 @@ func (q *Queries) RunsByUID(ctx context.Context, uids []string) ([]RunState, err
 			&i.Inbox,
 			&i.CreatedAt,
 			&i.UpdatedAt,
+			&i.QueuedAt,
 			&i.Detail,
 			&i.StartedBy,
 			&i.Labels,
@@ -403,13 +407,13 @@ WITH wanted AS (
         unnest($9::boolean[]) AS ring, unnest($10::timestamptz[]) AS wake_at,
         unnest($11::timestamptz[]) AS deadline, unnest($12::boolean[]) AS cascading,
         unnest($13::boolean[]) AS flagged, unnest($14::integer[]) AS inbox,
-        unnest($15::timestamptz[]) AS updated_at, unnest($16::text[]) AS detail,
-        unnest($17::text[]) AS input, unnest($18::text[]) AS result, unnest($19::text[]) AS error
+        unnest($15::timestamptz[]) AS updated_at, unnest($16::timestamptz[]) AS queued_at, unnest($17::text[]) AS detail,
+        unnest($18::text[]) AS input, unnest($19::text[]) AS result, unnest($20::text[]) AS error
 ), saved AS (
     UPDATE durable.run SET status = wanted.status, epoch = wanted.epoch, executor = wanted.executor, version = wanted.version,
         route = wanted.route, held = wanted.held, spared = wanted.spared, wake_at = wanted.wake_at, deadline = wanted.deadline,
         cascading = wanted.cascading, flagged = wanted.flagged, inbox = wanted.inbox, updated_at = wanted.updated_at,
-        detail = wanted.detail,
+        queued_at = wanted.queued_at, detail = wanted.detail,
         job_id = CASE WHEN wanted.ring THEN nextval('durable.river_job_id_seq')
             WHEN wanted.route <> '' AND NOT wanted.held THEN run.job_id END,
         input = coalesce(nullif(wanted.input, ''), run.input),
@@ -417,10 +421,10 @@ WITH wanted AS (
         error = CASE WHEN wanted.status IN ('failed', 'cancelled') THEN coalesce(nullif(wanted.error, ''), run.error) ELSE '' END
     -- The rows are locked, so they stay in place. A join on id is planned as a scan when the table is small.
     FROM wanted WHERE run.ctid = (SELECT locked.ctid FROM durable.run AS locked WHERE locked.id = wanted.id)
-    RETURNING run.id, run.job_id, run.route, run.queue, run.priority, run.updated_at, wanted.ring
+    RETURNING run.id, run.job_id, run.route, run.queue, run.priority, run.queued_at, wanted.ring
 )
 INSERT INTO durable.river_job (id, args, kind, queue, priority, max_attempts, scheduled_at)
-SELECT job_id, jsonb_build_object('run', id), route, queue, 3 - priority, 1, updated_at FROM saved WHERE ring
+SELECT job_id, jsonb_build_object('run', id), route, queue, 3 - priority, 1, queued_at FROM saved WHERE ring
 `
 
 type SaveRunsParams struct {
@@ -439,6 +443,7 @@ type SaveRunsParams struct {
 	Flaggeds   []bool
 	Inboxes    []int32
 	UpdatedAts []pgtype.Timestamptz
+	QueuedAts  []pgtype.Timestamptz
 	Details    []string
 	Inputs     []string
 	Results    []string
@@ -462,6 +467,7 @@ func (q *Queries) SaveRuns(ctx context.Context, arg SaveRunsParams) error {
 		arg.Flaggeds,
 		arg.Inboxes,
 		arg.UpdatedAts,
+		arg.QueuedAts,
 		arg.Details,
 		arg.Inputs,
 		arg.Results,

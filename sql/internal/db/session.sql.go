@@ -36,6 +36,16 @@ func (q *Queries) LimitIdling(ctx context.Context, idleTimeout string) error {
 	return err
 }
 
+const nameTransaction = `-- name: NameTransaction :exec
+SELECT set_config('application_name', $1::text, true)
+`
+
+// The sweep finds a dead worker's transactions by this name.
+func (q *Queries) NameTransaction(ctx context.Context, name string) error {
+	_, err := q.db.Exec(ctx, nameTransaction, name)
+	return err
+}
+
 const notify = `-- name: Notify :exec
 SELECT pg_notify(notice.channel, notice.payload)
 FROM (SELECT unnest($1::text[]) AS channel, unnest($2::text[]) AS payload) AS notice
