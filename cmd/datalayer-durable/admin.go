@@ -114,5 +114,20 @@ func adminRoutes(backend api.Backend, page, metrics http.Handler, callTimeout ti
 		}
 		underAPI(w, r, path)
 	})
-	return console.Guard(nil, routes)
+	return console.Guard(nil, notFromSteps(routes))
+}
+
+// stepsUserAgent is what the catalog's HTTP client calls itself.
+const stepsUserAgent = "datalayer-durable"
+
+// notFromSteps refuses this service's own calls. Steps call URLs that users give, such as an agent's
+// endpoint, and from a step this port is as near as it is to an operator.
+func notFromSteps(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.UserAgent() == stepsUserAgent {
+			http.Error(w, "the admin port takes no requests from workflows", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 	"github.com/datalayer/datalayer-durable/internal/pgtest"
 )
 
@@ -57,6 +58,16 @@ func TestTheAdminPortListsCancelsResumesAndForksWithNoKey(t *testing.T) {
 	assert.Equal(t, http.StatusForbidden, admin.as("Origin", "https://example.com").status(http.MethodGet, "/metrics", ""))
 	expect[wire.Ack](admin, http.StatusOK, http.MethodPost, path+"/cancel", "")
 	assert.Equal(t, "admin", s.await("a%2Fb", wire.Cancelled).Cancel.RequestedBy)
+}
+
+func TestTheClientThatStepsUseIsRefusedByTheAdminPort(t *testing.T) {
+	t.Parallel()
+	s := serve(t, inMemory())
+	s.start(approvalOf("tsk_1"))
+	endpoint := rest.Service{Client: rest.NewClient(patience), Name: "an agent", URL: s.admin().url}
+	err := endpoint.Do(t.Context(), rest.Request{Method: http.MethodPost, Path: "/workflows/tsk_1/pause"}, nil)
+	require.ErrorContains(t, err, "403")
+	assert.False(t, s.describe("tsk_1").Paused)
 }
 
 func TestResumingAFailedRunOnTheAdminPortIsARetry(t *testing.T) {

@@ -70,7 +70,8 @@ function throughputChart(name, throughput, span) {
   }
   const peak = Math.max(...bars.map((bar) => bar.total)), total = bars.reduce((sum, bar) => sum + bar.total, 0);
   const note = total > 0 ? `${count(total, "run")} · peak ${peak.toLocaleString()} in ${duration(length)}` : "none";
-  return chart(`Ended in the last ${span.replace(/^1 /, "")}`, note, bars.length, bars.map((bar, index) => {
+  const period = throughput.partial_until ? `since ${dateTime(throughput.partial_until)}` : `in the last ${span.replace(/^1 /, "")}`;
+  return chart(`Ended ${period}`, note, bars.length, bars.map((bar, index) => {
     let top = height;
     const shown = endings.filter((status) => bar[status] > 0);
     return shown.length > 0 && svg("g", {},
