@@ -1,6 +1,7 @@
 package temporal
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -33,6 +34,8 @@ type host struct {
 	published   standing
 	heardCancel bool
 	calls       int
+	// saved is what a lost at-most-once call had saved, for the call that resumes it.
+	saved json.RawMessage
 	// claimed and recovered go to the next call, for the metrics.
 	claimed, recovered bool
 }
@@ -58,8 +61,9 @@ func (h *host) interrupted(name, kind string) error {
 
 // Call implements walker.Host.
 func (h *host) Call(in catalog.Invocation, mode walker.Mode) (catalog.Reply, error) {
-	if h.Saved != nil && in.Woke.Lost && in.Activity == nil {
-		in.State = h.Saved
+	resuming := in.Woke.Lost && h.saved != nil
+	if resuming {
+		in.State = h.saved
 	}
 	for !h.interrupts(mode) {
 		result, err := h.execute(in, mode)
@@ -68,14 +72,16 @@ func (h *host) Call(in catalog.Invocation, mode walker.Mode) (catalog.Reply, err
 		case result.OtherPlan:
 			return catalog.Reply{}, walker.ErrFull
 		case err == nil && !result.Cancelled:
-			h.Saved = nil
+			if resuming {
+				h.saved = nil
+			}
 			return result.Reply, nil
 		case err == nil || temporal.IsCanceledError(err) || !mode.AtMostOnce && h.interrupts(mode):
 			return catalog.Reply{}, h.Mailbox.Gate.cancellation()
 		case !mode.AtMostOnce: // only an operator can make it fail for good
 			return catalog.Reply{Failure: catalog.Refusal(catalog.CodeStepFailed, "%v", err)}, nil
 		case reached.Begun || !known:
-			h.Saved, h.recovered = reached.State, !reached.HandedOver
+			h.saved, h.recovered = reached.State, !reached.HandedOver
 			return catalog.Reply{}, new(catalog.Failure(*durable.ErrMayHaveRun))
 		}
 		// The call was lost on its way to a worker, so making it again is still the first attempt.

@@ -27,6 +27,8 @@ const (
 	name     = "TestWorkflow"
 )
 
+var silent = slog.New(slog.DiscardHandler)
+
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so the default of one for each core is too few. The command line still wins.
 	if err := flag.Set("test.parallel", "8"); err != nil {
@@ -141,7 +143,7 @@ func (s *site) worker(config temporal.Config) *temporaltest.Node {
 	if config.CallTimeout == 0 {
 		config.CallTimeout = patience
 	}
-	config.Logger = slog.New(slog.DiscardHandler)
+	config.Logger = silent
 	return s.Node(s.TB, config)
 }
 

@@ -58,6 +58,12 @@ func TestARefusalIsNotRetriedAndFailsTheRunInTemporalToo(t *testing.T) {
 }
 
 func TestALostAtMostOnceStepResumesFromWhatItSaved(t *testing.T) {
+	t.Parallel()
+	t.Run("in the same round", func(t *testing.T) { resumesFromWhatItSaved(t, 0) })
+	t.Run("after continuing as new", func(t *testing.T) { resumesFromWhatItSaved(t, 5) })
+}
+
+func resumesFromWhatItSaved(t *testing.T, historyLimit int) {
 	saved := newLatch()
 	s := newSite(t, step{
 		Name: "launch", AtMostOnce: true,
@@ -75,8 +81,7 @@ func TestALostAtMostOnceStepResumesFromWhatItSaved(t *testing.T) {
 			return catalog.Result([]any{state, call.Woke.Lost})
 		},
 	})
-	// The limit also has the run continue as new between the two calls.
-	first := s.worker(temporal.Config{HistoryLimit: 5})
+	first := s.worker(temporal.Config{HistoryLimit: historyLimit})
 	s.start("run")
 	receive(t, saved.begun)
 	first.Crash()

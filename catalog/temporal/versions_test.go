@@ -1,6 +1,8 @@
 package temporal_test
 
 import (
+	"context"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -92,4 +94,26 @@ func TestWorkersRunUnversionedWhenTheServerRefusesVersions(t *testing.T) {
 
 	s.start("run")
 	s.until("run", wire.Completed)
+}
+
+func TestAStepUnderWayGoesOnWhenNewCodePutsAnotherBeforeIt(t *testing.T) {
+	var launches atomic.Int32
+	launch := step{Name: "launch", AtMostOnce: true, Resume: decide.Run,
+		Run: func(ctx context.Context, call *catalog.Call, args arguments) (catalog.Answer, error) {
+			launches.Add(1)
+			return decide.Run(ctx, call, args)
+		},
+	}
+	s := newSite(t, launch)
+	old := s.worker(temporal.Config{})
+	s.start("run")
+	s.until("run", wire.Waiting)
+	old.Stop(t.Context())
+
+	current := s.callerOf(s.worker(temporal.Config{Entries: []*catalog.Entry{workflow(answering("added", "new"), launch)}}))
+	require.NoError(t, s.signal("run", decision.Name, "yes", ""))
+	run := current.until("run", wire.Completed)
+	assert.JSONEq(t, `"yes"`, string(run.Result))
+	assert.Equal(t, "added", run.Steps[0].Name)
+	assert.EqualValues(t, 1, launches.Load())
 }

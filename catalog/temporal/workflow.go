@@ -20,8 +20,6 @@ type round struct {
 	State    walker.State `json:"state"`
 	Mailbox  mailbox      `json:"mailbox,omitzero"`
 	Standing standing     `json:"standing,omitzero"`
-	// Saved is what a lost at-most-once call had saved, for the call that resumes it.
-	Saved json.RawMessage `json:"saved,omitempty"`
 }
 
 // terms are what a round takes from the worker that begins it. They are recorded, since a replay's may differ.
@@ -55,6 +53,9 @@ func (e *Engine) walk(ctx workflow.Context, r round) (json.RawMessage, error) {
 
 	switch err := walker.Walk(h, entry, &h.State); {
 	case errors.Is(err, walker.ErrFull):
+		if current := &h.State.Current; current.Woke.Lost && h.saved != nil {
+			current.State = h.saved
+		}
 		h.publish()
 		return nil, workflow.NewContinueAsNewError(h.ctx, name, h.round)
 	case err != nil:

@@ -50,8 +50,10 @@ type State struct {
 	Results map[string]json.RawMessage `json:"results,omitempty"`
 	Outcome catalog.Outcome            `json:"outcome,omitzero"`
 	// Finished is set once a step has finished the run early.
-	Finished   bool       `json:"finished,omitempty"`
-	Current    Cursor     `json:"current,omitzero"`
+	Finished bool   `json:"finished,omitempty"`
+	Current  Cursor `json:"current,omitzero"`
+	// Held is the progress of steps that have to wait for one that new code put before them.
+	Held       []Cursor   `json:"held,omitempty"`
 	Projection Projection `json:"projection,omitzero"`
 }
 
@@ -136,10 +138,20 @@ func (w *walk) settle() error {
 	return nil
 }
 
-func (w *walk) step(step catalog.StepInfo) error {
-	if w.Current.Step != step.Name {
-		w.Current = Cursor{Step: step.Name}
+// turnTo makes a step the current one. No step that is under way starts again.
+func (w *walk) turnTo(step string) {
+	if w.Current.Step != "" && !slices.Contains(w.Passed, w.Current.Step) {
+		w.Held = append(w.Held, w.Current)
 	}
+	w.Current = Cursor{Step: step}
+	if at := slices.IndexFunc(w.Held, func(held Cursor) bool { return held.Step == step }); at >= 0 {
+		w.Current = w.Held[at]
+		w.Held = slices.Delete(w.Held, at, at+1)
+	}
+}
+
+func (w *walk) step(step catalog.StepInfo) error {
+	w.turnTo(step.Name)
 	for over := false; !over; {
 		if !w.settled && w.Outcome.Status != catalog.Cancelled && w.host.Full() {
 			return ErrFull

@@ -21,7 +21,10 @@ func newTemporalCluster(t *testing.T) cluster {
 }
 
 func (temporalCluster) config(p process) temporal.Config {
-	return temporal.Config{Entries: p.entries, Logger: p.log, Around: p.around, HistoryLimit: eventsPerCall * p.historyLimit, CallTimeout: patience}
+	return temporal.Config{
+		Entries: p.entries, Logger: p.log, Around: p.around, HistoryLimit: eventsPerCall * p.historyLimit, CallTimeout: patience,
+		StepGrace: stepGrace,
+	}
 }
 
 func (c temporalCluster) replica(t *testing.T, p process) api.Backend {
