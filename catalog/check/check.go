@@ -115,7 +115,7 @@ func (p probe) try(ctx context.Context) Finding {
 	status := rest.StatusOf(err)
 	turnedAway := status == http.StatusUnauthorized || status == http.StatusForbidden
 	switch {
-	case status == http.StatusNotFound && (failed.Message == "Not Found" || !json.Valid(failed.Body)):
+	case status == http.StatusNotFound && p.lacksRoute(ctx, failed):
 		return Finding{subject, Mismatch, fmt.Sprintf("there is no route %s here: is this the URL of %s?", p.request.Path, p.service.Name)}
 	case err != nil && !turnedAway && status != http.StatusNotFound && status != http.StatusMethodNotAllowed:
 		return Judge(subject, err, "")
@@ -130,6 +130,13 @@ func (p probe) try(ctx context.Context) Finding {
 	default:
 		return Finding{subject, OK, "the key is accepted"}
 	}
+}
+
+// lacksRoute tells "no such thing" from "no such route", by comparing with the 404 of a route that no service has.
+func (p probe) lacksRoute(ctx context.Context, notFound *rest.Error) bool {
+	wording := func(e *rest.Error) string { return strings.NewReplacer(e.Path, "", e.Method, "").Replace(e.Message) }
+	control, ok := errors.AsType[*rest.Error](p.service.Do(ctx, rest.Request{Method: http.MethodGet, Path: "/" + nothing, Once: true}, nil))
+	return !json.Valid(notFound.Body) || ok && control.Status == http.StatusNotFound && wording(control) == wording(notFound)
 }
 
 func programs(ctx context.Context, p *platform.Platform, builder string) (findings []Finding) {

@@ -15,7 +15,11 @@ import (
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 
-// checked runs the check against stand-ins that answer its questions as FastAPI would.
+func noRoute(r *standin.Request, _ standin.Route) standin.Reply {
+	return standin.Detail(http.StatusNotFound, "nothing answers "+r.Method+" "+r.URL.Path)
+}
+
+// checked runs the check against stand-ins that answer its questions as the services would.
 func checked(t *testing.T, edit func(p *standin.Platform, settings *families.Settings)) map[string]check.Finding {
 	p := standin.Start(t)
 	p.UseSolr()
@@ -27,6 +31,9 @@ func checked(t *testing.T, edit func(p *standin.Platform, settings *families.Set
 	p.AIAgents.Handle("GET /notifications", standin.ServiceKey, answer(http.StatusOK, ""))
 	p.AIInference.Handle("GET /chat/completions", standin.Anyone, answer(http.StatusMethodNotAllowed, "Method Not Allowed"))
 	p.Scheduler.Handle("GET /schedules/runs/{uid}/outcome", standin.Anyone, answer(http.StatusMethodNotAllowed, "Method Not Allowed"))
+	for _, service := range []*standin.Service{p.Runtimes.Service, p.IAM.Service, p.Contents.Service} {
+		service.Handle("GET /{unknown}", standin.Anyone, func(r *standin.Request) standin.Reply { return noRoute(r, nil) })
+	}
 	putRaw(t, realSolr(t), object{"id": newUID(), "uid": newUID(), "status_s": "working"})
 
 	settings := families.Settings{Platform: p.Settings()}
@@ -65,7 +72,7 @@ func TestCheckSaysWhatDoesNotMatch(t *testing.T) {
 		settings.Platform.SpacerURL, settings.Platform.SolrFieldsFile = "", fields
 		settings.Platform.AIAgentsAPIKey = ""
 		settings.Orchestration.Collection, settings.Environments.Builder = "elsewhere", "no-such-builder"
-		p.Contents.Answer("GET /operations/{uid}", standin.Detail(http.StatusNotFound, "Not Found"))
+		p.Contents.Intercept("GET /operations/{uid}", noRoute)
 		p.Scheduler.Answer("GET /schedules/runs/{uid}/outcome", standin.Hangup())
 	})
 	for subject, detail := range map[string]string{
