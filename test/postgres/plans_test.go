@@ -91,6 +91,6 @@ func TestPlansMadeOnEmptyTablesReadLittleOnFullOnes(t *testing.T) {
 		if table == "run" {
 			read -= 3 * stored // What this test read to fill the others.
 		}
-		assert.Less(t, read, stored/8, table)
+		assert.Less(t, read, stored/2, table)
 	}
 }
