@@ -22,6 +22,7 @@ linters:
     errcheck:
       exclude-functions:
         - (github.com/jackc/pgx/v5.Tx).Rollback
+        - github.com/datalayer/datalayer-durable/test/rig.Failure # It asserts, and returns the error for more checks.
     errorlint:
       errorf: false # %v keeps a cause out of errors.Is on purpose.
     nolintlint:

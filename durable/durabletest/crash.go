@@ -3,6 +3,7 @@ package durabletest
 import (
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -63,7 +64,8 @@ func describe(key engine.Key) string {
 		text += fmt.Sprintf(" #%d", key.Occurrence+1)
 	}
 	if key.Branch != "" {
-		text += " in " + key.Branch[1:]
+		path, _ := url.PathUnescape(key.Branch[1:]) // The engine escaped it.
+		text += " in " + path
 	}
 	return text
 }

@@ -162,7 +162,7 @@ func (r *replay) compare(replayed *durable.History) (faults []string) {
 func (r *replay) unreached() (missed []string) {
 	const maxNamed = 3
 	for _, record := range r.history.Records {
-		if r.reached[record.Key] || record.IsPatch() || slices.ContainsFunc(r.cutShort, record.Within) {
+		if r.reached[record.Key] || record.Kind == engine.KindCut || record.IsPatch() || slices.ContainsFunc(r.cutShort, record.Within) {
 			continue
 		}
 		if name := describe(record.Key); !slices.Contains(missed, name) {

@@ -99,6 +99,16 @@ func TestReplayTellsHarmlessChangesFromHarmfulOnes(t *testing.T) {
 	}
 }
 
+func TestABranchThatWasCutShortIsNoDifference(t *testing.T) {
+	t.Parallel()
+	durabletest.RunWithCrashes(t, only(func(ctx durable.Context, _ int) (int, error) {
+		return durable.Go(ctx, "with a time limit", func(ctx durable.Context) (int, error) {
+			slow := durable.Go(ctx, "slow", func(ctx durable.Context) (int, error) { return 0, durable.Sleep(ctx, 2*day) })
+			return durable.Race(ctx, "limit", slow, durable.After(day))
+		}).Wait(ctx)
+	}), func(t *testing.T, env *durabletest.Env) { assert.Equal(t, 1, result(t, env, start(t, env))) })
+}
+
 func TestReplayCallsNoStepsFunction(t *testing.T) {
 	t.Parallel()
 	open, _ := recorded(t, script(":signal"))
