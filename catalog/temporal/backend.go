@@ -48,7 +48,7 @@ func (e *Engine) explain(err error) error {
 		return wire.ErrUnavailable.Withf("the namespace %q does not exist on Temporal at %s: create it, or set DATALAYER_TEMPORAL_NAMESPACE",
 			settings.Namespace, settings.Address)
 	default:
-		return wire.ErrUnavailable.Withf("Temporal at %s is unavailable, and the request may have taken effect: %v", settings.Address, err)
+		return wire.ErrUnavailable.Withf("Temporal at %s is unavailable: %v", settings.Address, err)
 	}
 }
 

@@ -1,6 +1,7 @@
 package temporal_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"flag"
@@ -143,7 +144,7 @@ func (s *site) worker(config temporal.Config) *temporaltest.Node {
 	if config.CallTimeout == 0 {
 		config.CallTimeout = patience
 	}
-	config.Logger = silent
+	config.Name, config.Logger = cmp.Or(config.Name, "worker"), silent
 	return s.Node(s.TB, config)
 }
 

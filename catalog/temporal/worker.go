@@ -47,19 +47,25 @@ func (w *queueWorker) report(state workerState) {
 // run polls until the engine drains, and starts again after any failure.
 func (w *queueWorker) run() {
 	for {
-		if err := w.poll(); w.draining.Err() == nil {
-			w.report(workerState{fault: "cannot poll: " + w.explain(err).Error()})
-		}
+		w.poll()
 		if !pause(w.draining, restartDelay) {
 			return
 		}
 	}
 }
 
-func (w *queueWorker) poll() error {
+func (w *queueWorker) reportFault(err error) {
+	if w.draining.Err() == nil {
+		w.report(workerState{fault: "cannot poll: " + w.explain(err).Error()})
+	}
+}
+
+// poll returns when the worker has stopped, which is only after its steps have.
+func (w *queueWorker) poll() {
 	unversioned, err := w.prepare()
 	if err != nil {
-		return err
+		w.reportFault(err)
+		return
 	}
 	ctx, fail := context.WithCancelCause(w.draining)
 	defer fail(nil)
@@ -86,7 +92,8 @@ func (w *queueWorker) poll() error {
 	polling.RegisterActivityWithOptions(w.step, activity.RegisterOptions{Name: stepActivity})
 	defer polling.Stop()
 	if err := polling.Start(); err != nil {
-		return err
+		w.reportFault(err)
+		return
 	}
 	w.report(workerState{unversioned: unversioned})
 
@@ -94,7 +101,7 @@ func (w *queueWorker) poll() error {
 		w.sweep(ctx)
 	}
 	<-ctx.Done()
-	return context.Cause(ctx)
+	w.reportFault(context.Cause(ctx))
 }
 
 // prepare asks what a worker would not: it polls a missing namespace, or as a version that gets no work, in silence.

@@ -74,6 +74,10 @@ func (h *host) end() (json.RawMessage, error) {
 		h.publish()
 		return outcome.Result, nil
 	}
+	if outcome.Status == catalog.Cancelled {
+		// As on the other engines, it is the run's steps that say where a cancel found it.
+		outcome.Failure = catalog.Refusal(catalog.CodeCancelled, "%s", outcome.Failure.Message)
+	}
 	h.Standing.Error = listed(outcome.Failure)
 	h.publish()
 	if outcome.Status == catalog.Cancelled {

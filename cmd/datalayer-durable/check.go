@@ -28,7 +28,7 @@ func (checkCommand) Run(life lifetime) error {
 	}
 	defer catalog.Close()
 
-	findings := append([]check.Finding{s.Database.try(life.running)}, check.Run(life.running, catalog.Platform, s.Catalog)...)
+	findings := append([]check.Finding{s.tryEngine(life.running)}, check.Run(life.running, catalog.Platform, s.Catalog)...)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	for _, finding := range findings {
 		fmt.Fprintf(table, "%s\t%s\t%s\n", finding.Verdict, finding.Subject, strings.Join(strings.Fields(finding.Detail), " "))

@@ -2,8 +2,11 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"errors"
 
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/check"
 	"github.com/datalayer/datalayer-durable/catalog/temporal"
 )
 
@@ -28,4 +31,19 @@ func openTemporal(p plan, entries []*catalog.Entry) (engine, error) {
 	}
 	p.logQueues()
 	return engine{backend: opened.Backend(), drain: opened.Drain, stop: opened.Stop}, nil
+}
+
+// tryEngine tries Temporal if it is the engine, and the database otherwise.
+func (s settings) tryEngine(ctx context.Context) check.Finding {
+	if fold(s.Engine) != engineTemporal {
+		return s.Database.try(ctx)
+	}
+	opened, err := temporal.New(temporal.Config{Settings: s.Temporal, Logger: s.LogLevel.logger()})
+	if err == nil {
+		defer opened.Stop(ctx)
+		if cluster := opened.Backend().Health(ctx).Database; !cluster.Ready {
+			err = errors.New(cluster.Detail)
+		}
+	}
+	return check.Judge("DATALAYER_TEMPORAL_ADDRESS", err, "it has the namespace")
 }

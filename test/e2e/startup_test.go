@@ -19,14 +19,15 @@ func TestServeRefusesBadSettingsAndNamesTheFix(t *testing.T) {
 		env  env
 		says []string
 	}{
-		"no engine and no database": {env{engine: ""}, []string{"DATALAYER_DURABLE_DATABASE_URL", engine + "=none", "dev"}},
-		"an unknown engine":         {env{engine: "celery"}, []string{engine, "celery", "postgres", "none"}},
-		"postgres without a URL":    {env{engine: "dbos"}, []string{"DATALAYER_DURABLE_DATABASE_URL", "postgres://"}},
-		"SQLite":                    {env{engine: "", "DBOS_DATABASE_URL": "sqlite:///durable.db"}, []string{"DBOS_DATABASE_URL", "SQLite", "postgres://"}},
-		"a malformed URL":           {env{engine: "", "DBOS_DATABASE_URL": "postgres://me:hunter2%@db/x"}, []string{"DBOS_DATABASE_URL", "percent-encoded"}},
-		"no queues":                 {env{queues: " "}, []string{queues, "approval"}},
-		"only unknown queues":       {env{queues: "notebok"}, []string{queues, "notebok", "approval"}},
-		"slots for no such queue":   {env{"DATALAYER_DURABLE_SLOTS": "aproval=3"}, []string{"DATALAYER_DURABLE_SLOTS", "aproval", "approval"}},
+		"no engine and no database":   {env{engine: ""}, []string{"DATALAYER_DURABLE_DATABASE_URL", engine + "=none", "dev"}},
+		"an unknown engine":           {env{engine: "celery"}, []string{engine, "celery", "postgres", "temporal", "none"}},
+		"postgres without a URL":      {env{engine: "dbos"}, []string{"DATALAYER_DURABLE_DATABASE_URL", "postgres://"}},
+		"temporal without an address": {env{engine: "Temporal"}, []string{"DATALAYER_TEMPORAL_ADDRESS", "7233"}},
+		"SQLite":                      {env{engine: "", "DBOS_DATABASE_URL": "sqlite:///durable.db"}, []string{"DBOS_DATABASE_URL", "SQLite", "postgres://"}},
+		"a malformed URL":             {env{engine: "", "DBOS_DATABASE_URL": "postgres://me:hunter2%@db/x"}, []string{"DBOS_DATABASE_URL", "percent-encoded"}},
+		"no queues":                   {env{queues: " "}, []string{queues, "approval"}},
+		"only unknown queues":         {env{queues: "notebok"}, []string{queues, "notebok", "approval"}},
+		"slots for no such queue":     {env{"DATALAYER_DURABLE_SLOTS": "aproval=3"}, []string{"DATALAYER_DURABLE_SLOTS", "aproval", "approval"}},
 		"dead-after too short": {
 			env{"DATALAYER_DURABLE_HEARTBEAT_SECONDS": "10", "DATALAYER_DURABLE_DEAD_AFTER_SECONDS": "29"},
 			[]string{"DATALAYER_DURABLE_DEAD_AFTER_SECONDS", "at least 30"},

@@ -42,15 +42,7 @@ func TestSpansInstrumentsAndLogsReachACollector(t *testing.T) {
 			t.Parallel()
 			c, exporting := newCollector(t, protocol)
 			s := serve(t, withRefusingAgents(t, onPostgres(t)).with(exporting).with(env{"DATALAYER_DURABLE_APPLICATION_VERSION": "7.1"}))
-			traced := s
-			traced.header = http.Header{"X-Api-Key": {gatewayKey}, "Traceparent": {callTrace}}
-			traced.start(`{"workflow": "ApprovalWorkflow", "task_uid": "tsk_tree",
-				"arguments": {"tool": "deploy", "org_uid": "org_1", "runtime_name": "rt_1", "traceparent": "` + treeTrace + `"}}`)
-			s.await("tsk_tree", wire.Waiting)
-			s.approve("tsk_tree")
-			s.requireApproved("tsk_tree")
-			s.start(personsApproval)
-			s.await("tsk_1", wire.Failed)
+			s.runTracedApprovals()
 			c.drain(s)
 
 			checkSpans(t, c)
@@ -63,6 +55,19 @@ func TestSpansInstrumentsAndLogsReachACollector(t *testing.T) {
 			assert.NotContains(t, s.output(), otelKey)
 		})
 	}
+}
+
+// runTracedApprovals does what checkSpans and checkInstruments expect.
+func (s server) runTracedApprovals() {
+	traced := s
+	traced.header = http.Header{"X-Api-Key": {gatewayKey}, "Traceparent": {callTrace}}
+	traced.start(`{"workflow": "ApprovalWorkflow", "task_uid": "tsk_tree",
+		"arguments": {"tool": "deploy", "org_uid": "org_1", "runtime_name": "rt_1", "traceparent": "` + treeTrace + `"}}`)
+	s.await("tsk_tree", wire.Waiting)
+	s.approve("tsk_tree")
+	s.requireApproved("tsk_tree")
+	s.start(personsApproval)
+	s.await("tsk_1", wire.Failed)
 }
 
 func checkSpans(t *testing.T, c *collector) {

@@ -34,6 +34,8 @@ type Server struct {
 // quick keeps tests from waiting on the server's clocks and rate limits.
 var quick = []string{
 	`history.timerProcessorMaxTimeShift="10ms"`,
+	// The server has one shard, and each shard reads its queues only twenty times a second by default.
+	`history.transferProcessorMaxPollRPS=1000`, `history.timerProcessorMaxPollRPS=1000`,
 	`system.namespaceCacheRefreshInterval="200ms"`,
 	`frontend.rps=100000`, `frontend.namespaceRPS=100000`, `frontend.namespaceRPS.visibility=100000`,
 	`frontend.rps.namespaceReplicationInducingAPIs=100000`, `frontend.namespaceRPS.namespaceReplicationInducingAPIs=100000`,
