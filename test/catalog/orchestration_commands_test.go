@@ -59,7 +59,7 @@ func (o *orchestra) paused(binding agents.Binding) (*delegated, *agents.Worker) 
 		job.Say("Resumed.")
 		// Long enough for the old pause to be delivered again, if it were going to be.
 		brief := make(chan struct{})
-		time.AfterFunc(5*standin.Tick, func() { close(brief) })
+		time.AfterFunc(4*orchestraTick, func() { close(brief) })
 		return job.Hold(brief)
 	})
 	w.Extended.Store(true)

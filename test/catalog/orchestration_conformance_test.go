@@ -276,7 +276,7 @@ func TestOrchestrationRefusesAPermissionThatNobodyDecides(t *testing.T) {
 			e.Policy.Deadline = new(execution.Now().Add(allowance))
 			d := o.delegate(e)
 			o.UntilEnded(d.id, wire.Completed)
-			if len(d.noted("request")) == 0 && allowance < patience {
+			if len(d.faults(execution.ApprovalTimedOut)) == 0 && allowance < patience/4 {
 				continue
 			}
 			d.ends(execution.Completed)

@@ -147,6 +147,7 @@ func TestOrchestrationGivesARetryTheLostAttemptsSteers(t *testing.T) {
 func TestOrchestrationKeepsALongStreamThroughASolrOutage(t *testing.T) {
 	onBindings(t, []agents.Binding{agents.ACPNoLoad}, func(o *orchestra, binding agents.Binding) {
 		const chunks = 2000
+		o.solrFaults = true
 		gate := make(chan struct{})
 		d := o.delegate(agents.NewExecution(o.newWorker(binding, func(job *agents.Job) agents.Outcome {
 			job.Begin()
@@ -218,6 +219,7 @@ func TestOrchestrationFinishesWhatACrashLeftHalfWritten(t *testing.T) {
 		d := o.accept(agents.NewExecution(w.Agent))
 		// Solr takes the execution's ending, and the process is lost before it appends the event.
 		var lost atomic.Bool
+		o.solrFaults = true
 		o.Platform.Solr.Intercept(standin.SolrRoute, func(r *standin.Request, next standin.Route) standin.Reply {
 			if content := string(r.Content); strings.Contains(content, `\"lifecycleEvent\":\"complete\"`) && !strings.Contains(content, `\"previousState\":null`) {
 				lost.Store(true)

@@ -9,9 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/catalog/families"
 	"github.com/datalayer/datalayer-durable/catalog/orchestration"
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/store"
+	standin "github.com/datalayer/datalayer-durable/test/platform"
 	"github.com/datalayer/datalayer-durable/test/platform/agents"
 )
 
@@ -19,9 +21,24 @@ import (
 type orchestra struct {
 	*stage
 	control *agents.ControlPlane
+	// solrFaults sends Solr's traffic through the stand-in's proxy, which doubles its cost.
+	solrFaults bool
+	teamsDir   string
 }
 
-func newOrchestra(s *stage) *orchestra { return &orchestra{s, agents.NewControlPlane(s.Platform)} }
+func newOrchestra(s *stage) *orchestra {
+	o := &orchestra{stage: s, control: agents.NewControlPlane(s.Platform)}
+	s.Configure = func(settings *families.Settings) {
+		settings.Orchestration.TeamsDir, settings.Platform.Tick = o.teamsDir, orchestraTick
+		if !o.solrFaults {
+			settings.Platform.SolrURL = standin.RealSolr(s.T).URL
+		}
+	}
+	return o
+}
+
+// orchestraTick is longer than the stand-ins' own, because every tick here reads Solr.
+const orchestraTick = 3 * standin.Tick
 
 func orchestrated(t *testing.T, test func(o *orchestra)) {
 	onOneEngine(t, func(s *stage) { test(newOrchestra(s)) })

@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog/families"
 	"github.com/datalayer/datalayer-durable/catalog/orchestration"
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/store"
@@ -163,8 +162,8 @@ func TestOrchestrationHoldsATreeToItsCredits(t *testing.T) {
 
 // team defines the team "crew" in a mode, and delegates to its supervisor.
 func (o *orchestra) team(mode string) *delegated {
-	folder := o.TempDir()
-	require.NoError(o, os.WriteFile(filepath.Join(folder, "crew.yaml"), []byte(`
+	o.teamsDir = o.TempDir()
+	require.NoError(o, os.WriteFile(filepath.Join(o.teamsDir, "crew.yaml"), []byte(`
 id: crew
 execution_mode: `+mode+`
 routing_instructions: Ask Ana first.
@@ -173,7 +172,6 @@ agents:
   - {id: checker, name: Che, role: reviewer, goal: Check., depends_on: [ana, bob]}
   - {id: ana, role: analyst, goal: Count.}
   - {id: bob, goal: Recount.}`), 0o600))
-	o.Configure = func(settings *families.Settings) { settings.Orchestration.TeamsDir = folder }
 	o.control.TakeDelegations()
 	return o.delegate(agents.NewExecution(execution.Agent{ID: "team:crew/supervisor", Capability: "crew", Protocol: execution.A2A}))
 }

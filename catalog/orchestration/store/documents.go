@@ -248,13 +248,17 @@ func insert[T any](ctx context.Context, r *Record, records solr.Records, n int, 
 
 // push appends to a list that has at least known entries, and returns the new entry's number.
 func push[T any](ctx context.Context, r *Record, records solr.Records, known int, entry func(n int) T) (int, error) {
-	for {
-		err := insert(ctx, r, records, known+1, entry(known+1))
+	// Solr logs every conflict as an error, so the end is looked for rather than guessed when nothing is known.
+	for look := known == 0; ; look, known = true, known+1 {
+		var err error
+		if look {
+			known, err = r.length(ctx, records, known)
+		}
+		if err == nil {
+			err = insert(ctx, r, records, known+1, entry(known+1))
+		}
 		if !errors.Is(err, solr.ErrConflict) {
 			return known + 1, err
-		}
-		if known, err = r.length(ctx, records, known+1); err != nil {
-			return 0, err
 		}
 	}
 }

@@ -25,6 +25,8 @@ type Record struct {
 	current execution.Execution
 	// events is how many events there are known to be, at least.
 	events int
+	// acknowledgements are those read so far. They never change.
+	acknowledgements []execution.Acknowledgement
 }
 
 // BePatient makes the record's methods wait out a Solr outage, for as long as
@@ -123,7 +125,16 @@ func (r *Record) Acknowledge(ctx context.Context, ack execution.Acknowledgement)
 
 // Acknowledgements returns the acknowledgements in the order they were stored.
 func (r *Record) Acknowledgements(ctx context.Context) ([]execution.Acknowledgement, error) {
-	return values[execution.Acknowledgement](ctx, r, r.store.acknowledgements, page)
+	r.mu.Lock()
+	acks := slices.Clip(r.acknowledgements)
+	r.mu.Unlock()
+	err := each(ctx, r, r.store.acknowledgements, len(acks), page, func(ack stored[execution.Acknowledgement]) { acks = append(acks, ack.value) })
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(acks) > len(r.acknowledgements) {
+		r.acknowledgements = acks
+	}
+	return slices.Clone(acks), err
 }
 
 // Attempts returns the attempts, by number.
