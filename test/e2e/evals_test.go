@@ -135,3 +135,13 @@ func TestABenchmarkOutlivesTwoKilledWorkersAndALostSandbox(t *testing.T) {
 	assert.Len(t, b.platform.Runtimes.All(), slots)
 	assert.Empty(t, b.platform.Runtimes.Running())
 }
+
+func TestOperationsListsTenWorkflowsOnEightQueues(t *testing.T) {
+	t.Parallel()
+	workflows, queues := serve(t, inMemory()).operations().Catalog, map[string]bool{}
+	for _, workflow := range workflows {
+		queues[workflow.Queue] = true
+	}
+	assert.Len(t, workflows, 10)
+	assert.Len(t, queues, 8)
+}
