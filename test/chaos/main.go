@@ -29,7 +29,7 @@ func main() {
 	flag.IntVar(&o.runs, "runs", 100_000, "runs to start, not counting their children")
 	flag.IntVar(&o.faults, "faults", 200, "the least number of faults; they go on until every run has started")
 	flag.IntVar(&o.workers, "workers", 4, "worker processes")
-	flag.DurationVar(&o.gap, "gap", 1500*time.Millisecond, "the mean time between faults")
+	flag.DurationVar(&o.gap, "gap", 1200*time.Millisecond, "the mean time between faults")
 	flag.DurationVar(&o.patience, "patience", 5*time.Minute, "how long a run, or a graceful stop, may take before it counts as stuck")
 	flag.DurationVar(&o.timeout, "timeout", time.Hour, "bounds the whole round")
 	flag.Parse()

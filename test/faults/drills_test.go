@@ -33,7 +33,7 @@ func TestPromotingASynchronousStandbyUnderLoadLosesNothingAccepted(t *testing.T)
 		require.NoError(t, err)
 	}
 	s := newSiteAt(t, primary, fmt.Sprintf(
-		"postgres://postgres@127.0.0.1:%d,127.0.0.1:%d/postgres?sslmode=disable&target_session_attrs=read-write", primary.Port(), standby.Port()))
+		"postgres://postgres@127.0.0.1:%d,127.0.0.1:%d/postgres?sslmode=disable&target_session_attrs=read-write", primary.Port(), standby.Port()), false)
 	s.await("the standby was synchronous", func() bool { return s.count("pg_stat_replication WHERE sync_state = 'sync'") == 1 })
 	operations, err := s.client.Operations(t.Context())
 	require.NoError(t, err)

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/datalayer/datalayer-durable/internal/localpg"
 	"github.com/datalayer/datalayer-durable/internal/pgtest"
 	"github.com/datalayer/datalayer-durable/test/chaos/workload"
+	"github.com/datalayer/datalayer-durable/test/proxy"
 )
 
 // With fewer server connections than clients, each transaction is likely to get another session.
@@ -49,13 +49,13 @@ func findPgBouncer(t *testing.T) string {
 }
 
 // startPgBouncer returns the URL of a pooler in transaction mode.
-func startPgBouncer(t *testing.T, program string, database *localpg.Cluster) string {
+func startPgBouncer(t *testing.T, program string, serverPort int) string {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	port := free.Addr().(*net.TCPAddr).Port
 	require.NoError(t, free.Close())
 	config := filepath.Join(t.TempDir(), "pgbouncer.ini")
-	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, bouncerConfig, database.Port(), port), 0o600))
+	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, bouncerConfig, serverPort, port), 0o600))
 
 	// The shell ends it when its input closes, which it does even if the test is killed.
 	cmd := exec.Command("/bin/sh", "-c", `"$@" & read _; kill -KILL $!; wait`, "sh", program, config)
@@ -84,7 +84,8 @@ func startPgBouncer(t *testing.T, program string, database *localpg.Cluster) str
 func TestTheMixedLoadAndARecoveryWorkThroughPgBouncerInTransactionMode(t *testing.T) {
 	t.Parallel()
 	program, database := findPgBouncer(t), newDatabase(t)
-	s := newSiteAt(t, database, startPgBouncer(t, program, database))
+	sessions := newLink(t, database)
+	s := newSiteAt(t, database, startPgBouncer(t, program, sessions.Port()), true)
 	doomed := s.worker("doomed")
 	s.occupy(doomed, workload.Step)
 	survivor := s.worker("survivor")
@@ -92,4 +93,6 @@ func TestTheMixedLoadAndARecoveryWorkThroughPgBouncerInTransactionMode(t *testin
 	s.callFromAny(doomed, survivor)
 	s.loadAround(160, doomed.Kill)
 	assert.Positive(t, s.check().Recoveries)
+	assert.Positive(t, sessions.Count(proxy.All))
+	assert.Zero(t, sessions.Count(proxy.Listening("")), "a pooled session that listens sends its notices to other clients")
 }

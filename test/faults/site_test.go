@@ -37,7 +37,7 @@ const (
 func TestMain(m *testing.M) {
 	worker.ServeIfAsked()
 	// These tests mostly wait for time to pass, so more can overlap than there are cores.
-	if err := flag.Set("test.parallel", "6"); err != nil {
+	if err := flag.Set("test.parallel", "10"); err != nil {
 		panic(err)
 	}
 	m.Run()
@@ -48,11 +48,12 @@ type site struct {
 	t        *testing.T
 	dir      string
 	database *localpg.Cluster
-	// url is how workers connect.
-	url    string
-	pool   *pgxpool.Pool
-	client *durable.Client
-	driver *workload.Driver
+	// url and pollOnly say how the client and the workers connect.
+	url      string
+	pollOnly bool
+	pool     *pgxpool.Pool
+	client   *durable.Client
+	driver   *workload.Driver
 
 	mu       sync.Mutex
 	accounts []*workload.Account
@@ -64,11 +65,11 @@ func newDatabase(t *testing.T) *localpg.Cluster {
 
 func newSite(t *testing.T) *site {
 	database := newDatabase(t)
-	return newSiteAt(t, database, database.URL())
+	return newSiteAt(t, database, database.URL(), false)
 }
 
-func newSiteAt(t *testing.T, database *localpg.Cluster, url string) *site {
-	s := &site{t: t, dir: t.TempDir(), database: database}
+func newSiteAt(t *testing.T, database *localpg.Cluster, url string, pollOnly bool) *site {
+	s := &site{t: t, dir: t.TempDir(), database: database, pollOnly: pollOnly}
 	require.NoError(t, workload.Prepare(t.Context(), pgtest.PoolAt(t, url)))
 	s.connect(url)
 	return s
@@ -77,18 +78,20 @@ func newSiteAt(t *testing.T, database *localpg.Cluster, url string) *site {
 // connect points the client, and the workers started from now on, at a database.
 func (s *site) connect(url string) {
 	s.url, s.pool = url, pgtest.PoolAt(s.t, url)
-	client, err := durable.New(s.t.Context(), s.pool, durable.Config{Logger: slog.New(slog.DiscardHandler)})
+	client, err := durable.New(s.t.Context(), s.pool, durable.Config{PollOnly: s.pollOnly, Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() { client.Stop(context.Background()) })
 	s.client, s.driver = client, &workload.Driver{Client: client, Patience: patience}
 }
 
-func (s *site) link() *proxy.Proxy {
-	link, err := proxy.Start(s.database.URL())
-	require.NoError(s.t, err)
-	s.t.Cleanup(link.Close)
+func newLink(t *testing.T, database *localpg.Cluster) *proxy.Proxy {
+	link, err := proxy.Start(database.URL())
+	require.NoError(t, err)
+	t.Cleanup(link.Close)
 	return link
 }
+
+func (s *site) link() *proxy.Proxy { return newLink(s.t, s.database) }
 
 type setting func(*worker.Config)
 
@@ -103,7 +106,7 @@ func (s *site) worker(name string, settings ...setting) *worker.Process {
 }
 
 func (s *site) spawn(name string, settings ...setting) *worker.Process {
-	config := worker.Config{Process: name, Version: "v1", URL: s.url, Dir: s.dir, Heartbeat: heartbeat, DeadAfter: deadAfter}
+	config := worker.Config{Process: name, Version: "v1", URL: s.url, PollOnly: s.pollOnly, Dir: s.dir, Heartbeat: heartbeat, DeadAfter: deadAfter}
 	for _, set := range settings {
 		set(&config)
 	}

@@ -59,6 +59,9 @@ func (p *Proxy) URL() string {
 	return through.String()
 }
 
+// Port is the loopback port that the proxy listens on.
+func (p *Proxy) Port() int { return p.listener.Addr().(*net.TCPAddr).Port }
+
 // Close cuts every connection and stops listening.
 func (p *Proxy) Close() {
 	p.mu.Lock()

@@ -37,8 +37,8 @@ type Config struct {
 	Dir                  string
 	Heartbeat, DeadAfter time.Duration
 	// Queues default to both of the workload's.
-	Queues map[string]durable.Queue
-	Hold   bool
+	Queues         map[string]durable.Queue
+	Hold, PollOnly bool
 	// Binary defaults to this program. Env is added to its environment.
 	Binary string
 	Env    []string
@@ -81,7 +81,8 @@ func serve(encoded string) error {
 	}
 	performer := &workload.Performer{Process: config.Process, Log: log, Gate: gate.Done()}
 	client := connect(stopping, pool, durable.Config{
-		Workflows: []durable.Handler{workload.Workflow.Handle(performer.Perform)}, Queues: config.Queues, Hold: config.Hold,
+		Workflows: []durable.Handler{workload.Workflow.Handle(performer.Perform)}, Queues: config.Queues,
+		Hold: config.Hold, PollOnly: config.PollOnly,
 		Name: config.Name, Version: config.Version, Heartbeat: config.Heartbeat, DeadAfter: config.DeadAfter, Observer: performer,
 	})
 	if client == nil {
