@@ -36,12 +36,12 @@ func (a *attempt) meetAgain(ctx context.Context, tries int) (*remote, error) {
 // meet finds the worker afresh and learns what it can do. An *execution.Error is the worker's fault; any other is ours.
 func (a *attempt) meet(ctx context.Context, executionToken rest.Secret, tries int) (*remote, error) {
 	// The person's key opens all that they own, so only a worker that we launched for them sees it.
-	bearer := rest.Bearer(executionToken)
+	client, bearer := a.outside, rest.Bearer(executionToken)
 	if a.launched() {
-		bearer = a.person
+		client, bearer = a.platform.HTTP, a.person
 	}
 	for try := 1; ; try++ {
-		met, err := a.meetOnce(ctx, bearer)
+		met, err := a.meetOnce(ctx, client, bearer)
 		if fault, _ := errors.AsType[*execution.Error](err); try < tries && fault.Has(execution.WorkerUnreachable) {
 			if rest.Sleep(ctx, a.platform.Settings.Tick) == nil {
 				continue
@@ -54,7 +54,7 @@ func (a *attempt) meet(ctx context.Context, executionToken rest.Secret, tries in
 	}
 }
 
-func (a *attempt) meetOnce(ctx context.Context, bearer rest.Auth) (*remote, error) {
+func (a *attempt) meetOnce(ctx context.Context, client *rest.Client, bearer rest.Auth) (*remote, error) {
 	endpoint, err := a.endpoint(ctx)
 	if err != nil {
 		return nil, err
@@ -64,7 +64,7 @@ func (a *attempt) meetOnce(ctx context.Context, bearer rest.Auth) (*remote, erro
 	if refusal != nil {
 		return nil, refusal
 	}
-	met := &remote{link: &worker.Link{Endpoint: address, Client: a.platform.HTTP, As: bearer, Poll: a.platform.Settings.Tick}}
+	met := &remote{link: &worker.Link{Endpoint: address, Client: client, As: bearer, Poll: a.platform.Settings.Tick}}
 	met.Adapter = a2a.New(met.link)
 	if protocol == execution.ACP {
 		met.Adapter = acp.New(met.link)

@@ -21,6 +21,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/store"
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/team"
 	"github.com/datalayer/datalayer-durable/catalog/platform"
+	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 )
 
 // The workflow's name and queue.
@@ -41,6 +42,8 @@ type Settings struct {
 	WorkerEnvironment string `env:"DATALAYER_DURABLE_WORKER_ENVIRONMENT"`
 	// WorkerLifetime is how long a launched worker lives when its execution has no deadline. The default is an hour.
 	WorkerLifetime catalog.Seconds `env:"DATALAYER_DURABLE_WORKER_LIFETIME"`
+	// WorkerNetworks lists the networks, beside the public internet, in which a caller may name a worker.
+	WorkerNetworks string `env:"DATALAYER_DURABLE_WORKER_NETWORKS"`
 }
 
 // Arguments starts a run. The number of the attempt is in the run's uid: see [RunUID].
@@ -68,6 +71,8 @@ type Family struct {
 	settings Settings
 	store    *store.Store
 	teams    team.Catalog
+	// outside reaches the workers that callers name.
+	outside *rest.Client
 	// process names this process in the claims it makes.
 	process string
 }
@@ -78,8 +83,12 @@ func New(p *platform.Platform, settings Settings) (*Family, error) {
 	settings.WorkerLifetime = cmp.Or(settings.WorkerLifetime, 3600)
 	settings.TeamsDir = strings.TrimSpace(settings.TeamsDir)
 	f := &Family{platform: p, settings: settings, store: store.New(p.Solr, strings.TrimSpace(settings.Collection)), process: uuid.NewString()}
+	allowed, err := parseNetworks(settings.WorkerNetworks)
+	if err != nil {
+		return nil, err
+	}
+	f.outside = rest.NewRestrictedClient(p.HTTP.Timeout, allowed.check)
 	if settings.TeamsDir != "" {
-		var err error
 		if f.teams, err = team.Load(os.DirFS(settings.TeamsDir)); err != nil {
 			return nil, fmt.Errorf("%s (%s): %w", teamsSetting, settings.TeamsDir, err)
 		}

@@ -23,13 +23,14 @@ type orchestra struct {
 	control *agents.ControlPlane
 	// solrFaults sends Solr's traffic through the stand-in's proxy, which doubles its cost.
 	solrFaults bool
-	teamsDir   string
+	settings   orchestration.Settings
 }
 
 func newOrchestra(s *stage) *orchestra {
 	o := &orchestra{stage: s, control: agents.NewControlPlane(s.Platform)}
+	o.settings.WorkerNetworks = "127.0.0.1"
 	s.Configure = func(settings *families.Settings) {
-		settings.Orchestration.TeamsDir, settings.Platform.Tick = o.teamsDir, orchestraTick
+		settings.Orchestration, settings.Platform.Tick = o.settings, orchestraTick
 		if !o.solrFaults {
 			settings.Platform.SolrURL = standin.RealSolr(s.T).URL
 		}
@@ -128,11 +129,11 @@ func (d *delegated) ends(state execution.State) execution.Execution {
 	return e
 }
 
-func (d *delegated) fails(code execution.Code) *execution.Error {
+func (d *delegated) fails(code execution.Code) execution.Error {
 	d.Helper()
 	e := d.ends(execution.Failed)
 	require.Equal(d.T, code, e.Error.Code, e.Error.Message)
-	return e.Error
+	return *e.Error
 }
 
 // command stores a command and signals the newest run, as ai-agents does, and returns its key.

@@ -58,6 +58,7 @@ func orchestrationScenario(s *stage) play {
 func TestOrchestrationBringsUpAWorkerForAnAgentspec(t *testing.T) {
 	orchestrated(t, func(o *orchestra) {
 		o.serveContext()
+		o.settings.WorkerNetworks = "" // a launched worker is reached wherever Runtimes puts it
 		launched := o.launch(agents.Answers(`{"nbformat":4,"cells":[]}`))
 		o.Platform.Runtimes.OnLaunch(func(runtime *standin.Runtime) { runtime.Starting = true })
 		e := agents.NewExecution(agentspec)
@@ -125,7 +126,7 @@ func TestOrchestrationFailsARootWhoseCreditsIAMRefuses(t *testing.T) {
 		w := o.newWorker(agents.A2Av1, agents.Answers("Forty-two."))
 		e := agents.NewExecution(w.Agent)
 		e.Policy.Budget.Credits = new(10.0)
-		assert.True(o, o.delegate(e).fails(execution.BudgetExhausted).Exhausted(execution.PlatformBudget))
+		assert.Equal(o, execution.PlatformBudget, o.delegate(e).fails(execution.BudgetExhausted).Details["budget"])
 		assert.Empty(o, w.Jobs())
 		o.assertReleased()
 	})
@@ -146,12 +147,12 @@ func TestOrchestrationHoldsATreeToItsCredits(t *testing.T) {
 
 		// Credits that are only held refuse a newcomer, and stop nobody.
 		balance(4, 6)
-		assert.True(o, o.delegate(agents.NewChild(e, steady.Agent)).fails(execution.BudgetExhausted).Exhausted(execution.PlatformBudget))
+		assert.Equal(o, execution.PlatformBudget, o.delegate(agents.NewChild(e, steady.Agent)).fails(execution.BudgetExhausted).Details["budget"])
 		assert.Equal(o, execution.Running, root.now().Status)
 
 		balance(10, 0)
 		doomed.Restart()
-		assert.True(o, child.fails(execution.BudgetExhausted).Exhausted(execution.PlatformBudget))
+		assert.Equal(o, execution.PlatformBudget, child.fails(execution.BudgetExhausted).Details["budget"])
 		assert.Len(o, child.attempts(), 1)
 		root.ends(execution.Cancelled)
 		require.Len(o, steady.Jobs(), 1)
@@ -162,8 +163,8 @@ func TestOrchestrationHoldsATreeToItsCredits(t *testing.T) {
 
 // team defines the team "crew" in a mode, and delegates to its supervisor.
 func (o *orchestra) team(mode string) *delegated {
-	o.teamsDir = o.TempDir()
-	require.NoError(o, os.WriteFile(filepath.Join(o.teamsDir, "crew.yaml"), []byte(`
+	o.settings.TeamsDir = o.TempDir()
+	require.NoError(o, os.WriteFile(filepath.Join(o.settings.TeamsDir, "crew.yaml"), []byte(`
 id: crew
 execution_mode: `+mode+`
 routing_instructions: Ask Ana first.

@@ -114,3 +114,13 @@ func TestOrchestrationDoesNotRetryAWorkerThatRefusesItsToken(t *testing.T) {
 		assert.Len(o, d.attempts(), 1)
 	})
 }
+
+func TestOrchestrationDoesNotDialAnUnlistedPrivateAddress(t *testing.T) {
+	onBindings(t, bothProtocols, func(o *orchestra, binding agents.Binding) {
+		o.settings.WorkerNetworks = ""
+		agent := o.rawWorker(binding.Protocol(), func(r *standin.Request) standin.Reply { return r.Violation("it was reached") })
+		d := o.delegate(agents.NewExecution(agent))
+		assert.Contains(o, d.fails(execution.PermissionDenied).Message, "DATALAYER_DURABLE_WORKER_NETWORKS")
+		assert.Len(o, d.attempts(), 1)
+	})
+}

@@ -28,7 +28,7 @@ func TestAnExecutionOutlivesAKilledServerAndItsRouteFollowsItsAttempts(t *testin
 	})
 	settings := onPostgres(t).with(env{
 		"DATALAYER_DURABLE_PROJECTION": "solr", "DATALAYER_SOLR_URL": standin.RealSolr(t).URL, "DATALAYER_SPACER_URL": p.Spacer.URL,
-		"DATALAYER_IAM_URL": p.IAM.URL, "DATALAYER_IAM_API_KEY": p.IAM.Key,
+		"DATALAYER_IAM_URL": p.IAM.URL, "DATALAYER_IAM_API_KEY": p.IAM.Key, "DATALAYER_DURABLE_WORKER_NETWORKS": "127.0.0.1",
 	})
 	record := control.Accept(peers.NewExecution(worker.Agent))
 	id := record.Execution().ID

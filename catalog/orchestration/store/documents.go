@@ -204,15 +204,19 @@ func (r *Record) probe(ctx context.Context, records solr.Records, from, stride, 
 
 // length finds the end of a list that has at least known entries, without reading all of a long one.
 func (r *Record) length(ctx context.Context, records solr.Records, known int) (int, error) {
-	for stride, narrowing := 1, false; ; {
-		docs, err := r.probe(ctx, records, known, stride, page)
+	for stride, size, narrowing := 1, page, false; ; {
+		docs, err := r.probe(ctx, records, known, stride, size)
 		known += len(docs) * stride
 		switch {
 		case err != nil, stride == 1 && len(docs) == 0:
 			return known, err
-		case len(docs) < page:
-			stride, narrowing = max(stride/page, 1), true
-		case !narrowing:
+		case len(docs) < size && stride == 1:
+			size, narrowing = singly, true
+		case len(docs) < size:
+			stride, narrowing = stride/page, true
+		case narrowing:
+			size = page
+		default:
 			stride *= page
 		}
 	}
@@ -220,8 +224,9 @@ func (r *Record) length(ctx context.Context, records solr.Records, known int) (i
 
 // each visits a list's entries after the first few, in order.
 func each[T any](ctx context.Context, r *Record, records solr.Records, after, size int, visit func(stored[T])) error {
-	for {
-		docs, err := r.probe(ctx, records, after, 1, size)
+	// Most reads find little or nothing, so a request grows only while the last came back full.
+	for ask := min(size, 4); ; {
+		docs, err := r.probe(ctx, records, after, 1, ask)
 		if err != nil || len(docs) == 0 {
 			return err
 		}
@@ -233,6 +238,11 @@ func each[T any](ctx context.Context, r *Record, records solr.Records, after, si
 			visit(entry)
 		}
 		after += len(docs)
+		if len(docs) < ask {
+			ask = singly
+		} else {
+			ask = size
+		}
 	}
 }
 
