@@ -77,7 +77,7 @@ func (b *mailbox) judge(m message, ended bool) (news bool, refusal error) {
 		return false, durable.ErrSignalClosed.Withf("the run already has its %q signal", m.Name)
 	case m.Once && (b.Gate.Cancel != nil || b.Gate.Settled):
 		return false, durable.ErrSignalClosed.Withf("the run is ending, and can no longer act on %q", m.Name)
-	case !m.Before.IsZero() && !(m.At.Before(m.Before) && b.Gate.Clock.Before(m.Before)):
+	case !m.Before.IsZero() && (!m.At.Before(m.Before) || !b.Gate.Clock.Before(m.Before)):
 		return false, durable.ErrSignalClosed.Withf("the time for %q ended at %s", m.Name, m.Before.UTC().Format(time.RFC3339))
 	case b.Accepted-b.Gate.Read+m.size() > MaxUnread:
 		return false, durable.ErrTooLarge.Withf("on Temporal a run holds at most %d bytes of signals that it has not acted on", MaxUnread)

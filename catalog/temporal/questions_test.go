@@ -53,10 +53,12 @@ func TestAListGivesOpenRunsOldestFirstAndThenEndedOnesLatestFirst(t *testing.T) 
 
 	open, ended := []string{"open-z", odd, "open-a", "Open-b"}, []string{"cancelled", "done-1", "done-2"}
 	s.eventually("the list has caught up", func() bool {
-		return assert.ObjectsAreEqual(open, s.uids(api.ListRequest{Statuses: []wire.Status{wire.Waiting}})) &&
-			len(s.uids(api.ListRequest{Statuses: []wire.Status{wire.Completed, wire.Cancelled}})) == len(ended)
+		page, err := s.List(t.Context(), api.ListRequest{Statuses: []wire.Status{wire.Waiting, wire.Completed, wire.Cancelled}, Limit: 10})
+		require.NoError(t, err)
+		return len(page.Items) == len(open)+len(ended) && page.Items[len(open)].Status.Ended()
 	})
 	assert.Equal(t, append(open, ended...), s.uids(api.ListRequest{Workflow: "testworkflow", Queue: "WORK"}))
+	assert.Equal(t, open, s.uids(api.ListRequest{Statuses: []wire.Status{wire.Waiting}}))
 	assert.Equal(t, ended[1:], s.uids(api.ListRequest{Statuses: []wire.Status{wire.Completed}}))
 	assert.Equal(t, []string{"open-z", "open-a"}, s.uids(api.ListRequest{UIDPrefix: "open-"}))
 	assert.Equal(t, []string{odd}, s.uids(api.ListRequest{UIDPrefix: odd[:4]}))
