@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -87,8 +86,6 @@ type committer struct {
 	pending []*transition
 	closed  bool
 	arrived chan struct{}
-	// load is about len(pending), and can be read without mu.
-	load atomic.Int64
 }
 
 func newCommitter(e *Engine) *committer {
@@ -136,7 +133,7 @@ func (c *committer) submit(tr *transition) {
 		return
 	}
 	c.pending = append(c.pending, tr)
-	if c.load.Add(1); len(c.pending) == 1 {
+	if len(c.pending) == 1 {
 		offer(c.arrived, struct{}{})
 	}
 }
@@ -162,8 +159,6 @@ func (c *committer) loop() {
 // take waits for transitions and returns as many as one transaction should hold, or none once stopped.
 func (c *committer) take() []*transition {
 	for {
-		// Goroutines that the last flush woke are about to write again.
-		runtime.Gosched()
 		c.mu.Lock()
 		c.closed = c.engine.life.Err() != nil
 		group := make([]*transition, 0, min(len(c.pending), maxFlushTransitions))
@@ -179,7 +174,6 @@ func (c *committer) take() []*transition {
 			}
 		}
 		c.pending = slices.Delete(c.pending, 0, taken)
-		c.load.Store(int64(len(c.pending)))
 		closed := c.closed
 		c.mu.Unlock()
 		if len(group) > 0 || closed {

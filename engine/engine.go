@@ -106,15 +106,6 @@ func (e *Engine) Fleet(ctx context.Context) (*Fleet, error) {
 	return fleet, nil
 }
 
-// recordLane lets the other writes' connection take a share of the records, once there are enough for two.
-func (e *Engine) recordLane() *committer {
-	const enough = 128
-	if load := e.records.load.Load(); load >= enough && e.writes.load.Load() < load {
-		return e.writes
-	}
-	return e.records
-}
-
 // write runs a caller's transition: inside tx if there is one, else in the next group commit.
 func (e *Engine) write(ctx context.Context, tx Tx, size int, first stage) error {
 	tr := &transition{first: first, size: size}

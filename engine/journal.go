@@ -89,8 +89,10 @@ type journal struct {
 	cuts map[string]bool
 	// unmatched counts the operations that no branch has reached.
 	unmatched int
-	lastSeq   int
-	bytes     int
+	// spare is a closed operation, for the next to reuse.
+	spare   *operation
+	lastSeq int
+	bytes   int
 }
 
 func newJournal() journal {
@@ -100,7 +102,9 @@ func newJournal() journal {
 func (j *journal) at(key Key) *operation {
 	op := j.operations[key]
 	if op == nil {
-		op = &operation{}
+		if op, j.spare = j.spare, nil; op == nil {
+			op = &operation{}
+		}
 		j.operations[key] = op
 		j.unmatched++
 	}
@@ -144,7 +148,10 @@ func (j *journal) open(key Key) *operation {
 	return op
 }
 
-func (j *journal) close(key Key) { delete(j.operations, key) }
+func (j *journal) close(key Key, op *operation) {
+	delete(j.operations, key)
+	*op, j.spare = operation{}, op
+}
 
 // forgetBranch excuses a branch that was cut short from reaching its at-most-once steps.
 func (j *journal) forgetBranch(path string) {

@@ -26,7 +26,7 @@ func (b *Branch) operateUnless(kind Kind, name string, known func(Key) *Record, 
 	}
 	unmatched := len(x.journal.unmatchedOnce)
 	op := x.journal.open(key)
-	defer x.journal.close(key)
+	defer x.journal.close(key, op)
 	if unmatched > 0 {
 		x.releaseNewOnce()
 	}
@@ -82,7 +82,7 @@ func (b *Branch) record(record *Record) {
 	r := b.recording
 	r.Append = x.nextAppend(record)
 	r.transition = transition{entry: &r.Append, size: record.size(), done: r.done}
-	x.commit(x.worker.engine.recordLane(), &r.transition)
+	x.commit(x.worker.engine.records, &r.transition)
 	b.recorded(&r.Append)
 	r.Record = nil
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -18,6 +19,14 @@ func column[Row, Value any](rows []Row, pick func(Row) Value) []Value {
 		values[i] = pick(row)
 	}
 	return values
+}
+
+// sparse is column, but empty if every value is the usual one.
+func sparse[Row any, Value comparable](rows []Row, usual Value, pick func(Row) Value) []Value {
+	if !slices.ContainsFunc(rows, func(row Row) bool { return pick(row) != usual }) {
+		return nil
+	}
+	return column(rows, pick)
 }
 
 func convert[From, To any](rows []From, one func(*From) (To, error)) (converted []To, err error) {

@@ -22,7 +22,8 @@ WITH wanted AS (
     FROM wanted
 ), written AS (
     INSERT INTO durable.journal (run_id, seq, branch, kind, name, occurrence, phase, value, error, message, took_ns, at)
-    SELECT run_id, seq, branch, kind, name, occurrence, phase, value, error, message, took_ns, statement_timestamp()
+    SELECT run_id, seq, coalesce(branch, ''), coalesce(kind, 'step'), name, occurrence, coalesce(phase, 'done'), value,
+        coalesce(error, ''), coalesce(message, 0), took_ns, statement_timestamp()
     FROM checked WHERE flagged IS NOT NULL
         -- ON CONFLICT would cost every write a third more, for the sake of the rare one that is repeated.
         AND NOT ($13::boolean AND EXISTS (
@@ -60,6 +61,7 @@ type AppendRecordsRow struct {
 }
 
 // The lock is what fences: comparing the epoch alone would let a claim commit between the check and this commit.
+// An empty array stands for its column's usual value in every row.
 func (q *Queries) AppendRecords(ctx context.Context, arg AppendRecordsParams) (AppendRecordsRow, error) {
 	row := q.db.QueryRow(ctx, appendRecords,
 		arg.RunIds,
