@@ -14,6 +14,7 @@ import (
 const (
 	maxFlushTransitions = 2000
 	maxFlushBytes       = 8 << 20
+	crowd               = 128
 	maxApart            = 2
 	maxRetryDelay       = 250 * time.Millisecond
 )
@@ -82,15 +83,22 @@ type committer struct {
 	// apart bounds the connections that rejected transitions use.
 	apart chan struct{}
 
-	mu      sync.Mutex
-	pending []*transition
-	closed  bool
-	arrived chan struct{}
+	mu               sync.Mutex
+	pending          []*transition
+	closed           bool
+	arrived, crowded chan struct{}
 }
 
 func newCommitter(e *Engine) *committer {
-	c := &committer{engine: e, apart: make(chan struct{}, maxApart), arrived: make(chan struct{}, 1)}
-	e.background.Go(c.loop)
+	c := &committer{engine: e, apart: make(chan struct{}, maxApart), arrived: make(chan struct{}, 1), crowded: make(chan struct{}, 1)}
+	e.background.Go(func() { c.loop(1, c.arrived) })
+	return c
+}
+
+// widen lets a crowd of transitions have a second transaction in flight, so that the database works on
+// one while the other waits for the disk or for this process.
+func (c *committer) widen() *committer {
+	c.engine.background.Go(func() { c.loop(crowd, c.crowded) })
 	return c
 }
 
@@ -135,12 +143,14 @@ func (c *committer) submit(tr *transition) {
 	c.pending = append(c.pending, tr)
 	if len(c.pending) == 1 {
 		offer(c.arrived, struct{}{})
+	} else if len(c.pending) == crowd {
+		offer(c.crowded, struct{}{})
 	}
 }
 
-func (c *committer) loop() {
+func (c *committer) loop(least int, enough chan struct{}) {
 	for outage := 0; ; {
-		group := c.take()
+		group := c.take(least, enough)
 		if len(group) == 0 {
 			return
 		}
@@ -152,19 +162,20 @@ func (c *committer) loop() {
 		sleep(c.engine.life, retryDelay(outage))
 		c.mu.Lock()
 		c.pending = append(group, c.pending...)
+		offer(c.arrived, struct{}{})
 		c.mu.Unlock()
 	}
 }
 
-// take waits for transitions and returns as many as one transaction should hold, or none once stopped.
-func (c *committer) take() []*transition {
+// take waits for the least number of transitions and returns as many as one transaction should hold, or none once stopped.
+func (c *committer) take(least int, enough chan struct{}) []*transition {
 	for {
 		c.mu.Lock()
 		c.closed = c.engine.life.Err() != nil
 		group := make([]*transition, 0, min(len(c.pending), maxFlushTransitions))
 		taken, bytes := 0, 0
 		for _, tr := range c.pending {
-			if !c.closed && (len(group) == maxFlushTransitions || bytes > maxFlushBytes) {
+			if !c.closed && (len(c.pending) < least || len(group) == maxFlushTransitions || bytes > maxFlushBytes) {
 				break
 			}
 			taken++
@@ -174,13 +185,16 @@ func (c *committer) take() []*transition {
 			}
 		}
 		c.pending = slices.Delete(c.pending, 0, taken)
+		if len(c.pending) > 0 && taken > 0 {
+			offer(c.arrived, struct{}{})
+		}
 		closed := c.closed
 		c.mu.Unlock()
 		if len(group) > 0 || closed {
 			return group
 		}
 		select {
-		case <-c.arrived:
+		case <-enough:
 		case <-c.engine.life.Done():
 		}
 	}

@@ -77,7 +77,7 @@ func New(ctx context.Context, store Store, options Options) (*Engine, error) {
 	e := &Engine{store: store, options: options, payloads: payloads{options.Codec}, outages: outage.NewLog(options.Logger)}
 	e.life, e.stop = context.WithCancel(context.WithoutCancel(ctx))
 	e.fleet.Store(&Fleet{})
-	e.records, e.writes, e.reads = newCommitter(e), newCommitter(e), newCommitter(e)
+	e.records, e.writes, e.reads = newCommitter(e).widen(), newCommitter(e), newCommitter(e)
 	// A process that only starts runs needs no listening connection.
 	e.listen = sync.OnceFunc(func() { go store.Listen(e.life, e.hub.hear) })
 	if _, err := e.Fleet(ctx); err != nil {
