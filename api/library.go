@@ -63,7 +63,7 @@ func (l *Library) Start(ctx context.Context, req StartRequest) (wire.Run, error)
 	if err != nil {
 		return wire.Run{}, err
 	}
-	return l.Describe(ctx, run.UID)
+	return wireDescription(run), nil
 }
 
 func (l *Library) queues() []string {

@@ -59,15 +59,23 @@ func asInvalid(what string, err error) error {
 	return err
 }
 
-// Start is [Workflow.Start] for an input in JSON, which must decode as the workflow's own type.
-// If the uid is in use it returns that run, whatever its workflow.
-func (h Handler) Start(ctx context.Context, client *Client, uid string, input json.RawMessage, options ...Option) (*Run[json.RawMessage], error) {
-	if err := h.check(input); err != nil {
+// Start is [Workflow.Start] for an input in JSON, which must decode as the workflow's own type. It
+// describes the run as it stored it or, if the uid is in use, the run that has it, whatever its workflow.
+func (h Handler) Start(ctx context.Context, client *Client, uid string, input json.RawMessage, options ...Option) (*Description, error) {
+	workflow := Workflow[json.RawMessage, json.RawMessage]{Name: h.Name, Queue: h.Queue, AlwaysRuns: h.alwaysRuns}
+	start, err := workflow.describe(verbStart, uid, input, options)
+	if err := cmp.Or(err, h.check(input)); err != nil {
 		return nil, asInvalid("arguments", err)
 	}
-	workflow := Workflow[json.RawMessage, json.RawMessage]{Name: h.Name, Queue: h.Queue, AlwaysRuns: h.alwaysRuns}
-	run, err := workflow.start(ctx, client, nil, uid, input, options)
-	return run, asInvalid("arguments", err)
+	start.Summarise = true
+	started, err := client.engine.Start(ctx, nil, start)
+	switch {
+	case err != nil:
+		return nil, asInvalid("arguments", err)
+	case started.Created == nil:
+		return client.Describe(ctx, started.UID)
+	}
+	return &Description{Summary: *started.Created, Input: input}, nil
 }
 
 // Send is [Signal.Send] for a payload in JSON. If the workflow declared its signals, the name must

@@ -29,7 +29,7 @@ func (w Workflow[In, Out]) describe(v verb, uid string, input In, options []Opti
 // Start stores a run, and returns once that has committed. If a run of this workflow has the uid, it
 // returns that one instead. An empty uid gets a fresh one.
 func (w Workflow[In, Out]) Start(ctx context.Context, client *Client, uid string, input In, options ...Option) (*Run[Out], error) {
-	return w.startTyped(ctx, client, nil, uid, input, options)
+	return w.start(ctx, client, nil, uid, input, options)
 }
 
 // StartTx is Start inside the caller's transaction: the run exists if, and when, that commits.
@@ -38,15 +38,7 @@ func (w Workflow[In, Out]) StartTx(ctx context.Context, client *Client, tx pgx.T
 	if err != nil {
 		return nil, err
 	}
-	return w.startTyped(ctx, client, joined, uid, input, options)
-}
-
-func (w Workflow[In, Out]) startTyped(ctx context.Context, client *Client, tx engine.Tx, uid string, input In, options []Option) (*Run[Out], error) {
-	run, err := w.start(ctx, client, tx, uid, input, options)
-	if err == nil && run.Workflow != w.Name {
-		return nil, ErrUIDTaken.Withf("the uid %q belongs to a run of %s", uid, run.Workflow)
-	}
-	return run, err
+	return w.start(ctx, client, joined, uid, input, options)
 }
 
 func (w Workflow[In, Out]) start(ctx context.Context, client *Client, tx engine.Tx, uid string, input In, options []Option) (*Run[Out], error) {
@@ -55,6 +47,9 @@ func (w Workflow[In, Out]) start(ctx context.Context, client *Client, tx engine.
 		return nil, err
 	}
 	started, err := client.engine.Start(ctx, tx, start)
+	if err == nil && started.Workflow != w.Name {
+		return nil, ErrUIDTaken.Withf("the uid %q belongs to a run of %s", uid, started.Workflow)
+	}
 	return newRun[Out](client, started, err)
 }
 

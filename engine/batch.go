@@ -1,6 +1,9 @@
 package engine
 
-import "time"
+import (
+	"maps"
+	"time"
+)
 
 // Batch is one round trip to a store. The store works through the fields in order, each seeing the
 // effects of those before it, and fills in the answers.
@@ -46,6 +49,19 @@ type Insert struct {
 
 	// Created is the answer. If it is set, so is CreatedAt.
 	Created bool
+}
+
+// Stored returns the run as a store has it once it is Created.
+func (in *Insert) Stored() *Run {
+	run := in.Run
+	run.Labels, run.UpdatedAt, run.QueuedAt = maps.Clone(run.Labels), run.CreatedAt, run.CreatedAt
+	if in.Delay != 0 {
+		run.WakeAt = run.CreatedAt.Add(in.Delay)
+	}
+	if in.Timeout != 0 {
+		run.Deadline = run.CreatedAt.Add(in.Timeout)
+	}
+	return &run
 }
 
 // Append adds a record to a journal if the run is still at Epoch, and holds the run's lock until

@@ -212,6 +212,15 @@ func (b *Branch) block(on blocker) {
 	x := b.x
 	b.blocker = &on
 	x.blocked[b] = struct{}{}
+	for _, topic := range on.topics {
+		if x.listeners == nil {
+			x.listeners = map[string]map[*Branch]struct{}{}
+		}
+		if x.listeners[topic] == nil {
+			x.listeners[topic] = map[*Branch]struct{}{}
+		}
+		x.listeners[topic][b] = struct{}{}
+	}
 	x.deactivate()
 	if alarm := earliest(x.alarm, on.deadline); !alarm.Equal(x.alarm) {
 		x.alarm = alarm
@@ -225,6 +234,11 @@ func (b *Branch) block(on blocker) {
 
 func (b *Branch) unblock() {
 	if b.blocker != nil {
+		for _, topic := range b.blocker.topics {
+			if delete(b.x.listeners[topic], b); len(b.x.listeners[topic]) == 0 {
+				delete(b.x.listeners, topic)
+			}
+		}
 		b.blocker = nil
 		delete(b.x.blocked, b)
 		b.x.active++

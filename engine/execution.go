@@ -46,6 +46,8 @@ type execution struct {
 	// active counts the branches that are not blocked. The run parks when it is zero.
 	active  int
 	blocked map[*Branch]struct{}
+	// listeners holds the blocked branches by the topics that they wait on.
+	listeners map[string]map[*Branch]struct{}
 	// alarm is no later than the earliest deadline of a blocked branch.
 	alarm time.Time
 	// onceInFlight counts the at-most-once steps between their two records.
@@ -110,6 +112,8 @@ func (c *claim) insertedRun() *Run {
 
 // learn takes in news of the run, and wakes the branches that it concerns.
 func (x *execution) learn(n *news) {
+	onlyMessages := len(n.history.Records) == 0 && (n.row.Cancel != nil) == (x.cancel != nil) && n.row.Paused == x.paused &&
+		(x.alarm.IsZero() || n.now.Before(x.alarm))
 	for _, message := range n.history.Messages {
 		x.inbox.add(message)
 	}
@@ -128,7 +132,26 @@ func (x *execution) learn(n *news) {
 		x.claim.seen.Store(new(n.row))
 	}
 	x.readClock(n.now)
-	x.wakeReady()
+	if !onlyMessages {
+		x.wakeReady()
+		return
+	}
+	// A parent of thousands hears of a few at a time, and must not ask all its branches each time.
+	asked := ""
+	for _, message := range n.history.Messages {
+		if message.Topic != asked {
+			asked = message.Topic
+			x.wakeAmong(x.listeners[asked])
+		}
+	}
+}
+
+func (x *execution) wakeAmong(branches map[*Branch]struct{}) {
+	for b := range branches {
+		if b.blocker.ready() {
+			b.unblock()
+		}
+	}
 }
 
 func (x *execution) readClock(store time.Time) {
@@ -139,13 +162,10 @@ func (x *execution) readClock(store time.Time) {
 
 // wakeReady unblocks the branches whose reason to wait has gone.
 func (x *execution) wakeReady() {
+	x.wakeAmong(x.blocked)
 	x.alarm = time.Time{}
 	for b := range x.blocked {
-		if b.blocker.ready() {
-			b.unblock()
-		} else {
-			x.alarm = earliest(x.alarm, b.blocker.deadline)
-		}
+		x.alarm = earliest(x.alarm, b.blocker.deadline)
 	}
 	offer(x.nudge, struct{}{})
 }

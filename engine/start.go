@@ -20,6 +20,8 @@ type Start struct {
 	Key             string
 	Delay, Timeout  time.Duration
 	AlwaysRuns      bool
+	// Summarise asks for [Started.Created].
+	Summarise bool
 }
 
 // Started identifies the run that has a uid.
@@ -29,6 +31,8 @@ type Started struct {
 	Workflow string `json:"workflow"`
 	// Existed is set if an earlier start created it.
 	Existed bool `json:"-"`
+	// Created is the run as this start stored it, if it did.
+	Created *Summary `json:"-"`
 }
 
 // prepare checks a start and encodes its input.
@@ -95,7 +99,11 @@ func (e *Engine) Start(ctx context.Context, tx Tx, start Start) (Started, error)
 			return Started{}, err
 		}
 		if inserted.Created {
-			return Started{ID: run.ID, UID: run.UID, Workflow: run.Workflow}, nil
+			started := Started{ID: run.ID, UID: run.UID, Workflow: run.Workflow}
+			if start.Summarise {
+				started.Created = new(e.summarise(inserted.Stored()))
+			}
+			return started, nil
 		}
 		s.drop()
 		found, err := e.existing(ctx, tx, run.UID)

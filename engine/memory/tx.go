@@ -92,14 +92,7 @@ func (s *Store) insert(in *engine.Insert) {
 		return
 	}
 	in.Created, in.CreatedAt = true, now()
-	r := &run{Run: in.Run, tokens: map[string]engine.ID{}, posts: map[postList][]engine.Post{}}
-	r.Labels, r.UpdatedAt, r.QueuedAt = maps.Clone(r.Labels), r.CreatedAt, r.CreatedAt
-	if in.Delay != 0 {
-		r.WakeAt = r.CreatedAt.Add(in.Delay)
-	}
-	if in.Timeout != 0 {
-		r.Deadline = r.CreatedAt.Add(in.Timeout)
-	}
+	r := &run{Run: *in.Stored(), tokens: map[string]engine.ID{}, posts: map[postList][]engine.Post{}}
 	s.runs[r.ID], s.open[r.ID], s.byUID[r.UID] = r, r, r
 	if r.Route != "" && !r.Held {
 		s.ring(r)

@@ -1,15 +1,16 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -192,15 +193,25 @@ func serveHTTP(client *durable.Client) (start func(ctx context.Context, uid stri
 		return nil, nil, err
 	}
 	server := httptest.NewServer(handler)
-	caller := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: starters}}
-	return func(ctx context.Context, uid string) error {
-		body := `{"workflow":"Steps","task_uid":"` + uid + `","arguments":3}`
-		request, err := http.NewRequestWithContext(ctx, http.MethodPost, server.URL+wire.Prefix+"/v1/workflows", strings.NewReader(body))
+	// An http.Client costs nearly as much as the server, whose cores it would share.
+	connections := make(chan *bufio.ReadWriter, starters)
+	for range starters {
+		conn, err := net.Dial("tcp", server.Listener.Addr().String())
 		if err != nil {
+			return nil, nil, err
+		}
+		connections <- bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriter(conn))
+	}
+	return func(_ context.Context, uid string) error {
+		conn := <-connections
+		defer func() { connections <- conn }()
+		body := `{"workflow":"Steps","task_uid":"` + uid + `","arguments":3}`
+		_, _ = fmt.Fprintf(conn, "POST %s/v1/workflows HTTP/1.1\r\nHost: bench\r\n%s: %s\r\nContent-Length: %d\r\n\r\n%s",
+			wire.Prefix, api.KeyHeader, key, len(body), body)
+		if err := conn.Flush(); err != nil {
 			return err
 		}
-		request.Header.Set(api.KeyHeader, key)
-		response, err := caller.Do(request)
+		response, err := http.ReadResponse(conn.Reader, nil)
 		if err != nil {
 			return err
 		}
