@@ -112,7 +112,8 @@ func (f family) reserve(ctx context.Context, j job) (catalog.Answer, error) {
 		ID: reservationID(j.own()), Credits: buildBurningRate * f.program.Timeout.Seconds(),
 		Resource: j.own().UID, ResourceType: "environment-build",
 	}
-	err := f.platform.IAM.OpenReservation(ctx, f.platform.As(f.actor(j)), reservation)
+	// A cancel must not let release come before the reservation that it is to close.
+	err := f.platform.IAM.OpenReservation(context.WithoutCancel(ctx), f.platform.As(f.actor(j)), reservation)
 	if isConflict(err) {
 		return catalog.Refuse(builder.CodeQuotaExceeded, "no credits could be reserved for the build: %v", err)
 	} else if err != nil {

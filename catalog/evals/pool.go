@@ -108,7 +108,8 @@ func (e *evaluation) startSlot(ctx context.Context, number int) error {
 		}
 		launch.RuntimeName, launch.ContentAttachmentUIDs = "runtime-"+sandboxUID, []string{attachmentUID}
 	}
-	_, err := e.Runs.Start(ctx, sandbox.Name, e.slotRun(number), sandbox.Arguments{
+	// A start that a cancel cut short could commit after release_pool had found nothing to release.
+	_, err := e.Runs.Start(context.WithoutCancel(ctx), sandbox.Name, e.slotRun(number), sandbox.Arguments{
 		Owner: tasks.Owner{UserUID: e.actor.UserUID}, Launch: launch, TTL: catalog.Seconds(e.Config.reservation().Seconds()),
 	})
 	return err

@@ -53,6 +53,7 @@ func Workflow(p *platform.Platform) *catalog.Entry {
 		Ready:   s.ready,
 		Steps: []catalog.Step[Arguments]{
 			{Name: "resolve_session_sandbox", Run: s.resolve, Retry: catalog.Retry{Attempts: 7}},
+			{Name: "await_kernel", Run: s.awaitKernel, Internal: true},
 			{Name: "execute", Run: s.execute, AtMostOnce: true, Resume: s.stopLostCell},
 			{Name: "write_outputs", Run: s.writeOutputs, AtMostOnce: true, Resume: s.verifyOutputs},
 		},
@@ -114,12 +115,27 @@ func (s steps) resolve(ctx context.Context, call *catalog.Call, args Arguments) 
 	return catalog.Done(kernel)
 }
 
-func (s steps) execute(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
+// awaitKernel waits out others' cells where a lost worker costs nothing: lost in execute, it would have
+// the kernel interrupted, and theirs with it. Its value is how long that took.
+func (s steps) awaitKernel(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
+	began := time.Now()
 	kernel, err := catalog.ResultOf[Kernel](call, "resolve_session_sandbox")
+	if err == nil {
+		_, err = s.runner(call, args).Run(ctx, kernel, cmp.Or(args.Timeout, DefaultTimeout).Duration(), nil)
+	}
 	if err != nil {
 		return catalog.Fail(err)
 	}
-	executions, err := s.runner(call, args).Run(ctx, kernel, cmp.Or(args.Timeout, DefaultTimeout).Duration(), []string{args.Code})
+	return catalog.Done(time.Since(began))
+}
+
+func (s steps) execute(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
+	kernel, err := catalog.ResultOf[Kernel](call, "resolve_session_sandbox")
+	waited, waitedErr := catalog.ResultOf[time.Duration](call, "await_kernel")
+	if err := cmp.Or(err, waitedErr); err != nil {
+		return catalog.Fail(err)
+	}
+	executions, err := s.runner(call, args).Run(ctx, kernel, cmp.Or(args.Timeout, DefaultTimeout).Duration()-waited, []string{args.Code})
 	if len(executions) == 0 {
 		return catalog.NotAttempted(err)
 	}

@@ -46,7 +46,7 @@ func (a *attempt) authorizeContext(ctx context.Context) (catalog.Answer, error) 
 	if len(manifest.References) == 0 {
 		return catalog.Done(nil)
 	}
-	token, err := a.executionToken(ctx)
+	token, err := a.executionToken(ctx, false)
 	if err != nil {
 		return catalog.Fail(err)
 	}

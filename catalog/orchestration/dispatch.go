@@ -113,7 +113,7 @@ func (a *attempt) delegation(ctx context.Context) (d worker.Delegation, err erro
 	if d.Briefing, err = a.briefing(ctx); err != nil {
 		return d, err
 	}
-	d.Credential, err = a.executionToken(ctx)
+	d.Credential, err = a.executionToken(ctx, false)
 	return d, err
 }
 
@@ -143,7 +143,8 @@ func (a *attempt) reattach(ctx context.Context) (sighting, error) {
 	if err != nil {
 		return sighting{}, err
 	}
-	remote, err := a.meetAgain(ctx, meetings)
+	// Without its Bearer, an outside worker that is at work would look lost.
+	remote, err := a.meetAgain(ctx, meetings, !a.launched())
 	if fault, ok := errors.AsType[*execution.Error](err); ok {
 		return unseen(fault)
 	}

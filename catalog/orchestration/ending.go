@@ -102,7 +102,7 @@ func (a *attempt) letGo(ctx context.Context) error {
 	}
 	brief, cancel := context.WithTimeout(ctx, courtesy)
 	defer cancel()
-	remote, err := a.meetAgain(brief, 1)
+	remote, err := a.meetAgain(brief, 1, false)
 	if err == nil {
 		err = a.stopWorker(brief, remote, handle)
 	}

@@ -2,6 +2,7 @@ package orchestration
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -60,8 +61,9 @@ func (a *attempt) issueGrant(ctx context.Context) (store.Holdings, error) {
 	return a.record.UpdateHoldings(ctx, func(h *store.Holdings) { h.Grant, h.GrantIssuedAt = uid, issuedAt })
 }
 
-// executionToken exchanges the grant for the token that the worker holds. If IAM gives none, the worker gets none.
-func (a *attempt) executionToken(ctx context.Context) (rest.Secret, error) {
+// executionToken exchanges the grant for the token that the worker holds. If IAM gives none, the worker gets
+// none, unless it is needed and IAM is only away.
+func (a *attempt) executionToken(ctx context.Context, needed bool) (rest.Secret, error) {
 	holdings, err := a.record.Holdings(ctx)
 	if err != nil || holdings.Grant == "" {
 		return "", err
@@ -73,6 +75,9 @@ func (a *attempt) executionToken(ctx context.Context) (rest.Secret, error) {
 		}
 	}
 	token, err := a.platform.IAM.ExchangeGrant(ctx, holdings.Grant, until)
+	if failed, ok := errors.AsType[*rest.Error](err); ok && needed && !failed.Final() {
+		return "", err
+	}
 	if err != nil && ctx.Err() == nil {
 		a.call.Log.Warn("IAM gave no token for the execution, so its worker gets no credential", "error", err)
 	}

@@ -54,6 +54,12 @@ func (o *observer) flush(ctx context.Context) error {
 		return nil // whoever holds it is storing, and the commands must not wait for that
 	}
 	defer o.mu.Unlock()
+	// A token may be streamed in pieces, across flushes.
+	text := o.redact(o.text.String())
+	cut := len(text) - o.link.Pending(text)
+	o.text.Reset()
+	o.text.WriteString(text[:cut])
+	defer o.text.WriteString(text[cut:])
 	return o.storeText(ctx)
 }
 

@@ -124,7 +124,7 @@ func (a *attempt) awaitResume(ctx context.Context, claim store.Claim) (catalog.A
 		return a.await(a.execution().UpdatedAt, nil)
 	}
 
-	remote, err := a.meetAgain(ctx, 1)
+	remote, err := a.meetAgain(ctx, 1, false)
 	refusal, isFault := errors.AsType[*execution.Error](err)
 	switch {
 	case err == nil:

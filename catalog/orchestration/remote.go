@@ -25,8 +25,8 @@ type remote struct {
 }
 
 // meetAgain is meet for a step that sends no delegation.
-func (a *attempt) meetAgain(ctx context.Context, tries int) (*remote, error) {
-	token, err := a.executionToken(ctx)
+func (a *attempt) meetAgain(ctx context.Context, tries int, needsToken bool) (*remote, error) {
+	token, err := a.executionToken(ctx, needsToken)
 	if err != nil {
 		return nil, err
 	}

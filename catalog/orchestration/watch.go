@@ -57,7 +57,7 @@ func (a *attempt) watch(ctx context.Context, remote *remote, handle worker.Handl
 
 	recording, cancel := store.Lingering(ctx)
 	defer cancel()
-	if flushErr := w.flush(recording); w.ending.Move != "" && w.err == nil {
+	if flushErr := w.inOrder(recording, func() error { return nil }); w.ending.Move != "" && w.err == nil {
 		return sighting{}, cmp.Or(flushErr, w.conclude(recording, stop || ctx.Err() != nil))
 	}
 	if err != nil || stop || ctx.Err() != nil {

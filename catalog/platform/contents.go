@@ -46,7 +46,7 @@ func (c Contents) Usable() bool { return c.Configured() && c.Key != "" }
 // Work reads the state of some work.
 func (c Contents) Work(ctx context.Context, family ContentsFamily, uid string) (work Work, err error) {
 	err = c.Do(ctx, rest.Request{Method: http.MethodGet, Path: rest.Path("/%s/%s", string(family), uid)}, &work)
-	return work, err
+	return work, unrouted(err)
 }
 
 // Cancel asks for an operation or a query to stop, and returns its state if Contents gives it.
@@ -54,5 +54,5 @@ func (c Contents) Cancel(ctx context.Context, family ContentsFamily, uid string)
 	err = c.Do(ctx, rest.Request{
 		Method: http.MethodPost, Path: rest.Path("/%s/%s/cancel", string(family), uid), Repeatable: true,
 	}, &work)
-	return work, err
+	return work, unrouted(err)
 }

@@ -132,11 +132,3 @@ func (i IAM) Reservation(ctx context.Context, as rest.Auth, id string, out any) 
 func (i IAM) CloseReservation(ctx context.Context, as rest.Auth, id string) error {
 	return gone(i.Do(ctx, rest.Request{Method: http.MethodDelete, Path: rest.Path("/usage/reservations/%s", id), As: as}, nil))
 }
-
-// gone takes a 404 for the success of a removal.
-func gone(err error) error {
-	if rest.IsNotFound(err) {
-		return nil
-	}
-	return err
-}

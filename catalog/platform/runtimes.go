@@ -88,17 +88,11 @@ func (r Runtimes) Get(ctx context.Context, as rest.Auth, name string) (Runtime, 
 	return runtime, missingRuntime(name, err)
 }
 
-// missingRuntime tells Runtimes' 404, which is JSON, from that of an ingress with no Runtimes behind it.
 func missingRuntime(name string, err error) error {
-	failed, ok := errors.AsType[*rest.Error](err)
-	switch {
-	case !ok || failed.Status != http.StatusNotFound:
-		return err
-	case len(failed.Body) == 0 || json.Valid(failed.Body):
+	if absent(err) {
 		return fmt.Errorf("%w: %s", ErrNoRuntime, name)
-	default:
-		return catalog.Transient(err)
 	}
+	return unrouted(err)
 }
 
 func (r Runtimes) one(ctx context.Context, req rest.Request) (Runtime, error) {
@@ -122,7 +116,7 @@ func (r Runtimes) List(ctx context.Context, as rest.Auth) ([]Runtime, error) {
 		Runtimes []Runtime `json:"runtimes"`
 	}
 	err := r.Do(ctx, rest.Request{Method: http.MethodGet, Path: "/runtimes", As: as}, &answer)
-	return answer.Runtimes, err
+	return answer.Runtimes, unrouted(err)
 }
 
 // Find returns the first of the actor's runtimes that matches, or [ErrNoRuntime].

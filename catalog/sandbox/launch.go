@@ -107,9 +107,16 @@ func (s steps) findLaunch(ctx context.Context, call *catalog.Call, args Argument
 		return catalog.Fail(err)
 	}
 	launch := args.request(call.UID)
-	runtime, err := s.p.Runtimes.Find(ctx, s.p.As(args.Actor(call)), func(runtime platform.Runtime) bool {
+	isOurs := func(runtime platform.Runtime) bool {
 		return runtime.GivenName == launch.GivenName && !slices.Contains(reserved.Namesakes, runtime.Name)
-	})
+	}
+	actor := args.Actor(call)
+	runtime, err := s.p.Runtimes.Find(ctx, s.p.As(actor), isOurs)
+	if catalog.IsFinal(err) && actor.GrantUID != "" {
+		// A grant that has ended must not leave the runtime unfound, and so running.
+		actor.GrantUID = ""
+		runtime, err = s.p.Runtimes.Find(ctx, s.p.As(actor), isOurs)
+	}
 	ticks := min(searched+1, 15)
 	switch {
 	case err == nil:

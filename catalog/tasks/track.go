@@ -30,8 +30,12 @@ type Owned interface{ TaskOwner() Owner }
 
 // Actor is whom a step of a tracked workflow acts for: the run's task grant if it has one, else its person.
 func (o Owner) Actor(call *catalog.Call) platform.Actor {
-	grantUID, _ := catalog.ResultOf[string](call, issueGrant) // only a string is ever stored there
-	return platform.Actor{RunUID: call.UID, UserUID: o.UserUID, GrantUID: grantUID}
+	actor := platform.Actor{RunUID: call.UID, UserUID: o.UserUID}
+	// An operator's fork has its source's grant in its history, and must neither use nor revoke it.
+	if slices.Contains(grantedCallers, call.StartedBy) {
+		actor.GrantUID, _ = catalog.ResultOf[string](call, issueGrant) // only a string is ever stored there
+	}
+	return actor
 }
 
 // Options are what differs between tracked workflows.

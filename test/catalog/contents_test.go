@@ -56,6 +56,15 @@ func TestContentsIsAskedWhenNobodySignals(t *testing.T) {
 	})
 }
 
+func TestAnIngressWithNoContentsBehindItIsAnOutage(t *testing.T) {
+	onOneEngine(t, func(s *stage) {
+		uid, work := s.mirror("operations")
+		s.Platform.Contents.AnswerNext("GET /operations/{uid}", 1, http.NotFoundHandler())
+		s.Platform.Contents.Set("operations", work, object{"status": "succeeded"})
+		s.UntilEnded(uid, wire.Completed)
+	})
+}
+
 func TestTheCancelRouteTellsContentsBeforeItAnswers(t *testing.T) {
 	onEachEngine(t, func(s *stage) {
 		for family, want := range map[string]wire.Report{

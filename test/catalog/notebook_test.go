@@ -151,19 +151,39 @@ func TestACancelFromAnotherReplicaInterruptsTheKernel(t *testing.T) {
 	})
 }
 
+// untilBothCellsConnect counts two sockets for the running cell's two steps, and one for the cell that waits.
+func (s *stage) untilBothCellsConnect() {
+	s.Eventually("both are connected", func() bool {
+		sockets := 0
+		for _, call := range s.Platform.Ingress.Calls(standin.JupyterRoute) {
+			sockets += strings.Count(call.URL.Path, "/channels")
+		}
+		return sockets >= 3
+	})
+}
+
+func TestACellThatWaitedForTheKernelWhenItsWorkerDiedStillRuns(t *testing.T) {
+	onOneEngine(t, func(s *stage) {
+		runtime, cell, queuedEffect := s.session(), s.newLongCell(), s.newEffect()
+		running := s.runCell(runtime, cell.code, nil)
+		s.untilOnce("the cell begins", cell.began)
+		queued := s.runCell(runtime, queuedEffect.code, nil)
+		s.untilBothCellsConnect()
+		s.worker.crash()
+		s.StartWorker()
+		s.UntilFailed(running, catalog.CodeMayHaveRun)
+		assert.Equal(s, "ok", s.cellResult(queued).Status, "its code had not been sent")
+		assert.Equal(s, 1, queuedEffect.count())
+	})
+}
+
 func TestCancellingAQueuedCellSparesTheOneThatIsRunning(t *testing.T) {
 	onOneEngine(t, func(s *stage) {
 		runtime, cell, queuedEffect := s.session(), s.newLongCell(), s.newEffect()
 		running := s.runCell(runtime, cell.code, nil)
 		s.untilOnce("the cell begins", cell.began)
 		queued := s.runCell(runtime, queuedEffect.code, nil)
-		s.Eventually("both are connected", func() bool {
-			sockets := 0
-			for _, call := range s.Platform.Ingress.Calls(standin.JupyterRoute) {
-				sockets += strings.Count(call.URL.Path, "/channels")
-			}
-			return sockets == 2
-		})
+		s.untilBothCellsConnect()
 		_, err := s.Cancel(queued)
 		require.NoError(s, err)
 		s.UntilEnded(queued, wire.Cancelled)

@@ -1,12 +1,15 @@
 package worker
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -76,7 +79,33 @@ func (l *Link) Redact(message []byte) []byte {
 	for _, secret := range l.secrets {
 		text = secret.Redact(text)
 	}
-	return []byte(text)
+	return []byte(jwt.ReplaceAllStringFunc(text, redactGrantToken))
+}
+
+var jwt = regexp.MustCompile(`eyJ[\w-]+\.[\w-]+\.[\w-]+`)
+
+// redactGrantToken removes a token that an earlier connection sent. It can't have been stored, so it
+// is known by its claim.
+func redactGrantToken(token string) string {
+	claims, _ := base64.RawURLEncoding.DecodeString(strings.Split(token, ".")[1])
+	if bytes.Contains(claims, []byte(`"task_grant_uid"`)) {
+		return rest.Secret(token).Redact(token)
+	}
+	return token
+}
+
+// Pending is how many of text's last bytes may be the start of a secret.
+func (l *Link) Pending(text string) (held int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, secret := range l.secrets {
+		for n := min(len(secret)-1, len(text)); n > held; n-- {
+			if strings.HasSuffix(text, string(secret[:n])) {
+				held = n
+			}
+		}
+	}
+	return held
 }
 
 // Unreachable describes a failure to hear from a worker.

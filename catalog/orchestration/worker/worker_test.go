@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"strings"
 	"testing"
@@ -74,4 +75,18 @@ func TestAnswersAreTypedAndSummarised(t *testing.T) {
 	assert.Equal(t, execution.FileArtifact, Answer("42").Type)
 	assert.Equal(t, strings.Repeat("é", 200), Summary(strings.Repeat("é", 200)))
 	assert.Equal(t, strings.Repeat("é", 200)+"…", Summary(strings.Repeat("é", 201)))
+}
+
+func TestATokenIsRedactedInPiecesAndFromAnEarlierConnection(t *testing.T) {
+	t.Parallel()
+	var link Link
+	link.Conceal("secret-token")
+	assert.Equal(t, len("secr"), link.Pending("it is secr"))
+	assert.Zero(t, link.Pending("it is done"))
+
+	token := func(claims string) string {
+		return "eyJhbGciOiJIUzI1NiJ9." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".c2lnbmVk"
+	}
+	earlier, unrelated := token(`{"task_grant_uid":"g"}`), token(`{"sub":"example"}`)
+	assert.Equal(t, "[redacted] "+unrelated, string(link.Redact([]byte(earlier+" "+unrelated))))
 }

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
 	"github.com/datalayer/datalayer-durable/catalog/orchestration/worker"
+	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 )
 
 // task turns what a worker says about one task into observations.
@@ -158,8 +161,15 @@ func (t *task) collect(ctx context.Context, final object) error {
 	stored := t.snapshot
 	if stored == nil {
 		stored = &final
-		if fetched, err := t.adapter.callTask(ctx, t.adapter.dialect.get, t.handle.TaskID); err == nil && len(fetched.Artifacts) > 0 {
+		fetched, err := t.adapter.callTask(ctx, t.adapter.dialect.get, t.handle.TaskID)
+		failed, ok := errors.AsType[*rest.Error](err)
+		away := ok && (failed.Status == 0 || failed.Status > http.StatusInternalServerError)
+		switch {
+		case err == nil && len(fetched.Artifacts) > 0:
 			stored = &fetched
+		case away && len(final.Artifacts)+len(t.order)+t.said.Len() == 0:
+			// Its result is only there, and an ending recorded without it would be final.
+			return worker.Unreachable(execution.A2A, err)
 		}
 	}
 	artifacts := stored.Artifacts
