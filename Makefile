@@ -19,13 +19,15 @@ run: build
 	exec bin/datalayer-durable dev $(ARGS)
 
 # Programs that some tests need, each with its conda-forge packages. go test does not show what it skips.
-TEST_PROGRAMS := solr:apache-solr "jupyter-server:jupyter_server ipykernel" temporal:temporalio-cli
+TEST_PROGRAMS := solr:apache-solr "jupyter-server:jupyter_server ipykernel" temporal:temporalio-cli helm:kubernetes-helm
 
 # Test against real PostgreSQL. TESTFLAGS=-race adds the race detector.
 test:
 	go test -timeout 20m $(TESTFLAGS) ./...
 	@for program in $(TEST_PROGRAMS); do command -v "$${program%%:*}" >/dev/null || \
 		echo "SKIPPED: the tests that need $${program%%:*}. Put it on PATH: micromamba install -c conda-forge $${program#*:}"; done
+	@for program in chromium pgbouncer; do PATH="$$PATH:/usr/sbin" command -v $$program >/dev/null || \
+		echo "SKIPPED: the tests that need $$program. Install your system's package of that name."; done
 
 lint: $(filter $(TOOLS)/%,$(GOLANGCI_LINT) $(SQLC))
 	@unformatted=$$(gofmt -l $(wildcard */)); test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }

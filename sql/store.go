@@ -22,7 +22,7 @@ import (
 	"github.com/datalayer/datalayer-durable/internal/outage"
 )
 
-// MinConnections is one for writes, one for batched reads, and one for all else.
+// MinConnections leaves two for runs, whatever people are asking of the third.
 const MinConnections = 3
 
 // Options configure a [Store].
