@@ -35,8 +35,11 @@ func (e *Engine) SetPaused(ctx context.Context, uid string, paused bool) error {
 	if err := CheckName("uid", uid); err != nil {
 		return err
 	}
+	tried := false
 	return e.write(ctx, nil, 0, withRun(Ref{UID: uid}, func(t *txn, r *row) (stage, error) {
 		switch {
+		case tried && !paused && !r.Paused:
+			return nil, nil // The last try resumed it, and it may since have ended.
 		case r.Status.Ended():
 			return nil, ErrEnded
 		case r.Paused == paused:
@@ -44,7 +47,7 @@ func (e *Engine) SetPaused(ctx context.Context, uid string, paused bool) error {
 		case r.Cancel != nil:
 			return nil, ErrConflict.Withf("the run is being cancelled")
 		}
-		r.Paused = paused
+		r.Paused, tried = paused, true
 		t.touch(r)
 		if r.Route != "" {
 			t.enqueue(r) // Takes back its job.

@@ -265,3 +265,22 @@ func TestARunThatKeepsMakingProgressIsNeverQuarantined(t *testing.T) {
 		assert.Equal(t, engine.MaxCrashes+1, rig.Result(r, run))
 	})
 }
+
+func TestAResumeWhoseAcknowledgementIsLostSucceedsThoughTheRunHasSinceEnded(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		run := rig.Start(r, flow, "run", 2)
+		require.NoError(t, r.Client().Pause(r.Ctx, "run"))
+		r.Worker(flow.Handle(double))
+		operator := r.Node(durable.Config{})
+		operator.After(func(batches []*engine.Batch) error {
+			if !rig.Saves(batches, durable.Queued) {
+				return nil
+			}
+			assert.NoError(t, r.Client().Wait(r.Ctx, "run"))
+			return rig.ErrCut
+		})
+		require.NoError(t, operator.Resume(r.Ctx, "run"))
+		assert.Equal(t, 4, rig.Result(r, run))
+		assert.ErrorIs(t, operator.Resume(r.Ctx, "run"), durable.ErrEnded)
+	})
+}
