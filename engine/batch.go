@@ -2,6 +2,7 @@ package engine
 
 import (
 	"maps"
+	"reflect"
 	"time"
 )
 
@@ -33,6 +34,13 @@ type Batch struct {
 
 	// Now is the store's clock after the last lock was taken. It is zero if none was.
 	Now time.Time
+}
+
+// OnlyAppends reports whether the batch asks for nothing else.
+func (b *Batch) OnlyAppends() bool {
+	rest := *b
+	rest.Appends = nil
+	return len(b.Appends) > 0 && reflect.ValueOf(&rest).Elem().IsZero()
 }
 
 // Ref names a run by ID or, if that is zero, by UID.

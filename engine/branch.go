@@ -21,7 +21,7 @@ type Branch struct {
 	goroutine int64
 	inStep    bool
 	// reached counts its operations by kind and name, to number the next.
-	reached map[Key]int
+	reached map[series]int
 	patches map[string]bool
 	// replaying is set while its latest operation was answered from the journal.
 	replaying bool
@@ -42,6 +42,11 @@ type Branch struct {
 	// finished is its place in the order of finishing, from 1. err is then its error.
 	finished int
 	err      error
+}
+
+type series struct {
+	kind Kind
+	name string
 }
 
 // blocker is why a branch is blocked.
@@ -249,11 +254,11 @@ func (b *Branch) unblock() {
 // nextKey numbers the branch's next operation of a kind and name.
 func (b *Branch) nextKey(kind Kind, name string) Key {
 	if b.reached == nil {
-		b.reached = map[Key]int{}
+		b.reached = map[series]int{}
 	}
-	counter := Key{Kind: kind, Name: name}
-	b.reached[counter]++
-	return Key{Branch: b.path, Kind: kind, Name: name, Occurrence: b.reached[counter] - 1}
+	occurrence := b.reached[series{kind, name}]
+	b.reached[series{kind, name}] = occurrence + 1
+	return Key{Branch: b.path, Kind: kind, Name: name, Occurrence: occurrence}
 }
 
 // Go starts a branch below b.

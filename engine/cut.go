@@ -84,7 +84,7 @@ func (b *Branch) continues() bool {
 		sub, _, _ := strings.Cut(key.Branch[len(b.path)+1:], "/")
 		escaped, number, _ := strings.Cut(sub, "#")
 		name, _ := url.PathUnescape(escaped)
-		if occurrence, _ := strconv.Atoi(number); occurrence >= b.reached[Key{Kind: kindBranch, Name: name}] {
+		if occurrence, _ := strconv.Atoi(number); occurrence >= b.reached[series{kindBranch, name}] {
 			return true
 		}
 	}

@@ -1,7 +1,9 @@
 package sql
 
 import (
+	"bytes"
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 	"time"
@@ -14,13 +16,9 @@ import (
 
 // This file is the part of an exchange that touches journals, inboxes and posts.
 
-func (x *exchange) addAppends() {
-	appends := x.b.Appends
-	if len(appends) == 0 {
-		return
-	}
+func appendParams(appends []*engine.Append) db.AppendRecordsParams {
 	type entry = *engine.Append
-	params := db.AppendRecordsParams{
+	return db.AppendRecordsParams{
 		Repeated:    slices.ContainsFunc(appends, func(a entry) bool { return a.Repeated }),
 		RunIds:      column(appends, func(a entry) pgtype.UUID { return toUUID(a.Run) }),
 		Epochs:      column(appends, func(a entry) int64 { return a.Epoch }),
@@ -35,6 +33,48 @@ func (x *exchange) addAppends() {
 		Messages:    sparse(appends, 0, func(a entry) int32 { return int32(a.Record.Message) }),
 		Tooks:       column(appends, func(a entry) int64 { return int64(a.Record.Took) }),
 	}
+}
+
+// appendAll tries the records as one transaction that writes all of them or none, and reports which.
+func (s *Store) appendAll(ctx context.Context, conn batchSender, appends []*engine.Append) (bool, error) {
+	appends = slices.Clone(appends)
+	slices.SortFunc(appends, func(a, b *engine.Append) int { return bytes.Compare(a.Run[:], b.Run[:]) })
+	all := appendParams(appends)
+	if all.Repeated {
+		return false, nil
+	}
+	// One epoch for each run. Records of one run at two epochs leave too many to match.
+	epochs := make([]int64, 0, len(appends))
+	for i, a := range appends {
+		if i == 0 || a.Run != appends[i-1].Run || a.Epoch != appends[i-1].Epoch {
+			epochs = append(epochs, a.Epoch)
+		}
+	}
+	var at pgtype.Timestamptz
+	var written int64
+	p := &pipeline{schema: s.schema}
+	query(p, func(q *db.Queries) (pgtype.Timestamptz, error) { return q.TuneAppends(ctx) }, into(&at))
+	query(p, func(q *db.Queries) (int64, error) {
+		return q.AppendAllOrNone(ctx, db.AppendAllOrNoneParams{
+			RunIds: all.RunIds, Epochs: epochs, Seqs: all.Seqs, Branches: all.Branches, Kinds: all.Kinds, Names: all.Names,
+			Occurrences: all.Occurrences, Phases: all.Phases, Results: all.Results, Errors: all.Errors, Messages: all.Messages, Tooks: all.Tooks,
+		})
+	}, into(&written))
+	if err := p.send(ctx, conn); err != nil || written == 0 {
+		return false, err
+	}
+	for _, a := range appends {
+		a.Verdict, a.Record.At = engine.Written, at.Time
+	}
+	return true, nil
+}
+
+func (x *exchange) addAppends() {
+	appends := x.b.Appends
+	if len(appends) == 0 {
+		return
+	}
+	params := appendParams(appends)
 	query(&x.pipeline, func(q *db.Queries) (db.AppendRecordsRow, error) { return q.AppendRecords(x.ctx, params) },
 		func(row db.AppendRecordsRow) error {
 			for _, a := range appends {

@@ -35,6 +35,11 @@ func (t *ownTx) Exchange(ctx context.Context, batch *engine.Batch, last bool) (e
 		if t.conn, err = s.pool.Acquire(ctx); err != nil {
 			return err
 		}
+		if last && batch.OnlyAppends() {
+			if written, err := s.appendAll(ctx, t.conn, batch.Appends); written || err != nil {
+				return t.end(ctx, err)
+			}
+		}
 		// One round trip is a transaction by itself.
 		if !last {
 			x.exec(func(q *db.Queries) error { return q.Begin(ctx) })
@@ -53,13 +58,18 @@ func (t *ownTx) Exchange(ctx context.Context, batch *engine.Batch, last bool) (e
 		x.exec(func(q *db.Queries) error { return q.Commit(ctx) })
 	}
 
-	err = classify(x.complete(t.conn))
-	switch {
-	case err == nil && !last:
-		return nil
+	if err := x.complete(t.conn); err != nil || last {
+		return t.end(ctx, err)
+	}
+	return nil
+}
+
+// end gives the connection back, after the commit or an error.
+func (t *ownTx) end(ctx context.Context, err error) error {
+	switch err = classify(err); {
 	case errors.Is(err, engine.ErrRejected):
 		if t.conn.Conn().PgConn().TxStatus() != 'I' {
-			_ = execute(ctx, s.schema, t.conn, func(q *db.Queries) error { return q.Rollback(ctx) })
+			_ = execute(ctx, t.store.schema, t.conn, func(q *db.Queries) error { return q.Rollback(ctx) })
 		}
 	case err != nil:
 		// It may lead to a server that has become a standby.

@@ -27,6 +27,21 @@ SELECT statement_timestamp()::timestamptz AS at,
         AND (SELECT run.epoch FROM durable.run WHERE run.id = checked.run_id) = checked.epoch))::integer[] AS busy
 FROM checked WHERE flagged IS NOT FALSE;
 
+-- The usual case of AppendRecords, at two thirds of its cost: it writes all the records if every run is
+-- locked at its epoch and unflagged, and otherwise none.
+-- name: AppendAllOrNone :execrows
+INSERT INTO durable.journal (run_id, seq, branch, kind, name, occurrence, phase, value, error, message, took_ns, at)
+SELECT run_id, seq, coalesce(branch, ''), coalesce(kind, 'step'), name, occurrence, coalesce(phase, 'done'), value,
+    coalesce(error, ''), coalesce(message, 0), took_ns, now()
+FROM (
+    SELECT unnest(@run_ids::uuid[]) AS run_id, unnest(@seqs::integer[]) AS seq, unnest(@branches::text[]) AS branch,
+        unnest(@kinds::text[]) AS kind, unnest(@names::text[]) AS name, unnest(@occurrences::integer[]) AS occurrence,
+        unnest(@phases::text[]) AS phase, unnest(@results::text[]) AS value, unnest(@errors::text[]) AS error,
+        unnest(@messages::integer[]) AS message, unnest(@tooks::bigint[]) AS took_ns
+) AS wanted
+WHERE @epochs::bigint[] = ARRAY(
+    SELECT run.epoch FROM durable.run WHERE run.id = ANY(@run_ids::uuid[]) AND NOT run.flagged ORDER BY run.id FOR UPDATE SKIP LOCKED);
+
 -- Here and below, OFFSET 0 keeps the subquery a lookup for each wanted row. As a join, it is planned
 -- as a scan when the table is small.
 -- name: RecordsAfter :many

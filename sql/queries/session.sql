@@ -17,6 +17,10 @@ SELECT set_config('plan_cache_mode', 'force_generic_plan', true), set_config('en
     set_config('lock_timeout', @lock_timeout::text, true),
     set_config('idle_in_transaction_session_timeout', @idle_timeout::text, true);
 
+-- The part of Tune that AppendAllOrNone needs. It also reads the time for its records.
+-- name: TuneAppends :one
+SELECT now()::timestamptz FROM set_config('plan_cache_mode', 'force_generic_plan', true) AS generic, set_config('enable_seqscan', 'off', true) AS indexed;
+
 -- Optional filters need a plan of their own.
 -- name: PlanEachTime :exec
 SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true);

@@ -9,11 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// Shorter polls than these took more from DBOS's throughput than they gave to its latency.
-const (
-	peerQueuePoll  = 10 * time.Millisecond
-	peerResultPoll = time.Millisecond
-)
+const peerResultPoll = time.Millisecond
 
 // peer is DBOS. Without a queue, it runs each workflow at once in the process that starts it.
 type peer struct {
@@ -51,7 +47,8 @@ func (p *peer) fanOut(ctx dbos.Context, n int) (sum int, err error) {
 	return sum, nil
 }
 
-func openPeer(queued bool) opener {
+// openPeer gives DBOS a queue that it polls so often, or none if that is zero.
+func openPeer(queuePoll time.Duration) opener {
 	return func(ctx context.Context, database string) (system, error) {
 		config, err := pgxpool.ParseConfig(database)
 		if err != nil {
@@ -69,8 +66,8 @@ func openPeer(queued bool) opener {
 		dbos.RegisterWorkflow(p.ctx, peerSteps)
 		dbos.RegisterWorkflow(p.ctx, peerWaiter)
 		dbos.RegisterWorkflow(p.ctx, p.fanOut)
-		if queued {
-			p.queue, err = dbos.RegisterQueue(p.ctx, "default", dbos.WithWorkerConcurrency(slots), dbos.WithQueueBasePollingInterval(peerQueuePoll))
+		if queuePoll > 0 {
+			p.queue, err = dbos.RegisterQueue(p.ctx, "default", dbos.WithWorkerConcurrency(slots), dbos.WithQueueBasePollingInterval(queuePoll))
 			if err != nil {
 				return nil, err
 			}

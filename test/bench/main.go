@@ -28,7 +28,7 @@ var (
 	only     = flag.String("only", "", `comparisons to run, separated by commas, or "all"; by default those against DBOS`)
 	rounds   = flag.Int("rounds", 3, "trials of each side")
 	oursOnly = flag.Bool("ours", false, "skip the peers")
-	peerPool = flag.Int("peer-pool", 20, "connections in DBOS's pool")
+	peerPool = flag.Int("peer-pool", 40, "connections in DBOS's pool")
 	server   = flag.String("database", "", "URL of a PostgreSQL superuser; by default one is started")
 	profile  = flag.String("cpuprofile", "", "write a CPU profile of our side's last trial to this file")
 	soakFor  = flag.Duration("soak", 10*time.Minute, "length of the soak")

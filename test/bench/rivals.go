@@ -20,17 +20,21 @@ type measurement = func(context.Context, system) (figures, error)
 
 // versus sets us against DBOS, with its queue and without.
 func versus(open opener, measure measurement) []side {
-	return []side{{"ours", on(open, measure)}, {"DBOS unqueued", on(openPeer(false), measure)}, {"DBOS queued", on(openPeer(true), measure)}}
+	return []side{{"ours", on(open, measure)}, {"DBOS unqueued", on(openPeer(0), measure)}, {"DBOS queued", on(openPeer(10*time.Millisecond), measure)}}
+}
+
+func eagerPeer(measure measurement) side {
+	return side{"DBOS queued, 1 ms poll", on(openPeer(time.Millisecond), measure)}
 }
 
 func comparisons() []comparison {
 	slowDisk := map[string]string{"commit_delay": "1000", "commit_siblings": "0"}
 	return append([]comparison{
-		{name: "runs", unit: "3-step runs a second", sides: versus(openOurs, measureRuns)},
+		{name: "runs", unit: "3-step runs a second", sides: append(versus(openOurs, measureRuns), eagerPeer(measureRuns))},
 		{name: "runs-remote", unit: "3-step runs a second, ours started by a client with no worker", sides: versus(openRemote, measureRuns)},
 		{name: "steps", unit: "steps a second", sides: versus(openOurs, measureSteps(slots, 100))},
 		{name: "serial", unit: "steps a second", sides: versus(openOurs, measureSteps(1, 3000))[:2]},
-		{name: "latency", unit: "ms at p50", lowerIsBetter: true, sides: versus(openOurs, measureLatency)},
+		{name: "latency", unit: "ms at p50", lowerIsBetter: true, sides: append(versus(openOurs, measureLatency), eagerPeer(measureLatency))},
 		{name: "signal", unit: "ms at p50", lowerIsBetter: true, sides: versus(openOurs, measureSignal)[:2]},
 		{name: "fanout", unit: "children a second", sides: versus(openOurs, measureFanOut(1000))},
 		{name: "waiting", unit: "MB resident", lowerIsBetter: true, once: true, sides: versus(openOurs, measureWaiting)[:2]},

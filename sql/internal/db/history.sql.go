@@ -9,6 +9,58 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
+const appendAllOrNone = `-- name: AppendAllOrNone :execrows
+INSERT INTO durable.journal (run_id, seq, branch, kind, name, occurrence, phase, value, error, message, took_ns, at)
+SELECT run_id, seq, coalesce(branch, ''), coalesce(kind, 'step'), name, occurrence, coalesce(phase, 'done'), value,
+    coalesce(error, ''), coalesce(message, 0), took_ns, now()
+FROM (
+    SELECT unnest($1::uuid[]) AS run_id, unnest($2::integer[]) AS seq, unnest($3::text[]) AS branch,
+        unnest($4::text[]) AS kind, unnest($5::text[]) AS name, unnest($6::integer[]) AS occurrence,
+        unnest($7::text[]) AS phase, unnest($8::text[]) AS value, unnest($9::text[]) AS error,
+        unnest($10::integer[]) AS message, unnest($11::bigint[]) AS took_ns
+) AS wanted
+WHERE $12::bigint[] = ARRAY(
+    SELECT run.epoch FROM durable.run WHERE run.id = ANY($1::uuid[]) AND NOT run.flagged ORDER BY run.id FOR UPDATE SKIP LOCKED)
+`
+
+type AppendAllOrNoneParams struct {
+	RunIds      []pgtype.UUID
+	Seqs        []int32
+	Branches    []string
+	Kinds       []string
+	Names       []string
+	Occurrences []int32
+	Phases      []string
+	Results     []string
+	Errors      []string
+	Messages    []int32
+	Tooks       []int64
+	Epochs      []int64
+}
+
+// The usual case of AppendRecords, at two thirds of its cost: it writes all the records if every run is
+// locked at its epoch and unflagged, and otherwise none.
+func (q *Queries) AppendAllOrNone(ctx context.Context, arg AppendAllOrNoneParams) (int64, error) {
+	result, err := q.db.Exec(ctx, appendAllOrNone,
+		arg.RunIds,
+		arg.Seqs,
+		arg.Branches,
+		arg.Kinds,
+		arg.Names,
+		arg.Occurrences,
+		arg.Phases,
+		arg.Results,
+		arg.Errors,
+		arg.Messages,
+		arg.Tooks,
+		arg.Epochs,
+	)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
 const appendRecords = `-- name: AppendRecords :one
 WITH wanted AS (
     SELECT generate_subscripts($1::uuid[], 1) - 1 AS position, unnest($1::uuid[]) AS run_id,

@@ -114,6 +114,18 @@ func (q *Queries) Tune(ctx context.Context, lockTimeout string, idleTimeout stri
 	return err
 }
 
+const tuneAppends = `-- name: TuneAppends :one
+SELECT now()::timestamptz FROM set_config('plan_cache_mode', 'force_generic_plan', true) AS generic, set_config('enable_seqscan', 'off', true) AS indexed
+`
+
+// The part of Tune that AppendAllOrNone needs. It also reads the time for its records.
+func (q *Queries) TuneAppends(ctx context.Context) (pgtype.Timestamptz, error) {
+	row := q.db.QueryRow(ctx, tuneAppends)
+	var column_1 pgtype.Timestamptz
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const waitForLocks = `-- name: WaitForLocks :exec
 SELECT set_config('lock_timeout', '0', true)
 `
