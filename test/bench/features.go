@@ -65,6 +65,7 @@ func repeat(one func(durable.Context) error) func(durable.Context, int) (int, er
 
 func featureHandlers() []durable.Handler {
 	handlers := []durable.Handler{
+		echoFlow.Handle(echo),
 		busyFlow.Handle(func(ctx durable.Context, d time.Duration) (int, error) {
 			return 0, durable.Do(ctx, "busy", func(context.Context) error { time.Sleep(d); return nil })
 		}),

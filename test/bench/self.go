@@ -4,12 +4,11 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptest"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -45,7 +44,7 @@ func selfComparisons() []comparison {
 			comparison{name: "runs" + name, unit: runs, sides: []side{{"ours", on(openFleet(workers), measureRuns)}}},
 			comparison{name: "steps" + name, unit: "steps a second", sides: []side{{"ours", on(openFleet(workers), measureSteps(slots, 100))}}})
 	}
-	all = append(all, featureComparisons()...)
+	all = slices.Concat(all, featureComparisons(), callComparisons())
 	for i := range all {
 		all[i].extra = true
 	}
@@ -184,15 +183,10 @@ func measureStarts(overHTTP bool) func(context.Context, string) (figures, error)
 }
 
 func serveHTTP(client *durable.Client) (start func(ctx context.Context, uid string) error, stop func(), err error) {
-	key := rand.Text()
-	handler, err := api.New(api.Config{
-		Backend:    api.NewLibrary(client, handlers()),
-		Authorizer: api.Keys{{Caller: api.Caller{Name: "bench", Scopes: api.AllScopes()}, Secrets: func() string { return key }}},
-	})
+	server, key, err := newServer(client)
 	if err != nil {
 		return nil, nil, err
 	}
-	server := httptest.NewServer(handler)
 	// An http.Client costs nearly as much as the server, whose cores it would share.
 	connections := make(chan *bufio.ReadWriter, starters)
 	for range starters {

@@ -60,14 +60,14 @@ func TestACommitWhoseReplyIsLostIsNeitherDoubledNorTakenForLostOwnership(t *test
 	}{
 		{"start", a, proxy.Executes("InsertRuns", "")},
 		{"claim", client, proxy.Executes("SaveRuns", "running")},
-		{"step", client, proxy.Executes("AppendRecords", "first")},
-		{"at-most-once-record", client, proxy.Executes("AppendRecords", "begun")},
+		{"step", client, proxy.Executes("name: Append", "first")},
+		{"at-most-once-record", client, proxy.Executes("name: Append", "begun")},
 		{"transactional-step", client, proxy.Executes("INTO ledger", "")},
 		{"child-start", client, proxy.Executes("InsertRuns", "")},
 		{"stream-item", client, proxy.Executes("PutPosts", "")},
 		{"park", client, proxy.Executes("SaveRuns", "waiting")},
 		{"signal", a, proxy.Executes("InsertMessages", "note-1")},
-		{"receive", client, proxy.Executes("AppendRecords", "signal:note")},
+		{"receive", client, proxy.Executes("name: Append", "signal:note")},
 		{"continue-as-new", client, proxy.Executes("ResetRun", "")},
 		{"child-ending", client, proxy.Executes("SaveRuns", "completed")},
 	} {

@@ -29,7 +29,7 @@ func freeze(process *worker.Process) {
 
 func TestAFrozenWorkerIsReplacedAndChangesNothingWhenItThaws(t *testing.T) {
 	t.Parallel()
-	record, park := proxy.Executes("AppendRecords", ""), proxy.Executes("LockRunsByID", "")
+	record, park := proxy.Executes("name: Append", ""), proxy.Executes("LockRunsByID", "")
 	for name, c := range map[string]struct {
 		verb workload.Verb
 		// at is the statement after which the worker freezes, holding the run's lock. Without one it freezes in the step.
