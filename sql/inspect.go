@@ -1,7 +1,6 @@
 package sql
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -13,13 +12,19 @@ import (
 
 // This file implements [engine.Inspector].
 
-// inquire is fetch for a question that runs don't depend on.
-func inquire[T any](ctx context.Context, s *Store, prelude func(*db.Queries) error, call func(*db.Queries) (T, error)) (answer T, err error) {
+// sendInquiry sends questions that runs don't depend on.
+func (s *Store) sendInquiry(ctx context.Context, p *pipeline) error {
 	if err := s.inquiries.Acquire(ctx, 1); err != nil {
-		return answer, err
+		return err
 	}
 	defer s.inquiries.Release(1)
-	return fetch(ctx, s.schema, s.pool, prelude, call)
+	return p.send(ctx, s.pool)
+}
+
+// inquire is fetch for one such question.
+func inquire[T any](ctx context.Context, s *Store, prelude func(*db.Queries) error, call func(*db.Queries) (T, error)) (answer T, err error) {
+	err = s.sendInquiry(ctx, oneQuery(s.schema, prelude, call, &answer))
+	return answer, err
 }
 
 // List implements [engine.Inspector].
@@ -51,14 +56,14 @@ func (s *Store) List(ctx context.Context, list engine.ListQuery) ([]engine.Run, 
 func (s *Store) Timeline(ctx context.Context, page engine.TimelineQuery) ([]engine.Record, []engine.Message, error) {
 	run, limit, maxValue := toUUID(page.Run), int32(page.Limit), int32(page.MaxValue)
 	var records []db.LatestRecordsRow
-	signals, err := inquire(ctx, s, func(q *db.Queries) error {
-		err := s.tune(ctx)(q)
-		rows, queryErr := q.LatestRecords(ctx, maxValue, run, int32(page.Before), limit)
-		records = rows
-		return cmp.Or(err, queryErr)
-	}, func(q *db.Queries) ([]db.LatestSignalsRow, error) {
+	var signals []db.LatestSignalsRow
+	p := oneQuery(s.schema, s.tune(ctx), func(q *db.Queries) ([]db.LatestRecordsRow, error) {
+		return q.LatestRecords(ctx, maxValue, run, int32(page.Before), limit)
+	}, &records)
+	query(p, func(q *db.Queries) ([]db.LatestSignalsRow, error) {
 		return q.LatestSignals(ctx, maxValue, run, engine.SignalPrefix, limit)
-	})
+	}, into(&signals))
+	err := s.sendInquiry(ctx, p)
 	slices.Reverse(records)
 	slices.Reverse(signals)
 	return column(records, func(row db.LatestRecordsRow) engine.Record { return fromJournal(db.Journal(row)) }),

@@ -98,14 +98,19 @@ func into[T any](place *T) func(T) error {
 	}
 }
 
-// fetch runs one query, after a statement that sets how it is planned, if there is one.
-func fetch[T any](ctx context.Context, s *schema, conn batchSender, prelude func(*db.Queries) error, call func(*db.Queries) (T, error)) (answer T, err error) {
+// oneQuery is a query, after a statement that sets how it is planned, if there is one.
+func oneQuery[T any](s *schema, prelude func(*db.Queries) error, call func(*db.Queries) (T, error), answer *T) *pipeline {
 	p := &pipeline{schema: s}
 	if prelude != nil {
 		p.exec(prelude)
 	}
-	query(p, call, into(&answer))
-	err = p.send(ctx, conn)
+	query(p, call, into(answer))
+	return p
+}
+
+// fetch sends oneQuery.
+func fetch[T any](ctx context.Context, s *schema, conn batchSender, prelude func(*db.Queries) error, call func(*db.Queries) (T, error)) (answer T, err error) {
+	err = oneQuery(s, prelude, call, &answer).send(ctx, conn)
 	return answer, err
 }
 

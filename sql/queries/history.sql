@@ -27,7 +27,7 @@ SELECT statement_timestamp()::timestamptz AS at,
         AND (SELECT run.epoch FROM durable.run WHERE run.id = checked.run_id) = checked.epoch))::integer[] AS busy
 FROM checked WHERE flagged IS NOT FALSE;
 
--- The usual case of AppendRecords, at two thirds of its cost: it writes all the records if every run is
+-- The usual case of AppendRecords, made cheaper: it writes all the records if every run is
 -- locked at its epoch and unflagged, and otherwise none.
 -- name: AppendAllOrNone :execrows
 INSERT INTO durable.journal (run_id, seq, branch, kind, name, occurrence, phase, value, error, message, took_ns, at)

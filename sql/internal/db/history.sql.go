@@ -38,7 +38,7 @@ type AppendAllOrNoneParams struct {
 	Epochs      []int64
 }
 
-// The usual case of AppendRecords, at two thirds of its cost: it writes all the records if every run is
+// The usual case of AppendRecords, made cheaper: it writes all the records if every run is
 // locked at its epoch and unflagged, and otherwise none.
 func (q *Queries) AppendAllOrNone(ctx context.Context, arg AppendAllOrNoneParams) (int64, error) {
 	result, err := q.db.Exec(ctx, appendAllOrNone,
