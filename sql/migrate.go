@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -13,6 +15,7 @@ import (
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/rivermigrate"
 
+	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
 
@@ -22,6 +25,9 @@ var (
 	// The nth file is version n. Its first line gives the lowest version that can use the schema after it.
 	//go:embed migrations/*.sql
 	migrationFiles embed.FS
+
+	ourTables   = []string{"migration", "run", "run_state", "journal", "message", "post", "datalayer_durable_heartbeat", "queue", "schedule"}
+	riverTables = []string{"river_job", "river_migration"}
 )
 
 const migrationConnectTimeout = 10 * time.Second
@@ -63,11 +69,11 @@ type migrator struct {
 }
 
 func (m *migrator) migrate(ctx context.Context) error {
-	_, version, err := m.inspect(ctx)
+	state, err := m.inspect(ctx)
 	if err != nil {
 		return err
 	}
-	if version >= len(m.files) {
+	if state.version >= len(m.files) {
 		if river, err := m.river.Validate(ctx, nil); err != nil || river.OK {
 			return err
 		}
@@ -81,8 +87,16 @@ func (m *migrator) migrate(ctx context.Context) error {
 	})
 }
 
+// schemaState is how far a schema has come.
+type schemaState struct {
+	exists bool
+	// ours is set once the schema has our table of migrations, which is made before any other.
+	ours    bool
+	version int
+}
+
 // inspect refuses a database that this program can't use.
-func (m *migrator) inspect(ctx context.Context) (hasSchema bool, version int, err error) {
+func (m *migrator) inspect(ctx context.Context) (schemaState, error) {
 	found, err := fetch(ctx, m.schema, m.pool, nil, func(q *db.Queries) (db.InspectDatabaseRow, error) {
 		return q.InspectDatabase(ctx, m.schema.name)
 	})
@@ -90,31 +104,49 @@ func (m *migrator) inspect(ctx context.Context) (hasSchema bool, version int, er
 		err = fmt.Errorf("the database's encoding is %s, which can't hold every value; use a UTF8 database", found.Encoding)
 	}
 	if err != nil || !found.HasMigrations {
-		return found.HasSchema, 0, err
+		return schemaState{exists: found.HasSchema}, err
 	}
 	state, err := fetch(ctx, m.schema, m.pool, nil, func(q *db.Queries) (db.SchemaVersionRow, error) { return q.SchemaVersion(ctx) })
 	if err == nil && int(state.CompatibleFrom) > len(m.files) {
 		err = fmt.Errorf("the schema is at version %d, which needs a program that knows version %d or later; this one knows %d: upgrade it",
 			state.Version, state.CompatibleFrom, len(m.files))
 	}
-	return true, int(state.Version), err
+	return schemaState{exists: true, ours: true, version: int(state.Version)}, err
 }
 
-func (m *migrator) applyAll(ctx context.Context) error {
-	hasSchema, version, err := m.inspect(ctx)
+// adopt makes a schema ours, unless it has a table that a migration would create or alter.
+func (m *migrator) adopt(ctx context.Context, exists bool) error {
+	taken, err := fetch(ctx, m.schema, m.pool, nil, func(q *db.Queries) ([]string, error) {
+		return q.ExistingTables(ctx, m.schema.name, slices.Concat(ourTables, riverTables))
+	})
 	if err != nil {
 		return err
 	}
+	if len(taken) > 0 {
+		return engine.ErrInvalid.Withf("it has tables that this library did not create (%s), and nothing was changed; "+
+			"give the library a schema of its own", strings.Join(taken, ", "))
+	}
+	statements := m.schema.qualify(bootstrap)
 	// IF NOT EXISTS would still need the privilege to create it.
-	if !hasSchema {
-		if _, err := m.pool.Exec(ctx, "CREATE SCHEMA "+pgx.Identifier{m.schema.name}.Sanitize()); err != nil {
-			return err
-		}
+	if !exists {
+		statements = "CREATE SCHEMA " + pgx.Identifier{m.schema.name}.Sanitize() + ";\n" + statements
+	}
+	_, err = m.pool.Exec(ctx, statements)
+	return err
+}
+
+func (m *migrator) applyAll(ctx context.Context) error {
+	state, err := m.inspect(ctx)
+	if err == nil && !state.ours {
+		err = m.adopt(ctx, state.exists)
+	}
+	if err != nil {
+		return err
 	}
 	if _, err := m.river.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
 		return err
 	}
-	for ; version < len(m.files); version++ {
+	for version := state.version; version < len(m.files); version++ {
 		if err := m.apply(ctx, version+1); err != nil {
 			return fmt.Errorf("%s: %w", m.files[version], err)
 		}
@@ -132,7 +164,7 @@ func (m *migrator) apply(ctx context.Context, version int) error {
 		return err
 	}
 	return pgx.BeginFunc(ctx, m.pool, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, m.schema.qualify(bootstrap+string(text))); err != nil {
+		if _, err := tx.Exec(ctx, m.schema.qualify(string(text))); err != nil {
 			return err
 		}
 		return execute(ctx, m.schema, tx, func(q *db.Queries) error { return q.RecordMigration(ctx, int32(version), compatibleFrom) })

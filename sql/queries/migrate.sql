@@ -1,7 +1,12 @@
 -- name: InspectDatabase :one
 SELECT current_setting('server_encoding')::text AS encoding,
     (to_regnamespace(quote_ident(@schema_name::text)) IS NOT NULL)::boolean AS has_schema,
-    (to_regclass('durable.migration') IS NOT NULL)::boolean AS has_migrations;
+    -- An application may have a table of this name too, but not with this column.
+    EXISTS (SELECT FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass('durable.migration') AND attname = 'compatible_from') AS has_migrations;
+
+-- name: ExistingTables :many
+SELECT relname::text FROM pg_catalog.pg_class
+WHERE relnamespace = to_regnamespace(quote_ident(@schema_name::text)) AND relname = ANY(@names::text[]) ORDER BY relname;
 
 -- name: LockMigrations :exec
 SELECT set_config('idle_in_transaction_session_timeout', '0', true),

@@ -75,6 +75,10 @@ BEGIN
     IF (SELECT count(*) FROM (SELECT FROM durable.river_job LIMIT 20000) AS jobs) >= least(20000, size / 2000) THEN
         RETURN;
     END IF;
+    -- Our River elects no leader, so a leader, like a job of another kind, shows that an application shares the table.
+    IF EXISTS (SELECT FROM durable.river_leader) OR EXISTS (SELECT FROM durable.river_job WHERE kind !~ '^(any|pinned):[0-9a-f]{16}$') THEN
+        RETURN;
+    END IF;
     PERFORM set_config('lock_timeout', '10ms', true);
     LOCK TABLE durable.river_job IN ACCESS EXCLUSIVE MODE;
     live := ARRAY(SELECT job FROM durable.river_job AS job);
@@ -332,6 +336,8 @@ WITH stale AS (
     FROM durable.river_job AS job
     WHERE job.state IN ('running', 'completed', 'cancelled', 'discarded', 'retryable', 'scheduled')
         AND job.attempted_at < now() - $1::interval
+        -- An application's own River may share the table. Our kinds are routes.
+        AND job.kind ~ '^(any|pinned):[0-9a-f]{16}$'
     LIMIT $2::integer
 ), unwanted AS (
     DELETE FROM durable.river_job WHERE river_job.id = ANY(ARRAY(SELECT stale.id FROM stale WHERE stale.run_id IS NULL))

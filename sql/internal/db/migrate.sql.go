@@ -7,10 +7,36 @@ import (
 	"context"
 )
 
+const existingTables = `-- name: ExistingTables :many
+SELECT relname::text FROM pg_catalog.pg_class
+WHERE relnamespace = to_regnamespace(quote_ident($1::text)) AND relname = ANY($2::text[]) ORDER BY relname
+`
+
+func (q *Queries) ExistingTables(ctx context.Context, schemaName string, names []string) ([]string, error) {
+	rows, err := q.db.Query(ctx, existingTables, schemaName, names)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var relname string
+		if err := rows.Scan(&relname); err != nil {
+			return nil, err
+		}
+		items = append(items, relname)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const inspectDatabase = `-- name: InspectDatabase :one
 SELECT current_setting('server_encoding')::text AS encoding,
     (to_regnamespace(quote_ident($1::text)) IS NOT NULL)::boolean AS has_schema,
-    (to_regclass('durable.migration') IS NOT NULL)::boolean AS has_migrations
+    -- An application may have a table of this name too, but not with this column.
+    EXISTS (SELECT FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass('durable.migration') AND attname = 'compatible_from') AS has_migrations
 `
 
 type InspectDatabaseRow struct {
