@@ -7,7 +7,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/seconds"
 )
 
@@ -84,8 +84,8 @@ func (l *Library) Journal(ctx context.Context, uid string, before int) (wire.Jou
 func (l *Library) Throughput(ctx context.Context, interval time.Duration) (wire.Throughput, error) {
 	t, err := l.client.Throughput(ctx, interval)
 	return wire.Throughput{
-		Since: t.Since.UTC(), IntervalSeconds: int(interval.Seconds()), Intervals: engine.ThroughputIntervals, PartialUntil: t.PartialUntil.UTC(),
-		Endings: mapped(t.Endings, func(e engine.Endings) wire.Endings {
+		Since: t.Since.UTC(), IntervalSeconds: int(interval.Seconds()), Intervals: durabletype.ThroughputIntervals, PartialUntil: t.PartialUntil.UTC(),
+		Endings: mapped(t.Endings, func(e durabletype.Endings) wire.Endings {
 			return wire.Endings{Queue: e.Queue, Status: wire.Status(e.Status), Start: e.Start.UTC(), Runs: e.Runs}
 		}),
 	}, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 )
 
@@ -89,7 +90,7 @@ func wireConditions(d *durable.Description) []wire.Condition {
 func childUID(steps []durable.StepInfo, id string) string {
 	for _, step := range steps {
 		var child engine.Started
-		if step.Kind == engine.KindChild && json.Unmarshal(step.Result, &child) == nil && child.ID.String() == id {
+		if step.Kind == durabletype.KindChild && json.Unmarshal(step.Result, &child) == nil && child.ID.String() == id {
 			return child.UID
 		}
 	}

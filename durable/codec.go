@@ -5,12 +5,12 @@ import (
 	"crypto/cipher"
 	"errors"
 
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Codec transforms payloads on their way to and from the database. Payloads stored before a codec
 // was configured stay readable.
-type Codec = engine.Codec
+type Codec = durabletype.Codec
 
 // NewAESCodec returns a codec that encrypts with AES-256-GCM under a 32-byte key, and also decrypts
 // with any of the others. To rotate: add the new key to the others everywhere, then make it the first,

@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/queue"
 	"github.com/datalayer/datalayer-durable/sql"
@@ -84,11 +85,11 @@ type Queue struct {
 
 type (
 	// Limits bound a queue across all workers.
-	Limits = engine.Limits
+	Limits = durabletype.Limits
 	// Observer is told what a process does.
-	Observer = engine.Observer
+	Observer = durabletype.Observer
 	// Identity is what never changes about a run.
-	Identity = engine.Identity
+	Identity = durabletype.Identity
 )
 
 // complete fills in the defaults, and checks the result.
@@ -110,7 +111,7 @@ func (c Config) complete() (Config, error) {
 	case len(c.Workflows) == 0 && len(c.Queues) > 0:
 		return c, ErrInvalid.Withf("Config has Queues to poll, but no Workflows to execute")
 	}
-	return c, cmp.Or(engine.CheckName("Name", c.Name), engine.CheckName("Version", c.Version))
+	return c, cmp.Or(durabletype.CheckName("Name", c.Name), durabletype.CheckName("Version", c.Version))
 }
 
 func (c *Config) hasWorker() bool { return len(c.Workflows) > 0 && !c.Hold }
@@ -133,7 +134,7 @@ func (c *Config) workerOptions(id string) (engine.WorkerOptions, error) {
 		Bodies: map[string]engine.Body{}, Queues: map[string]engine.Queue{},
 	}
 	for _, h := range c.Workflows {
-		switch err := cmp.Or(engine.CheckName("a workflow's name", h.Name), engine.CheckQueue(h.Queue)); {
+		switch err := cmp.Or(durabletype.CheckName("a workflow's name", h.Name), durabletype.CheckQueue(h.Queue)); {
 		case err != nil:
 			return options, err
 		case h.body == nil:
@@ -147,7 +148,7 @@ func (c *Config) workerOptions(id string) (engine.WorkerOptions, error) {
 	}
 	for name, q := range c.Queues {
 		limits := q.Limits
-		switch err := engine.CheckQueue(name); {
+		switch err := durabletype.CheckQueue(name); {
 		case err != nil:
 			return options, err
 		case q.Slots < 0 || q.Slots > queue.MaxSlots:

@@ -3,42 +3,42 @@ package durable
 import (
 	"context"
 
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 type (
 	// Status is where a run stands.
-	Status = engine.Status
+	Status = durabletype.Status
 	// Summary is what a list shows of a run.
-	Summary = engine.Summary
+	Summary = durabletype.Summary
 	// Description is a run in full: its summary, input, result, steps and signals.
-	Description = engine.Description
+	Description = durabletype.Description
 	// Timeline is a page of a run's steps and signals.
-	Timeline = engine.Timeline
+	Timeline = durabletype.Timeline
 	// StepInfo describes a step, wait, child start or mark.
-	StepInfo = engine.StepInfo
+	StepInfo = durabletype.StepInfo
 	// SignalInfo describes an accepted signal.
-	SignalInfo = engine.SignalInfo
+	SignalInfo = durabletype.SignalInfo
 	// Generation is a stretch of a run's life that an adoption or a retry ended.
-	Generation = engine.Generation
+	Generation = durabletype.Generation
 	// Executor is one start of a worker process.
-	Executor = engine.Executor
+	Executor = durabletype.Executor
 	// QueueInfo describes a queue.
-	QueueInfo = engine.QueueInfo
+	QueueInfo = durabletype.QueueInfo
 	// Filter selects runs.
-	Filter = engine.Filter
+	Filter = durabletype.Filter
 	// Page is part of a list.
-	Page = engine.Page
+	Page = durabletype.Page
 )
 
 // A run is open in the first three states, and has ended in the others.
 const (
-	Queued    = engine.Queued
-	Running   = engine.Running
-	Waiting   = engine.Waiting
-	Completed = engine.Completed
-	Failed    = engine.Failed
-	Cancelled = engine.Cancelled
+	Queued    = durabletype.Queued
+	Running   = durabletype.Running
+	Waiting   = durabletype.Waiting
+	Completed = durabletype.Completed
+	Failed    = durabletype.Failed
+	Cancelled = durabletype.Cancelled
 )
 
 // Describe reads a run, with its latest 1,000 records.
@@ -61,7 +61,7 @@ func (c *Client) List(ctx context.Context, filter Filter) (Page, error) {
 
 // Operations is the state of a deployment, and this process's part in it.
 type Operations struct {
-	engine.Overview
+	durabletype.Overview
 	// Durable is false in memory.
 	Durable bool
 	// Serving is set while this process claims runs.

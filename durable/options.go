@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 )
 
@@ -77,14 +78,14 @@ func Labels(labels map[string]string) Option {
 }
 
 // Priority orders the runs that wait for one queue.
-type Priority = engine.Priority
+type Priority = durabletype.Priority
 
 // The priorities. A run is Normal unless it is started with [Prioritize].
 const (
-	Low    = engine.Low
-	Normal = engine.Normal
-	High   = engine.High
-	Urgent = engine.Urgent
+	Low    = durabletype.Low
+	Normal = durabletype.Normal
+	High   = durabletype.High
+	Urgent = durabletype.Urgent
 )
 
 // Prioritize puts a run ahead of, or behind, the others that wait for its queue.
@@ -101,7 +102,7 @@ func Delay(d time.Duration) Option {
 }
 
 // RetryPolicy says how a failing step is tried again.
-type RetryPolicy = engine.RetryPolicy
+type RetryPolicy = durabletype.RetryPolicy
 
 // Retry has a step tried again when it fails, unless it panics or its error is from [Refuse].
 // Without it, a step's first error is final.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 )
 
@@ -24,23 +25,23 @@ type Schedule struct {
 
 type (
 	// Overlap is a schedule's policy for a tick that comes while its previous run is open.
-	Overlap = engine.Overlap
+	Overlap = durabletype.Overlap
 	// CatchUp is a schedule's policy for ticks that it has missed.
-	CatchUp = engine.CatchUp
+	CatchUp = durabletype.CatchUp
 )
 
 // What a tick does while the schedule's previous run is open.
 const (
-	OverlapSkip  = engine.OverlapSkip  // It is dropped.
-	OverlapAllow = engine.OverlapAllow // It starts all the same.
-	OverlapWait  = engine.OverlapWait  // It starts when that run ends.
+	OverlapSkip  = durabletype.OverlapSkip  // It is dropped.
+	OverlapAllow = durabletype.OverlapAllow // It starts all the same.
+	OverlapWait  = durabletype.OverlapWait  // It starts when that run ends.
 )
 
 // Which of the ticks that passed with no worker, or during a wait, still get a run.
 const (
-	CatchUpLatest = engine.CatchUpLatest // The last one.
-	CatchUpAll    = engine.CatchUpAll    // Each. It can't go with OverlapSkip.
-	CatchUpNone   = engine.CatchUpNone   // None that no worker saw within a minute.
+	CatchUpLatest = durabletype.CatchUpLatest // The last one.
+	CatchUpAll    = durabletype.CatchUpAll    // Each. It can't go with OverlapSkip.
+	CatchUpNone   = durabletype.CatchUpNone   // None that no worker saw within a minute.
 )
 
 // Schedule stores a schedule, or updates the one of that name. Calling it at every start-up is safe.

@@ -4,11 +4,11 @@ import (
 	"context"
 	"time"
 
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Throughput counts the runs that ended lately, by queue, status and interval.
-type Throughput = engine.Throughput
+type Throughput = durabletype.Throughput
 
 // Throughput counts the runs that ended in each of the last 60 intervals, which are whole seconds
 // up to a day. It reads at most the latest 50,000 runs of each status, and says if there were more.

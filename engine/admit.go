@@ -5,18 +5,9 @@ import (
 	"context"
 	"slices"
 	"time"
-)
 
-// Limits bound a queue across all workers. A zero field is no limit.
-type Limits struct {
-	// Concurrency bounds the runs executing at once. A waiting run doesn't count.
-	Concurrency int `json:"concurrency,omitzero"`
-	// PerKey is Concurrency for each key. Runs with no key are not bound by it.
-	PerKey int `json:"per_key,omitzero"`
-	// At most Rate runs begin in any Period. A run that wakes from a wait has already begun.
-	Rate   int           `json:"rate,omitzero"`
-	Period time.Duration `json:"period,omitzero"`
-}
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+)
 
 // Gate locks a limited queue, and reads what admitting its held runs needs.
 type Gate struct {
@@ -29,7 +20,7 @@ type Gate struct {
 	FromKey    string
 
 	Locked     bool
-	Limits     Limits
+	Limits     durabletype.Limits
 	Recent     []Admission
 	Running    map[string]int // By key.
 	Candidates []Candidate
@@ -48,7 +39,7 @@ type Admission struct {
 type Candidate struct {
 	ID       ID
 	Key      string
-	Priority Priority
+	Priority durabletype.Priority
 	Since    time.Time
 	Begun    bool
 }
@@ -95,7 +86,7 @@ func (a *admitter) admit(ctx context.Context) (again time.Duration, err error) {
 	var gate Gate
 	var busy []ID
 	err = w.engine.writes.do(ctx, 0, func(t *txn) (stage, error) {
-		gate = Gate{Queue: a.queue, Routes: executor.Routes(), Room: len(free) + len(a.locked), Keys: keysPerAdmit, FromKey: a.fromKey}
+		gate = Gate{Queue: a.queue, Routes: Routes(executor), Room: len(free) + len(a.locked), Keys: keysPerAdmit, FromKey: a.fromKey}
 		t.batch.Gates = append(t.batch.Gates, &gate)
 		t.readFleet()
 		return func(t *txn) (stage, error) {
@@ -185,7 +176,7 @@ func (g *Gate) choose(now time.Time) (chosen []ID, again time.Duration) {
 func (g *Gate) claimChosen(chosen []ID, free []*slot, busy *[]ID) stage {
 	started := 0
 	return withEach(chosen, busy, change{apply: func(t *txn, r *row) {
-		if !r.Held || r.was != Queued {
+		if !r.Held || r.was != durabletype.Queued {
 			return
 		}
 		begun := r.Epoch > 0

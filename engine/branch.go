@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/petermattis/goid"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Branch is one goroutine of a run's body. Its fields are guarded by the execution's mu, except
@@ -45,7 +47,7 @@ type Branch struct {
 }
 
 type series struct {
-	kind Kind
+	kind durabletype.Kind
 	name string
 }
 
@@ -90,7 +92,7 @@ func (p payloads) fateOf(result any, err error) (f fate) {
 			return f
 		}
 	} else if withdrawal, ok := errors.AsType[*Withdrawal](err); ok {
-		f.cancelled = &Cancellation{Reason: withdrawal.Reason}
+		f.cancelled = &durabletype.Cancellation{Reason: withdrawal.Reason}
 	} else if err == nil {
 		value, err = p.encode(result)
 	}
@@ -107,7 +109,7 @@ func (b *Branch) start(code func() error, conclude func(error)) {
 	b.resume.L = &x.mu
 	x.active++
 	go func() {
-		err := error(ErrPanic.Withf("the workflow's goroutine exited"))
+		err := error(durabletype.ErrPanic.Withf("the workflow's goroutine exited"))
 		defer func() {
 			x.mu.Lock()
 			defer x.mu.Unlock()
@@ -144,7 +146,7 @@ func (b *Branch) kill() {
 	x := b.x
 	b.dead = true
 	if b.stopStep != nil {
-		b.stopStep(ErrInterrupted)
+		b.stopStep(durabletype.ErrInterrupted)
 	}
 	b.unblock()
 	b.killBranches()
@@ -165,7 +167,7 @@ func (b *Branch) kill() {
 func (b *Branch) killBranches() {
 	x := b.x
 	for sub := range b.branches {
-		sub.err = ErrCancelled.Withf("the branch ended with its parent")
+		sub.err = durabletype.ErrCancelled.Withf("the branch ended with its parent")
 		sub.kill()
 		if tracer := x.worker.options.Tracer; tracer != nil {
 			tracer.CutShort(x.identity.UID, sub.path)
@@ -192,11 +194,11 @@ func (b *Branch) interrupt(cause error) {
 func (b *Branch) enter() error {
 	switch {
 	case b == nil:
-		return ErrMisuse.Withf("the Context did not come from a workflow")
+		return durabletype.ErrMisuse.Withf("the Context did not come from a workflow")
 	case b.goroutine != goid.Get():
-		return ErrMisuse.Withf("a Context was used from another goroutine; start parallel work with durable.Go")
+		return durabletype.ErrMisuse.Withf("a Context was used from another goroutine; start parallel work with durable.Go")
 	case b.inStep:
-		return ErrMisuse.Withf("a Context was used inside a step; make the call from the workflow's body")
+		return durabletype.ErrMisuse.Withf("a Context was used inside a step; make the call from the workflow's body")
 	}
 	b.x.mu.Lock()
 	if b.dead {
@@ -252,18 +254,18 @@ func (b *Branch) unblock() {
 }
 
 // nextKey numbers the branch's next operation of a kind and name.
-func (b *Branch) nextKey(kind Kind, name string) Key {
+func (b *Branch) nextKey(kind durabletype.Kind, name string) durabletype.Key {
 	if b.reached == nil {
 		b.reached = map[series]int{}
 	}
 	occurrence := b.reached[series{kind, name}]
 	b.reached[series{kind, name}] = occurrence + 1
-	return Key{Branch: b.path, Kind: kind, Name: name, Occurrence: occurrence}
+	return durabletype.Key{Branch: b.path, Kind: kind, Name: name, Occurrence: occurrence}
 }
 
 // Go starts a branch below b.
 func (b *Branch) Go(name string, code func(*Branch) error) (*Branch, error) {
-	if err := CheckName("the branch's name", name); err != nil {
+	if err := durabletype.CheckName("the branch's name", name); err != nil {
 		return nil, err
 	}
 	if err := b.enter(); err != nil {
@@ -277,7 +279,7 @@ func (b *Branch) Go(name string, code func(*Branch) error) (*Branch, error) {
 	b.branches[sub] = struct{}{}
 	sub.start(func() error { return code(sub) }, func(err error) {
 		sub.cutBranches()
-		if failure, ok := errors.AsType[*Error](err); ok && errors.Is(failure, ErrPanic) && failure.Step == "" {
+		if failure, ok := errors.AsType[*durabletype.Error](err); ok && errors.Is(failure, durabletype.ErrPanic) && failure.Step == "" {
 			// Nobody may wait for this branch, and its panic must not go unseen.
 			err = sub.recordPanic(failure)
 		}
@@ -294,7 +296,7 @@ func (b *Branch) Join(other *Branch) error {
 	}
 	defer b.x.mu.Unlock()
 	if other.x != b.x {
-		return ErrMisuse.Withf("a Future was used outside the run that started it")
+		return durabletype.ErrMisuse.Withf("a Future was used outside the run that started it")
 	}
 	if other.finished == 0 {
 		if other.parent == b && b.x.journal.cuts[other.path] && !b.wasCut() {
@@ -320,7 +322,7 @@ func (b *Branch) Throttle(limit int) error {
 }
 
 // Identity describes the branch's run.
-func (b *Branch) Identity() *Identity { return &b.x.identity }
+func (b *Branch) Identity() *durabletype.Identity { return &b.x.identity }
 
 // Logger returns the engine's logger.
 func (b *Branch) Logger() *slog.Logger { return b.x.worker.engine.options.Logger }

@@ -1,6 +1,10 @@
 package engine
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+)
 
 // StartChild starts a run whose ending is delivered to this one, and that this one's cancel reaches
 // unless it is shielded.
@@ -11,7 +15,7 @@ func (b *Branch) StartChild(start Start, shielded bool) (child Started, err erro
 	}
 	x := b.x
 	defer x.mu.Unlock()
-	done := b.operate(KindChild, name, func(key Key, _ *operation) {
+	done := b.operate(durabletype.KindChild, name, func(key durabletype.Key, _ *operation) {
 		var run Insert
 		var s *slot
 		x.unlocked(func() {
@@ -29,7 +33,7 @@ func (b *Branch) StartChild(start Start, shielded bool) (child Started, err erro
 		b.recordWith(key, len(run.Input), func(t *txn, r *row, write func(Outcome)) (stage, error) {
 			// The row decides, so that no child can slip in behind a cascade.
 			if r.Cancel != nil && !shielded {
-				write(x.failed(key, r.Cancel.failure()))
+				write(x.failed(key, r.Cancel.Failure()))
 				return nil, nil
 			}
 			if !r.HasChildren {
@@ -41,7 +45,7 @@ func (b *Branch) StartChild(start Start, shielded bool) (child Started, err erro
 				if inserted.Created {
 					write(plainValue(Started{ID: run.ID, UID: run.UID, Workflow: run.Workflow}))
 				} else {
-					write(x.failed(key, ErrUIDTaken.Withf("another run has the uid %q", run.UID)))
+					write(x.failed(key, durabletype.ErrUIDTaken.Withf("another run has the uid %q", run.UID)))
 				}
 				return nil, nil
 			}, nil
@@ -59,7 +63,7 @@ func (b *Branch) ChildResult(child Started, shielded bool, out any) error {
 	x, topic := b.x, childTopic(child.ID)
 	defer x.mu.Unlock()
 	wasReplaying := b.replaying
-	succeeded := func(key Key) *Record {
+	succeeded := func(key durabletype.Key) *Record {
 		// A success is final and is in the inbox for good, so it needs no record.
 		if ending := x.inbox.next(topic); ending != nil && ending.Failure == "" {
 			b.replaying = wasReplaying && x.journal.unmatched > 0
@@ -67,7 +71,7 @@ func (b *Branch) ChildResult(child Started, shielded bool, out any) error {
 		}
 		return nil
 	}
-	done := b.operateUnless(KindWait, child.UID, succeeded, func(key Key, op *operation) {
+	done := b.operateUnless(durabletype.KindWait, child.UID, succeeded, func(key durabletype.Key, op *operation) {
 		switch ending := x.inbox.next(topic); {
 		case x.cancelled(shielded):
 			b.fail(key, x.cancel)

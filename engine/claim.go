@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // suspectCrashes is the count of lost workers from which a run is executed apart from other suspects,
@@ -65,7 +67,7 @@ func (t *txn) claimNew(run *Insert, s *slot) bool {
 	if c == nil {
 		return false
 	}
-	run.Status, run.Epoch, run.Executor, run.Version = Running, 1, t.worker.options.ID, t.worker.options.Version
+	run.Status, run.Epoch, run.Executor, run.Version = durabletype.Running, 1, t.worker.options.ID, t.worker.options.Version
 	c.insert, c.news.row = run, run.Row
 	return true
 }
@@ -114,10 +116,10 @@ func (t *txn) claimQueued(r *row, s *slot) *claim {
 	c.suspect.Store(suspect)
 	c.waited = t.now.Sub(r.UpdatedAt)
 	if w.wouldAdopt(&r.Row) {
-		t.retire(r, Generation{Reason: "adopted"})
+		t.retire(r, Retirement{Generation: durabletype.Generation{Reason: "adopted"}})
 	}
 	hasJournal := r.Epoch > 0
-	t.move(r, Running)
+	t.move(r, durabletype.Running)
 	r.Executor, r.Version = w.options.ID, w.options.Version
 
 	// These reads follow the statement that took the lock, so they see all that the last owner wrote.

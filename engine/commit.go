@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 	maxRetryDelay       = 250 * time.Millisecond
 )
 
-var errClosed = ErrUnavailable.Withf("the client is stopped")
+var errClosed = durabletype.ErrUnavailable.Withf("the client is stopped")
 
 // transition is one caller's change, on its way through a committer.
 type transition struct {
@@ -62,7 +64,7 @@ func (tr *transition) unavailable(cause error) error {
 
 // unavailable reports a store's failure, and also the caller's own cancel if that was the cause.
 func unavailable(ctx context.Context, cause error) error {
-	err := ErrUnavailable.Withf("the database did not answer: %v", cause)
+	err := durabletype.ErrUnavailable.Withf("the database did not answer: %v", cause)
 	if ctx.Err() != nil {
 		return callError{err, ctx.Err()}
 	}

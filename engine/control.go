@@ -3,27 +3,25 @@ package engine
 import (
 	"cmp"
 	"context"
-	"unicode/utf8"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Cancel asks a run to stop. Once it has returned nil, the run can only end cancelled.
 // With a tx, it takes effect when that commits.
 func (e *Engine) Cancel(ctx context.Context, tx Tx, uid, reason, by string) error {
-	if err := cmp.Or(CheckName("uid", uid), checkOptionalName("the caller", by)); err != nil {
+	if err := cmp.Or(durabletype.CheckName("uid", uid), durabletype.CheckOptionalName("the caller", by), durabletype.CheckText("the reason", reason)); err != nil {
 		return err
 	}
-	if len(reason) > maxReason || !utf8.ValidString(reason) {
-		return ErrInvalid.Withf("the reason must be UTF-8 of at most %d bytes", maxReason)
-	}
-	request := Cancellation{Reason: reason, By: by, Token: newID()}
+	request := CancelRequest{Cancellation: durabletype.Cancellation{Reason: reason, By: by}, Token: newID()}
 	return e.write(ctx, tx, 0, withRun(Ref{UID: uid}, withParent(func(t *txn, r *row) (stage, error) {
 		switch {
 		case r.Cancel != nil && r.Cancel.Token == request.Token:
 			return nil, nil
 		case r.Status.Ended():
-			return nil, ErrEnded
+			return nil, durabletype.ErrEnded
 		case r.Settled:
-			return nil, ErrEnded.Withf("the run is past the point where it can be cancelled")
+			return nil, durabletype.ErrEnded.Withf("the run is past the point where it can be cancelled")
 		}
 		t.cancel(r, request)
 		return nil, nil
@@ -32,7 +30,7 @@ func (e *Engine) Cancel(ctx context.Context, tx Tx, uid, reason, by string) erro
 
 // SetPaused pauses a run before its next step, or resumes it.
 func (e *Engine) SetPaused(ctx context.Context, uid string, paused bool) error {
-	if err := CheckName("uid", uid); err != nil {
+	if err := durabletype.CheckName("uid", uid); err != nil {
 		return err
 	}
 	tried := false
@@ -41,17 +39,17 @@ func (e *Engine) SetPaused(ctx context.Context, uid string, paused bool) error {
 		case tried && !paused && !r.Paused:
 			return nil, nil // The last try resumed it, and it may since have ended.
 		case r.Status.Ended():
-			return nil, ErrEnded
+			return nil, durabletype.ErrEnded
 		case r.Paused == paused:
 			return nil, nil
 		case r.Cancel != nil:
-			return nil, ErrConflict.Withf("the run is being cancelled")
+			return nil, durabletype.ErrConflict.Withf("the run is being cancelled")
 		}
 		r.Paused, tried = paused, true
 		t.touch(r)
 		if r.Route != "" {
 			t.enqueue(r) // Takes back its job.
-		} else if r.Status == Running || !paused {
+		} else if r.Status == durabletype.Running || !paused {
 			t.alert(r)
 		}
 		return nil, nil

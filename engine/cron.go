@@ -4,9 +4,11 @@ import (
 	"regexp"
 	"strings"
 	"time"
-	_ "time/tzdata" // A static binary in an empty image has no zone files.
+	_ "time/tzdata"
 
 	"github.com/robfig/cron/v3"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 var cronParser = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
@@ -25,7 +27,7 @@ func parseCron(expression, timeZone string) (ticks, error) {
 		return ticks{}, err
 	}
 	if strings.Contains(expression, "=") {
-		return ticks{}, ErrInvalid.Withf("give the time zone of %q apart from the expression", expression)
+		return ticks{}, durabletype.ErrInvalid.Withf("give the time zone of %q apart from the expression", expression)
 	}
 	fields := strings.Fields(strings.ToLower(expression))
 	if len(fields) >= 5 {
@@ -33,16 +35,16 @@ func parseCron(expression, timeZone string) (ticks, error) {
 	}
 	schedule, err := cronParser.Parse(strings.Join(fields, " "))
 	if err != nil {
-		return ticks{}, ErrInvalid.Withf("the cron expression %q: %v", expression, err)
+		return ticks{}, durabletype.ErrInvalid.Withf("the cron expression %q: %v", expression, err)
 	}
 	spec, ok := schedule.(*cron.SpecSchedule)
 	if !ok {
 		// The parser silently rounds any other interval.
 		if every, _ := time.ParseDuration(fields[1]); every != schedule.(cron.ConstantDelaySchedule).Delay {
-			return ticks{}, ErrInvalid.Withf("the interval of %q must be whole seconds, and at least one", expression)
+			return ticks{}, durabletype.ErrInvalid.Withf("the interval of %q must be whole seconds, and at least one", expression)
 		}
 	} else if min(spec.Second, spec.Minute, spec.Hour, spec.Dom, spec.Month, spec.Dow) == 0 {
-		return ticks{}, ErrInvalid.Withf("the cron expression %q has an empty field", expression)
+		return ticks{}, durabletype.ErrInvalid.Withf("the cron expression %q has an empty field", expression)
 	}
 	const everyHour = 1<<24 - 1
 	return ticks{schedule: schedule, zone: zone, byWallClock: ok && spec.Hour&everyHour != everyHour}, nil
@@ -69,7 +71,7 @@ func loadZone(name string) (*time.Location, error) {
 			return zone, nil
 		}
 	}
-	return nil, ErrInvalid.Withf("the time zone %q is not a name like Europe/Paris", name)
+	return nil, durabletype.ErrInvalid.Withf("the time zone %q is not a name like Europe/Paris", name)
 }
 
 // after returns the first tick after a time, or the zero time if there is none. A time of day that a

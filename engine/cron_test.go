@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 func cronTime(t *testing.T, text string) time.Time {
@@ -71,11 +73,11 @@ func TestCronAsPeopleTypeIt(t *testing.T) {
 	}
 	for _, cron := range []string{"", "* * * *", "60 * * * *", ", * * * * *", "0 9 * * 8", "0 9 * * 17", "@every 0s", "@every -1m", "@every 1500ms", "TZ=UTC @daily"} {
 		_, err := parseCron(cron, "UTC")
-		assert.ErrorIs(t, err, ErrInvalid, cron)
+		assert.ErrorIs(t, err, durabletype.ErrInvalid, cron)
 	}
 	for _, zone := range []string{"Local", "local", "Mars/Olympus", "../UTC", "+02:00"} {
 		_, err := parseCron("@daily", zone)
-		assert.ErrorIs(t, err, ErrInvalid, zone)
+		assert.ErrorIs(t, err, durabletype.ErrInvalid, zone)
 	}
 }
 
@@ -90,7 +92,7 @@ func FuzzCron(f *testing.F) {
 	f.Fuzz(func(t *testing.T, cron string, zone uint8, from, pause uint32) {
 		k, err := parseCron(cron, zones[int(zone)%len(zones)])
 		if err != nil {
-			require.ErrorIs(t, err, ErrInvalid)
+			require.ErrorIs(t, err, durabletype.ErrInvalid)
 			return
 		}
 		start := time.Unix(epoch+int64(from%(20*365*day)), 0)

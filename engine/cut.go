@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // A branch that is unfinished when its parent returns is cut short. Replay runs it again for as long
@@ -22,7 +24,7 @@ func (b *Branch) cutBranches() {
 	b.killBranches()
 	if len(paths) > 0 {
 		slices.Sort(paths)
-		b.record(&Record{Key: Key{Branch: b.path, Kind: KindCut, Name: "unfinished branches"}, Phase: PhaseDone, Outcome: plainValue(paths)})
+		b.record(&Record{Key: durabletype.Key{Branch: b.path, Kind: durabletype.KindCut, Name: "unfinished branches"}, Phase: PhaseDone, Outcome: plainValue(paths)})
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // lastWordTimeout bounds a stopping worker's try at recording what became of a run.
@@ -84,7 +86,7 @@ func (c *claim) park(x *execution) (parked bool) {
 		return false
 	case on.newOnce != "":
 		recorded := slices.Collect(maps.Keys(x.journal.unmatchedOnce))[0].Name
-		x.halt(ErrMismatch.Withf("the code reached the new at-most-once step %q, but not the recorded one, %q; "+
+		x.halt(durabletype.ErrMismatch.Withf("the code reached the new at-most-once step %q, but not the recorded one, %q; "+
 			"if it was renamed, restore its name, then retry the run", on.newOnce, recorded))
 		return false
 	}
@@ -161,7 +163,7 @@ func (c *claim) record(x *execution, f *fate) {
 
 func (f *fate) end(t *txn, r *row) (stage, error) {
 	if f.cancelled != nil && r.Cancel == nil {
-		r.Cancel, r.Cascade = &Cancellation{Reason: f.cancelled.Reason, At: t.now}, r.HasChildren
+		r.Cancel, r.Cascade = &CancelRequest{Cancellation: durabletype.Cancellation{Reason: f.cancelled.Reason, At: t.now}}, r.HasChildren
 	}
 	t.end(r, *f.outcome)
 	return nil, nil

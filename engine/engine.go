@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/outage"
 )
 
@@ -22,8 +23,8 @@ const (
 
 // Options configure an [Engine]. Package durable supplies the defaults.
 type Options struct {
-	Codec    Codec
-	Observer Observer
+	Codec    durabletype.Codec
+	Observer durabletype.Observer
 	Logger   *slog.Logger
 	// CallTimeout bounds each call from outside a run.
 	CallTimeout time.Duration
@@ -32,25 +33,6 @@ type Options struct {
 	// IdlePoll replaces pollInterval between an idle process's looks at its store. It is short where
 	// no notice arrives, and long in a test on a fake clock, whose store loses none.
 	IdlePoll time.Duration
-}
-
-// Observer is told what a process does, for metrics and traces. A replay tells it nothing.
-// Its methods must not block.
-type Observer interface {
-	// Claimed is called when a worker takes a run. recovered is set if its last worker was lost.
-	Claimed(run *Identity, waited time.Duration, recovered bool)
-	// Step is called before each attempt of a step, and the function that it returns after it.
-	Step(ctx context.Context, run *Identity, name string) (context.Context, func(error))
-	// Ended is called by the process that commits a run's ending.
-	Ended(workflow string, status Status)
-}
-
-// Identity is what never changes about a run.
-type Identity struct {
-	UID, Workflow, Queue string
-	StartedBy            string
-	StartedAt            time.Time
-	Labels               map[string]string
 }
 
 // Engine is a process's access to the runs in a store.
@@ -136,8 +118,8 @@ func (e *Engine) read(ctx context.Context, ask func(t *txn)) error {
 func (e *Engine) lookup(ctx context.Context, tx Tx, query Lookup) (*Run, error) {
 	var err error
 	switch {
-	case query.ID == (ID{}) && CheckName("uid", query.UID) != nil:
-		return nil, CheckName("uid", query.UID)
+	case query.ID == (ID{}) && durabletype.CheckName("uid", query.UID) != nil:
+		return nil, durabletype.CheckName("uid", query.UID)
 	case tx != nil:
 		err = tx.Exchange(ctx, &Batch{Lookups: []*Lookup{&query}}, true)
 	default:
@@ -147,7 +129,7 @@ func (e *Engine) lookup(ctx context.Context, tx Tx, query Lookup) (*Run, error) 
 		return nil, err
 	}
 	if query.Run == nil {
-		return nil, ErrNotFound
+		return nil, durabletype.ErrNotFound
 	}
 	return query.Run, nil
 }
@@ -157,7 +139,7 @@ func ask[T any](ctx context.Context, timeout time.Duration, call func(context.Co
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	answer, err := call(ctx)
-	if _, coded := errors.AsType[*Error](err); err != nil && !coded {
+	if _, coded := errors.AsType[*durabletype.Error](err); err != nil && !coded {
 		err = unavailable(ctx, err)
 	}
 	return answer, err
@@ -173,7 +155,7 @@ func (e *Engine) watch(ctx context.Context, look func(*Outcome) (done bool, err 
 	defer poll.Stop()
 	for outcome := (*Outcome)(nil); ; {
 		done, err := look(outcome)
-		if done || err != nil && !errors.Is(err, ErrUnavailable) {
+		if done || err != nil && !errors.Is(err, durabletype.ErrUnavailable) {
 			return err
 		}
 		select {

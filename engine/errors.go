@@ -2,72 +2,13 @@ package engine
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"runtime/debug"
 	"strings"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
-
-// Error is the form in which every failure is stored, and so the form in which it is seen.
-type Error struct {
-	// Code says what kind of failure this is. errors.Is compares codes and nothing else.
-	Code    string `json:"code"`
-	Message string `json:"message"`
-	// Step names the step that failed, if one did.
-	Step string `json:"step,omitempty"`
-	// Details is any JSON that the failing code attached. A panic's is {"stack": "..."}.
-	Details json.RawMessage `json:"details,omitempty"`
-}
-
-// The failures that the engine itself reports. Package durable documents each.
-var (
-	ErrFailed       = &Error{Code: "ERROR"}
-	ErrCancelled    = &Error{Code: "CANCELLED", Message: "the run was cancelled"}
-	ErrDeadline     = &Error{Code: "DEADLINE_EXCEEDED", Message: "the run passed its deadline"}
-	ErrTimeout      = &Error{Code: "TIMEOUT", Message: "timed out"}
-	ErrMayHaveRun   = &Error{Code: "MAY_HAVE_RUN", Message: "the step began, and its worker was lost before it finished"}
-	ErrPanic        = &Error{Code: "PANIC"}
-	ErrBadValue     = &Error{Code: "BAD_VALUE"}
-	ErrMismatch     = &Error{Code: "JOURNAL_MISMATCH"}
-	ErrQuarantined  = &Error{Code: "QUARANTINED"}
-	ErrInterrupted  = &Error{Code: "INTERRUPTED", Message: "this worker no longer executes the run"}
-	ErrMisuse       = &Error{Code: "MISUSE"}
-	ErrInvalid      = &Error{Code: "INVALID"}
-	ErrTooLarge     = &Error{Code: "TOO_LARGE"}
-	ErrNotFound     = &Error{Code: "NOT_FOUND", Message: "no such run"}
-	ErrUIDTaken     = &Error{Code: "UID_TAKEN"}
-	ErrEnded        = &Error{Code: "ENDED", Message: "the run has ended"}
-	ErrConflict     = &Error{Code: "CONFLICT"}
-	ErrSignalClosed = &Error{Code: "SIGNAL_CLOSED"}
-	ErrUnavailable  = &Error{Code: "UNAVAILABLE"}
-)
-
-func (e *Error) Error() string {
-	text := cmp.Or(e.Message, e.Code, ErrFailed.Code)
-	if e.Step != "" {
-		return "step " + e.Step + ": " + text
-	}
-	return text
-}
-
-// Is matches an error with the same code. Cancels and timeouts also match their context errors.
-func (e *Error) Is(target error) bool {
-	switch target {
-	case context.Canceled:
-		return e.Code == ErrCancelled.Code || e.Code == ErrInterrupted.Code
-	case context.DeadlineExceeded:
-		return e.Code == ErrDeadline.Code || e.Code == ErrTimeout.Code
-	}
-	other, ok := target.(*Error)
-	return ok && other != nil && other.Code == e.Code
-}
-
-// Withf returns an error with e's code and a message of its own.
-func (e *Error) Withf(format string, args ...any) *Error {
-	return &Error{Code: e.Code, Message: fmt.Sprintf(format, args...)}
-}
 
 // Refusal marks an error that no retry policy applies to.
 type Refusal struct{ error }
@@ -82,17 +23,19 @@ func Refuse(err error) error {
 
 func (r Refusal) Unwrap() error { return r.error }
 
+const maxErrorText = 64 << 10
+
 // failureOf reduces err to what can be stored: the first code in its chain, and its whole text.
-func failureOf(err error) *Error {
-	failure := Error{Message: err.Error()}
-	if coded, ok := errors.AsType[*Error](err); ok {
+func failureOf(err error) *durabletype.Error {
+	failure := durabletype.Error{Message: err.Error()}
+	if coded, ok := errors.AsType[*durabletype.Error](err); ok {
 		failure = *coded
 		if text := err.Error(); text != coded.Error() {
 			// Error puts the step's name back in front.
 			failure.Message = strings.Replace(text, "step "+coded.Step+": ", "", 1)
 		}
 	}
-	failure.Code = cmp.Or(failure.Code, ErrFailed.Code)
+	failure.Code = cmp.Or(failure.Code, durabletype.ErrFailed.Code)
 	if len(failure.Message) > maxErrorText {
 		failure.Message = strings.ToValidUTF8(failure.Message[:maxErrorText], "") + " [cut]"
 	}
@@ -100,8 +43,8 @@ func failureOf(err error) *Error {
 }
 
 // panicked describes a recovered panic. It must be called while the panic's stack still stands.
-func panicked(value any) *Error {
-	failure := ErrPanic.Withf("panic: %v", value)
+func panicked(value any) *durabletype.Error {
+	failure := durabletype.ErrPanic.Withf("panic: %v", value)
 	failure.Details, _ = json.Marshal(map[string]string{"stack": string(debug.Stack())})
 	return failure
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 const maxWaitingOn = 32
@@ -14,7 +16,7 @@ const maxWaitingOn = 32
 type execution struct {
 	worker            *Worker
 	id                ID
-	identity          Identity
+	identity          durabletype.Identity
 	round, generation int
 	inputBytes        int
 
@@ -34,7 +36,7 @@ type execution struct {
 	// clock estimates the store's clock between writes.
 	clock struct{ store, local time.Time }
 
-	cancel           *Error
+	cancel           *durabletype.Error
 	settled          bool
 	paused, draining bool
 	// cancelShown is set once the body has been given the cancel as an error.
@@ -65,7 +67,7 @@ type execution struct {
 type fate struct {
 	outcome *Outcome
 	// cancelled ends the run as cancelled though nobody asked.
-	cancelled *Cancellation
+	cancelled *durabletype.Cancellation
 	// nextInput continues the run as new.
 	nextInput Payload
 	// release queues the run again, after a pause if postpone is set.
@@ -84,7 +86,7 @@ func (c *claim) execution() *execution {
 		}
 		x = &execution{
 			worker: c.worker, id: run.ID, round: c.news.row.Round, generation: c.news.row.Generation, inputBytes: len(run.Input),
-			identity: Identity{run.UID, run.Workflow, run.Queue, run.StartedBy, run.CreatedAt, run.Labels},
+			identity: durabletype.Identity{UID: run.UID, Workflow: run.Workflow, Queue: run.Queue, StartedBy: run.StartedBy, StartedAt: run.CreatedAt, Labels: run.Labels},
 			journal:  newJournal(), blocked: map[*Branch]struct{}{},
 		}
 		x.posted.L = &x.mu
@@ -123,7 +125,7 @@ func (x *execution) learn(n *news) {
 		x.inbox.take(record.Message)
 	}
 	if n.row.Cancel != nil && x.cancel == nil {
-		x.cancel = n.row.Cancel.failure()
+		x.cancel = n.row.Cancel.Failure()
 		x.root.interrupt(x.cancel)
 	}
 	x.settled = x.settled || n.row.Settled
@@ -229,7 +231,7 @@ func (x *execution) finish(f fate) {
 }
 
 // halt ends the run with a failure that its code can't catch.
-func (x *execution) halt(failure *Error) {
+func (x *execution) halt(failure *durabletype.Error) {
 	x.finish(fate{outcome: &Outcome{Failure: x.worker.engine.payloads.encodeFailure(failure)}})
 }
 

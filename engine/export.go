@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Export is a run and its history since it last continued as new. It is meant to be kept as JSON.
@@ -17,12 +19,12 @@ type Export struct {
 	Labels    map[string]string `json:"labels,omitzero"`
 	Input     Payload           `json:"input"`
 
-	Status Status `json:"status"`
+	Status durabletype.Status `json:"status"`
 	Outcome
 	// Begun is set if a worker has ever claimed the run.
-	Begun   bool          `json:"begun"`
-	Cancel  *Cancellation `json:"cancel,omitzero"`
-	Settled bool          `json:"settled,omitzero"`
+	Begun   bool           `json:"begun"`
+	Cancel  *CancelRequest `json:"cancel,omitzero"`
+	Settled bool           `json:"settled,omitzero"`
 
 	Records  []Record  `json:"records"`
 	Messages []Message `json:"messages,omitzero"`
@@ -30,7 +32,7 @@ type Export struct {
 
 // Export reads a run and all of its history, as they were at one moment.
 func (e *Engine) Export(ctx context.Context, uid string) (*Export, error) {
-	if err := CheckName("uid", uid); err != nil {
+	if err := durabletype.CheckName("uid", uid); err != nil {
 		return nil, err
 	}
 	var x Export
@@ -64,7 +66,7 @@ func (e *Engine) Export(ctx context.Context, uid string) (*Export, error) {
 
 // Queued returns the run as one that any worker of its workflow would claim and replay.
 func (x *Export) Queued() Run {
-	row := Row{ID: newID(), UID: x.UID, Workflow: x.Workflow, Queue: x.Queue, Status: Queued, Epoch: 1, CreatedAt: x.StartedAt}
+	row := Row{ID: newID(), UID: x.UID, Workflow: x.Workflow, Queue: x.Queue, Status: durabletype.Queued, Epoch: 1, CreatedAt: x.StartedAt}
 	// A settled run can have a cancel only because its own function ended it so.
 	if row.Route, row.Settled = route(x.Workflow, ""), x.Settled; !x.Settled {
 		row.Cancel = x.Cancel

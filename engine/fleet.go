@@ -6,31 +6,12 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
-// Executor is one start of one worker process, as its heartbeat describes it.
-type Executor struct {
-	// ID is unique to this start. Name is what people call it, and may be shared.
-	ID, Name  string
-	Version   string
-	Queues    []string
-	Workflows []string
-	// Draining executors finish what they must, and claim nothing.
-	Draining bool
-	// DeadAfter is how long it may be silent.
-	DeadAfter time.Duration
-	StartedAt time.Time
-	LastSeen  time.Time
-	// Silent is set if it has been silent for too long, and only awaits a sweep.
-	Silent bool
-}
-
-func (x *Executor) serves(queue, workflow string) bool {
-	return !x.Draining && slices.Contains(x.Queues, queue) && slices.Contains(x.Workflows, workflow)
-}
-
-// Routes lists the routes that the executor takes runs from, on each of its queues.
-func (x *Executor) Routes() []string {
+// Routes lists the routes that an executor takes runs from, on each of its queues.
+func Routes(x durabletype.Executor) []string {
 	routes := make([]string, 0, 2*len(x.Workflows))
 	for _, workflow := range x.Workflows {
 		routes = append(routes, route(workflow, ""), route(workflow, x.Version))
@@ -56,7 +37,7 @@ type Lane struct{ Queue, Route string }
 // Fleet is who works, and which queues have limits. Transitions use a copy up to a second old:
 // a run that it sends the wrong way is put right by its claim, or by the sweep.
 type Fleet struct {
-	Executors []Executor
+	Executors []durabletype.Executor
 	Limited   []string
 
 	readAt time.Time
@@ -66,15 +47,15 @@ func (f *Fleet) limits(queue string) bool { return slices.Contains(f.Limited, qu
 
 // keeps reports whether a worker of the run's own version can take it.
 func (f *Fleet) keeps(run *Row) bool {
-	return slices.ContainsFunc(f.Executors, func(x Executor) bool {
-		return x.Version == run.Version && x.serves(run.Queue, run.Workflow)
+	return slices.ContainsFunc(f.Executors, func(x durabletype.Executor) bool {
+		return x.Version == run.Version && x.Serves(run.Queue, run.Workflow)
 	})
 }
 
 // serves reports whether any worker can take the run.
 func (f *Fleet) serves(run *Row) bool {
-	return slices.ContainsFunc(f.Executors, func(x Executor) bool {
-		return !x.Silent && x.serves(run.Queue, run.Workflow)
+	return slices.ContainsFunc(f.Executors, func(x durabletype.Executor) bool {
+		return !x.Silent && x.Serves(run.Queue, run.Workflow)
 	})
 }
 
@@ -94,7 +75,7 @@ func (f *Fleet) lanes() []Lane {
 		if x.Draining {
 			continue
 		}
-		for _, route := range x.Routes() {
+		for _, route := range Routes(x) {
 			for _, queue := range x.Queues {
 				lanes[Lane{queue, route}] = true
 			}

@@ -26,7 +26,8 @@ const (
 )
 
 func signalTopic(name string) string { return SignalPrefix + name }
-func childTopic(id ID) string        { return childPrefix + id.String() }
+
+func childTopic(id ID) string { return childPrefix + id.String() }
 
 // inbox holds the messages that an execution has read and may still need.
 type inbox struct {

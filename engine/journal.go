@@ -2,25 +2,13 @@ package engine
 
 import (
 	"maps"
-	"strings"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
-// Kind is the sort of operation that a [Record] belongs to.
-type Kind string
-
-// The kinds of operation.
-const (
-	KindStep  Kind = "step"
-	KindWait  Kind = "wait"
-	KindChild Kind = "child"
-	// KindMark covers operations with no user code: the time, a random seed, a patch, a published value.
-	KindMark Kind = "mark"
-	// KindCut is no operation: it lists the branches that were unfinished when their parent returned.
-	KindCut Kind = "cut"
-	// kindBranch only numbers branches.
-	kindBranch Kind = "branch"
-)
+// kindBranch only numbers branches.
+const kindBranch durabletype.Kind = "branch"
 
 // Phase is what a [Record] says of its operation.
 type Phase string
@@ -38,26 +26,11 @@ const (
 	PhaseReset Phase = "reset"
 )
 
-// Key identifies an operation by where and what it is, not by its position, so that timing and
-// changes to the code around it don't matter.
-type Key struct {
-	Branch     string `json:"branch,omitzero"`
-	Kind       Kind   `json:"kind"`
-	Name       string `json:"name"`
-	Occurrence int    `json:"occurrence,omitzero"`
-}
-
-// Within reports whether the operation belongs to the branch at path, or to one below it.
-func (k Key) Within(path string) bool {
-	rest, ok := strings.CutPrefix(k.Branch, path)
-	return ok && (rest == "" || rest[0] == '/')
-}
-
 // Record is one line of a run's journal.
 type Record struct {
 	// Seq rises with each record of a run. It may have gaps.
 	Seq int `json:"seq"`
-	Key
+	durabletype.Key
 	Phase Phase `json:"phase"`
 	Outcome
 	// Message is the Seq of the message that a wait took.
@@ -82,9 +55,9 @@ type operation struct {
 // journal indexes a run's records. An operation leaves it once a branch has been through it, so
 // what stays is what replay has not matched.
 type journal struct {
-	operations map[Key]*operation
+	operations map[durabletype.Key]*operation
 	// unmatchedOnce holds the at-most-once steps that began and that no branch has reached, with their Seq.
-	unmatchedOnce map[Key]int
+	unmatchedOnce map[durabletype.Key]int
 	// cuts holds the paths of the branches that were cut short.
 	cuts map[string]bool
 	// unmatched counts the operations that no branch has reached.
@@ -96,10 +69,10 @@ type journal struct {
 }
 
 func newJournal() journal {
-	return journal{operations: map[Key]*operation{}, unmatchedOnce: map[Key]int{}}
+	return journal{operations: map[durabletype.Key]*operation{}, unmatchedOnce: map[durabletype.Key]int{}}
 }
 
-func (j *journal) at(key Key) *operation {
+func (j *journal) at(key durabletype.Key) *operation {
 	op := j.operations[key]
 	if op == nil {
 		if op, j.spare = j.spare, nil; op == nil {
@@ -114,7 +87,7 @@ func (j *journal) at(key Key) *operation {
 func (j *journal) apply(record *Record) {
 	j.lastSeq = max(j.lastSeq, record.Seq)
 	j.bytes += record.size()
-	if record.Kind == KindCut {
+	if record.Kind == durabletype.KindCut {
 		j.applyCut(record)
 		return
 	}
@@ -134,13 +107,13 @@ func (j *journal) apply(record *Record) {
 		op.done = record
 	case PhaseReset:
 		// What followed from the failure may never be reached now, and that is no renaming.
-		maps.DeleteFunc(j.unmatchedOnce, func(_ Key, seq int) bool { return op.done != nil && seq > op.done.Seq })
+		maps.DeleteFunc(j.unmatchedOnce, func(_ durabletype.Key, seq int) bool { return op.done != nil && seq > op.done.Seq })
 		delete(j.operations, record.Key)
 		j.unmatched--
 	}
 }
 
-func (j *journal) open(key Key) *operation {
+func (j *journal) open(key durabletype.Key) *operation {
 	op := j.at(key)
 	op.open = true
 	j.unmatched--
@@ -148,7 +121,7 @@ func (j *journal) open(key Key) *operation {
 	return op
 }
 
-func (j *journal) close(key Key, op *operation) {
+func (j *journal) close(key durabletype.Key, op *operation) {
 	delete(j.operations, key)
 	*op, j.spare = operation{}, op
 }
@@ -162,4 +135,6 @@ func (j *journal) forgetBranch(path string) {
 	}
 }
 
-func (j *journal) full() bool { return j.lastSeq >= MaxRecords || j.bytes >= MaxHistoryBytes }
+func (j *journal) full() bool {
+	return j.lastSeq >= durabletype.MaxRecords || j.bytes >= durabletype.MaxHistoryBytes
+}

@@ -7,31 +7,9 @@ import (
 	"encoding/json"
 	"slices"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
-
-// The default and the largest size of a page of runs.
-const (
-	DefaultPage = 50
-	MaxPage     = 1000
-)
-
-// Filter selects runs. A zero field selects all.
-type Filter struct {
-	UID, UIDPrefix             string
-	Workflow, Queue, ParentUID string
-	Statuses                   []Status
-	// Limit is 50 by default, and at most 1,000.
-	Limit int
-	// Cursor is a previous page's Next.
-	Cursor string
-}
-
-// Page is part of a list: open runs first, oldest first, then ended runs, latest first.
-type Page struct {
-	Runs []Summary
-	// Next is empty on the last page.
-	Next string
-}
 
 // cursor is the last run of a page.
 type cursor struct {
@@ -51,37 +29,24 @@ func parseCursor(text string) (c cursor, err error) {
 	}
 	raw, err := base64.RawURLEncoding.DecodeString(text)
 	if err != nil || json.Unmarshal(raw, &c) != nil || c.Time.Year() < 1970 {
-		return cursor{}, ErrInvalid.Withf("the cursor did not come from a list")
+		return cursor{}, durabletype.ErrInvalid.Withf("the cursor did not come from a list")
 	}
 	return c, nil
 }
 
-func (f *Filter) check() error {
-	if f.Limit < 0 || f.Limit > MaxPage {
-		return ErrInvalid.Withf("the limit must be from 1 to %d", MaxPage)
-	}
-	for _, status := range f.Statuses {
-		if !slices.Contains(Statuses(), status) {
-			return ErrInvalid.Withf("the status %q is none of %v", status, Statuses())
-		}
-	}
-	return cmp.Or(checkOptionalName("uid", f.UID), checkOptionalName("the uid prefix", f.UIDPrefix),
-		checkOptionalName("the workflow", f.Workflow), checkOptionalName("the queue", f.Queue), checkOptionalName("the parent's uid", f.ParentUID))
-}
-
 // List reads a page of runs. A run that ends between two pages may be on both, or on neither.
-func (e *Engine) List(ctx context.Context, filter Filter) (page Page, err error) {
+func (e *Engine) List(ctx context.Context, filter durabletype.Filter) (page durabletype.Page, err error) {
 	after, err := parseCursor(filter.Cursor)
-	if err := cmp.Or(err, filter.check()); err != nil {
+	if err := cmp.Or(err, filter.Check()); err != nil {
 		return page, err
 	}
-	limit := cmp.Or(filter.Limit, DefaultPage)
+	limit := cmp.Or(filter.Limit, durabletype.DefaultPage)
 	var runs []Run
 	for _, ended := range []bool{false, true} {
 		query := ListQuery{
 			UID: filter.UID, UIDPrefix: filter.UIDPrefix, Workflow: filter.Workflow, Queue: filter.Queue, ParentUID: filter.ParentUID,
 			OldestFirst: !ended, Limit: limit + 1 - len(runs),
-			Statuses: slices.DeleteFunc(Statuses(), func(s Status) bool {
+			Statuses: slices.DeleteFunc(durabletype.Statuses(), func(s durabletype.Status) bool {
 				return s.Ended() != ended || len(filter.Statuses) > 0 && !slices.Contains(filter.Statuses, s)
 			}),
 		}
@@ -126,8 +91,8 @@ func (e *Engine) list(ctx context.Context, query ListQuery) ([]Run, error) {
 	return ask(ctx, e.options.CallTimeout, func(ctx context.Context) ([]Run, error) { return e.store.List(ctx, query) })
 }
 
-func (e *Engine) summariseAll(runs []Run) []Summary {
-	summaries := make([]Summary, len(runs))
+func (e *Engine) summariseAll(runs []Run) []durabletype.Summary {
+	summaries := make([]durabletype.Summary, len(runs))
 	for i := range runs {
 		summaries[i] = e.summarise(&runs[i])
 	}

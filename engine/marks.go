@@ -4,11 +4,13 @@ import (
 	"crypto/rand"
 	"strings"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // mark decodes into out a value that is produced once, and recorded. A cancel doesn't stop it.
 func (b *Branch) mark(name string, out any, produce func() any) error {
-	done := b.operate(KindMark, name, func(key Key, _ *operation) {
+	done := b.operate(durabletype.KindMark, name, func(key durabletype.Key, _ *operation) {
 		b.record(&Record{Key: key, Phase: PhaseDone, Outcome: plainValue(produce())})
 	})
 	return b.open(done.Key, done.Outcome, out)
@@ -43,7 +45,9 @@ func (b *Branch) Seed() (seed [32]byte, err error) {
 const patchPrefix = "patch:"
 
 // IsPatch reports whether the operation is a call of [Branch.Patched], which later code may drop.
-func (k Key) IsPatch() bool { return k.Kind == KindMark && strings.HasPrefix(k.Name, patchPrefix) }
+func IsPatch(k durabletype.Key) bool {
+	return k.Kind == durabletype.KindMark && strings.HasPrefix(k.Name, patchPrefix)
+}
 
 // Patched is false if code without this call had already gone past it, and true otherwise.
 // A branch's first answer for a name holds for the rest of it.

@@ -4,41 +4,19 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 const recentRuns = 20
 
-// Overview is the state of a whole deployment.
-type Overview struct {
-	// Executors are the live workers.
-	Executors []Executor
-	// Queues holds, by name, each queue that is polled or has a backlog.
-	Queues []QueueInfo
-	// Recent holds the twenty runs whose status changed last.
-	Recent []Summary
-	// Replicated is set if each commit waits for a standby.
-	Replicated bool
-}
-
-// QueueInfo describes a queue.
-type QueueInfo struct {
-	Name string
-	// Backlog counts the runs that are due and unclaimed. OldestWait is the longest that one has waited.
-	Backlog    int
-	OldestWait time.Duration
-	// Pollers counts the live workers that take runs from it.
-	Pollers int
-	Limited bool
-}
-
 // Overview reads the state of the deployment.
-func (e *Engine) Overview(ctx context.Context) (o Overview, err error) {
+func (e *Engine) Overview(ctx context.Context) (o durabletype.Overview, err error) {
 	fleet, err := e.Fleet(ctx)
 	if err != nil {
 		return o, err
 	}
-	recent, err := e.list(ctx, ListQuery{Statuses: Statuses(), Limit: recentRuns})
+	recent, err := e.list(ctx, ListQuery{Statuses: durabletype.Statuses(), Limit: recentRuns})
 	if err != nil {
 		return o, err
 	}
@@ -51,10 +29,10 @@ func (e *Engine) Overview(ctx context.Context) (o Overview, err error) {
 	}
 
 	o.Recent = e.summariseAll(recent)
-	o.Executors = slices.DeleteFunc(slices.Clone(fleet.Executors), func(x Executor) bool { return x.Silent })
-	queues := map[string]QueueInfo{}
+	o.Executors = slices.DeleteFunc(slices.Clone(fleet.Executors), func(x durabletype.Executor) bool { return x.Silent })
+	queues := map[string]durabletype.QueueInfo{}
 	for _, backlog := range backlogs {
-		queues[backlog.Queue] = QueueInfo{Backlog: backlog.Runs, OldestWait: backlog.OldestWait}
+		queues[backlog.Queue] = durabletype.QueueInfo{Backlog: backlog.Runs, OldestWait: backlog.OldestWait}
 	}
 	for _, x := range o.Executors {
 		for _, name := range x.Queues {
@@ -76,7 +54,7 @@ func (e *Engine) Overview(ctx context.Context) (o Overview, err error) {
 // Ping reads from the table of runs.
 func (e *Engine) Ping(ctx context.Context) error {
 	_, err := ask(ctx, e.options.CallTimeout, func(ctx context.Context) ([]Run, error) {
-		return e.store.List(ctx, ListQuery{Statuses: []Status{Running}, Limit: 1})
+		return e.store.List(ctx, ListQuery{Statuses: []durabletype.Status{durabletype.Running}, Limit: 1})
 	})
 	return err
 }

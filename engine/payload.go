@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"unicode/utf8"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Payload is a value as stored: JSON text, or a mark and the base64 of what a [Codec] made of it.
@@ -17,14 +19,8 @@ type Payload string
 // No JSON starts with this, so a codec can be introduced over existing data.
 const codecMark = "~"
 
-// Codec transforms payloads on their way to and from the store, for example to encrypt them.
-type Codec interface {
-	Encode(plain []byte) ([]byte, error)
-	Decode(stored []byte) ([]byte, error)
-}
-
 // payloads is the one door between Go values and the store.
-type payloads struct{ codec Codec }
+type payloads struct{ codec durabletype.Codec }
 
 // coder is reused because making one costs more than coding a small value does.
 type coder struct {
@@ -55,22 +51,22 @@ func (p payloads) encode(value any) (Payload, error) {
 	c := coders.Get().(*coder)
 	defer c.recycle()
 	if err := shielded(func() error { return c.encoder.Encode(value) }); err != nil {
-		return "", ErrBadValue.Withf("the value can't be stored as JSON: %v", err)
+		return "", durabletype.ErrBadValue.Withf("the value can't be stored as JSON: %v", err)
 	}
 	text := c.buffer.Bytes()[:c.buffer.Len()-1]
-	if len(text) > MaxPayload {
-		return "", ErrTooLarge.Withf("the value is %d bytes of JSON; the limit is %d", len(text), MaxPayload)
+	if len(text) > durabletype.MaxPayload {
+		return "", durabletype.ErrTooLarge.Withf("the value is %d bytes of JSON; the limit is %d", len(text), durabletype.MaxPayload)
 	}
 	// encoding/json silently writes this escape for bytes that aren't UTF-8.
 	if !utf8.Valid(text) || bytes.Contains(text, []byte(`\ufffd`)) && holdsBrokenText(reflect.ValueOf(value), 0) {
-		return "", ErrBadValue.Withf("the value holds a string that is not UTF-8; use []byte for binary data")
+		return "", durabletype.ErrBadValue.Withf("the value holds a string that is not UTF-8; use []byte for binary data")
 	}
 	if p.codec == nil {
 		return Payload(text), nil
 	}
 	var stored []byte
 	if err := shielded(func() (err error) { stored, err = p.codec.Encode(text); return err }); err != nil {
-		return "", ErrBadValue.Withf("the codec refused the value: %v", err)
+		return "", durabletype.ErrBadValue.Withf("the codec refused the value: %v", err)
 	}
 	return Payload(codecMark + base64.StdEncoding.EncodeToString(stored)), nil
 }
@@ -85,14 +81,14 @@ func (p payloads) plain(payload Payload) (json.RawMessage, error) {
 		return json.RawMessage(payload), nil
 	}
 	if p.codec == nil {
-		return nil, ErrBadValue.Withf("the value was stored through a codec, and this client has none")
+		return nil, durabletype.ErrBadValue.Withf("the value was stored through a codec, and this client has none")
 	}
 	stored, err := base64.StdEncoding.DecodeString(encoded)
 	if err == nil {
 		err = shielded(func() (err error) { stored, err = p.codec.Decode(stored); return err })
 	}
 	if err != nil {
-		return nil, ErrBadValue.Withf("the codec can't open the value: %v", err)
+		return nil, durabletype.ErrBadValue.Withf("the codec can't open the value: %v", err)
 	}
 	return stored, nil
 }
@@ -118,7 +114,7 @@ func Unmarshal[Text ~string | ~[]byte](text Text, into any) error {
 	c.buffer.Write(append(append(c.buffer.AvailableBuffer(), text...), '\n'))
 	c.fed += int64(c.buffer.Len())
 	if err := shielded(func() error { return c.decoder.Decode(into) }); err != nil {
-		return ErrBadValue.Withf("the value doesn't decode as %s: %v", reflect.TypeOf(into).Elem(), err)
+		return durabletype.ErrBadValue.Withf("the value doesn't decode as %s: %v", reflect.TypeOf(into).Elem(), err)
 	}
 	if c.decoder.InputOffset() == c.fed-1 {
 		if c.buffer.Len() == 1 {
@@ -130,7 +126,7 @@ func Unmarshal[Text ~string | ~[]byte](text Text, into any) error {
 }
 
 // encodeFailure never fails: it drops what it must so that the code survives.
-func (p payloads) encodeFailure(failure *Error) Payload {
+func (p payloads) encodeFailure(failure *durabletype.Error) Payload {
 	clean := *failure
 	clean.Message = strings.ToValidUTF8(clean.Message, "\uFFFD")
 	if payload, err := p.encode(clean); err == nil {
@@ -140,16 +136,16 @@ func (p payloads) encodeFailure(failure *Error) Payload {
 	if payload, err := p.encode(clean); err == nil {
 		return payload
 	}
-	bare, _ := json.Marshal(Error{Code: clean.Code, Step: clean.Step})
+	bare, _ := json.Marshal(durabletype.Error{Code: clean.Code, Step: clean.Step})
 	return Payload(bare)
 }
 
 // failure returns the error in a payload, or the reason why it can't be read.
-func (p payloads) failure(payload Payload) *Error {
+func (p payloads) failure(payload Payload) *durabletype.Error {
 	if payload == "" {
 		return nil
 	}
-	var failure Error
+	var failure durabletype.Error
 	if err := p.decode(payload, &failure); err != nil {
 		return failureOf(err)
 	}

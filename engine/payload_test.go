@@ -7,6 +7,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 func FuzzAStringComesBackExactlyOrIsRefused(f *testing.F) {
@@ -18,7 +20,7 @@ func FuzzAStringComesBackExactlyOrIsRefused(f *testing.F) {
 		want := value{map[string][]*string{text: {&text, nil}}}
 		payload, err := payloads{}.encode(want)
 		if !utf8.ValidString(text) {
-			require.ErrorIs(t, err, ErrBadValue)
+			require.ErrorIs(t, err, durabletype.ErrBadValue)
 			return
 		}
 		require.NoError(t, err)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // PostKind is the sort of thing that a run has put out for others to read.
@@ -40,7 +42,7 @@ func (b *Branch) Publish(kind PostKind, name string, values ...any) error {
 	}
 	x := b.x
 	defer x.mu.Unlock()
-	done := b.operate(KindMark, string(kind)+":"+name, func(key Key, op *operation) {
+	done := b.operate(durabletype.KindMark, string(kind)+":"+name, func(key durabletype.Key, op *operation) {
 		err := x.post(kind, name, values, func(size int, put func(*txn, *row) error) {
 			b.recordWith(key, size, func(t *txn, r *row, write func(Outcome)) (stage, error) {
 				if err := put(t, r); err != nil {
@@ -69,13 +71,13 @@ func PublishInStep(ctx context.Context, kind PostKind, name string, values ...an
 	if kind == PostProgress {
 		name = x.operationID(step.key)
 	}
-	if err := CheckName("the name", name); err != nil {
+	if err := durabletype.CheckName("the name", name); err != nil {
 		return err
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if step.over {
-		return ErrMisuse.Withf("the step that this context came from has returned")
+		return durabletype.ErrMisuse.Withf("the step that this context came from has returned")
 	}
 	// The run must not park under this write, even if the step returns meanwhile.
 	x.active++
@@ -115,15 +117,15 @@ func (x *execution) post(kind PostKind, name string, values []any, commit func(s
 		x.posted.Signal()
 	}()
 	if x.fate != nil {
-		return ErrInterrupted
+		return durabletype.ErrInterrupted
 	}
 	commit(size, func(t *txn, r *row) error {
 		if err = nil; kind == PostStream {
 			if r.Posts > before {
 				return nil // The last try committed.
 			}
-			if r.PostBytes+size > MaxHistoryBytes {
-				err = ErrTooLarge.Withf("a run's streams hold at most %d bytes", MaxHistoryBytes)
+			if r.PostBytes+size > durabletype.MaxHistoryBytes {
+				err = durabletype.ErrTooLarge.Withf("a run's streams hold at most %d bytes", durabletype.MaxHistoryBytes)
 				return err
 			}
 			for i := range posts {
@@ -137,7 +139,7 @@ func (x *execution) post(kind PostKind, name string, values []any, commit func(s
 		return nil
 	})
 	if x.fate != nil {
-		return ErrInterrupted
+		return durabletype.ErrInterrupted
 	}
 	return err
 }
@@ -152,7 +154,7 @@ func LoadProgress(ctx context.Context, out any) (bool, error) {
 	// An outage must not become the step's failure.
 	for attempt := 1; ; attempt++ {
 		found, err := x.worker.engine.latestPost(ctx, x.id, PostProgress, x.operationID(step.key), out)
-		if !errors.Is(err, ErrUnavailable) || !sleep(ctx, retryDelay(attempt)) {
+		if !errors.Is(err, durabletype.ErrUnavailable) || !sleep(ctx, retryDelay(attempt)) {
 			return found, err
 		}
 	}
@@ -161,7 +163,7 @@ func LoadProgress(ctx context.Context, out any) (bool, error) {
 // State decodes the value that a run last published under a name, and reports whether there was one.
 func (e *Engine) State(ctx context.Context, uid, name string, out any) (bool, error) {
 	run, err := e.lookup(ctx, nil, Lookup{Ref: Ref{UID: uid}})
-	if err := cmp.Or(err, CheckName("the name", name)); err != nil {
+	if err := cmp.Or(err, durabletype.CheckName("the name", name)); err != nil {
 		return false, err
 	}
 	return e.latestPost(ctx, run.ID, PostState, name, out)
@@ -192,7 +194,7 @@ type StreamQuery struct {
 // ReadStream calls each for the selected items, in order, until it returns false.
 func (e *Engine) ReadStream(ctx context.Context, query StreamQuery, each func(post Post, decode func(out any) error) bool) error {
 	run, err := e.lookup(ctx, nil, Lookup{Ref: Ref{UID: query.UID}})
-	if err := cmp.Or(err, CheckName("the name", query.Name)); err != nil {
+	if err := cmp.Or(err, durabletype.CheckName("the name", query.Name)); err != nil {
 		return err
 	}
 	drain := func() (stopped bool, err error) {

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // This file is how a branch gets from an operation's key to its recorded outcome.
@@ -14,12 +16,12 @@ import (
 
 // operate returns the final record of the branch's next operation of a kind and name.
 // While the journal has none, it calls advance, which must record something or block.
-func (b *Branch) operate(kind Kind, name string, advance func(key Key, op *operation)) *Record {
+func (b *Branch) operate(kind durabletype.Kind, name string, advance func(key durabletype.Key, op *operation)) *Record {
 	return b.operateUnless(kind, name, nil, advance)
 }
 
 // operateUnless is operate for an operation that known may be able to answer with no record.
-func (b *Branch) operateUnless(kind Kind, name string, known func(Key) *Record, advance func(key Key, op *operation)) *Record {
+func (b *Branch) operateUnless(kind durabletype.Kind, name string, known func(durabletype.Key) *Record, advance func(key durabletype.Key, op *operation)) *Record {
 	x, key := b.x, b.nextKey(kind, name)
 	if tracer := x.worker.options.Tracer; tracer != nil {
 		tracer.Reached(x.identity.UID, key)
@@ -43,8 +45,8 @@ func (b *Branch) operateUnless(kind Kind, name string, known func(Key) *Record, 
 		}
 		b.reprieve()
 		if x.journal.full() {
-			b.halt(ErrTooLarge.Withf("the run's history has reached its limit of %d records or %d bytes; "+
-				"use ContinueAsNew, or split the work among children", MaxRecords, MaxHistoryBytes))
+			b.halt(durabletype.ErrTooLarge.Withf("the run's history has reached its limit of %d records or %d bytes; "+
+				"use ContinueAsNew, or split the work among children", durabletype.MaxRecords, durabletype.MaxHistoryBytes))
 		}
 		advance(key, op)
 	}
@@ -59,7 +61,7 @@ func (x *execution) releaseNewOnce() {
 	}
 }
 
-func (b *Branch) halt(failure *Error) {
+func (b *Branch) halt(failure *durabletype.Error) {
 	b.x.halt(failure)
 	b.exitIfDead()
 }
@@ -88,7 +90,7 @@ func (b *Branch) record(record *Record) {
 }
 
 // recordWith commits a final record together with other changes. change must call write exactly once.
-func (b *Branch) recordWith(key Key, size int, change func(t *txn, r *row, write func(Outcome)) (stage, error)) {
+func (b *Branch) recordWith(key durabletype.Key, size int, change func(t *txn, r *row, write func(Outcome)) (stage, error)) {
 	x := b.x
 	entry := new(x.nextAppend(&Record{Key: key, Phase: PhaseDone}))
 	tried := false
@@ -153,22 +155,22 @@ func (b *Branch) recorded(entry *Append) {
 }
 
 // fail records an operation's final failure.
-func (b *Branch) fail(key Key, failure *Error) {
+func (b *Branch) fail(key durabletype.Key, failure *durabletype.Error) {
 	b.record(&Record{Key: key, Phase: PhaseDone, Outcome: b.x.failed(key, failure)})
 }
 
-func (x *execution) failed(key Key, failure *Error) Outcome {
+func (x *execution) failed(key durabletype.Key, failure *durabletype.Error) Outcome {
 	named := *failure
-	if key.Kind == KindStep {
+	if key.Kind == durabletype.KindStep {
 		named.Step = key.Name
 	}
 	return Outcome{Failure: x.worker.engine.payloads.encodeFailure(&named)}
 }
 
 // open returns a recorded outcome to workflow code. One that no longer decodes stops the run.
-func (b *Branch) open(key Key, outcome Outcome, out any) error {
+func (b *Branch) open(key durabletype.Key, outcome Outcome, out any) error {
 	p := b.x.worker.engine.payloads
-	var failure *Error
+	var failure *durabletype.Error
 	var err error
 	b.x.unlocked(func() {
 		if outcome.Failure != "" {
@@ -178,7 +180,7 @@ func (b *Branch) open(key Key, outcome Outcome, out any) error {
 		}
 	})
 	if err != nil {
-		b.halt(ErrMismatch.Withf("the record of %s %q can't be replayed: %v; fix the code, then retry the run", key.Kind, key.Name, err))
+		b.halt(durabletype.ErrMismatch.Withf("the record of %s %q can't be replayed: %v; fix the code, then retry the run", key.Kind, key.Name, err))
 	}
 	if failure != nil {
 		b.x.cancelShown = b.x.cancelShown || b.x.cancel != nil && b.x.cancel.Code == failure.Code
@@ -187,8 +189,8 @@ func (b *Branch) open(key Key, outcome Outcome, out any) error {
 	return nil
 }
 
-func (b *Branch) recordPanic(failure *Error) error {
-	done := b.operate(KindMark, "panic", func(key Key, _ *operation) { b.fail(key, failure) })
+func (b *Branch) recordPanic(failure *durabletype.Error) error {
+	done := b.operate(durabletype.KindMark, "panic", func(key durabletype.Key, _ *operation) { b.fail(key, failure) })
 	return b.open(done.Key, done.Outcome, nil)
 }
 
@@ -204,13 +206,13 @@ func derivedID(space ID, parts ...string) ID {
 }
 
 // operationID names an operation across attempts, workers and versions.
-func (x *execution) operationID(key Key) string {
+func (x *execution) operationID(key durabletype.Key) string {
 	return derivedID(x.id, strconv.Itoa(x.round), key.Branch, string(key.Kind), key.Name, strconv.Itoa(key.Occurrence)).String()
 }
 
 // begin checks an operation's name, and enters it.
 func (b *Branch) begin(what, name string, problem error) error {
-	if err := cmp.Or(problem, CheckName(what, name)); err != nil {
+	if err := cmp.Or(problem, durabletype.CheckName(what, name)); err != nil {
 		return err
 	}
 	return b.enter()

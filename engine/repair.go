@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // withHistory locks a run, and reads all of it.
@@ -20,16 +22,16 @@ func withHistory(uid string, next func(t *txn, r *row, run *Run, history *Histor
 
 // Retry queues a failed run again. The operation whose error ended it is done anew; all else replays.
 func (e *Engine) Retry(ctx context.Context, uid, by string) error {
-	if err := cmp.Or(CheckName("uid", uid), checkOptionalName("the caller", by)); err != nil {
+	if err := cmp.Or(durabletype.CheckName("uid", uid), durabletype.CheckOptionalName("the caller", by)); err != nil {
 		return err
 	}
 	token := newID()
 	return e.writes.call(ctx, &transition{apart: true, first: withHistory(uid, func(t *txn, r *row, run *Run, history *History) (stage, error) {
-		if slices.ContainsFunc(r.Retired, func(g Generation) bool { return g.Token == token }) {
+		if slices.ContainsFunc(r.Retired, func(g Retirement) bool { return g.Token == token }) {
 			return nil, nil
 		}
-		if r.Status != Failed {
-			return nil, ErrConflict.Withf("the run is %s; only a failed run can be retried", r.Status)
+		if r.Status != durabletype.Failed {
+			return nil, durabletype.ErrConflict.Withf("the run is %s; only a failed run can be retried", r.Status)
 		}
 		culprits, err := e.culprits(e.payloads.failure(run.Failure), history.Records)
 		if err != nil {
@@ -42,7 +44,7 @@ func (e *Engine) Retry(ctx context.Context, uid, by string) error {
 			reset := &Record{Seq: history.Records[len(history.Records)-1].Seq + 1 + i, Key: c.Key, Phase: PhaseReset}
 			t.batch.Appends = append(t.batch.Appends, &Append{Run: r.ID, Epoch: r.Epoch, Record: reset})
 		}
-		t.retire(r, Generation{Reason: "retried", By: by, Token: token})
+		t.retire(r, Retirement{Generation: durabletype.Generation{Reason: "retried", By: by}, Token: token})
 		r.Version, r.Settled = "", false // The fix is most likely in another version.
 		t.enqueue(r)
 		return nil, nil
@@ -59,8 +61,8 @@ type culprit struct {
 
 // culprits finds, in each branch, the latest operation that failed as the run did. When the run's
 // error says nothing of its source, a branch's last operation is taken for it, if that failed.
-func (e *Engine) culprits(failure *Error, records []Record) (culprits []culprit, err error) {
-	sourceKnown := errors.Is(failure, ErrMismatch) || errors.Is(failure, ErrQuarantined) || errors.Is(failure, ErrPanic)
+func (e *Engine) culprits(failure *durabletype.Error, records []Record) (culprits []culprit, err error) {
+	sourceKnown := errors.Is(failure, durabletype.ErrMismatch) || errors.Is(failure, durabletype.ErrQuarantined) || errors.Is(failure, durabletype.ErrPanic)
 	j := newJournal()
 	for i := range records {
 		j.apply(&records[i])
@@ -74,8 +76,8 @@ func (e *Engine) culprits(failure *Error, records []Record) (culprits []culprit,
 		suspect := !sourceKnown && !passed[record.Branch] && record.Failure != ""
 		passed[record.Branch] = true
 		cause := e.payloads.failure(record.Failure)
-		if cause == nil && record.Kind == KindWait && record.Message == 0 && strings.HasPrefix(record.Name, SignalPrefix) {
-			cause = ErrTimeout // A receive that took no signal.
+		if cause == nil && record.Kind == durabletype.KindWait && record.Message == 0 && strings.HasPrefix(record.Name, SignalPrefix) {
+			cause = durabletype.ErrTimeout // A receive that took no signal.
 		}
 		certain := cause != nil && cause.Code == failure.Code && cause.Step == failure.Step
 		if !certain && !suspect {
@@ -90,7 +92,7 @@ func (e *Engine) culprits(failure *Error, records []Record) (culprits []culprit,
 	}
 	for _, c := range culprits {
 		if c.atMostOnce {
-			return nil, ErrConflict.Withf("step %q is at most once; to run it again, fork the run from it", c.Name)
+			return nil, durabletype.ErrConflict.Withf("step %q is at most once; to run it again, fork the run from it", c.Name)
 		}
 	}
 	return culprits, nil
@@ -104,7 +106,7 @@ func refuseFailedChildren(culprits []culprit, messages []Message) error {
 	}
 	for _, c := range culprits {
 		if taken := in.bySeq[c.Message]; c.certain && taken != nil && !taken.isSignal() && in.next(taken.Topic).Failure != "" {
-			return ErrConflict.Withf("the run failed because its child %q did; retry the child and let it complete first, or fork this run", c.Name)
+			return durabletype.ErrConflict.Withf("the run failed because its child %q did; retry the child and let it complete first, or fork this run", c.Name)
 		}
 	}
 	return nil
@@ -122,7 +124,7 @@ type Fork struct {
 
 // Fork creates the run that fork describes, or finds it if an earlier call did.
 func (e *Engine) Fork(ctx context.Context, fork Fork) (Started, error) {
-	err := cmp.Or(CheckName("uid", fork.UID), checkOptionalName("the new uid", fork.NewUID), checkOptionalName("the caller", fork.By))
+	err := cmp.Or(durabletype.CheckName("uid", fork.UID), durabletype.CheckOptionalName("the new uid", fork.NewUID), durabletype.CheckOptionalName("the caller", fork.By))
 	if err != nil {
 		return Started{}, err
 	}
@@ -144,7 +146,7 @@ func (e *Engine) Fork(ctx context.Context, fork Fork) (Started, error) {
 		return Started{}, err
 	}
 	if existing.Run == nil || existing.Run.ForkedFrom != fork.UID {
-		return Started{}, ErrUIDTaken.Withf("another run has the uid %q", existing.UID)
+		return Started{}, durabletype.ErrUIDTaken.Withf("another run has the uid %q", existing.UID)
 	}
 	return Started{ID: existing.Run.ID, UID: existing.UID, Workflow: existing.Run.Workflow, Existed: existing.Run.ID != id}, nil
 }
@@ -177,9 +179,9 @@ func (e *Engine) historyBefore(step string, history *History) (History, error) {
 	if step == "" {
 		return History{}, nil
 	}
-	cut := slices.IndexFunc(history.Records, func(r Record) bool { return r.Kind == KindStep && r.Name == step })
+	cut := slices.IndexFunc(history.Records, func(r Record) bool { return r.Kind == durabletype.KindStep && r.Name == step })
 	if cut < 0 {
-		return History{}, ErrInvalid.Withf("the run has recorded no step %q", step)
+		return History{}, durabletype.ErrInvalid.Withf("the run has recorded no step %q", step)
 	}
 	ended := map[string]bool{}
 	for _, message := range history.Messages {
@@ -189,11 +191,11 @@ func (e *Engine) historyBefore(step string, history *History) (History, error) {
 	taken, children := map[int]bool{}, map[string]bool{}
 	for _, record := range history.Records[:cut] {
 		if failure := e.payloads.failure(record.Failure); failure != nil && record.Message == 0 &&
-			(errors.Is(failure, ErrCancelled) || errors.Is(failure, ErrDeadline)) {
+			(errors.Is(failure, durabletype.ErrCancelled) || errors.Is(failure, durabletype.ErrDeadline)) {
 			break
 		}
 		var child Started
-		if record.Kind == KindChild && Unmarshal([]byte(record.Value), &child) == nil {
+		if record.Kind == durabletype.KindChild && Unmarshal([]byte(record.Value), &child) == nil {
 			if !ended[childTopic(child.ID)] {
 				continue
 			}
@@ -203,7 +205,7 @@ func (e *Engine) historyBefore(step string, history *History) (History, error) {
 		past.Records = append(past.Records, record)
 	}
 	// An at-most-once step in another branch may have begun before the cut and finished after it.
-	begun := map[Key]bool{}
+	begun := map[durabletype.Key]bool{}
 	for _, record := range past.Records {
 		begun[record.Key] = record.Phase == PhaseBegun
 	}

@@ -1,46 +1,17 @@
 package engine
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/google/uuid"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // ID is a run's private identity. Callers know a run by its uid.
 type ID = uuid.UUID
 
 func newID() ID { return uuid.Must(uuid.NewV7()) }
-
-// Status is where a run stands.
-type Status string
-
-// A run is open in the first three states, and has ended in the others.
-const (
-	Queued    Status = "queued"
-	Running   Status = "running"
-	Waiting   Status = "waiting"
-	Completed Status = "completed"
-	Failed    Status = "failed"
-	Cancelled Status = "cancelled"
-)
-
-// Statuses lists every status, the open ones first.
-func Statuses() []Status { return []Status{Queued, Running, Waiting, Completed, Failed, Cancelled} }
-
-// Ended reports whether the status is final.
-func (s Status) Ended() bool { return s == Completed || s == Failed || s == Cancelled }
-
-// Priority orders the queued runs of one queue. The zero value is normal.
-type Priority int16
-
-// The four priorities, which are River's four.
-const (
-	Low Priority = iota - 1
-	Normal
-	High
-	Urgent
-)
 
 // Row is a run's state: all that a transition reads or changes under the run's lock.
 type Row struct {
@@ -49,10 +20,10 @@ type Row struct {
 	Workflow string
 	Queue    string
 	Parent   ID // Zero unless the run is a child.
-	Priority Priority
+	Priority durabletype.Priority
 	Key      string // What a queue's per-key limit counts by.
 
-	Status Status
+	Status durabletype.Status
 	// Epoch rises whenever the run enters or leaves Running. It fences every write of an execution.
 	Epoch    int64
 	Executor string // Set only while Running.
@@ -79,7 +50,7 @@ type Row struct {
 
 // Detail is the part of a [Row] that no index needs. It is stored as one JSON value.
 type Detail struct {
-	Cancel *Cancellation `json:"cancel,omitzero"`
+	Cancel *CancelRequest `json:"cancel,omitzero"`
 	// Settled runs refuse a cancel.
 	Settled bool `json:"settled,omitzero"`
 	Paused  bool `json:"paused,omitzero"`
@@ -106,38 +77,22 @@ type Detail struct {
 	Round int `json:"round,omitzero"`
 	// Generation counts adoptions and retries. Retired describes the latest of those it left behind.
 	Generation int          `json:"generation,omitzero"`
-	Retired    []Generation `json:"retired,omitzero"`
+	Retired    []Retirement `json:"retired,omitzero"`
 	ForkedFrom string       `json:"forked_from,omitzero"`
 }
 
-// Cancellation is an accepted request to stop a run.
-type Cancellation struct {
-	Reason string    `json:"reason,omitzero"`
-	By     string    `json:"by,omitzero"`
-	At     time.Time `json:"at"`
-	// Expired is set when the run's deadline made the request.
-	Expired bool `json:"expired,omitzero"`
+// CancelRequest is a cancellation as it is stored.
+type CancelRequest struct {
+	durabletype.Cancellation
 	// Token lets a caller whose acknowledgement was lost recognise its own request.
 	Token ID `json:"token,omitzero"`
 }
 
-func (c *Cancellation) failure() *Error {
-	kind := ErrCancelled
-	if c.Expired {
-		kind = ErrDeadline
-	}
-	return kind.Withf("%s", cmp.Or(c.Reason, kind.Message))
-}
-
-// Generation is a retired stretch of a run's life.
-type Generation struct {
-	Number  int    `json:"number"`
-	Version string `json:"version"`
-	// Reason is "adopted" or "retried".
-	Reason    string    `json:"reason"`
-	By        string    `json:"by,omitzero"`
-	RetiredAt time.Time `json:"retired_at"`
-	Token     ID        `json:"token,omitzero"`
+// Retirement is a generation as it is stored.
+type Retirement struct {
+	durabletype.Generation
+	// Token lets a retry whose acknowledgement was lost recognise its own work.
+	Token ID `json:"token,omitzero"`
 }
 
 // Flagged reports whether the run's owner must look at the row before it begins another step.

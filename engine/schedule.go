@@ -5,26 +5,8 @@ import (
 	"context"
 	"strings"
 	"time"
-)
 
-// Overlap says what a tick does while the schedule's previous run is open.
-type Overlap string
-
-// The overlap policies.
-const (
-	OverlapSkip  Overlap = "skip"
-	OverlapAllow Overlap = "allow"
-	OverlapWait  Overlap = "wait"
-)
-
-// CatchUp says which of the ticks that passed while no worker ran still get a run.
-type CatchUp string
-
-// The catch-up policies.
-const (
-	CatchUpLatest CatchUp = "latest"
-	CatchUpAll    CatchUp = "all"
-	CatchUpNone   CatchUp = "none"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 const (
@@ -44,19 +26,19 @@ type Schedule struct {
 	// DueAt is when a worker should next look at it: at Next, or later if that tick waits for a run.
 	DueAt time.Time `json:"-"`
 
-	Cron     string  `json:"cron"`
-	TimeZone string  `json:"time_zone"`
-	Overlap  Overlap `json:"overlap"`
-	CatchUp  CatchUp `json:"catch_up"`
+	Cron     string              `json:"cron"`
+	TimeZone string              `json:"time_zone"`
+	Overlap  durabletype.Overlap `json:"overlap"`
+	CatchUp  durabletype.CatchUp `json:"catch_up"`
 
-	Workflow   string            `json:"workflow"`
-	Queue      string            `json:"queue"`
-	Input      Payload           `json:"input"`
-	Labels     map[string]string `json:"labels,omitzero"`
-	Priority   Priority          `json:"priority,omitzero"`
-	Key        string            `json:"key,omitzero"`
-	Timeout    time.Duration     `json:"timeout,omitzero"`
-	AlwaysRuns bool              `json:"always_runs,omitzero"`
+	Workflow   string               `json:"workflow"`
+	Queue      string               `json:"queue"`
+	Input      Payload              `json:"input"`
+	Labels     map[string]string    `json:"labels,omitzero"`
+	Priority   durabletype.Priority `json:"priority,omitzero"`
+	Key        string               `json:"key,omitzero"`
+	Timeout    time.Duration        `json:"timeout,omitzero"`
+	AlwaysRuns bool                 `json:"always_runs,omitzero"`
 
 	// Next is the earliest tick that has been neither run nor dropped.
 	Next    time.Time `json:"next"`
@@ -67,7 +49,7 @@ type Schedule struct {
 // An update that keeps the timing keeps the ticks that are still owed.
 func (e *Engine) PutSchedule(ctx context.Context, s Schedule, start Start) error {
 	s.Cron, s.TimeZone = strings.Join(strings.Fields(s.Cron), " "), cmp.Or(strings.TrimSpace(s.TimeZone), "UTC")
-	s.Overlap, s.CatchUp = cmp.Or(s.Overlap, OverlapSkip), cmp.Or(s.CatchUp, CatchUpLatest)
+	s.Overlap, s.CatchUp = cmp.Or(s.Overlap, durabletype.OverlapSkip), cmp.Or(s.CatchUp, durabletype.CatchUpLatest)
 	ticks, cronErr := parseCron(s.Cron, s.TimeZone)
 	run, startErr := e.prepare(start)
 	if err := cmp.Or(s.check(), cronErr, startErr); err != nil {
@@ -89,7 +71,7 @@ func (e *Engine) PutSchedule(ctx context.Context, s Schedule, start Start) error
 				}
 			}
 			if s.Next.IsZero() {
-				return nil, ErrInvalid.Withf("the cron expression %q names no date", s.Cron)
+				return nil, durabletype.ErrInvalid.Withf("the cron expression %q names no date", s.Cron)
 			}
 			s.DueAt = s.Next
 			t.batch.ScheduleSaves = append(t.batch.ScheduleSaves, s)
@@ -101,16 +83,16 @@ func (e *Engine) PutSchedule(ctx context.Context, s Schedule, start Start) error
 
 func (s *Schedule) check() error {
 	switch {
-	case len(s.tickUID(time.Time{})) > MaxName:
-		return ErrInvalid.Withf("the schedule's name leaves no room for a tick's time in a uid of %d bytes", MaxName)
-	case s.Overlap != OverlapSkip && s.Overlap != OverlapAllow && s.Overlap != OverlapWait:
-		return ErrInvalid.Withf("the overlap policy %q is none of skip, allow and wait", s.Overlap)
-	case s.CatchUp != CatchUpLatest && s.CatchUp != CatchUpAll && s.CatchUp != CatchUpNone:
-		return ErrInvalid.Withf("the catch-up policy %q is none of latest, all and none", s.CatchUp)
-	case s.CatchUp == CatchUpAll && s.Overlap == OverlapSkip:
-		return ErrInvalid.Withf("catching up on all ticks needs the overlap policy allow or wait")
+	case len(s.tickUID(time.Time{})) > durabletype.MaxName:
+		return durabletype.ErrInvalid.Withf("the schedule's name leaves no room for a tick's time in a uid of %d bytes", durabletype.MaxName)
+	case s.Overlap != durabletype.OverlapSkip && s.Overlap != durabletype.OverlapAllow && s.Overlap != durabletype.OverlapWait:
+		return durabletype.ErrInvalid.Withf("the overlap policy %q is none of skip, allow and wait", s.Overlap)
+	case s.CatchUp != durabletype.CatchUpLatest && s.CatchUp != durabletype.CatchUpAll && s.CatchUp != durabletype.CatchUpNone:
+		return durabletype.ErrInvalid.Withf("the catch-up policy %q is none of latest, all and none", s.CatchUp)
+	case s.CatchUp == durabletype.CatchUpAll && s.Overlap == durabletype.OverlapSkip:
+		return durabletype.ErrInvalid.Withf("catching up on all ticks needs the overlap policy allow or wait")
 	}
-	return CheckName("the schedule's name", s.Name)
+	return durabletype.CheckName("the schedule's name", s.Name)
 }
 
 func (s *Schedule) tickUID(tick time.Time) string {
@@ -124,12 +106,12 @@ func (e *Engine) Schedules(ctx context.Context) ([]Schedule, error) {
 
 // DeleteSchedule stops a schedule. Its runs go on.
 func (e *Engine) DeleteSchedule(ctx context.Context, name string) error {
-	if err := CheckName("the schedule's name", name); err != nil {
+	if err := durabletype.CheckName("the schedule's name", name); err != nil {
 		return err
 	}
 	existed, err := ask(ctx, e.options.CallTimeout, func(ctx context.Context) (bool, error) { return e.store.DeleteSchedule(ctx, name) })
 	if err == nil && !existed {
-		return ErrNotFound.Withf("no such schedule")
+		return durabletype.ErrNotFound.Withf("no such schedule")
 	}
 	return err
 }
@@ -162,19 +144,19 @@ func (t *txn) tick(s Schedule, previousOpen bool) {
 		s.DueAt = t.now.Add(time.Minute)
 		return
 	}
-	if s.CatchUp != CatchUpAll {
+	if s.CatchUp != durabletype.CatchUpAll {
 		s.Next = ticks.latest(s.Next, t.now)
 	}
 	for range ticksPerPass {
 		if s.Next.After(t.now) {
 			break
 		}
-		if previousOpen && s.Overlap == OverlapWait {
+		if previousOpen && s.Overlap == durabletype.OverlapWait {
 			s.DueAt = t.now.Add(pollInterval / 4)
 			return
 		}
-		missed := s.CatchUp == CatchUpNone && t.now.Sub(s.DueAt) > missedAfter && t.now.Sub(s.Next) > missedAfter
-		if !missed && (!previousOpen || s.Overlap == OverlapAllow) {
+		missed := s.CatchUp == durabletype.CatchUpNone && t.now.Sub(s.DueAt) > missedAfter && t.now.Sub(s.Next) > missedAfter
+		if !missed && (!previousOpen || s.Overlap == durabletype.OverlapAllow) {
 			s.LastUID, previousOpen = t.insert(s.run(), nil).UID, true
 		}
 		s.Next = cmp.Or(ticks.after(s.Next), never)

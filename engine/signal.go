@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Signal is a message for a run.
@@ -33,8 +35,8 @@ func (s *Signal) identity() (key string, token ID) {
 
 // Signal delivers a signal. With a tx, it takes effect when that commits.
 func (e *Engine) Signal(ctx context.Context, tx Tx, signal Signal) error {
-	err := cmp.Or(CheckName("uid", signal.UID), CheckName("the signal's name", signal.Name),
-		checkOptionalName("the caller", signal.By), checkOptionalName("the idempotency key", signal.Key))
+	err := cmp.Or(durabletype.CheckName("uid", signal.UID), durabletype.CheckName("the signal's name", signal.Name),
+		durabletype.CheckOptionalName("the caller", signal.By), durabletype.CheckOptionalName("the idempotency key", signal.Key))
 	if err != nil {
 		return err
 	}
@@ -71,15 +73,15 @@ func (e *Engine) Signal(ctx context.Context, tx Tx, signal Signal) error {
 func (s *Signal) refusal(run *Row, now time.Time, alreadySent bool, size int) error {
 	switch {
 	case run.Status.Ended():
-		return ErrEnded
+		return durabletype.ErrEnded
 	case alreadySent:
-		return ErrSignalClosed.Withf("the run already has its %q signal", s.Name)
+		return durabletype.ErrSignalClosed.Withf("the run already has its %q signal", s.Name)
 	case s.Once && (run.Cancel != nil || run.Settled):
-		return ErrSignalClosed.Withf("the run is ending, and can no longer act on %q", s.Name)
+		return durabletype.ErrSignalClosed.Withf("the run is ending, and can no longer act on %q", s.Name)
 	case !s.Before.IsZero() && !now.Before(s.Before):
-		return ErrSignalClosed.Withf("the time for %q ended at %s", s.Name, s.Before.UTC().Format(time.RFC3339))
-	case run.Inbox-run.InboxSpent >= MaxRecords || run.InboxBytes+size > MaxHistoryBytes:
-		return ErrTooLarge.Withf("a run takes at most %d signals, of %d bytes in all", MaxRecords, MaxHistoryBytes)
+		return durabletype.ErrSignalClosed.Withf("the time for %q ended at %s", s.Name, s.Before.UTC().Format(time.RFC3339))
+	case run.Inbox-run.InboxSpent >= durabletype.MaxRecords || run.InboxBytes+size > durabletype.MaxHistoryBytes:
+		return durabletype.ErrTooLarge.Withf("a run takes at most %d signals, of %d bytes in all", durabletype.MaxRecords, durabletype.MaxHistoryBytes)
 	}
 	return nil
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"maps"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Start describes a run to create.
@@ -16,7 +18,7 @@ type Start struct {
 	Input           any
 	By              string
 	Labels          map[string]string
-	Priority        Priority
+	Priority        durabletype.Priority
 	Key             string
 	Delay, Timeout  time.Duration
 	AlwaysRuns      bool
@@ -32,21 +34,21 @@ type Started struct {
 	// Existed is set if an earlier start created it.
 	Existed bool `json:"-"`
 	// Created is the run as this start stored it, if it did.
-	Created *Summary `json:"-"`
+	Created *durabletype.Summary `json:"-"`
 }
 
 // prepare checks a start and encodes its input.
 func (e *Engine) prepare(start Start) (Insert, error) {
 	err := cmp.Or(
-		checkOptionalName("uid", start.UID), CheckName("the workflow's name", start.Workflow), CheckQueue(start.Queue),
-		checkOptionalName("the caller", start.By), checkOptionalName("the key", start.Key), checkLabels(start.Labels))
+		durabletype.CheckOptionalName("uid", start.UID), durabletype.CheckName("the workflow's name", start.Workflow), durabletype.CheckQueue(start.Queue),
+		durabletype.CheckOptionalName("the caller", start.By), durabletype.CheckOptionalName("the key", start.Key), durabletype.CheckLabels(start.Labels))
 	switch {
 	case err != nil:
 		return Insert{}, err
-	case start.Priority < Low || start.Priority > Urgent:
-		return Insert{}, ErrInvalid.Withf("priority %d is none of Low, Normal, High and Urgent", start.Priority)
+	case start.Priority < durabletype.Low || start.Priority > durabletype.Urgent:
+		return Insert{}, durabletype.ErrInvalid.Withf("priority %d is none of Low, Normal, High and Urgent", start.Priority)
 	case start.Timeout < 0:
-		return Insert{}, ErrInvalid.Withf("the timeout %s is negative", start.Timeout)
+		return Insert{}, durabletype.ErrInvalid.Withf("the timeout %s is negative", start.Timeout)
 	}
 	input, err := e.payloads.encode(start.Input)
 	if err != nil {
@@ -69,7 +71,7 @@ func (t *txn) insert(run Insert, s *slot) *Insert {
 	if t.claimNew(&run, s) {
 		return &run
 	}
-	if run.Status = Queued; run.Delay == 0 {
+	if run.Status = durabletype.Queued; run.Delay == 0 {
 		t.fleet.address(&run.Row)
 	}
 	if run.Held {
@@ -107,7 +109,7 @@ func (e *Engine) Start(ctx context.Context, tx Tx, start Start) (Started, error)
 		}
 		s.drop()
 		found, err := e.existing(ctx, tx, run.UID)
-		if errors.Is(err, ErrNotFound) {
+		if errors.Is(err, durabletype.ErrNotFound) {
 			continue // Retention deleted it in between.
 		} else if err != nil {
 			return Started{}, err

@@ -6,23 +6,12 @@ import (
 	"errors"
 	"math"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
-// RetryPolicy says how often a failing step is tried, and how long it waits in between.
-// A run holds no slot while it waits.
-type RetryPolicy struct {
-	// Attempts includes the first. Zero means no limit.
-	Attempts int
-	// Delay follows the first failure. It defaults to a second.
-	Delay time.Duration
-	// Factor multiplies the delay after each further failure. It defaults to 2.
-	Factor float64
-	// MaxDelay caps the delay. It defaults to 100 times Delay.
-	MaxDelay time.Duration
-}
-
-// delay is the wait after so many failures. Up to a tenth more, by run, spreads a crowd out.
-func (p *RetryPolicy) delay(failures int, run ID) time.Duration {
+// backoff is the wait after so many failures. Up to a tenth more, by run, spreads a crowd out.
+func backoff(p *durabletype.RetryPolicy, failures int, run ID) time.Duration {
 	first := float64(cmp.Or(p.Delay, time.Second))
 	limit := min(cmp.Or(float64(p.MaxDelay), 100*first), math.MaxInt64/2)
 	delay := first * math.Pow(cmp.Or(p.Factor, 2), float64(failures-1))
@@ -34,7 +23,7 @@ type Step struct {
 	Name string
 	Run  func(ctx context.Context) (any, error)
 	// Retry is nil for a single attempt.
-	Retry *RetryPolicy
+	Retry *durabletype.RetryPolicy
 	// Timeout bounds each attempt's context.
 	Timeout    time.Duration
 	AtMostOnce bool
@@ -47,13 +36,13 @@ type Step struct {
 func (s *Step) check() error {
 	switch p := s.Retry; {
 	case s.Timeout < 0:
-		return ErrInvalid.Withf("step %q has a negative timeout", s.Name)
+		return durabletype.ErrInvalid.Withf("step %q has a negative timeout", s.Name)
 	case s.Begin != nil && s.AtMostOnce:
-		return ErrInvalid.Withf("step %q is transactional, so it already takes effect exactly once", s.Name)
+		return durabletype.ErrInvalid.Withf("step %q is transactional, so it already takes effect exactly once", s.Name)
 	case p != nil && s.AtMostOnce:
-		return ErrInvalid.Withf("step %q can't both be retried and run at most once", s.Name)
+		return durabletype.ErrInvalid.Withf("step %q can't both be retried and run at most once", s.Name)
 	case p != nil && (p.Attempts < 0 || p.Delay < 0 || p.MaxDelay < 0 || p.Factor != 0 && !(p.Factor >= 1)):
-		return ErrInvalid.Withf("the retry policy of step %q has a negative field, or a factor below 1", s.Name)
+		return durabletype.ErrInvalid.Withf("the retry policy of step %q has a negative field, or a factor below 1", s.Name)
 	}
 	return nil
 }
@@ -66,14 +55,14 @@ func (b *Branch) Step(s *Step, out any) error {
 	x := b.x
 	defer x.mu.Unlock()
 	decoded := false
-	done := b.operate(KindStep, s.Name, func(key Key, op *operation) {
+	done := b.operate(durabletype.KindStep, s.Name, func(key durabletype.Key, op *operation) {
 		var retryAt time.Time
 		if op.failures > 0 && s.Retry != nil {
-			retryAt = op.since.Add(s.Retry.delay(op.failures, x.id))
+			retryAt = op.since.Add(backoff(s.Retry, op.failures, x.id))
 		}
 		switch {
 		case op.begun:
-			b.fail(key, ErrMayHaveRun)
+			b.fail(key, durabletype.ErrMayHaveRun)
 		case x.cancelled(s.Shielded):
 			b.fail(key, x.cancel)
 		case retryAt.After(x.now):
@@ -106,7 +95,7 @@ func (b *Branch) await(op *operation, shielded bool, on blocker, ready func() bo
 }
 
 // attempt runs a step once and records what came of it. It reports whether out holds its result.
-func (b *Branch) attempt(s *Step, key Key, number int, out any) bool {
+func (b *Branch) attempt(s *Step, key durabletype.Key, number int, out any) bool {
 	x := b.x
 	if s.AtMostOnce {
 		x.onceInFlight++
@@ -120,7 +109,7 @@ func (b *Branch) attempt(s *Step, key Key, number int, out any) bool {
 
 	scope := &stepContext{Context: x.worker.stepBase, branch: b, key: key, attempt: number}
 	ctx, stop := context.WithCancelCause(scope)
-	defer stop(ErrInterrupted)
+	defer stop(durabletype.ErrInterrupted)
 	b.stopStep, b.stepShielded = stop, s.Shielded
 	record := &Record{Key: key, Phase: PhaseDone}
 	var err error
@@ -156,7 +145,7 @@ func (b *Branch) call(ctx context.Context, s *Step, record *Record, out any) (er
 		defer func() { b.inStep = false }()
 		if s.Timeout > 0 {
 			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeoutCause(ctx, s.Timeout, ErrTimeout)
+			ctx, cancel = context.WithTimeoutCause(ctx, s.Timeout, durabletype.ErrTimeout)
 			defer cancel()
 		}
 		if observer := w.engine.options.Observer; observer != nil {
@@ -181,8 +170,8 @@ func (b *Branch) call(ctx context.Context, s *Step, record *Record, out any) (er
 				err = w.engine.payloads.decode(record.Value, out)
 			}
 			err = Refuse(err)
-		} else if _, refused := errors.AsType[Refusal](err); !refused && errors.Is(context.Cause(ctx), ErrTimeout) {
-			err = ErrTimeout.Withf("timed out after %s: %v", s.Timeout, err)
+		} else if _, refused := errors.AsType[Refusal](err); !refused && errors.Is(context.Cause(ctx), durabletype.ErrTimeout) {
+			err = durabletype.ErrTimeout.Withf("timed out after %s: %v", s.Timeout, err)
 		}
 	})
 	return err
@@ -192,7 +181,7 @@ func (b *Branch) call(ctx context.Context, s *Step, record *Record, out any) (er
 type stepContext struct {
 	context.Context
 	branch  *Branch
-	key     Key
+	key     durabletype.Key
 	attempt int
 	// over is guarded by the execution's mu.
 	over bool
@@ -211,7 +200,7 @@ func stepOf(ctx context.Context) (*stepContext, error) {
 	if step, ok := ctx.Value(stepContextKey{}).(*stepContext); ok {
 		return step, nil
 	}
-	return nil, ErrMisuse.Withf("the context did not come from a step")
+	return nil, durabletype.ErrMisuse.Withf("the context did not come from a step")
 }
 
 // StepKey returns the idempotency key of the step that ctx belongs to, or "" outside a step.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // ErrRejected wraps a store's error when one of a batch's writes is to blame, such as an insert that
@@ -61,7 +63,7 @@ type Finder interface {
 	// It keeps those whose cancel is still cascading. A parent has its own copy of a child's outcome.
 	Purge(ctx context.Context, age time.Duration, limit int) (int, error)
 	// SetLimits records a queue's limits.
-	SetLimits(ctx context.Context, queue string, limits Limits) error
+	SetLimits(ctx context.Context, queue string, limits durabletype.Limits) error
 }
 
 // Due is the answer of [Finder.Due].
@@ -93,7 +95,7 @@ type Inspector interface {
 	// Backlogs measures each queue that has runs waiting for a worker.
 	Backlogs(ctx context.Context) ([]Backlog, error)
 	// Endings counts, among the latest limit runs of each ended status, those that ended since a time.
-	Endings(ctx context.Context, since time.Time, interval time.Duration, limit int) ([]Endings, error)
+	Endings(ctx context.Context, since time.Time, interval time.Duration, limit int) ([]durabletype.Endings, error)
 	// Replicated reports whether commits wait for a standby.
 	Replicated(ctx context.Context) (bool, error)
 	// Schedules lists the schedules by name.
@@ -104,7 +106,7 @@ type Inspector interface {
 
 // ListQuery selects runs. Empty fields select all, except Statuses.
 type ListQuery struct {
-	Statuses                   []Status
+	Statuses                   []durabletype.Status
 	UID, UIDPrefix             string
 	Workflow, Queue, ParentUID string
 	// OldestFirst orders by CreatedAt and ID, and is for open statuses only. The other order is by

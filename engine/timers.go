@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 const (
@@ -60,7 +62,7 @@ func (t *txn) fire(r *row) {
 	if t.expired(r) {
 		r.Deadline = time.Time{}
 		t.touch(r)
-		t.cancel(r, Cancellation{Expired: true})
+		t.cancel(r, CancelRequest{Cancellation: durabletype.Cancellation{Expired: true}})
 	}
 	if !r.WakeAt.IsZero() && !r.WakeAt.After(t.now) {
 		t.enqueue(r)
@@ -99,7 +101,7 @@ func (e *Engine) cancelChildren(ctx context.Context, parent ID) (busy int, err e
 			return 0, err
 		}
 		skipped, err := e.changeAll(ctx, children, change{func(t *txn, r *row) {
-			t.cancel(r, Cancellation{Reason: "its parent was cancelled"})
+			t.cancel(r, CancelRequest{Cancellation: durabletype.Cancellation{Reason: "its parent was cancelled"}})
 		}, (*txn).cancelEnds})
 		if busy += skipped; err != nil || len(children) < sweepBatch {
 			return busy, err

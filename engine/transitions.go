@@ -4,15 +4,20 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // This file is the state machine: every change of a run's status is made here.
 
 const maxRetired = 20
 
+// MaxCrashes is how many workers may die under a run, with no step recorded between, before it is quarantined.
+const MaxCrashes = 5
+
 // move sets a run's status, and clears what belonged to the one it had.
-func (t *txn) move(r *row, status Status) {
-	if r.Status == Running || status == Running {
+func (t *txn) move(r *row, status durabletype.Status) {
+	if r.Status == durabletype.Running || status == durabletype.Running {
 		r.Epoch++
 	}
 	if r.Status != status {
@@ -27,13 +32,13 @@ func (t *txn) move(r *row, status Status) {
 // enqueue makes an open run due. A paused one waits for its resume instead.
 func (t *txn) enqueue(r *row) {
 	if r.Paused {
-		t.move(r, Waiting)
+		t.move(r, durabletype.Waiting)
 		return
 	}
 	if r.Route == "" {
 		r.UpdatedAt, r.QueuedAt = t.now, t.now
 	}
-	t.move(r, Queued)
+	t.move(r, durabletype.Queued)
 	t.fleet.address(&r.Row)
 	r.Ring = !r.Held
 }
@@ -46,13 +51,13 @@ func (t *txn) requeue(r *row) {
 
 // postpone keeps a queued run from being claimed for a while.
 func (t *txn) postpone(r *row, delay time.Duration) {
-	t.move(r, Queued)
+	t.move(r, durabletype.Queued)
 	r.WakeAt = t.now.Add(delay)
 }
 
 // park leaves a run waiting for messages on topics, or for wakeAt.
 func (t *txn) park(r *row, on blockers) {
-	t.move(r, Waiting)
+	t.move(r, durabletype.Waiting)
 	r.WaitingOn, r.WaitingOnMore, r.WakeAt = on.topics, on.more, on.wakeAt
 	r.Crashes = 0
 }
@@ -60,9 +65,9 @@ func (t *txn) park(r *row, on blockers) {
 // alert has an open run look at its row and inbox, wherever it is.
 func (t *txn) alert(r *row) {
 	switch r.Status {
-	case Waiting:
+	case durabletype.Waiting:
 		t.enqueue(r)
-	case Running:
+	case durabletype.Running:
 		t.notify(Topic{topicChanged, r.ID})
 	}
 }
@@ -73,7 +78,7 @@ func (t *txn) deliver(r *row, message Message) {
 	t.touch(r)
 	message.Seq, message.At = r.Inbox, t.now
 	t.batch.Deliveries = append(t.batch.Deliveries, Delivery{r.ID, message})
-	if r.Status != Waiting || r.WaitingOnMore || slices.Contains(r.WaitingOn, message.Topic) {
+	if r.Status != durabletype.Waiting || r.WaitingOnMore || slices.Contains(r.WaitingOn, message.Topic) {
 		t.alert(r)
 	}
 }
@@ -81,12 +86,12 @@ func (t *txn) deliver(r *row, message Message) {
 // end finishes a run and tells its parent, whose lock must have been asked for.
 // An accepted cancel decides the ending, whatever the body returned.
 func (t *txn) end(r *row, outcome Outcome) {
-	status := Completed
+	status := durabletype.Completed
 	switch {
 	case r.Cancel != nil:
-		status, outcome = Cancelled, t.failed(r.Cancel.failure())
+		status, outcome = durabletype.Cancelled, t.failed(r.Cancel.Failure())
 	case outcome.Failure != "":
-		status = Failed
+		status = durabletype.Failed
 	}
 	t.move(r, status)
 	r.Outcome, r.Deadline, r.Paused, r.Crashes = outcome, time.Time{}, false, 0
@@ -95,22 +100,22 @@ func (t *txn) end(r *row, outcome Outcome) {
 		t.then(func() error { observer.Ended(r.Workflow, status); return nil })
 	}
 	// A parent that failed may be retried.
-	if parent := t.rows[r.Parent]; parent != nil && (!parent.Status.Ended() || parent.Status == Failed) {
+	if parent := t.rows[r.Parent]; parent != nil && (!parent.Status.Ended() || parent.Status == durabletype.Failed) {
 		report := Message{Topic: childTopic(r.ID), Key: fmt.Sprintf("%s@%d", childTopic(r.ID), r.Generation), Outcome: outcome}
-		if parent.InboxBytes+outcome.size() > MaxHistoryBytes {
-			report.Outcome = t.failed(ErrTooLarge.Withf("the result of %s doesn't fit in its parent's history", r.UID))
+		if parent.InboxBytes+outcome.size() > durabletype.MaxHistoryBytes {
+			report.Outcome = t.failed(durabletype.ErrTooLarge.Withf("the result of %s doesn't fit in its parent's history", r.UID))
 		}
 		t.deliver(parent, report)
 	}
 }
 
-func (t *txn) failed(failure *Error) Outcome {
+func (t *txn) failed(failure *durabletype.Error) Outcome {
 	return Outcome{Failure: t.engine.payloads.encodeFailure(failure)}
 }
 
 // cancel accepts a request to stop an open run, unless it has one or is settled.
 // The parent's lock must have been asked for.
-func (t *txn) cancel(r *row, request Cancellation) {
+func (t *txn) cancel(r *row, request CancelRequest) {
 	if r.Status.Ended() || r.Cancel != nil || r.Settled {
 		return
 	}
@@ -120,7 +125,7 @@ func (t *txn) cancel(r *row, request Cancellation) {
 	switch {
 	case t.cancelEnds(r):
 		t.end(r, Outcome{}) // It never began, so it has nothing to clean up.
-	case r.Status == Queued && r.Route == "":
+	case r.Status == durabletype.Queued && r.Route == "":
 		t.enqueue(r)
 	default:
 		t.alert(r)
@@ -137,12 +142,12 @@ func (t *txn) recover(r *row) {
 		t.requeue(r)
 		return
 	}
-	t.end(r, t.failed(ErrQuarantined.Withf(
+	t.end(r, t.failed(durabletype.ErrQuarantined.Withf(
 		"this run lost its worker, or its transaction's connection, %d times in a row; retry it once the cause is fixed", r.Crashes)))
 }
 
 // retire closes the run's current generation.
-func (t *txn) retire(r *row, retired Generation) {
+func (t *txn) retire(r *row, retired Retirement) {
 	retired.Number, retired.Version, retired.RetiredAt = r.Generation, r.Version, t.now
 	r.Generation++
 	r.Retired = append(slices.Clone(r.Retired[max(0, len(r.Retired)-maxRetired+1):]), retired)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // stage is one step of a transition. It reads the answers to what it asked for last, asks for more
@@ -51,7 +53,7 @@ type callback struct {
 type row struct {
 	Save
 	// was is its status when it was locked.
-	was   Status
+	was   durabletype.Status
 	dirty bool
 	// reset goes in the last batch, after any record that the old round adds in this transaction.
 	reset *Reset
@@ -110,10 +112,10 @@ func (t *txn) absorb() {
 // seal adds the changed rows, and the notices that they call for, to the last batch.
 func (t *txn) seal() {
 	for _, r := range t.changed {
-		if r.was == Waiting && r.Ring {
+		if r.was == durabletype.Waiting && r.Ring {
 			t.claimIfIdle(r)
 		}
-		if r.Held || r.was == Running && r.Status != Running && t.fleet.limits(r.Queue) {
+		if r.Held || r.was == durabletype.Running && r.Status != durabletype.Running && t.fleet.limits(r.Queue) {
 			t.notify(gateTopic(r.Queue))
 		}
 		if r.Cascade {
@@ -198,7 +200,7 @@ func (t *txn) row(ref Ref) (*row, error) {
 	case lock.Exists:
 		return nil, errBusy
 	}
-	return nil, ErrNotFound
+	return nil, durabletype.ErrNotFound
 }
 
 // touch has the row saved.

@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"errors"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // StepTx is a transaction of the user's that a step's record joins.
@@ -18,7 +20,7 @@ type StepTx interface {
 func (b *Branch) callInTx(ctx context.Context, s *Step, record *Record, out any) (err error) {
 	x, e := b.x, b.x.worker.engine
 	var tx StepTx
-	if x.unlocked(func() { tx, err = s.Begin(ctx) }); errors.Is(err, ErrMisuse) {
+	if x.unlocked(func() { tx, err = s.Begin(ctx) }); errors.Is(err, durabletype.ErrMisuse) {
 		return b.callWithoutTx(ctx, *s, record, out, err)
 	} else if err != nil {
 		return b.afterLostConnection(ctx, fate{release: true, postpone: true}, err)

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Condition is one thing that a wait can end on. Make one with the On functions.
@@ -23,7 +25,7 @@ type Condition struct {
 
 // OnSignal is met by the next signal of a name, whose value is decoded into into.
 func OnSignal(name string, into any) Condition {
-	return Condition{topic: signalTopic(name), into: into, problem: CheckName("the signal's name", name)}
+	return Condition{topic: signalTopic(name), into: into, problem: durabletype.CheckName("the signal's name", name)}
 }
 
 // OnChild is met when a child has ended.
@@ -62,7 +64,7 @@ type wait struct {
 func (b *Branch) Wait(name string, shielded bool, conditions ...Condition) (int, error) {
 	var problem error
 	if len(conditions) == 0 {
-		problem = ErrInvalid.Withf("wait %q has nothing to wait for", name)
+		problem = durabletype.ErrInvalid.Withf("wait %q has nothing to wait for", name)
 	}
 	w := wait{b: b, conditions: conditions, shielded: shielded}
 	timers := 0
@@ -75,7 +77,7 @@ func (b *Branch) Wait(name string, shielded bool, conditions ...Condition) (int,
 		case c.branch != nil && b != nil && c.branch.x == b.x:
 			label = "branch:" + c.branch.path
 		case label == "":
-			problem = cmp.Or(problem, c.problem, error(ErrMisuse.Withf("wait %q has a case that is not of this run", name)))
+			problem = cmp.Or(problem, c.problem, error(durabletype.ErrMisuse.Withf("wait %q has a case that is not of this run", name)))
 		}
 		problem = cmp.Or(problem, c.problem)
 		w.labels = append(w.labels, label)
@@ -84,10 +86,10 @@ func (b *Branch) Wait(name string, shielded bool, conditions ...Condition) (int,
 		return -1, err
 	}
 	defer b.x.mu.Unlock()
-	return w.outcome(b.operate(KindWait, name, w.advance))
+	return w.outcome(b.operate(durabletype.KindWait, name, w.advance))
 }
 
-func (w *wait) advance(key Key, op *operation) {
+func (w *wait) advance(key durabletype.Key, op *operation) {
 	b, x := w.b, w.b.x
 	timer, deadline := w.earliestTimer(op)
 	winner, message := w.met(deadline)
@@ -148,7 +150,7 @@ func (w *wait) met(deadline time.Time) (index int, message *letter) {
 	return index, nil
 }
 
-func (w *wait) win(key Key, index int, message *letter) {
+func (w *wait) win(key durabletype.Key, index int, message *letter) {
 	x := w.b.x
 	record := &Record{Key: key, Phase: PhaseDone, Outcome: plainValue(w.labels[index])}
 	if message != nil {
@@ -158,7 +160,7 @@ func (w *wait) win(key Key, index int, message *letter) {
 			var err error
 			x.unlocked(func() { err = x.worker.engine.payloads.decode(message.Value, scratch(into)) })
 			if err != nil {
-				record.Outcome = x.failed(key, ErrBadValue.Withf("%s: %v", message.Topic, err))
+				record.Outcome = x.failed(key, durabletype.ErrBadValue.Withf("%s: %v", message.Topic, err))
 			}
 		}
 	}
@@ -178,7 +180,7 @@ func (w *wait) outcome(done *Record) (int, error) {
 	}
 	index := slices.Index(w.labels, label)
 	if index < 0 {
-		b.halt(ErrMismatch.Withf("wait %q ended on %s, which the code no longer waits for; fix the code, then retry the run", done.Name, label))
+		b.halt(durabletype.ErrMismatch.Withf("wait %q ended on %s, which the code no longer waits for; fix the code, then retry the run", done.Name, label))
 	}
 	if into := w.conditions[index].into; into != nil && message != nil {
 		return index, b.open(done.Key, message.Outcome, into)

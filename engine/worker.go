@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Body is a workflow's code. decode fills in its input.
@@ -17,7 +19,7 @@ type Body func(root *Branch, decode func(input any) error) (result any, err erro
 // Queue is what a worker knows of a queue that it serves.
 type Queue struct {
 	Slots int
-	Limits
+	durabletype.Limits
 }
 
 // WorkerOptions configure a [Worker]. Package durable supplies the defaults.
@@ -42,7 +44,7 @@ type WorkerOptions struct {
 // Tracer follows executions. It is called with their lock.
 type Tracer interface {
 	// Reached is called as a branch enters an operation, whether or not that is recorded.
-	Reached(uid string, operation Key)
+	Reached(uid string, operation durabletype.Key)
 	// CutShort is called for a branch that is ended with its parent.
 	CutShort(uid, branch string)
 }
@@ -85,9 +87,9 @@ func (e *Engine) NewWorker(options WorkerOptions) *Worker {
 }
 
 // Executor describes the worker for its heartbeat.
-func (w *Worker) Executor() Executor {
+func (w *Worker) Executor() durabletype.Executor {
 	o := &w.options
-	return Executor{
+	return durabletype.Executor{
 		ID: o.ID, Name: o.Name, Version: o.Version, DeadAfter: o.DeadAfter, Draining: w.claiming.Err() != nil,
 		Queues: slices.Sorted(maps.Keys(o.Queues)), Workflows: slices.Sorted(maps.Keys(o.Bodies)),
 	}
@@ -96,7 +98,7 @@ func (w *Worker) Executor() Executor {
 // Poller describes the jobs that the worker wants.
 func (w *Worker) Poller() Poller {
 	executor := w.Executor()
-	poller := Poller{Executor: executor.ID, Routes: executor.Routes(), Slots: map[string]int{}, Deliver: w.Deliver}
+	poller := Poller{Executor: executor.ID, Routes: Routes(executor), Slots: map[string]int{}, Deliver: w.Deliver}
 	for name, queue := range w.options.Queues {
 		poller.Slots[name] = queue.Slots
 	}
@@ -193,8 +195,8 @@ func (w *Worker) Deliver(queue string, id ID, waited time.Duration) {
 		c = nil
 		decide := func(t *txn) (stage, error) {
 			switch {
-			case r.Status != Queued || r.Route == "" || r.Held:
-			case r.was != Queued:
+			case r.Status != durabletype.Queued || r.Route == "" || r.Held:
+			case r.was != durabletype.Queued:
 				return nil, errBusy // Its last owner's writes may be in this very transaction.
 			case s == nil || t.fleet.limits(r.Queue):
 				t.enqueue(r)

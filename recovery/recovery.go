@@ -7,13 +7,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/internal/outage"
 )
 
 // Registry keeps heartbeats, by its own clock. An executor without one is dead.
 type Registry interface {
-	Beat(ctx context.Context, executor engine.Executor) error
+	Beat(ctx context.Context, executor durabletype.Executor) error
 	Leave(ctx context.Context, id string) error
 	// Bury removes the heartbeats that have been silent for too long, and returns their names. It frees
 	// the locks that executors without a heartbeat have held for longer than patience.

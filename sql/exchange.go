@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
@@ -110,7 +111,7 @@ func (x *exchange) readGate(gate *engine.Gate) {
 		}, func(rows []db.HeldRunsRow) error {
 			for _, row := range rows {
 				gate.Candidates = append(gate.Candidates, engine.Candidate{
-					ID: row.ID.Bytes, Key: row.Key, Priority: engine.Priority(row.Priority), Since: row.QueuedAt.Time, Begun: begun,
+					ID: row.ID.Bytes, Key: row.Key, Priority: durabletype.Priority(row.Priority), Since: row.QueuedAt.Time, Begun: begun,
 				})
 			}
 			return nil
@@ -146,8 +147,8 @@ func (x *exchange) addFleet() {
 	query(&x.pipeline, func(q *db.Queries) ([]string, error) { return q.LimitedQueues(x.ctx) }, into(&fleet.Limited))
 	query(&x.pipeline, func(q *db.Queries) ([]db.ExecutorsRow, error) { return q.Executors(x.ctx) },
 		func(rows []db.ExecutorsRow) error {
-			fleet.Executors = column(rows, func(row db.ExecutorsRow) engine.Executor {
-				return engine.Executor{
+			fleet.Executors = column(rows, func(row db.ExecutorsRow) durabletype.Executor {
+				return durabletype.Executor{
 					ID: row.ID, Name: row.Name, Version: row.Version, Queues: row.Queues, Workflows: row.Workflows,
 					Draining: row.Draining, DeadAfter: fromInterval(row.DeadAfter),
 					StartedAt: row.StartedAt.Time, LastSeen: row.LastSeen.Time, Silent: row.Silent,

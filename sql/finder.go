@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
@@ -107,9 +108,9 @@ func (s *Store) Purge(ctx context.Context, age time.Duration, limit int) (int, e
 }
 
 // SetLimits implements [engine.Finder].
-func (s *Store) SetLimits(ctx context.Context, queue string, limits engine.Limits) error {
+func (s *Store) SetLimits(ctx context.Context, queue string, limits durabletype.Limits) error {
 	return execute(ctx, s.schema, s.pool, func(q *db.Queries) error {
-		if limits == (engine.Limits{}) {
+		if limits == (durabletype.Limits{}) {
 			return q.RemoveLimits(ctx, queue)
 		}
 		return q.SetLimits(ctx, queue, toJSON(limits))
@@ -117,7 +118,7 @@ func (s *Store) SetLimits(ctx context.Context, queue string, limits engine.Limit
 }
 
 // Beat records that an executor is alive.
-func (s *Store) Beat(ctx context.Context, x engine.Executor) error {
+func (s *Store) Beat(ctx context.Context, x durabletype.Executor) error {
 	return execute(ctx, s.schema, s.beats, func(q *db.Queries) error {
 		return q.Beat(ctx, db.BeatParams{
 			ID: x.ID, Name: x.Name, Version: x.Version, Queues: x.Queues, Workflows: x.Workflows,

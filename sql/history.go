@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
@@ -24,7 +25,7 @@ func appendParams(appends []*engine.Append) db.AppendRecordsParams {
 		Epochs:      column(appends, func(a entry) int64 { return a.Epoch }),
 		Seqs:        column(appends, func(a entry) int32 { return int32(a.Record.Seq) }),
 		Branches:    sparse(appends, "", func(a entry) string { return a.Record.Branch }),
-		Kinds:       sparse(appends, string(engine.KindStep), func(a entry) string { return string(a.Record.Kind) }),
+		Kinds:       sparse(appends, string(durabletype.KindStep), func(a entry) string { return string(a.Record.Kind) }),
 		Names:       column(appends, func(a entry) string { return a.Record.Name }),
 		Occurrences: column(appends, func(a entry) int32 { return int32(a.Record.Occurrence) }),
 		Phases:      sparse(appends, string(engine.PhaseDone), func(a entry) string { return string(a.Record.Phase) }),
@@ -193,7 +194,7 @@ func (x *exchange) addHistories() {
 func fromJournal(row db.Journal) engine.Record {
 	return engine.Record{
 		Seq: int(row.Seq), Phase: engine.Phase(row.Phase), Message: int(row.Message), Took: time.Duration(row.TookNs), At: row.At.Time,
-		Key:     engine.Key{Branch: row.Branch, Kind: engine.Kind(row.Kind), Name: row.Name, Occurrence: int(row.Occurrence)},
+		Key:     durabletype.Key{Branch: row.Branch, Kind: durabletype.Kind(row.Kind), Name: row.Name, Occurrence: int(row.Occurrence)},
 		Outcome: engine.Outcome{Value: engine.Payload(row.Value), Failure: engine.Payload(row.Error)},
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
@@ -30,7 +31,7 @@ func inquire[T any](ctx context.Context, s *Store, prelude func(*db.Queries) err
 // List implements [engine.Inspector].
 func (s *Store) List(ctx context.Context, list engine.ListQuery) ([]engine.Run, error) {
 	params := db.ListLatestFirstParams{
-		Statuses:  column(list.Statuses, func(status engine.Status) string { return string(status) }),
+		Statuses:  column(list.Statuses, func(status durabletype.Status) string { return string(status) }),
 		AfterTime: toTime(list.AfterTime), AfterID: toUUID(list.AfterID), AtMost: int32(list.Limit),
 		UID: list.UID, UIDPrefix: list.UIDPrefix, Workflow: list.Workflow, Queue: list.Queue, ParentUID: list.ParentUID,
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/rivermigrate"
 
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
 
@@ -123,7 +123,7 @@ func (m *migrator) adopt(ctx context.Context, exists bool) error {
 		return err
 	}
 	if len(taken) > 0 {
-		return engine.ErrInvalid.Withf("it has tables that this library did not create (%s), and nothing was changed; "+
+		return durabletype.ErrInvalid.Withf("it has tables that this library did not create (%s), and nothing was changed; "+
 			"give the library a schema of its own", strings.Join(taken, ", "))
 	}
 	statements := m.schema.qualify(bootstrap)

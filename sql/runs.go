@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
@@ -242,7 +243,7 @@ func (x *exchange) addLookups() {
 func fromState(state *db.RunState) (engine.Row, error) {
 	row := engine.Row{
 		ID: state.ID.Bytes, UID: state.UID, Workflow: state.Workflow, Queue: state.Queue, Parent: state.ParentID.Bytes,
-		Priority: engine.Priority(state.Priority), Key: state.Key, Status: engine.Status(state.Status), Epoch: state.Epoch,
+		Priority: durabletype.Priority(state.Priority), Key: state.Key, Status: durabletype.Status(state.Status), Epoch: state.Epoch,
 		Executor: state.Executor, Version: state.Version, Route: state.Route, Held: state.Held, Job: state.JobID.Int64,
 		WakeAt: state.WakeAt.Time, Deadline: state.Deadline.Time, Cascade: state.Cascading, Inbox: int(state.Inbox),
 		CreatedAt: state.CreatedAt.Time, UpdatedAt: state.UpdatedAt.Time, QueuedAt: state.QueuedAt.Time,

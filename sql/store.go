@@ -18,7 +18,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/outage"
 )
 
@@ -147,7 +147,7 @@ var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,45}$`)
 
 func newSchema(name string) (*schema, error) {
 	if !schemaName.MatchString(name) || strings.HasPrefix(name, "pg_") {
-		return nil, engine.ErrInvalid.Withf("the schema %q must be up to 46 lower-case letters, digits and _, and start with neither a digit nor pg_", name)
+		return nil, durabletype.ErrInvalid.Withf("the schema %q must be up to 46 lower-case letters, digits and _, and start with neither a digit nor pg_", name)
 	}
 	return &schema{name: name}, nil
 }

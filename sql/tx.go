@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
@@ -146,7 +147,7 @@ func (s *Store) beginNamed(ctx context.Context, pool *pgxpool.Pool) (pgx.Tx, err
 
 func (t *stepTx) Exchange(ctx context.Context, batch *engine.Batch, last bool) error {
 	if t.busy() {
-		return fmt.Errorf("%w: %w", engine.ErrRejected, engine.Refuse(engine.ErrMisuse.Withf("the step left the rows of a query open")))
+		return fmt.Errorf("%w: %w", engine.ErrRejected, engine.Refuse(durabletype.ErrMisuse.Withf("the step left the rows of a query open")))
 	}
 	x := t.store.newExchange(ctx, batch)
 	if !last {

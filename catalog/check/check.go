@@ -14,9 +14,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/datalayer/datalayer-durable/catalog/families"
 	"github.com/datalayer/datalayer-durable/catalog/platform"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
 )
 
 // Verdict is what came of one try.
@@ -48,7 +48,7 @@ func Judge(subject string, err error, detail string) Finding {
 const nothing = "durable-check-names-nothing"
 
 // Run makes every try at once, and returns the findings in a fixed order.
-func Run(ctx context.Context, p *platform.Platform, settings families.Settings) []Finding {
+func Run(ctx context.Context, p *platform.Platform, settings workflows.Settings) []Finding {
 	get := func(path string) rest.Request { return rest.Request{Method: http.MethodGet, Path: path} }
 	secret := get("/secrets/" + nothing + "/value")
 	secret.Query = url.Values{"owner_uid": {nothing}}

@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/datalayer/datalayer-durable/catalog/check"
-	"github.com/datalayer/datalayer-durable/catalog/families"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
 )
 
 type checkCommand struct{}
@@ -22,7 +22,7 @@ func (checkCommand) Run(life lifetime) error {
 	if err != nil {
 		return err
 	}
-	catalog, err := families.New(s.Catalog, s.LogLevel.logger())
+	catalog, err := workflows.New(s.Catalog, s.LogLevel.logger())
 	if err != nil {
 		return err
 	}

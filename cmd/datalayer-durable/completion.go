@@ -11,8 +11,8 @@ import (
 	"github.com/willabides/kongplete"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog/families"
 	"github.com/datalayer/datalayer-durable/catalog/platform"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
 )
 
 // completionScripts have the shell ask this program, which answers in [answerCompletion].
@@ -39,13 +39,13 @@ func answerCompletion(parser *kong.Kong) {
 	}
 	kongplete.Complete(parser, kongplete.WithPredictors(map[string]complete.Predictor{
 		"status":   complete.PredictSet(statuses...),
-		"queue":    complete.PredictSet(slices.Sorted(maps.Keys(families.Queues()))...),
+		"queue":    complete.PredictSet(slices.Sorted(maps.Keys(workflows.Queues()))...),
 		"workflow": complete.PredictFunc(workflowNames),
 	}))
 }
 
 func workflowNames(complete.Args) (names []string) {
-	catalog, err := families.New(families.Settings{Platform: platform.Settings{Projection: platform.ProjectionNone}}, slog.New(slog.DiscardHandler))
+	catalog, err := workflows.New(workflows.Settings{Platform: platform.Settings{Projection: platform.ProjectionNone}}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return nil
 	}

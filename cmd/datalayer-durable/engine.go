@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/api"
-	"github.com/datalayer/datalayer-durable/catalog/families"
-	"github.com/datalayer/datalayer-durable/catalog/library"
+	"github.com/datalayer/datalayer-durable/catalog/runner/library"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
 	"github.com/datalayer/datalayer-durable/durable"
 )
 
@@ -54,7 +54,7 @@ func gatewayName(engine string) string {
 	return engine
 }
 
-func openEngine(ctx context.Context, p plan, database databaseSettings, catalog *families.Catalog) (engine, error) {
+func openEngine(ctx context.Context, p plan, database databaseSettings, catalog *workflows.Catalog) (engine, error) {
 	if p.engine == engineTemporal {
 		return openTemporal(p, catalog.Entries)
 	}

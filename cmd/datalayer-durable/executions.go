@@ -6,7 +6,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog/orchestration"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration"
 	"github.com/datalayer/datalayer-durable/durable"
 )
 

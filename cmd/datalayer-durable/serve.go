@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/api"
-	"github.com/datalayer/datalayer-durable/catalog/families"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
 )
 
 type serveCommand struct {
@@ -63,7 +63,7 @@ func (s service) run(life lifetime) error {
 	defer aside.close()
 
 	s.settings.Catalog.Platform.Engine = gatewayName(p.engine)
-	catalog, err := families.New(s.settings.Catalog, log)
+	catalog, err := workflows.New(s.settings.Catalog, log)
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func newHTTPServer(handler http.Handler, log *slog.Logger) *http.Server {
 }
 
 // serve answers the API until the first signal, and then while the engine drains.
-func (s service) serve(life lifetime, listener net.Listener, admin net.Addr, eng engine, catalog *families.Catalog, log *slog.Logger) error {
+func (s service) serve(life lifetime, listener net.Listener, admin net.Addr, eng engine, catalog *workflows.Catalog, log *slog.Logger) error {
 	auth := authorizer{keys: append(callerKeys(s.environment, log), s.keys...)}
 	if s.settings.AdminTokens {
 		auth.iam = &catalog.Platform.IAM.Service

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/catalog"
-	"github.com/datalayer/datalayer-durable/catalog/families"
-	"github.com/datalayer/datalayer-durable/catalog/temporal"
+	"github.com/datalayer/datalayer-durable/catalog/runner/temporal"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/internal/telemetry"
 	"github.com/datalayer/datalayer-durable/queue"
@@ -51,7 +51,7 @@ type settings struct {
 	StepGrace       catalog.Seconds `env:"DATALAYER_DURABLE_STEP_GRACE_SECONDS" envDefault:"5"`
 	AtMostOnceGrace catalog.Seconds `env:"DATALAYER_DURABLE_AT_MOST_ONCE_GRACE_SECONDS" envDefault:"660"`
 
-	Catalog families.Settings
+	Catalog workflows.Settings
 }
 
 // plan is what checked settings come to.
@@ -138,7 +138,7 @@ func (s settings) queues(e environment, log *slog.Logger) (map[string]durable.Qu
 
 // slots reads a list such as "8, approval=64", where a bare number is for every queue not named.
 func (s settings) slots() (map[string]int, error) {
-	slots, named := maps.Clone(families.Queues()), map[string]int{}
+	slots, named := maps.Clone(workflows.Queues()), map[string]int{}
 	for entry := range strings.SplitSeq(fold(s.Slots), ",") {
 		name, text, hasName := strings.Cut(entry, "=")
 		if !hasName {

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/datalayer/datalayer-durable/catalog/families"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
 	"github.com/datalayer/datalayer-durable/internal/telemetry/export"
 )
 
@@ -43,7 +43,7 @@ func TestSlotsOverrideTheCatalogsInAnyOrder(t *testing.T) {
 	t.Parallel()
 	slots, err := settings{Slots: " Approval = 3 ,"}.slots()
 	require.NoError(t, err)
-	want := maps.Clone(families.Queues())
+	want := maps.Clone(workflows.Queues())
 	want["approval"] = 3
 	assert.Equal(t, want, slots)
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/check"
-	"github.com/datalayer/datalayer-durable/catalog/temporal"
+	"github.com/datalayer/datalayer-durable/catalog/runner/temporal"
 )
 
 const engineTemporal = "temporal"

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/internal/faulty"
 )
@@ -41,7 +42,7 @@ func (e *Env) MayHaveRun() []string {
 // boundary is one side of the storing of a record. It is the same from pass to pass, whatever the
 // timing of branches and the uids of runs.
 type boundary struct {
-	engine.Key
+	durabletype.Key
 	phase  engine.Phase
 	stored bool
 	// repeat tells apart the attempts of a step, and the runs of a workflow.
@@ -58,7 +59,7 @@ func (b boundary) String() string {
 }
 
 // describe names an operation.
-func describe(key engine.Key) string {
+func describe(key durabletype.Key) string {
 	text := string(key.Kind) + " " + key.Name
 	if key.Occurrence > 0 {
 		text += fmt.Sprintf(" #%d", key.Occurrence+1)
@@ -74,7 +75,7 @@ func describe(key engine.Key) string {
 func (e *Env) watch(w *worker) {
 	type operation struct {
 		run engine.ID
-		engine.Key
+		durabletype.Key
 	}
 	begun, repeats := map[operation]string{}, map[boundary]int{}
 	hook := func(stored bool) faulty.Hook {
@@ -90,7 +91,7 @@ func (e *Env) watch(w *worker) {
 						begun[op] = record.Name
 					case stored:
 						delete(begun, op)
-					case record.Kind != engine.KindStep || record.Phase == engine.PhaseBegun:
+					case record.Kind != durabletype.KindStep || record.Phase == engine.PhaseBegun:
 						continue // No user code has run since the last boundary.
 					}
 					first := boundary{Key: record.Key, phase: record.Phase, stored: stored}

@@ -15,6 +15,7 @@ import (
 	"testing/synctest"
 
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/memory"
 )
@@ -73,7 +74,7 @@ func (e *Env) replay(history *durable.History, stubOf func(step string) stepFunc
 	case !history.Begun:
 		return nil
 	}
-	store, r := memory.New(), &replay{history: history, stubOf: stubOf, reached: map[engine.Key]bool{}}
+	store, r := memory.New(), &replay{history: history, stubOf: stubOf, reached: map[durabletype.Key]bool{}}
 	store.Import(history)
 	client, err := newClient(store, durable.Config{
 		Workflows: e.config.Workflows, Queues: map[string]durable.Queue{history.Queue: {}}, Logger: slog.New(slog.DiscardHandler),
@@ -99,14 +100,14 @@ type replay struct {
 	stubOf  func(step string) stepFunc
 
 	mu      sync.Mutex
-	reached map[engine.Key]bool
+	reached map[durabletype.Key]bool
 	// cutShort holds the branches that ended with their parent. How far those get is a matter of timing.
 	cutShort []string
 	// stoppedAt holds the steps that have neither a record nor a stub.
 	stoppedAt []string
 }
 
-func (r *replay) Reached(uid string, operation engine.Key) {
+func (r *replay) Reached(uid string, operation durabletype.Key) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if uid == r.history.UID {
@@ -162,7 +163,7 @@ func (r *replay) compare(replayed *durable.History) (faults []string) {
 func (r *replay) unreached() (missed []string) {
 	const maxNamed = 3
 	for _, record := range r.history.Records {
-		if r.reached[record.Key] || record.Kind == engine.KindCut || record.IsPatch() || slices.ContainsFunc(r.cutShort, record.Within) {
+		if r.reached[record.Key] || record.Kind == durabletype.KindCut || engine.IsPatch(record.Key) || slices.ContainsFunc(r.cutShort, record.Within) {
 			continue
 		}
 		if name := describe(record.Key); !slices.Contains(missed, name) {

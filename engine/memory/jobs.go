@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 )
 
@@ -17,7 +18,7 @@ type job struct {
 	id       int64
 	run      *run
 	runID    engine.ID
-	priority engine.Priority
+	priority durabletype.Priority
 	since    time.Time
 }
 

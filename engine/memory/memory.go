@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 )
 
@@ -18,7 +19,7 @@ type Store struct {
 	// open is the part of runs that the finders search.
 	open      map[engine.ID]*run
 	byUID     map[string]*run
-	executors map[string]engine.Executor
+	executors map[string]durabletype.Executor
 	gates     map[string]*gate
 	schedules map[string]engine.Schedule
 
@@ -44,7 +45,7 @@ type postList struct {
 }
 
 type gate struct {
-	limits engine.Limits
+	limits durabletype.Limits
 	recent []engine.Admission
 }
 
@@ -52,7 +53,7 @@ type gate struct {
 func New() *Store {
 	return &Store{
 		turn: make(chan struct{}, 1), runs: map[engine.ID]*run{}, open: map[engine.ID]*run{}, byUID: map[string]*run{},
-		executors: map[string]engine.Executor{}, gates: map[string]*gate{}, schedules: map[string]engine.Schedule{},
+		executors: map[string]durabletype.Executor{}, gates: map[string]*gate{}, schedules: map[string]engine.Schedule{},
 		jobs: map[engine.Lane][]job{}, listeners: map[*func([]engine.Topic)]struct{}{},
 	}
 }
@@ -87,7 +88,7 @@ func (s *Store) Listen(ctx context.Context, report func([]engine.Topic)) {
 }
 
 // Beat records that an executor is alive.
-func (s *Store) Beat(_ context.Context, x engine.Executor) error {
+func (s *Store) Beat(_ context.Context, x durabletype.Executor) error {
 	defer s.lock()()
 	x.StartedAt, x.LastSeen = now(), now()
 	if known, ok := s.executors[x.ID]; ok {
@@ -116,11 +117,11 @@ func (s *Store) Bury(context.Context, time.Duration) (names []string, err error)
 	return names, nil
 }
 
-func (s *Store) fleet() (executors []engine.Executor) {
+func (s *Store) fleet() (executors []durabletype.Executor) {
 	for _, x := range s.executors {
 		x.Silent = now().Sub(x.LastSeen) > x.DeadAfter
 		executors = append(executors, x)
 	}
-	slices.SortFunc(executors, func(a, b engine.Executor) int { return a.StartedAt.Compare(b.StartedAt) })
+	slices.SortFunc(executors, func(a, b durabletype.Executor) int { return a.StartedAt.Compare(b.StartedAt) })
 	return executors
 }

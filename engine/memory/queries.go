@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 )
 
@@ -72,7 +73,7 @@ func (s *Store) Owned(_ context.Context, executor string) ([]engine.Row, error) 
 
 // Orphans implements [engine.Finder].
 func (s *Store) Orphans(_ context.Context, limit int) ([]engine.Row, error) {
-	return s.search(limit, func(r *run) bool { return r.Status == engine.Running && s.executors[r.Executor].ID == "" }), nil
+	return s.search(limit, func(r *run) bool { return r.Status == durabletype.Running && s.executors[r.Executor].ID == "" }), nil
 }
 
 // Stranded implements [engine.Finder].
@@ -101,9 +102,9 @@ func (s *Store) Purge(_ context.Context, age time.Duration, limit int) (deleted 
 }
 
 // SetLimits implements [engine.Finder].
-func (s *Store) SetLimits(_ context.Context, queue string, limits engine.Limits) error {
+func (s *Store) SetLimits(_ context.Context, queue string, limits durabletype.Limits) error {
 	defer s.lock()()
-	if limits == (engine.Limits{}) {
+	if limits == (durabletype.Limits{}) {
 		delete(s.gates, queue)
 		return nil
 	}

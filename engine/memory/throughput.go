@@ -4,21 +4,22 @@ import (
 	"context"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 )
 
 // Endings implements [engine.Inspector].
-func (s *Store) Endings(ctx context.Context, since time.Time, interval time.Duration, limit int) (endings []engine.Endings, err error) {
+func (s *Store) Endings(ctx context.Context, since time.Time, interval time.Duration, limit int) (endings []durabletype.Endings, err error) {
 	seconds := int64(interval / time.Second)
-	counts := map[engine.Endings]int{}
-	for _, status := range []engine.Status{engine.Completed, engine.Failed, engine.Cancelled} {
-		runs, err := s.List(ctx, engine.ListQuery{Statuses: []engine.Status{status}, Limit: limit})
+	counts := map[durabletype.Endings]int{}
+	for _, status := range []durabletype.Status{durabletype.Completed, durabletype.Failed, durabletype.Cancelled} {
+		runs, err := s.List(ctx, engine.ListQuery{Statuses: []durabletype.Status{status}, Limit: limit})
 		if err != nil {
 			return nil, err
 		}
 		for _, run := range runs {
 			if !run.UpdatedAt.Before(since) {
-				counts[engine.Endings{Queue: run.Queue, Status: status, Start: time.Unix(run.UpdatedAt.Unix()/seconds*seconds, 0)}]++
+				counts[durabletype.Endings{Queue: run.Queue, Status: status, Start: time.Unix(run.UpdatedAt.Unix()/seconds*seconds, 0)}]++
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 )
 
@@ -173,7 +174,7 @@ func (s *Store) readGate(g *engine.Gate) {
 	for _, r := range s.open {
 		switch {
 		case r.Queue != g.Queue:
-		case r.Status == engine.Running:
+		case r.Status == durabletype.Running:
 			g.Running[r.Key]++
 		case r.Held && slices.Contains(g.Routes, r.Route):
 			g.Candidates = append(g.Candidates, engine.Candidate{ID: r.ID, Key: r.Key, Priority: r.Priority, Since: r.QueuedAt, Begun: r.Epoch > 0})

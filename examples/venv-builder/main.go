@@ -22,7 +22,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/datalayer/datalayer-durable/catalog/environments/builder"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/environments/builder"
 )
 
 func main() {

@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/datalayer/datalayer-durable/catalog/environments/builder"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/environments/builder"
 )
 
 // TestMain lets the test binary stand in for the built program: it is the builder when the marker is set.

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/datalayer/datalayer-durable/catalog/environments/builder"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/environments/builder"
 )
 
 // spec is the part of an environments.datalayer.io/v1alpha1 specification that this builder reads.

@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/datalayer/datalayer-durable/catalog/environments/builder"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/environments/builder"
 )
 
 //go:embed smoke.py

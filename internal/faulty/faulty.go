@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/internal/seam"
 )
@@ -91,7 +92,7 @@ func (s faultyStore) unlessCut(call func() error) error {
 	return call()
 }
 
-func (s faultyStore) Beat(ctx context.Context, x engine.Executor) error {
+func (s faultyStore) Beat(ctx context.Context, x durabletype.Executor) error {
 	return s.unlessCut(func() error { return s.Store.Beat(ctx, x) })
 }
 

@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // seconds are the histograms' bounds. The alerts' thresholds, 25 and 60, are among them.
@@ -40,10 +40,10 @@ var instruments = sync.OnceValue(func() (set instrumentSet) {
 // Observer records the instruments that only an engine can: queue waits, recoveries and endings.
 type Observer struct{}
 
-var _ engine.Observer = Observer{}
+var _ durabletype.Observer = Observer{}
 
 // Claimed implements [engine.Observer].
-func (Observer) Claimed(run *engine.Identity, waited time.Duration, recovered bool) {
+func (Observer) Claimed(run *durabletype.Identity, waited time.Duration, recovered bool) {
 	ctx := context.Background()
 	instruments().queueWait.Record(ctx, waited.Seconds(), metric.WithAttributes(attribute.String("queue", run.Queue)))
 	if recovered {
@@ -53,17 +53,17 @@ func (Observer) Claimed(run *engine.Identity, waited time.Duration, recovered bo
 
 // Step does nothing. The catalog reports its steps through [Step]: an engine sees neither their
 // arguments nor their failures, which it stores as values.
-func (Observer) Step(ctx context.Context, _ *engine.Identity, _ string) (context.Context, func(error)) {
+func (Observer) Step(ctx context.Context, _ *durabletype.Identity, _ string) (context.Context, func(error)) {
 	return ctx, func(error) {}
 }
 
 // Ended implements [engine.Observer].
-func (Observer) Ended(workflow string, status engine.Status) { countRuns(workflow, status, 1) }
+func (Observer) Ended(workflow string, status durabletype.Status) { countRuns(workflow, status, 1) }
 
 // Declare starts a workflow's counters at zero. Prometheus' increase() misses a series' first value.
 func Declare(workflow string) {
 	countRecoveries(workflow, 0)
-	for _, status := range engine.Statuses() {
+	for _, status := range durabletype.Statuses() {
 		if status.Ended() {
 			countRuns(workflow, status, 0)
 		}
@@ -74,7 +74,7 @@ func countRecoveries(workflow string, count int64) {
 	instruments().recoveries.Add(context.Background(), count, metric.WithAttributes(attribute.String("workflow", workflow)))
 }
 
-func countRuns(workflow string, status engine.Status, count int64) {
+func countRuns(workflow string, status durabletype.Status, count int64) {
 	instruments().runs.Add(context.Background(), count,
 		metric.WithAttributes(attribute.String("workflow", workflow), attribute.String("status", string(status))))
 }

@@ -9,10 +9,10 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
-	"github.com/datalayer/datalayer-durable/catalog/agent"
-	"github.com/datalayer/datalayer-durable/catalog/families"
 	"github.com/datalayer/datalayer-durable/catalog/platform/jupyter"
-	"github.com/datalayer/datalayer-durable/catalog/sandbox"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/agent"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 
@@ -94,7 +94,7 @@ func TestAnOutcomeIsKeptUntilTheSchedulerTakesIt(t *testing.T) {
 	onEachEngine(t, func(s *stage) {
 		s.Platform.UseJupyter()
 		s.addNotebook("notebook-1", "1")
-		s.Configure = func(settings *families.Settings) { settings.Platform.SchedulerURL = "" }
+		s.Configure = func(settings *workflows.Settings) { settings.Platform.SchedulerURL = "" }
 		uid := s.schedule()
 		s.UntilWaiting(uid, "report_schedule_run")
 		s.untilReleased(uid)
@@ -110,7 +110,7 @@ func TestAnOutcomeIsKeptUntilTheSchedulerTakesIt(t *testing.T) {
 
 func TestWithNoSpacerTheOutcomeSaysSoAndNothingIsLaunched(t *testing.T) {
 	onOneEngine(t, func(s *stage) {
-		s.Configure = func(settings *families.Settings) { settings.Platform.SpacerURL = "" }
+		s.Configure = func(settings *workflows.Settings) { settings.Platform.SpacerURL = "" }
 		s.UntilFailed(s.schedule(), catalog.CodeNotConfigured)
 		outcome, _ := s.Platform.Scheduler.Outcome("run/1")
 		assert.Contains(s, outcome.Error, "DATALAYER_SPACER_URL")

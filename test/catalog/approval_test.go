@@ -13,13 +13,13 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
-	"github.com/datalayer/datalayer-durable/catalog/approval"
-	"github.com/datalayer/datalayer-durable/catalog/families"
 	"github.com/datalayer/datalayer-durable/catalog/platform"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/approval"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 
-func withNoPlatform(settings *families.Settings) {
+func withNoPlatform(settings *workflows.Settings) {
 	settings.Platform = platform.Settings{Projection: platform.ProjectionNone}
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/catalog/check"
-	"github.com/datalayer/datalayer-durable/catalog/families"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 
@@ -20,7 +20,7 @@ func noRoute(r *standin.Request, _ standin.Route) standin.Reply {
 }
 
 // checked runs the check against stand-ins that answer its questions as the services would.
-func checked(t *testing.T, edit func(p *standin.Platform, settings *families.Settings)) map[string]check.Finding {
+func checked(t *testing.T, edit func(p *standin.Platform, settings *workflows.Settings)) map[string]check.Finding {
 	p := standin.Start(t)
 	p.UseSolr()
 	answer := func(status int, detail string) standin.Route {
@@ -36,9 +36,9 @@ func checked(t *testing.T, edit func(p *standin.Platform, settings *families.Set
 	}
 	putRaw(t, realSolr(t), object{"id": newUID(), "uid": newUID(), "status_s": "working"})
 
-	settings := families.Settings{Platform: p.Settings()}
+	settings := workflows.Settings{Platform: p.Settings()}
 	edit(p, &settings)
-	built, err := families.New(settings, nil)
+	built, err := workflows.New(settings, nil)
 	require.NoError(t, err)
 	defer built.Close()
 	findings := map[string]check.Finding{}
@@ -53,7 +53,7 @@ func checked(t *testing.T, edit func(p *standin.Platform, settings *families.Set
 
 func TestCheckPassesARightDeployment(t *testing.T) {
 	t.Parallel()
-	findings := checked(t, func(*standin.Platform, *families.Settings) {})
+	findings := checked(t, func(*standin.Platform, *workflows.Settings) {})
 	assert.Len(t, findings, 12)
 	for _, finding := range findings {
 		assert.Equal(t, check.OK, finding.Verdict, finding)
@@ -67,7 +67,7 @@ func TestCheckSaysWhatDoesNotMatch(t *testing.T) {
 		"tasks": {"fields": {"status": "unheard_of_s"}},
 		"eval_runs": {"fields": {"type": "kind"}}
 	}`), 0o600))
-	findings := checked(t, func(p *standin.Platform, settings *families.Settings) {
+	findings := checked(t, func(p *standin.Platform, settings *workflows.Settings) {
 		settings.Platform.IAMAPIKey = "a-key-that-was-rotated"
 		settings.Platform.SpacerURL, settings.Platform.SolrFieldsFile = "", fields
 		settings.Platform.AIAgentsAPIKey = ""

@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog/contents"
-	"github.com/datalayer/datalayer-durable/catalog/families"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/contents"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 
@@ -98,7 +98,7 @@ func TestACancelThatContentsMissedIsReportedAndMadeGood(t *testing.T) {
 
 func TestWithNoContentsTheMirrorWaitsForItsSignal(t *testing.T) {
 	onOneEngine(t, func(s *stage) {
-		s.Configure = func(settings *families.Settings) { settings.Platform.ContentsURL = "" }
+		s.Configure = func(settings *workflows.Settings) { settings.Platform.ContentsURL = "" }
 		uid, _ := s.mirror("queries")
 		assert.Equal(s, []wire.Condition{{Kind: wire.OnSignal, Name: contents.Changed.Name}}, s.Describe(uid).WaitingOn)
 		assert.Contains(s, s.logs.String(), "neither read nor cancelled")

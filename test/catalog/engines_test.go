@@ -10,7 +10,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/catalog"
-	"github.com/datalayer/datalayer-durable/catalog/library"
+	"github.com/datalayer/datalayer-durable/catalog/runner/library"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog/environments"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/environments"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 

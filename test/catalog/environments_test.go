@@ -14,9 +14,9 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
-	"github.com/datalayer/datalayer-durable/catalog/environments"
-	"github.com/datalayer/datalayer-durable/catalog/environments/builder"
-	"github.com/datalayer/datalayer-durable/catalog/families"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/environments"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/environments/builder"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 
@@ -31,7 +31,7 @@ type envStage struct {
 func newEnvStage(s *stage) *envStage {
 	e := &envStage{stage: s, registry: s.Platform.AddEnvironments(), builder: standin.NewBuilder(s)}
 	e.settings.Builder = e.builder.Path
-	s.Configure = func(settings *families.Settings) { settings.Environments = e.settings }
+	s.Configure = func(settings *workflows.Settings) { settings.Environments = e.settings }
 	return e
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog/evals"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/evals"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 

@@ -12,9 +12,9 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
-	"github.com/datalayer/datalayer-durable/catalog/evals"
-	"github.com/datalayer/datalayer-durable/catalog/families"
 	"github.com/datalayer/datalayer-durable/catalog/platform/solr"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/evals"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 
@@ -380,7 +380,7 @@ func TestEvalWaitsOutSolrAndAsksNothingTwice(t *testing.T) {
 
 func TestEvalSaysWhatItsDeploymentLacks(t *testing.T) {
 	onOneEngine(t, func(s *stage) {
-		s.Configure = func(settings *families.Settings) {
+		s.Configure = func(settings *workflows.Settings) {
 			settings.Platform.SpacerURL, settings.Platform.AIInferenceURL = "", ""
 		}
 		e := newEvalStage(s, standin.Benchmark{Cases: standin.Cases(1), Evaluators: []object{{"name": "llm-judge"}}})

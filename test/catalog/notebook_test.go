@@ -13,11 +13,11 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
-	"github.com/datalayer/datalayer-durable/catalog/families"
-	"github.com/datalayer/datalayer-durable/catalog/notebook"
 	"github.com/datalayer/datalayer-durable/catalog/platform/jupyter"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
-	"github.com/datalayer/datalayer-durable/catalog/sandbox"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/notebook"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 
@@ -141,7 +141,7 @@ func TestACancelFromAnotherReplicaInterruptsTheKernel(t *testing.T) {
 	onEachEngine(t, func(s *stage) {
 		runtime, cell := s.session(), s.newLongCell()
 		// With no tick to speak of, only the cancel itself can cause the interrupt.
-		s.Configure = func(settings *families.Settings) { settings.Platform.Tick = patience }
+		s.Configure = func(settings *workflows.Settings) { settings.Platform.Tick = patience }
 		uid := s.runCell(runtime, cell.code, nil)
 		s.untilOnce("the cell begins", cell.began)
 		_, err := s.Cancel(uid)
@@ -210,7 +210,7 @@ func TestASandboxThatDisappearsFailsTheRunWithoutWaitingForTheCell(t *testing.T)
 func TestTheSandboxIsAskedAfterOnceMoreWhenTheCellReturns(t *testing.T) {
 	onOneEngine(t, func(s *stage) {
 		runtime, cell := s.session(), s.newLongCell()
-		s.Configure = func(settings *families.Settings) { settings.Platform.Tick = patience }
+		s.Configure = func(settings *workflows.Settings) { settings.Platform.Tick = patience }
 		uid := s.runCell(runtime, cell.code, nil)
 		s.untilOnce("the cell begins", cell.began)
 		s.Platform.Runtimes.Edit(runtime.Name, func(r *standin.Runtime) { r.Gone = true })
@@ -306,7 +306,7 @@ func TestACellPastItsTimeoutIsInterrupted(t *testing.T) {
 func TestOnALaptopCellsRunOnAPlainJupyter(t *testing.T) {
 	onOneEngine(t, func(s *stage) {
 		server := standin.NewJupyter(s)
-		s.Configure = func(settings *families.Settings) {
+		s.Configure = func(settings *workflows.Settings) {
 			withNoPlatform(settings)
 			settings.Platform.JupyterURL = rest.Secret(server.URL + "/lab?token=" + string(server.Key) + "\n")
 		}

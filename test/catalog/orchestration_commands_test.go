@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog/approval"
-	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
-	"github.com/datalayer/datalayer-durable/catalog/orchestration/store"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/approval"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/store"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 	"github.com/datalayer/datalayer-durable/test/platform/agents"
 )

@@ -13,10 +13,10 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
-	"github.com/datalayer/datalayer-durable/catalog/orchestration"
-	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
-	"github.com/datalayer/datalayer-durable/catalog/orchestration/store"
-	adapter "github.com/datalayer/datalayer-durable/catalog/orchestration/worker"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/store"
+	adapter "github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/worker"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 	"github.com/datalayer/datalayer-durable/test/platform/agents"
 )

@@ -9,10 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog/families"
-	"github.com/datalayer/datalayer-durable/catalog/orchestration"
-	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
-	"github.com/datalayer/datalayer-durable/catalog/orchestration/store"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/store"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 	"github.com/datalayer/datalayer-durable/test/platform/agents"
 )
@@ -29,7 +29,7 @@ type orchestra struct {
 func newOrchestra(s *stage) *orchestra {
 	o := &orchestra{stage: s, control: agents.NewControlPlane(s.Platform)}
 	o.settings.WorkerNetworks = "127.0.0.1"
-	s.Configure = func(settings *families.Settings) {
+	s.Configure = func(settings *workflows.Settings) {
 		settings.Orchestration, settings.Platform.Tick = o.settings, orchestraTick
 		if !o.solrFaults {
 			settings.Platform.SolrURL = standin.RealSolr(s.T).URL

@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
-	"github.com/datalayer/datalayer-durable/catalog/orchestration/store"
 	"github.com/datalayer/datalayer-durable/catalog/platform"
 	"github.com/datalayer/datalayer-durable/catalog/platform/solr"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/store"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 	"github.com/datalayer/datalayer-durable/test/platform/agents"
 )

@@ -18,7 +18,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	tracenoop "go.opentelemetry.io/otel/trace/noop"
 
-	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
 	"github.com/datalayer/datalayer-durable/test/platform/agents"
 )
 

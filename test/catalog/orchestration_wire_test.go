@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
-	adapter "github.com/datalayer/datalayer-durable/catalog/orchestration/worker"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
+	adapter "github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/worker"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 	"github.com/datalayer/datalayer-durable/test/platform/agents"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
-	"github.com/datalayer/datalayer-durable/catalog/sandbox"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 

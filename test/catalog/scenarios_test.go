@@ -12,12 +12,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog/agent"
-	"github.com/datalayer/datalayer-durable/catalog/approval"
-	"github.com/datalayer/datalayer-durable/catalog/contents"
-	"github.com/datalayer/datalayer-durable/catalog/notebook"
-	"github.com/datalayer/datalayer-durable/catalog/sandbox"
-	"github.com/datalayer/datalayer-durable/catalog/tasks"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/agent"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/approval"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/contents"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/notebook"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/tasks"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 

@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog/approval"
-	"github.com/datalayer/datalayer-durable/catalog/notebook"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
-	"github.com/datalayer/datalayer-durable/catalog/sandbox"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/approval"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/notebook"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )

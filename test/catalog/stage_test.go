@@ -20,7 +20,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
-	"github.com/datalayer/datalayer-durable/catalog/families"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
 	"github.com/datalayer/datalayer-durable/durable"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
@@ -43,14 +43,14 @@ type stage struct {
 	*testing.T
 	Platform *standin.Platform
 	// Configure edits the settings of each process.
-	Configure func(*families.Settings)
+	Configure func(*workflows.Settings)
 	// Entries, if set, are run beside the catalog's.
 	Entries      []*catalog.Entry
 	HistoryLimit int
 
 	cluster cluster
 	backend api.Backend
-	catalog *families.Catalog // the replica's
+	catalog *workflows.Catalog // the replica's
 	worker  worker
 	logs    logBuffer
 
@@ -82,13 +82,13 @@ func onOneEngine(t *testing.T, test func(s *stage)) {
 }
 
 // newProcess has a catalog of its own, and so none of another process's credentials.
-func (s *stage) newProcess() (process, *families.Catalog) {
-	settings := families.Settings{Platform: s.Platform.Settings()}
+func (s *stage) newProcess() (process, *workflows.Catalog) {
+	settings := workflows.Settings{Platform: s.Platform.Settings()}
 	if s.Configure != nil {
 		s.Configure(&settings)
 	}
 	log := slog.New(slog.NewTextHandler(&s.logs, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	built, err := families.New(settings, log)
+	built, err := workflows.New(settings, log)
 	require.NoError(s, err)
 	s.Cleanup(built.Close)
 	return process{entries: slices.Concat(built.Entries, s.Entries), log: log, around: s.observe, historyLimit: s.HistoryLimit}, built
@@ -143,7 +143,7 @@ func (s *stage) Backend() api.Backend {
 }
 
 // Catalog is the replica's, for its clients.
-func (s *stage) Catalog() *families.Catalog {
+func (s *stage) Catalog() *workflows.Catalog {
 	s.Backend()
 	return s.catalog
 }

@@ -11,13 +11,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog/agent"
-	"github.com/datalayer/datalayer-durable/catalog/approval"
-	"github.com/datalayer/datalayer-durable/catalog/families"
-	"github.com/datalayer/datalayer-durable/catalog/notebook"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
-	"github.com/datalayer/datalayer-durable/catalog/sandbox"
-	"github.com/datalayer/datalayer-durable/catalog/tasks"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/agent"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/approval"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/notebook"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/tasks"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 
@@ -41,7 +41,7 @@ func (s *stage) noticeKinds() (kinds []any) {
 func TestTheGatewaysRowIsUpdatedInPlaceThroughZooKeeper(t *testing.T) {
 	onEachEngine(t, func(s *stage) {
 		zooKeeper := standin.RealSolr(s).ZooKeeper
-		s.Configure = func(settings *families.Settings) {
+		s.Configure = func(settings *workflows.Settings) {
 			settings.Platform.Projection, settings.Platform.SolrZooKeeper = "", zooKeeper
 		}
 		uid := newUID() + ` "odd" ${uid}`
@@ -120,7 +120,7 @@ func TestADeploymentCanRenameSolrFields(t *testing.T) {
 		s.Platform.UseSolr()
 		file := filepath.Join(s.TempDir(), "fields.json")
 		require.NoError(s, os.WriteFile(file, []byte(`{"tasks": {"fields": {"status": "state_s"}}}`), 0o600))
-		s.Configure = func(settings *families.Settings) { settings.Platform.SolrFieldsFile = file }
+		s.Configure = func(settings *workflows.Settings) { settings.Platform.SolrFieldsFile = file }
 		uid := s.Start(gateway, approval.Name, object{"timeout": 0.001})
 		s.UntilEnded(uid, wire.Completed)
 		assert.Equal(s, "completed", s.storedTask(uid)["state_s"])
@@ -158,7 +158,7 @@ func TestOnlyAnMCPTaskGetsAGrant(t *testing.T) {
 
 func TestWithNoIAMARunGoesOnWithTheServiceKey(t *testing.T) {
 	onOneEngine(t, func(s *stage) {
-		s.Configure = func(settings *families.Settings) { settings.Platform.IAMURL = "" }
+		s.Configure = func(settings *workflows.Settings) { settings.Platform.IAMURL = "" }
 		s.UntilEnded(s.Start(gateway, sandbox.Name, object{"user_uid": person, "ttl_seconds": 0.001}), wire.Completed)
 		assert.Empty(s, s.Platform.Runtimes.Calls("POST /runtimes")[0].User)
 		assert.Contains(s, s.logs.String(), "DATALAYER_IAM_URL")

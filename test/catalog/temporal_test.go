@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/api"
-	"github.com/datalayer/datalayer-durable/catalog/temporal"
+	"github.com/datalayer/datalayer-durable/catalog/runner/temporal"
 	"github.com/datalayer/datalayer-durable/test/temporaltest"
 )
 

@@ -15,12 +15,12 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
-	"github.com/datalayer/datalayer-durable/catalog/agent"
-	"github.com/datalayer/datalayer-durable/catalog/approval"
-	"github.com/datalayer/datalayer-durable/catalog/contents"
-	"github.com/datalayer/datalayer-durable/catalog/families"
-	"github.com/datalayer/datalayer-durable/catalog/notebook"
-	"github.com/datalayer/datalayer-durable/catalog/sandbox"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/agent"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/approval"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/contents"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/notebook"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
 )
 
 type probeArguments struct {
@@ -235,7 +235,7 @@ func TestTheCatalogIsPublished(t *testing.T) {
 			published[workflow.Name], queues[workflow.Queue] = workflow.Queue+": "+strings.Join(workflow.Steps, " "), true
 			assert.NotEmpty(s, decoded[struct{ Properties object }](s, workflow.Arguments).Properties, workflow.Name)
 			assert.Len(s, workflow.SignalPayloads, len(workflow.Signals))
-			assert.Contains(s, families.Queues(), workflow.Queue)
+			assert.Contains(s, workflows.Queues(), workflow.Queue)
 		}
 		assert.Len(s, published, 10)
 		assert.Len(s, queues, 8)

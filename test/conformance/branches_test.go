@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
@@ -86,7 +87,7 @@ func TestAnAppendAfterABranchWasCutShortInItsOwnIsStored(t *testing.T) {
 		cut, once := make(chan struct{}), sync.Once{}
 		worker.After(func(batches []*engine.Batch) error {
 			for _, record := range rig.Records(batches) {
-				if record.Kind == engine.KindCut {
+				if record.Kind == durabletype.KindCut {
 					close(cut)
 				} else {
 					once.Do(func() { close(committing); rig.Await(r, cut) })

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
@@ -233,7 +234,7 @@ func TestARunThatOutgrowsItsHistoryFailsClearly(t *testing.T) {
 	require.NoError(t, tx.Exchange(r.Ctx, &engine.Batch{Locks: []*engine.Lock{lock}}, false))
 	save := &engine.Save{Row: *lock.Row}
 	save.Epoch += 2
-	last := &engine.Record{Seq: engine.MaxRecords - 1, Key: engine.Key{Kind: engine.KindMark, Name: "filler"}, Phase: engine.PhaseDone}
+	last := &engine.Record{Seq: durabletype.MaxRecords - 1, Key: durabletype.Key{Kind: durabletype.KindMark, Name: "filler"}, Phase: engine.PhaseDone}
 	require.NoError(t, tx.Exchange(r.Ctx, &engine.Batch{
 		Appends: []*engine.Append{{Run: save.ID, Epoch: lock.Row.Epoch, Record: last}}, Saves: []*engine.Save{save},
 	}, true))

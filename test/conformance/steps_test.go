@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/durable"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
@@ -201,7 +201,7 @@ func TestValuesComeBackExactly(t *testing.T) {
 
 func TestAValueThatCannotBeStoredFailsOnlyItsOwnStep(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		huge := strings.Repeat("x", engine.MaxPayload)
+		huge := strings.Repeat("x", durabletype.MaxPayload)
 		values := []any{math.NaN(), make(chan int), map[string]string{"k": "\xff"}, huge}
 		r.Worker(flow.Handle(func(ctx durable.Context, i int) (int, error) {
 			_, err := durable.Step(ctx, "step", func(context.Context) (any, error) { return values[i], nil }, durable.Retry(durable.RetryPolicy{}))

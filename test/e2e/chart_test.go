@@ -19,7 +19,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog/families"
+	"github.com/datalayer/datalayer-durable/catalog/workflows"
 	"github.com/datalayer/datalayer-durable/internal/pgtest"
 	"github.com/datalayer/datalayer-durable/test/platform"
 )
@@ -127,7 +127,7 @@ func TestEveryQueueHasADeploymentThatFitsItsDrainAndTheDatabase(t *testing.T) {
 	manifests := render(t)
 	wanted := []string{"PodDisruptionBudget/datalayer-durable", "Service/datalayer-durable-svc"}
 	connections := 0
-	for queue := range families.Queues() {
+	for queue := range workflows.Queues() {
 		name, pod := "Deployment/datalayer-durable-"+queue, podOf(manifests, queue)
 		wanted = append(wanted, name)
 		require.Contains(t, manifests, name)

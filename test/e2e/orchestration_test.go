@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog/orchestration"
-	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 	peers "github.com/datalayer/datalayer-durable/test/platform/agents"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/durable"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/test/chaos/effects"
 	"github.com/datalayer/datalayer-durable/test/chaos/worker"
 	"github.com/datalayer/datalayer-durable/test/chaos/workload"
@@ -82,7 +82,7 @@ func TestAFrozenWorkerIsReplacedAndChangesNothingWhenItThaws(t *testing.T) {
 			assert.Regexp(t, "^"+c.recordedBy+"#", result["run/work"])
 			journal := workload.Values{}
 			for _, step := range s.describe("run").Steps {
-				if step.Kind == engine.KindStep {
+				if step.Kind == durabletype.KindStep {
 					assert.Equal(t, 1, step.Attempts, step.Name)
 					journal[step.Name] = string(step.Result)
 				}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/memory"
 	"github.com/datalayer/datalayer-durable/test/rig"
@@ -44,11 +45,11 @@ func TestThroughputCountsEndingsByQueueAndStatus(t *testing.T) {
 // crowded is a store in which more runs have completed than a measurement may read.
 type crowded struct{ engine.Store }
 
-func (crowded) Endings(_ context.Context, since time.Time, interval time.Duration, limit int) ([]engine.Endings, error) {
-	return []engine.Endings{
-		{Status: engine.Completed, Start: since.Add(9 * interval), Runs: limit - 1},
-		{Status: engine.Failed, Start: since, Runs: 1},
-		{Status: engine.Completed, Start: since.Add(7 * interval), Runs: 1},
+func (crowded) Endings(_ context.Context, since time.Time, interval time.Duration, limit int) ([]durabletype.Endings, error) {
+	return []durabletype.Endings{
+		{Status: durabletype.Completed, Start: since.Add(9 * interval), Runs: limit - 1},
+		{Status: durabletype.Failed, Start: since, Runs: 1},
+		{Status: durabletype.Completed, Start: since.Add(7 * interval), Runs: 1},
 	}, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
@@ -45,7 +46,7 @@ func TestAClaimWaitsForAFencedWriteInFlightAndThenSeesIt(t *testing.T) {
 	require.NoError(t, err)
 	record := func(seq int) *engine.Append {
 		return &engine.Append{Run: owned[0].ID, Epoch: owned[0].Epoch, Record: &engine.Record{
-			Seq: seq, Key: engine.Key{Kind: engine.KindStep, Name: "pay"}, Phase: engine.PhaseDone, Outcome: engine.Outcome{Value: "7"},
+			Seq: seq, Key: durabletype.Key{Kind: durabletype.KindStep, Name: "pay"}, Phase: engine.PhaseDone, Outcome: engine.Outcome{Value: "7"},
 		}}
 	}
 

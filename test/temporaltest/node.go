@@ -22,7 +22,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
-	"github.com/datalayer/datalayer-durable/catalog/temporal"
+	"github.com/datalayer/datalayer-durable/catalog/runner/temporal"
 )
 
 // Node is an engine in the test's process, which can be crashed.

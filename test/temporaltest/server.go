@@ -19,7 +19,7 @@ import (
 	sdklog "go.temporal.io/sdk/log"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/datalayer/datalayer-durable/catalog/temporal"
+	"github.com/datalayer/datalayer-durable/catalog/runner/temporal"
 	"github.com/datalayer/datalayer-durable/test/platform"
 )
 

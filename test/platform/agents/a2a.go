@@ -16,7 +16,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
 
-	"github.com/datalayer/datalayer-durable/catalog/orchestration/worker"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/worker"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/coder/acp-go-sdk"
 	"github.com/coder/websocket"
 
-	"github.com/datalayer/datalayer-durable/catalog/orchestration/worker"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/worker"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/datalayer/datalayer-durable/catalog/orchestration/execution"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 

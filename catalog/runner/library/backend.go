@@ -1,0 +1,56 @@
+package library
+
+import (
+	"context"
+
+	"github.com/datalayer/datalayer-durable/api"
+	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/catalog/runner/service"
+	"github.com/datalayer/datalayer-durable/durable"
+)
+
+// backend answers the six questions through the catalog's checks, and everything else straight from the library.
+type backend struct {
+	*service.Backend
+	extras
+}
+
+// extras embeds the engine one level deeper, so that the service's methods win.
+type extras struct{ engine }
+
+var _ interface {
+	api.Repairer
+	api.Watcher
+} = backend{}
+
+// engine is the library's backend, with runs shown under the arguments that they were started with.
+type engine struct{ *api.Library }
+
+func withArguments(run wire.Run, err error) (wire.Run, error) {
+	run.Arguments = stateOf(run.Arguments).Run.Arguments
+	return run, err
+}
+
+func (e engine) Start(ctx context.Context, req api.StartRequest) (wire.Run, error) {
+	return withArguments(e.Library.Start(ctx, req))
+}
+
+func (e engine) Describe(ctx context.Context, uid string) (wire.Run, error) {
+	return withArguments(e.Library.Describe(ctx, uid))
+}
+
+func (e engine) Fork(ctx context.Context, req api.ForkRequest) (wire.Run, error) {
+	return withArguments(e.Library.Fork(ctx, req))
+}
+
+// Retry is only for a run that the engine stopped. One that a step failed has cleaned up and told everyone so.
+func (e engine) Retry(ctx context.Context, req api.RunRequest) error {
+	run, err := e.Describe(ctx, req.UID)
+	if err != nil {
+		return err
+	}
+	if run.Status == wire.Failed && run.Error.Code != durable.ErrMismatch.Code && run.Error.Code != durable.ErrQuarantined.Code {
+		return wire.ErrConflict.Withf("the run has released what it held and published its failure; fork it, or start another")
+	}
+	return e.Library.Retry(ctx, req)
+}

@@ -1,0 +1,114 @@
+package library
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
+	"github.com/datalayer/datalayer-durable/durable"
+)
+
+// maxHistoryBytes keeps a run whose steps carry much state well below the library's limit.
+const maxHistoryBytes = 32 << 20
+
+// walkHost is the walker's host for one execution of a run.
+type walkHost struct {
+	*Host
+	ctx   durable.Context
+	bytes int
+}
+
+func (h *walkHost) context(mode walker.Mode) durable.Context {
+	if mode.Shielded {
+		return h.ctx.WithoutCancel()
+	}
+	return h.ctx
+}
+
+func (h *walkHost) Call(in catalog.Invocation, mode walker.Mode) (catalog.Reply, error) {
+	var options []durable.Option
+	if mode.AtMostOnce {
+		options = append(options, durable.AtMostOnce())
+	}
+	reply, err := durable.Step(h.context(mode), in.Step, func(ctx context.Context) (catalog.Reply, error) {
+		return h.invoke(ctx, in)
+	}, options...)
+	h.bytes += len(reply.State)
+	if errors.Is(err, durable.ErrBadValue) || errors.Is(err, durable.ErrTooLarge) {
+		// The run fails as by a refusal, so that it still cleans up.
+		return catalog.Reply{Failure: catalog.Refusal(catalog.CodeInvalid, "%v", err)}, nil
+	}
+	return reply, failure(err)
+}
+
+func (h *walkHost) invoke(step context.Context, in catalog.Invocation) (catalog.Reply, error) {
+	select {
+	case <-h.connected:
+	case <-step.Done():
+		return catalog.Reply{}, context.Cause(step)
+	}
+	// Steps know a cancel by the catalog's error, not the library's.
+	ctx, stop := context.WithCancelCause(context.WithoutCancel(step))
+	defer stop(nil)
+	defer context.AfterFunc(step, func() {
+		cause := context.Cause(step)
+		if errors.Is(cause, durable.ErrCancelled) {
+			cause = catalog.ErrCancelled
+		}
+		stop(cause)
+	})()
+
+	var progress durable.Progress[json.RawMessage]
+	invoke := func() catalog.Reply {
+		return h.service.Invoke(ctx, in, catalog.Progress{
+			Save: progress.Save, Load: func() (json.RawMessage, error) { return progress.Load(ctx) },
+		})
+	}
+	var reply catalog.Reply
+	if h.Around != nil {
+		reply = h.Around(ctx, in, invoke)
+	} else {
+		reply = invoke()
+	}
+	if reply.Failure != nil && step.Err() != nil {
+		return reply, context.Cause(step) // the step did not fail: it was stopped
+	}
+	return reply, nil
+}
+
+func (h *walkHost) Wait(step string, wait catalog.Wait, mode walker.Mode) (woken walker.Woken, err error) {
+	var cases []durable.Case
+	for _, name := range wait.Signals {
+		cases = append(cases, durable.Signal[json.RawMessage]{Name: name}.Into(&woken.Payload))
+	}
+	if !wait.Until.IsZero() {
+		cases = append(cases, durable.At(wait.Until))
+	}
+	if wait.For > 0 {
+		cases = append(cases, durable.After(wait.For))
+	}
+	winner, err := durable.Race(h.context(mode), step, cases...)
+	if err != nil {
+		return walker.Woken{}, failure(err)
+	}
+	if winner < len(wait.Signals) {
+		woken.Signal = wait.Signals[winner]
+	}
+	woken.Elapsed = wait.For > 0 && winner == len(cases)-1
+	return woken, nil
+}
+
+func (h *walkHost) Settle() error { return failure(h.ctx.Settle()) }
+
+func (h *walkHost) Full() bool {
+	return h.ctx.HistoryLength() >= h.HistoryLimit || h.bytes >= maxHistoryBytes
+}
+
+func failure(err error) error {
+	if known, ok := errors.AsType[*durable.Error](err); ok && (known.Is(durable.ErrCancelled) || known.Is(durable.ErrMayHaveRun)) {
+		return (*catalog.Failure)(known)
+	}
+	return err
+}

@@ -1,0 +1,97 @@
+// Package library runs the catalog on package durable, which is the engines postgres and none.
+package library
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+
+	"github.com/datalayer/datalayer-durable/api"
+	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/service"
+	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
+	"github.com/datalayer/datalayer-durable/durable"
+)
+
+// Host makes library workflows of catalog entries.
+type Host struct {
+	// HistoryLimit is how many calls and waits a run makes before it continues as new. A worker that takes a run
+	// over replays that many at most.
+	HistoryLimit int
+	// Around, if set, is called in place of each invocation, which it makes by calling invoke.
+	Around func(ctx context.Context, in catalog.Invocation, invoke func() catalog.Reply) catalog.Reply
+
+	entries []*catalog.Entry
+	log     *slog.Logger
+	// service is set before connected is closed. Workers start before the client that it needs is returned.
+	service   *service.Backend
+	connected chan struct{}
+}
+
+// New makes a host. Give its Handlers to a client, and then that client to Backend.
+func New(entries []*catalog.Entry, log *slog.Logger) *Host {
+	return &Host{HistoryLimit: 2000, entries: entries, log: log, connected: make(chan struct{})}
+}
+
+// Handlers is the catalog, for durable.Config.Workflows.
+func (h *Host) Handlers() []durable.Handler {
+	var handlers []durable.Handler
+	for _, entry := range h.entries {
+		var signals []durable.AnySignal
+		for _, signal := range entry.Signals {
+			signals = append(signals, durable.Signal[json.RawMessage]{Name: signal.Name, Once: signal.Once})
+		}
+		workflow := durable.Workflow[json.RawMessage, json.RawMessage]{Name: entry.Name, Queue: entry.Queue, AlwaysRuns: true}
+		handlers = append(handlers, workflow.Handle(func(ctx durable.Context, input json.RawMessage) (json.RawMessage, error) {
+			state := stateOf(input)
+			state.Run = catalog.Run{
+				UID: ctx.UID(), Workflow: entry.Name, Arguments: state.Run.Arguments,
+				StartedBy: ctx.StartedBy(), StartedAt: ctx.StartedAt(), Labels: ctx.Labels(),
+			}
+			err := walker.Walk(&walkHost{Host: h, ctx: ctx}, entry, state)
+			if errors.Is(err, walker.ErrFull) {
+				if input, err = json.Marshal(continuation{state}); err == nil {
+					err = workflow.ContinueAsNew(input)
+				}
+			}
+			if err != nil {
+				return nil, err
+			}
+			return ending(state.Outcome)
+		}, signals...))
+	}
+	return handlers
+}
+
+// continuation is the input of a run that continued as new. No caller can send it, since unknown keys are dropped.
+type continuation struct {
+	State *walker.State `json:"$continued"`
+}
+
+func stateOf(input json.RawMessage) *walker.State {
+	var continued continuation
+	if json.Unmarshal(input, &continued) == nil && continued.State != nil {
+		return continued.State
+	}
+	return &walker.State{Run: catalog.Run{Arguments: input}}
+}
+
+func ending(outcome catalog.Outcome) (json.RawMessage, error) {
+	switch outcome.Status {
+	case catalog.Cancelled:
+		return nil, durable.EndCancelled(outcome.Failure.Message)
+	case catalog.Failed:
+		return nil, (*durable.Error)(outcome.Failure)
+	default:
+		return outcome.Result, nil
+	}
+}
+
+// Backend is the catalog's API on the client. Call it once: steps wait until it has been.
+func (h *Host) Backend(client *durable.Client) api.Backend {
+	library := engine{api.NewLibrary(client, h.Handlers())}
+	h.service = service.New(library, h.entries, h.log)
+	close(h.connected)
+	return backend{h.service, extras{library}}
+}

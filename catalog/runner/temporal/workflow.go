@@ -1,0 +1,123 @@
+package temporal
+
+import (
+	"encoding/json"
+	"errors"
+	"reflect"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/internal/telemetry"
+)
+
+// round is a workflow's input: a new run, or all that one carries when it continues as new.
+type round struct {
+	State    walker.State `json:"state"`
+	Mailbox  mailbox      `json:"mailbox,omitzero"`
+	Standing standing     `json:"standing,omitzero"`
+}
+
+// terms are what a round takes from the worker that begins it. They are recorded, since a replay's may differ.
+type terms struct {
+	Plan         plan   `json:"plan"`
+	Version      string `json:"version"`
+	HistoryLimit int    `json:"history_limit"`
+}
+
+// walk is the body of every workflow type.
+func (e *Engine) walk(ctx workflow.Context, r round) (json.RawMessage, error) {
+	info := workflow.GetInfo(ctx)
+	name := info.WorkflowType.Name
+	h := newHost(ctx, r, e.stepTimeout(e.entries[name]))
+	err := workflow.SideEffect(ctx, func(workflow.Context) any {
+		return terms{Plan: e.plans[name], Version: e.config.Version, HistoryLimit: e.config.HistoryLimit}
+	}).Get(&h.terms)
+	if err != nil {
+		return nil, err
+	}
+	entry := e.entries[name]
+	if h.terms.Plan.Digest != e.plans[name].Digest {
+		entry = h.terms.Plan.entry(name, entry.Queue)
+	}
+	if h.Standing.CreatedAt.IsZero() {
+		h.Standing.Status, h.Standing.CreatedAt = wire.Queued, instant(info.WorkflowStartTime)
+		h.State.Run.StartedAt, h.claimed = h.Standing.CreatedAt, true
+	}
+	h.Standing.moveTo(h.terms.Version, h.now())
+	h.readMail()
+
+	switch err := walker.Walk(h, entry, &h.State); {
+	case errors.Is(err, walker.ErrFull):
+		if current := &h.State.Current; current.Woke.Lost && h.saved != nil {
+			current.State = h.saved
+		}
+		h.publish()
+		return nil, workflow.NewContinueAsNewError(h.ctx, name, h.round)
+	case err != nil:
+		return nil, err
+	}
+	if !workflow.IsReplaying(ctx) {
+		telemetry.Observer{}.Ended(name, durabletype.Status(h.State.Outcome.Status))
+	}
+	return h.end()
+}
+
+// end closes the workflow so that Temporal's own tools show the run's status too.
+func (h *host) end() (json.RawMessage, error) {
+	outcome := h.State.Outcome
+	if outcome.Status == catalog.Completed {
+		h.publish()
+		return outcome.Result, nil
+	}
+	if outcome.Status == catalog.Cancelled {
+		// As on the other engines, it is the run's steps that say where a cancel found it.
+		outcome.Failure = catalog.Refusal(catalog.CodeCancelled, "%s", outcome.Failure.Message)
+	}
+	h.Standing.Error = listed(outcome.Failure)
+	h.publish()
+	if outcome.Status == catalog.Cancelled {
+		return nil, temporal.NewCanceledError(outcome.Failure)
+	}
+	return nil, temporal.NewNonRetryableApplicationError(h.Standing.Error.Message, outcome.Failure.Code, nil, outcome.Failure)
+}
+
+// readMail admits what has arrived. A cancel made with Temporal's own tools counts as any other.
+func (h *host) readMail() {
+	for m := (message{}); h.mail.ReceiveAsync(&m); m = (message{}) {
+		_ = h.Mailbox.admit(m) // the sender works the refusal out for itself
+	}
+	if h.cancelledOutside() {
+		h.heardCancel = true
+		_ = h.Mailbox.admit(message{Cancel: &wire.Cancellation{Reason: "cancelled in Temporal", RequestedBy: "temporal", RequestedAt: h.now()}})
+	}
+}
+
+func (h *host) cancelledOutside() bool { return h.outer.Err() != nil && !h.heardCancel }
+
+// publish records the run's standing if it has changed.
+func (h *host) publish() {
+	h.Standing.Gate = h.Mailbox.Gate
+	if reflect.DeepEqual(h.Standing, h.published) {
+		return
+	}
+	h.Standing.UpdatedAt = h.now()
+	h.published = h.Standing
+	if err := workflow.UpsertMemo(h.ctx, map[string]any{standingField: h.Standing}); err != nil {
+		panic(err) // fails the workflow task, and not the run
+	}
+}
+
+// sleepUntil is the only place where a run sleeps, which is what keeps the promise in mailbox's comment.
+func (h *host) sleepUntil(done func() bool) {
+	for !done() {
+		h.publish()
+		// It fails only when its context is cancelled, and h.ctx never is.
+		_ = workflow.Await(h.ctx, func() bool { return done() || h.mail.Len() > 0 || h.cancelledOutside() })
+		h.readMail()
+	}
+}

@@ -1,0 +1,108 @@
+// Package environments holds EnvironmentBuildWorkflow and EnvironmentsRetentionWorkflow. The records are
+// Runtimes', and whatever touches a provider is done by an external program; see package builder.
+package environments
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/platform"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/environments/builder"
+)
+
+// The workflows' names, and their queue.
+const (
+	BuildName     = "EnvironmentBuildWorkflow"
+	RetentionName = "EnvironmentsRetentionWorkflow"
+	Queue         = "environments"
+)
+
+const (
+	heartbeat      = 30 * time.Second
+	defaultTimeout = time.Hour
+	builderSetting = "DATALAYER_DURABLE_BUILDER"
+)
+
+// patient rides out a minute or two without Runtimes, which would otherwise waste a long build.
+var patient = catalog.Retry{Attempts: 9}
+
+// Settings configures both workflows.
+type Settings struct {
+	// Builder is the path or name of the builder program. Without one, starts are refused.
+	Builder string `env:"DATALAYER_DURABLE_BUILDER"`
+	// BuilderTimeout bounds one operation of the builder. The default is an hour.
+	BuilderTimeout catalog.Seconds `env:"DATALAYER_DURABLE_BUILDER_TIMEOUT"`
+	// RetentionDeletes lets retention delete. By default it only reports what it would delete.
+	RetentionDeletes bool `env:"DATALAYER_DURABLE_RETENTION_DELETE"`
+}
+
+// family is what the steps of both workflows share.
+type family struct {
+	platform *platform.Platform
+	registry registry
+	program  builder.Program
+	deletes  bool
+}
+
+func newFamily(p *platform.Platform, settings Settings) family {
+	internal := p.Runtimes.Service
+	internal.Key = p.Settings.RuntimesInternalAPIKey
+	return family{
+		platform: p, registry: registry{internal}, deletes: settings.RetentionDeletes,
+		program: builder.Program{Path: strings.TrimSpace(settings.Builder), Timeout: cmp.Or(settings.BuilderTimeout.Duration(), defaultTimeout)},
+	}
+}
+
+// ready looks at settings only: the pod that takes a start need not be one that has the program.
+func (f family) ready() error {
+	const neededFor = "building and collecting environments"
+	switch {
+	case f.program.Path == "":
+		return catalog.MissingSetting(builderSetting, neededFor)
+	case f.registry.Configured() && f.registry.Key == "":
+		return catalog.MissingSetting("DATALAYER_DURABLE_RUNTIMES_API_KEY", neededFor)
+	default:
+		return f.registry.Require(neededFor)
+	}
+}
+
+// installed is whether this worker can run the builder.
+func (f family) installed() error {
+	if err := f.ready(); err != nil {
+		return err
+	}
+	if _, err := exec.LookPath(f.program.Path); err != nil {
+		return catalog.Refusal(catalog.CodeNotConfigured, "%s names no program that this worker can run: %v", builderSetting, err)
+	}
+	return nil
+}
+
+// ask runs one operation, with the owner's credentials for the variant's provider.
+func (f family) ask(ctx context.Context, request builder.Request, log io.Writer) (response builder.Response, err error) {
+	if err := f.installed(); err != nil {
+		return response, err
+	}
+	if request.Provider, err = f.providerCredentials(ctx, request.Variant, request.OwnerUID); err != nil {
+		return response, err
+	}
+	response, err = f.program.Run(ctx, request, log)
+	if failure, ok := errors.AsType[*builder.Error](err); ok {
+		return response, catalog.Refusal(failure.Code, "%s", clip(failure.Message))
+	}
+	return response, err
+}
+
+// failedWith reports whether err is a refusal with this code.
+func failedWith(err error, code string) bool {
+	failure, ok := errors.AsType[*catalog.Failure](err)
+	return ok && failure.Code == code
+}
+
+func clip(message string) string { return fmt.Sprintf("%.2000s", message) }

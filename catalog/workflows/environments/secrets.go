@@ -1,0 +1,63 @@
+package environments
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"net/http"
+	"net/url"
+
+	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/environments/builder"
+)
+
+const secretsKeySetting = "DATALAYER_DURABLE_IAM_API_KEY"
+
+// buildSecrets fetches the secrets that a version names, for one operation of the builder.
+func (f family) buildSecrets(ctx context.Context, v version) (map[string]string, error) {
+	secrets := map[string]string{}
+	for _, id := range v.specList("buildSecrets.#.id") {
+		value, err := f.secret(ctx, rest.Path("/secrets/%s/value", id), v.OwnerUID, "build secret "+id)
+		if err != nil {
+			return nil, err
+		}
+		secrets[id] = value
+	}
+	return secrets, nil
+}
+
+// providerCredentials fetches the owner's account at a managed provider. With no key for IAM's secrets, the
+// builder is left to use credentials of its own.
+func (f family) providerCredentials(ctx context.Context, variant, ownerUID string) (variables map[string]string, err error) {
+	if variant == "" || variant == ownVariant || f.platform.Settings.IAMSecretsAPIKey == "" {
+		return nil, nil
+	}
+	what := "the owner's " + variant + " credentials"
+	value, err := f.secret(ctx, rest.Path("/secrets/provider/%s/value", variant), ownerUID, what)
+	if err != nil {
+		return nil, err
+	}
+	if decoded, err := base64.StdEncoding.DecodeString(value); err == nil {
+		value = string(decoded)
+	}
+	if json.Unmarshal([]byte(value), &variables) != nil {
+		return nil, catalog.Refusal(builder.CodeSecretUnavailable, "%s are not a JSON object of variables", what)
+	}
+	return variables, nil
+}
+
+func (f family) secret(ctx context.Context, path, ownerUID, what string) (string, error) {
+	iam := f.platform.IAM.Service
+	if iam.Key = f.platform.Settings.IAMSecretsAPIKey; iam.Key == "" {
+		return "", catalog.Refusal(builder.CodeSecretUnavailable, "%s can't be read: %s is not set", what, secretsKeySetting)
+	}
+	var answer struct {
+		Value string `json:"value"`
+	}
+	err := iam.Do(ctx, rest.Request{Method: http.MethodGet, Path: path, Query: url.Values{"owner_uid": {ownerUID}}}, &answer)
+	if catalog.IsFinal(err) {
+		return "", catalog.Refusal(builder.CodeSecretUnavailable, "%s can't be read: %v", what, err)
+	}
+	return answer.Value, err
+}

@@ -1,0 +1,143 @@
+// Package orchestration is OrchestrationWorkflow: one attempt at an execution
+// that ai-agents accepted, delegated to a worker over A2A or ACP.
+//
+// The execution store is the truth. Every step reads where things stand from
+// there, so any step can be repeated in any process, and a signal only says
+// that there is something new to read.
+package orchestration
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/platform"
+	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/store"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/team"
+)
+
+// The workflow's name and queue.
+const (
+	Name  = "OrchestrationWorkflow"
+	Queue = "orchestration"
+)
+
+const teamsSetting = "DATALAYER_DURABLE_TEAMS_DIR"
+
+// Settings configures the workflow.
+type Settings struct {
+	// Collection replaces the Solr collection that the mapping names.
+	Collection string `env:"DATALAYER_SOLR_ORCHESTRATION_COLLECTION"`
+	// TeamsDir is a folder of team definitions, read once at startup.
+	TeamsDir string `env:"DATALAYER_DURABLE_TEAMS_DIR"`
+	// WorkerEnvironment is what launched workers run in. The default is ai-agents-env.
+	WorkerEnvironment string `env:"DATALAYER_DURABLE_WORKER_ENVIRONMENT"`
+	// WorkerLifetime is how long a launched worker lives when its execution has no deadline. The default is an hour.
+	WorkerLifetime catalog.Seconds `env:"DATALAYER_DURABLE_WORKER_LIFETIME"`
+	// WorkerNetworks lists the networks, beside the public internet, in which a caller may name a worker.
+	WorkerNetworks string `env:"DATALAYER_DURABLE_WORKER_NETWORKS"`
+}
+
+// Arguments starts a run. The number of the attempt is in the run's uid: see [RunUID].
+type Arguments struct {
+	ExecutionID string `json:"execution_id" jsonschema:"the execution that ai-agents stored"`
+	AccountUID  string `json:"account_uid" jsonschema:"the account that the execution belongs to"`
+	UserUID     string `json:"user_uid" jsonschema:"the person that the run acts for"`
+	Traceparent string `json:"traceparent,omitempty" jsonschema:"the W3C context of the execution's trace"`
+}
+
+// maxExecutionID leaves room in a run's uid for what is put around it.
+const maxExecutionID = 200
+
+// Validate refuses an id from which no uid could be made.
+func (a *Arguments) Validate() error {
+	if len(a.ExecutionID) > maxExecutionID {
+		return catalog.BadField("execution_id", "must be at most %d bytes", maxExecutionID)
+	}
+	return nil
+}
+
+// Family is the workflow, with what its steps need.
+type Family struct {
+	platform *platform.Platform
+	settings Settings
+	store    *store.Store
+	teams    team.Catalog
+	// outside reaches the workers that callers name.
+	outside *rest.Client
+	// process names this process in the claims it makes.
+	process string
+}
+
+// New checks the settings and reads the teams.
+func New(p *platform.Platform, settings Settings) (*Family, error) {
+	settings.WorkerEnvironment = cmp.Or(strings.TrimSpace(settings.WorkerEnvironment), "ai-agents-env")
+	settings.WorkerLifetime = cmp.Or(settings.WorkerLifetime, 3600)
+	settings.TeamsDir = strings.TrimSpace(settings.TeamsDir)
+	f := &Family{platform: p, settings: settings, store: store.New(p.Solr, strings.TrimSpace(settings.Collection)), process: uuid.NewString()}
+	allowed, err := parseNetworks(settings.WorkerNetworks)
+	if err != nil {
+		return nil, err
+	}
+	f.outside = rest.NewRestrictedClient(p.HTTP.Timeout, allowed.check)
+	if settings.TeamsDir != "" {
+		if f.teams, err = team.Load(os.DirFS(settings.TeamsDir)); err != nil {
+			return nil, fmt.Errorf("%s (%s): %w", teamsSetting, settings.TeamsDir, err)
+		}
+	}
+	return f, nil
+}
+
+// commands are the names of the signals.
+var commands = []string{
+	execution.CommandDelegate, execution.CommandSteer, execution.CommandPause, execution.CommandResume,
+	execution.CommandCancel, execution.CommandCheckpoint, execution.CommandCollect, execution.CommandTerminate,
+}
+
+// Names of the steps whose results others read.
+const (
+	stepResolveWorker = "resolve_worker"
+	stepRunTeam       = "run_team_members"
+	stepDispatch      = "dispatch"
+	stepMonitor       = "monitor"
+)
+
+// Entry returns the catalog's entry.
+func (f *Family) Entry() *catalog.Entry {
+	var signals []catalog.AnySignal
+	for _, command := range commands {
+		signals = append(signals, catalog.Signal[json.RawMessage]{Name: command, Summary: "Wakes the run, which reads the command from the execution store."})
+	}
+	// Before anything is sent, an outage of some minutes fails the execution. Afterwards a worker is at work, and it is waited out.
+	before, after := catalog.Retry{Attempts: 15}, catalog.Retry{Attempts: catalog.Forever}
+	return catalog.Workflow[Arguments]{
+		Name: Name, Queue: Queue, Heartbeat: 30 * time.Second, Signals: signals,
+		Summary: "One attempt at an execution, delegated to a worker over A2A or ACP.",
+		Ready:   func(Arguments) error { return f.platform.Solr.Require("keeping executions") },
+		Steps: []catalog.Step[Arguments]{
+			{Name: "mint_execution_credential", Run: f.preparing((*attempt).mintCredential), Retry: before},
+			{Name: "reserve_credits", Run: f.preparing((*attempt).reserveCredits), Retry: before},
+			{Name: "authorize_context", Run: f.preparing((*attempt).authorizeContext), Retry: before},
+			{Name: stepResolveWorker, Run: f.preparing((*attempt).resolveWorker), Retry: before},
+			{Name: stepRunTeam, Run: f.preparing((*attempt).runTeamMembers), Retry: before},
+			{Name: "claim_dispatch", Run: f.preparing((*attempt).claimDispatch), Retry: before},
+			{Name: stepDispatch, Run: f.step((*attempt).dispatch), Retry: after},
+			{Name: "await_acceptance", Run: f.step((*attempt).awaitAcceptance), Retry: after},
+			{Name: stepMonitor, Run: f.step((*attempt).monitor), Retry: after},
+			{Name: "checkpoint", Run: f.step((*attempt).checkpoint), Retry: after},
+			{Name: "reconcile", Run: f.step((*attempt).reconcile), Retry: after},
+			{Name: "commit_artifacts", Run: f.closing((*attempt).commitArtifacts), When: catalog.Always},
+			{Name: "record_failure", Run: f.closing((*attempt).recordFailure), When: catalog.OnFailure, Internal: true},
+			{Name: "release", Run: f.closing((*attempt).release), When: catalog.Ending},
+			{Name: "project_execution", Run: f.closing((*attempt).project), When: catalog.Ending},
+		},
+	}.Entry()
+}

@@ -1,0 +1,78 @@
+// Package workflows lists every workflow of the catalog.
+package workflows
+
+import (
+	"log/slog"
+
+	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/platform"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/agent"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/approval"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/contents"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/environments"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/evals"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/notebook"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
+)
+
+// Settings are all that the workflows read from the environment.
+type Settings struct {
+	Platform      platform.Settings
+	Orchestration orchestration.Settings
+	Environments  environments.Settings
+}
+
+// Validate names each setting that is wrong, and the fix.
+func (s Settings) Validate() error {
+	_, err := New(s, slog.New(slog.DiscardHandler))
+	return err
+}
+
+// Catalog is the workflows, with the clients that they call.
+type Catalog struct {
+	Entries       []*catalog.Entry
+	Platform      *platform.Platform
+	Orchestration *orchestration.Family
+}
+
+// New builds the catalog. It connects to nothing.
+func New(settings Settings, log *slog.Logger) (*Catalog, error) {
+	p, err := platform.New(settings.Platform, log)
+	if err != nil {
+		return nil, err
+	}
+	executions, err := orchestration.New(p, settings.Orchestration)
+	if err != nil {
+		return nil, err
+	}
+	return &Catalog{Platform: p, Orchestration: executions, Entries: []*catalog.Entry{
+		notebook.Workflow(p),
+		sandbox.Workflow(p),
+		contents.Workflow(p),
+		approval.Workflow(p),
+		agent.Workflow(p),
+		agent.Scheduled(p),
+		evals.Workflow(p),
+		executions.Entry(),
+		environments.BuildWorkflow(p, settings.Environments),
+		environments.RetentionWorkflow(p, settings.Environments),
+	}}, nil
+}
+
+// Close drops idle connections.
+func (c *Catalog) Close() { c.Platform.Close() }
+
+// Queues is each queue's default number of slots in one process. A waiting run holds none.
+func Queues() map[string]int {
+	return map[string]int{
+		notebook.Queue:      64,
+		sandbox.Queue:       64,
+		contents.Queue:      32,
+		approval.Queue:      256,
+		agent.Queue:         32,
+		evals.Queue:         4,
+		orchestration.Queue: 8,
+		environments.Queue:  4,
+	}
+}

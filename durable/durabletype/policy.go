@@ -1,0 +1,49 @@
+package durabletype
+
+import (
+	"time"
+)
+
+// RetryPolicy says how often a failing step is tried, and how long it waits in between.
+// A run holds no slot while it waits.
+type RetryPolicy struct {
+	// Attempts includes the first. Zero means no limit.
+	Attempts int
+	// Delay follows the first failure. It defaults to a second.
+	Delay time.Duration
+	// Factor multiplies the delay after each further failure. It defaults to 2.
+	Factor float64
+	// MaxDelay caps the delay. It defaults to 100 times Delay.
+	MaxDelay time.Duration
+}
+
+// Limits bound a queue across all workers. A zero field is no limit.
+type Limits struct {
+	// Concurrency bounds the runs executing at once. A waiting run doesn't count.
+	Concurrency int `json:"concurrency,omitzero"`
+	// PerKey is Concurrency for each key. Runs with no key are not bound by it.
+	PerKey int `json:"per_key,omitzero"`
+	// At most Rate runs begin in any Period. A run that wakes from a wait has already begun.
+	Rate   int           `json:"rate,omitzero"`
+	Period time.Duration `json:"period,omitzero"`
+}
+
+// Overlap says what a tick does while the schedule's previous run is open.
+type Overlap string
+
+// The overlap policies.
+const (
+	OverlapSkip  Overlap = "skip"
+	OverlapAllow Overlap = "allow"
+	OverlapWait  Overlap = "wait"
+)
+
+// CatchUp says which of the ticks that passed while no worker ran still get a run.
+type CatchUp string
+
+// The catch-up policies.
+const (
+	CatchUpLatest CatchUp = "latest"
+	CatchUpAll    CatchUp = "all"
+	CatchUpNone   CatchUp = "none"
+)

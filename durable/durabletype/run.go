@@ -1,0 +1,111 @@
+package durabletype
+
+import (
+	"cmp"
+	"encoding/json"
+	"time"
+)
+
+// Identity is what never changes about a run.
+type Identity struct {
+	UID, Workflow, Queue string
+	StartedBy            string
+	StartedAt            time.Time
+	Labels               map[string]string
+}
+
+// Summary is what a list shows of a run.
+type Summary struct {
+	UID, Workflow, Queue string
+	Status               Status
+	// Error is set if the run failed or was cancelled.
+	Error *Error
+	// Version is the application version that the run is pinned to, once a worker has claimed it.
+	Version string
+	// Executor is the ID of the worker that executes it now.
+	Executor  string
+	StartedBy string
+	Labels    map[string]string
+	Priority  Priority
+	Key       string
+	// ParentUID is set for a child, and ForkedFrom for a fork.
+	ParentUID, ForkedFrom string
+
+	// WaitingOn holds "signal:<name>", "child:<id>" and "retry:<step>" entries: at most 32.
+	WaitingOn []string
+	// WakeAt is when its timer or its delay ends.
+	WakeAt, Deadline time.Time
+	// Unserved is set for an open run that no live worker could execute.
+	Unserved bool
+	Paused   bool
+	// Cancel is set once a cancel is accepted. The run may still be cleaning up.
+	Cancel *Cancellation
+	// Crashes counts the workers lost under it since it last made progress.
+	Crashes int
+	// Round counts the times it has continued as new.
+	Round int
+	// Generation counts its adoptions and retries. Retired describes the latest 20.
+	Generation int
+	Retired    []Generation
+
+	// UpdatedAt is when Status last changed, so for an ended run it is when it ended.
+	CreatedAt, UpdatedAt time.Time
+}
+
+// Description is a run in full.
+type Description struct {
+	Summary
+	Input, Result json.RawMessage
+	// Conditions lists what would wake a waiting run: its timer, and at most 32 other things.
+	Conditions []Condition
+	// Timeline holds the latest steps and signals.
+	Timeline
+}
+
+// ConditionKind is the sort of thing that a run waits for.
+type ConditionKind string
+
+// The kinds of Condition.
+const (
+	OnSignal ConditionKind = "signal"
+	OnTimer  ConditionKind = "timer"
+	OnChild  ConditionKind = "child"
+	OnRetry  ConditionKind = "retry"
+)
+
+// Condition is one of the things that would wake a waiting run.
+type Condition struct {
+	Kind ConditionKind `json:"kind"`
+	// Name is the signal's name, the child's uid or the step to retry.
+	Name string `json:"name,omitempty"`
+	// Until is when a timer fires.
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Cancellation is an accepted request to stop a run.
+type Cancellation struct {
+	Reason string    `json:"reason,omitzero"`
+	By     string    `json:"by,omitzero"`
+	At     time.Time `json:"at"`
+	// Expired is set when the run's deadline made the request.
+	Expired bool `json:"expired,omitzero"`
+}
+
+// Failure is the error that the cancelled run gets.
+func (c *Cancellation) Failure() *Error {
+	kind := ErrCancelled
+	if c.Expired {
+		kind = ErrDeadline
+	}
+	return kind.Withf("%s", cmp.Or(c.Reason, kind.Message))
+}
+
+// Generation is a retired stretch of a run's life.
+type Generation struct {
+	Number  int    `json:"number"`
+	Version string `json:"version"`
+	// Reason is "adopted" or "retried".
+	Reason    string    `json:"reason"`
+	By        string    `json:"by,omitzero"`
+	RetiredAt time.Time `json:"retired_at"`
+}
