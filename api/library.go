@@ -1,18 +1,21 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
-// Library is the Backend over a library client. It is also a Repairer and a Watcher.
+// Library is the Backend over a library client. It is also a Repairer, a Watcher and an Inspector.
 type Library struct {
 	client   *durable.Client
 	handlers []durable.Handler
@@ -22,6 +25,7 @@ var _ interface {
 	Backend
 	Repairer
 	Watcher
+	Inspector
 } = (*Library)(nil)
 
 // NewLibrary returns a Backend that starts and signals the given workflows, and reads all of the
@@ -114,7 +118,7 @@ func (l *Library) Signal(ctx context.Context, req SignalRequest) error {
 		err = handler.Send(ctx, l.client, req.UID, spelling(req.Name, handler.Signals), req.Payload,
 			durable.By(req.Caller), durable.IdempotencyKey(req.IdempotencyKey), durable.Before(req.Before))
 	}
-	if run.Status.Ended() && (errors.Is(err, durable.ErrInvalid) || errors.Is(err, wire.ErrInvalid)) {
+	if run.Status.Ended() && errors.Is(AsRefusal(err), wire.ErrInvalid) {
 		return durable.ErrEnded
 	}
 	return err
@@ -133,7 +137,7 @@ func (l *Library) List(ctx context.Context, req ListRequest) (wire.Page, error) 
 	page, err := l.client.List(ctx, durable.Filter{
 		UID: req.UID, UIDPrefix: req.UIDPrefix, Workflow: req.Workflow, Queue: fold(req.Queue), ParentUID: req.Parent,
 		Limit: req.Limit, Cursor: req.Cursor,
-		Statuses: mapped(req.Statuses, func(status wire.Status) durable.Status { return durable.Status(status) }),
+		Statuses: req.Statuses,
 	})
 	return wire.Page{Items: mapped(page.Runs, wireSummary), NextCursor: page.Next}, err
 }
@@ -183,4 +187,31 @@ func (l *Library) Follow(ctx context.Context, uid, name string, after int) iter.
 			}
 		}
 	}
+}
+
+// Journal implements Inspector.
+func (l *Library) Journal(ctx context.Context, uid string, before int) (wire.Journal, error) {
+	page, err := l.client.Timeline(ctx, uid, before)
+	return wire.Journal{Steps: mapped(page.Steps, wireStep), Earlier: page.Earlier}, err
+}
+
+// Throughput implements Inspector.
+func (l *Library) Throughput(ctx context.Context, interval time.Duration) (wire.Throughput, error) {
+	t, err := l.client.Throughput(ctx, interval)
+	return wire.Throughput{
+		Since: t.Since.UTC(), IntervalSeconds: int(interval.Seconds()), Intervals: durabletype.ThroughputIntervals, PartialUntil: t.PartialUntil.UTC(),
+		Endings: mapped(t.Endings, func(e durabletype.Endings) wire.Endings {
+			return wire.Endings{Queue: e.Queue, Status: e.Status, Start: e.Start.UTC(), Runs: e.Runs}
+		}),
+	}, err
+}
+
+// Schedules implements Inspector.
+func (l *Library) Schedules(ctx context.Context) ([]wire.Schedule, error) {
+	schedules, err := l.client.Schedules(ctx)
+	return mapped(schedules, func(s durable.ScheduleInfo) wire.Schedule {
+		return wire.Schedule{
+			Name: s.Name, Workflow: s.Workflow, Queue: s.Queue, Cron: s.Cron, TimeZone: cmp.Or(s.TimeZone, "UTC"), Next: s.Next.UTC(), LastUID: s.LastUID,
+		}
+	}), err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"iter"
+	"time"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 )
@@ -44,6 +45,16 @@ type Watcher interface {
 	State(ctx context.Context, uid, name string) (json.RawMessage, error)
 	// Follow yields a stream's entries after an offset, until the run or ctx has ended.
 	Follow(ctx context.Context, uid, name string, after int) iter.Seq2[wire.Event, error]
+}
+
+// Inspector answers an operator's further questions.
+type Inspector interface {
+	// Journal returns the page of a run's records before a position, or the latest page if that is zero.
+	Journal(ctx context.Context, uid string, before int) (wire.Journal, error)
+	// Throughput counts the runs that ended in each of the latest intervals.
+	Throughput(ctx context.Context, interval time.Duration) (wire.Throughput, error)
+	// Schedules lists the schedules by name.
+	Schedules(ctx context.Context) ([]wire.Schedule, error)
 }
 
 func optional[T any](backend Backend, what string) (T, error) {

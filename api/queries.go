@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/seconds"
 )
 
@@ -73,7 +74,7 @@ func listRequest(r *request) (req ListRequest, err error) {
 			return req, err
 		}
 	}
-	req.Limit = defaultPage
+	req.Limit = durabletype.DefaultPage
 	if limit != "" {
 		if req.Limit, err = wholeNumber("limit", limit, 1); err != nil {
 			return req, err

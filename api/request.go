@@ -15,26 +15,25 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // The stated limits of a request.
 const (
 	// MaxPayload bounds arguments and a signal's payload, in bytes of JSON.
-	MaxPayload = 16 << 20
+	MaxPayload = durabletype.MaxPayload
 	// MaxBody bounds a request's body, in bytes.
 	MaxBody = MaxPayload + 1<<20
 	// MaxDepth bounds how deeply a body nests objects and arrays.
 	MaxDepth = 200
 	// MaxName bounds a uid or any other name, in bytes.
-	MaxName = 255
+	MaxName = durabletype.MaxName
 	// MaxReason bounds a cancel's reason, in bytes.
 	MaxReason = 4 << 10
 	// MaxPage is the most runs that one list returns, whatever its limit.
-	MaxPage = 1000
+	MaxPage = durabletype.MaxPage
 	// MaxWait bounds how long a describe waits for the run's ending.
 	MaxWait = 5 * time.Minute
-
-	defaultPage = 50
 )
 
 // request is an authorised request whose path and query have been read.

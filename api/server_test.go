@@ -158,5 +158,5 @@ func TestTheAPIKnowsNoCatalogAndItsWireTypesKnowNoServer(t *testing.T) {
 		return strings.Fields(string(output))
 	}
 	assert.NotContains(t, dependencies("."), "github.com/datalayer/datalayer-durable/catalog")
-	assert.Len(t, dependencies("./wire"), 1)
+	assert.Equal(t, []string{"github.com/datalayer/datalayer-durable/durable/durabletype", "github.com/datalayer/datalayer-durable/api/wire"}, dependencies("./wire"))
 }

@@ -1,33 +1,32 @@
-// Package wire holds the JSON shapes and the errors of the HTTP API. It
-// depends on nothing, so that clients can share it with the server.
+// Package wire holds the JSON shapes and the errors of the HTTP API. It depends only on
+// package durabletype, so that clients can share it with the server.
 package wire
 
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Prefix is the path under which every route is served.
 const Prefix = "/api/durable"
 
 // Status is where a run stands.
-type Status string
+type Status = durabletype.Status
 
 // The statuses of a run. A caller should treat any other word as open.
 const (
-	Queued    Status = "queued"
-	Running   Status = "running"
-	Waiting   Status = "waiting"
-	Completed Status = "completed"
-	Failed    Status = "failed"
-	Cancelled Status = "cancelled"
+	Queued    = durabletype.Queued
+	Running   = durabletype.Running
+	Waiting   = durabletype.Waiting
+	Completed = durabletype.Completed
+	Failed    = durabletype.Failed
+	Cancelled = durabletype.Cancelled
 )
 
 // Statuses lists every status, the open ones first.
-func Statuses() []Status { return []Status{Queued, Running, Waiting, Completed, Failed, Cancelled} }
-
-// Ended reports whether the status is final.
-func (s Status) Ended() bool { return s == Completed || s == Failed || s == Cancelled }
+func Statuses() []Status { return durabletype.Statuses() }
 
 // Run is one run of a workflow. In a list it comes without Arguments, Result,
 // Steps, WaitingOn and Signals.
@@ -70,12 +69,7 @@ type Run struct {
 }
 
 // Error is why a run or a step failed.
-type Error struct {
-	Code    string          `json:"code"`
-	Message string          `json:"message"`
-	Step    string          `json:"step"`
-	Details json.RawMessage `json:"details,omitempty"`
-}
+type Error = durabletype.Error
 
 // Step is one recorded operation of a run.
 type Step struct {
@@ -96,20 +90,14 @@ type Step struct {
 
 // The kinds of Condition.
 const (
-	OnSignal = "signal"
-	OnTimer  = "timer"
-	OnChild  = "child"
-	OnRetry  = "retry"
+	OnSignal = durabletype.OnSignal
+	OnTimer  = durabletype.OnTimer
+	OnChild  = durabletype.OnChild
+	OnRetry  = durabletype.OnRetry
 )
 
 // Condition is one of the things that would wake a waiting run.
-type Condition struct {
-	Kind string `json:"kind"`
-	// Name is the signal's name, the child's uid or the step to retry.
-	Name string `json:"name,omitempty"`
-	// Until is when a timer fires.
-	Until time.Time `json:"until,omitzero"`
-}
+type Condition = durabletype.Condition
 
 // Signal is a signal that a run accepted.
 type Signal struct {

@@ -7,7 +7,6 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration"
-	"github.com/datalayer/datalayer-durable/durable"
 )
 
 // executionRun finds the run of an execution's current attempt.
@@ -21,7 +20,7 @@ func executionRun(executions *orchestration.Family, backend api.Backend) api.Loo
 				return wire.Run{}, wire.ErrUnavailable.Withf("the execution could not be read: %v", err)
 			}
 			for _, uid := range uids {
-				if run, err := backend.Describe(ctx, uid); !errors.Is(err, wire.ErrNotFound) && !errors.Is(err, durable.ErrNotFound) {
+				if run, err := backend.Describe(ctx, uid); !errors.Is(api.AsRefusal(err), wire.ErrNotFound) {
 					return run, err
 				}
 			}

@@ -146,7 +146,7 @@ func awaited(run wire.Run) string {
 		if condition.Kind == wire.OnTimer {
 			condition.Name = "at " + dateTime(condition.Until)
 		}
-		conditions = append(conditions, joined(" ", condition.Kind, condition.Name))
+		conditions = append(conditions, joined(" ", fmt.Sprint(condition.Kind), condition.Name))
 	}
 	return strings.Join(conditions, ", or ")
 }
