@@ -80,18 +80,7 @@ type CancelRequest struct {
 }
 
 // ListRequest selects runs. An empty field selects all.
-type ListRequest struct {
-	UID       string
-	UIDPrefix string
-	Workflow  string
-	Queue     string
-	Parent    string
-	Statuses  []wire.Status
-	// Limit is at least 1.
-	Limit int
-	// Cursor is an earlier page's NextCursor.
-	Cursor string
-}
+type ListRequest = wire.Filter
 
 // Health is a Backend's share of readiness.
 type Health struct {

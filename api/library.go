@@ -134,11 +134,8 @@ func (l *Library) List(ctx context.Context, req ListRequest) (wire.Page, error) 
 	if handler, err := l.Handler(req.Workflow); err == nil {
 		req.Workflow = handler.Name
 	}
-	page, err := l.client.List(ctx, durable.Filter{
-		UID: req.UID, UIDPrefix: req.UIDPrefix, Workflow: req.Workflow, Queue: fold(req.Queue), ParentUID: req.Parent,
-		Limit: req.Limit, Cursor: req.Cursor,
-		Statuses: req.Statuses,
-	})
+	req.Queue = fold(req.Queue)
+	page, err := l.client.List(ctx, durable.Filter(req.Library()))
 	return wire.Page{Items: mapped(page.Runs, wireSummary), NextCursor: page.Next}, err
 }
 

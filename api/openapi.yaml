@@ -49,6 +49,7 @@ paths:
         "401": { $ref: "#/components/responses/Unauthenticated" }
         "403": { $ref: "#/components/responses/Forbidden" }
         "422": { $ref: "#/components/responses/Invalid" }
+        "501": { $ref: "#/components/responses/Unsupported" }
         "503": { $ref: "#/components/responses/Unavailable" }
 
   /v1/workflows/{uid}:

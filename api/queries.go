@@ -3,11 +3,8 @@ package api
 import (
 	"context"
 	"maps"
-	"slices"
-	"strings"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/seconds"
 )
 
@@ -50,65 +47,6 @@ func (s *Server) whileOpen(r *request) (context.Context, func()) {
 	ctx, cancel := context.WithCancel(r.Request().Context())
 	detach := context.AfterFunc(s.open, cancel)
 	return ctx, func() { detach(); cancel() }
-}
-
-func (s *Server) list(r *request) error {
-	req, err := listRequest(r)
-	if err != nil {
-		return err
-	}
-	return reply(r, func(ctx context.Context) (wire.Page, error) {
-		page, err := s.cfg.Backend.List(ctx, req)
-		page.Items = orEmpty(page.Items)
-		return page, err
-	})
-}
-
-func listRequest(r *request) (req ListRequest, err error) {
-	var limit string
-	for name, into := range map[string]*string{
-		"task_uid": &req.UID, "workflow": &req.Workflow, "queue": &req.Queue, "parent": &req.Parent,
-		"uid_prefix": &req.UIDPrefix, "cursor": &req.Cursor, "limit": &limit,
-	} {
-		if *into, err = r.param(name); err != nil {
-			return req, err
-		}
-	}
-	req.Limit = durabletype.DefaultPage
-	if limit != "" {
-		if req.Limit, err = wholeNumber("limit", limit, 1); err != nil {
-			return req, err
-		}
-		req.Limit = min(req.Limit, MaxPage)
-	}
-	req.Statuses, err = parseStatuses(strings.Join(r.query["status"], ","))
-	return req, err
-}
-
-// parseStatuses reads a list of statuses, in which "open" and "ended" stand for three each.
-func parseStatuses(list string) ([]wire.Status, error) {
-	var statuses []wire.Status
-	for _, word := range strings.FieldsFunc(fold(list), func(r rune) bool { return r == ',' || r == ' ' }) {
-		named := slices.DeleteFunc(wire.Statuses(), func(status wire.Status) bool { return !names(word, status) })
-		if len(named) == 0 {
-			return nil, wire.ErrInvalid.Withf("status %q is not open, ended or one of %v", word, wire.Statuses())
-		}
-		statuses = append(statuses, named...)
-	}
-	slices.Sort(statuses)
-	return slices.Compact(statuses), nil
-}
-
-func names(word string, status wire.Status) bool {
-	switch word {
-	case "open":
-		return !status.Ended()
-	case "ended":
-		return status.Ended()
-	case "canceled":
-		return status == wire.Cancelled
-	}
-	return word == string(status)
 }
 
 func (s *Server) lookup(lookup Lookup) func(*request) error {

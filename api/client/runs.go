@@ -8,7 +8,6 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
-	"strconv"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
@@ -93,34 +92,12 @@ func Result[T any](run wire.Run) (result T, err error) {
 }
 
 // Filter selects runs. A zero field selects all.
-type Filter struct {
-	UID, UIDPrefix, Workflow, Queue, Parent string
-	// Statuses may also hold "open" and "ended".
-	Statuses []wire.Status
-	// Limit is the size of a page: 50 by default, and at most 1,000.
-	Limit int
-	// Cursor is an earlier page's NextCursor.
-	Cursor string
-}
+type Filter = wire.Filter
 
 // List reads a page of runs: open ones first, oldest first, then ended ones, latest first.
 func (c *Client) List(ctx context.Context, filter Filter) (wire.Page, error) {
 	r := get("workflows")
-	r.query = url.Values{}
-	for name, value := range map[string]string{
-		"task_uid": filter.UID, "uid_prefix": filter.UIDPrefix, "workflow": filter.Workflow,
-		"queue": filter.Queue, "parent": filter.Parent, "cursor": filter.Cursor,
-	} {
-		if value != "" {
-			r.query.Set(name, value)
-		}
-	}
-	for _, status := range filter.Statuses {
-		r.query.Add("status", string(status))
-	}
-	if filter.Limit != 0 {
-		r.query.Set("limit", strconv.Itoa(filter.Limit))
-	}
+	r.query = filter.Query()
 	return call[wire.Page](ctx, c, r)
 }
 

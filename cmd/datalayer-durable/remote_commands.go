@@ -82,12 +82,7 @@ func (c startCommand) Run(life lifetime) error {
 
 type listCommand struct {
 	remote
-	Status   []wire.Status `predictor:"status" placeholder:"STATUS" help:"open, ended, queued, running, waiting, completed, failed or cancelled."`
-	Workflow string        `predictor:"workflow" placeholder:"NAME" help:"Only this workflow's."`
-	Queue    string        `predictor:"queue" placeholder:"NAME" help:"Only this queue's."`
-	Prefix   string        `placeholder:"TEXT" help:"Only those whose uid starts with this."`
-	Limit    int           `default:"50" help:"The most runs to show."`
-	Cursor   string        `placeholder:"CURSOR" help:"Go on from where an earlier list stopped."`
+	wire.Filter
 }
 
 func (c listCommand) Run(life lifetime) error {
@@ -97,10 +92,9 @@ func (c listCommand) Run(life lifetime) error {
 		}
 		all := wire.Page{Items: []wire.Run{}, NextCursor: c.Cursor}
 		for more := true; more; more = all.NextCursor != "" && len(all.Items) < c.Limit {
-			page, err := server.List(ctx, client.Filter{
-				Statuses: c.Status, Workflow: c.Workflow, Queue: c.Queue, UIDPrefix: c.Prefix,
-				Limit: min(c.Limit-len(all.Items), api.MaxPage), Cursor: all.NextCursor,
-			})
+			next := c.Filter
+			next.Limit, next.Cursor = min(c.Limit-len(all.Items), api.MaxPage), all.NextCursor
+			page, err := server.List(ctx, next)
 			if err != nil {
 				return err
 			}

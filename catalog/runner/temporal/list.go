@@ -112,6 +112,9 @@ func quoted(texts []string) string {
 
 // List implements api.Backend. Unless a uid is given it reads Temporal's visibility store, which lags a little.
 func (b backend) List(ctx context.Context, req api.ListRequest) (wire.Page, error) {
+	if err := req.CheckSupported("task_uid", "uid_prefix", "workflow", "queue", "parent", "status", "limit", "cursor"); err != nil {
+		return wire.Page{}, err
+	}
 	after, err := parseCursor(req.Cursor)
 	s := b.selection(req)
 	// The runs that steps start are independent, so none has a parent.

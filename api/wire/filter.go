@@ -1,0 +1,75 @@
+package wire
+
+import (
+	"fmt"
+	"iter"
+	"net/url"
+	"reflect"
+	"slices"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+)
+
+// Filter selects runs. A zero field selects all.
+//
+// The tag query names a field's parameter, for the server and the client alike. The other tags make it
+// a flag of the command line's list. A new field may be a string or a bool, and needs a line in [Filter.Library].
+type Filter struct {
+	UID       string `query:"task_uid" name:"uid" placeholder:"UID" help:"Only the run with this uid."`
+	UIDPrefix string `query:"uid_prefix" name:"prefix" placeholder:"TEXT" help:"Only those whose uid starts with this."`
+	Workflow  string `query:"workflow" predictor:"workflow" placeholder:"NAME" help:"Only this workflow's."`
+	Queue     string `query:"queue" predictor:"queue" placeholder:"NAME" help:"Only this queue's."`
+	Parent    string `query:"parent" placeholder:"UID" help:"Only this run's children."`
+	// Statuses may also hold "open" and "ended", which the server spells out for its Backend.
+	Statuses []Status `query:"status" name:"status" predictor:"status" placeholder:"STATUS" help:"open, ended, queued, running, waiting, completed, failed or cancelled."`
+	// Limit is the size of a page: 50 by default, and at most 1,000. A Backend is given at least 1.
+	Limit int `query:"limit" default:"50" help:"The most runs to show."`
+	// Cursor is an earlier page's NextCursor.
+	Cursor string `query:"cursor" placeholder:"CURSOR" help:"Go on from where an earlier list stopped."`
+}
+
+// Library returns the same filter in the library's form.
+func (f Filter) Library() durabletype.Filter {
+	return durabletype.Filter{
+		UID: f.UID, UIDPrefix: f.UIDPrefix, Workflow: f.Workflow, Queue: f.Queue, ParentUID: f.Parent,
+		Statuses: f.Statuses, Limit: f.Limit, Cursor: f.Cursor,
+	}
+}
+
+// Params yields the name of each query parameter, with a pointer to its field.
+func (f *Filter) Params() iter.Seq2[string, any] {
+	return func(yield func(string, any) bool) {
+		for field, value := range reflect.ValueOf(f).Elem().Fields() {
+			if !yield(field.Tag.Get("query"), value.Addr().Interface()) {
+				return
+			}
+		}
+	}
+}
+
+// Query returns the fields that are set, as query parameters.
+func (f Filter) Query() url.Values {
+	query := url.Values{}
+	for name, field := range f.Params() {
+		switch value := reflect.ValueOf(field).Elem(); {
+		case value.Kind() == reflect.Slice:
+			for _, item := range value.Seq2() {
+				query.Add(name, fmt.Sprint(item))
+			}
+		case !value.IsZero():
+			query.Set(name, fmt.Sprint(value))
+		}
+	}
+	return query
+}
+
+// CheckSupported returns ErrUnsupported if a parameter is set that is not among those named. A Backend
+// that calls it never ignores a filter that is newer than itself.
+func (f Filter) CheckSupported(params ...string) error {
+	for name := range f.Query() {
+		if !slices.Contains(params, name) {
+			return ErrUnsupported.Withf("this engine cannot list runs by %s", name)
+		}
+	}
+	return nil
+}
