@@ -13,6 +13,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/internal/backendrule"
 )
 
 // Library is the Backend over a library client. It is also a Repairer, a Watcher and an Inspector.
@@ -39,7 +40,7 @@ func (l *Library) Handler(name string) (durable.Handler, error) {
 	names := mapped(l.handlers, func(h durable.Handler) string { return h.Name })
 	index := slices.Index(names, spelling(name, names))
 	if index < 0 {
-		return durable.Handler{}, wire.ErrInvalid.Withf("workflow %q is not one of %s", name, strings.Join(names, ", "))
+		return durable.Handler{}, backendrule.UnknownWorkflow(name, names)
 	}
 	return l.handlers[index], nil
 }
@@ -59,7 +60,7 @@ func (l *Library) Start(ctx context.Context, req StartRequest) (wire.Run, error)
 	if err != nil {
 		return wire.Run{}, err
 	}
-	queue := fold(req.Queue)
+	queue := backendrule.QueueName(req.Queue)
 	if err := l.checkQueue(ctx, queue); err != nil {
 		return wire.Run{}, err
 	}
@@ -74,10 +75,10 @@ func (l *Library) queues() []string {
 	return distinct(mapped(l.handlers, func(h durable.Handler) string { return h.Queue }))
 }
 
-// checkQueue refuses a queue that is neither a workflow's own nor polled: a run would wait there for ever.
+// checkQueue accepts a workflow's own queue without asking the store, and any other only if a worker polls it.
 func (l *Library) checkQueue(ctx context.Context, queue string) error {
 	known := l.queues()
-	if queue == "" || slices.Contains(known, queue) {
+	if backendrule.CheckQueue(queue, known) == nil {
 		return nil
 	}
 	operations, err := l.client.Operations(ctx)
@@ -87,10 +88,7 @@ func (l *Library) checkQueue(ctx context.Context, queue string) error {
 	for _, executor := range operations.Executors {
 		known = append(known, executor.Queues...)
 	}
-	if !slices.Contains(known, queue) {
-		return wire.ErrInvalid.Withf("queue %q is not one of %s; leave it empty for the workflow's own", queue, strings.Join(distinct(known), ", "))
-	}
-	return nil
+	return backendrule.CheckQueue(queue, distinct(known))
 }
 
 // Describe implements Backend.
@@ -134,7 +132,7 @@ func (l *Library) List(ctx context.Context, req ListRequest) (wire.Page, error) 
 	if handler, err := l.Handler(req.Workflow); err == nil {
 		req.Workflow = handler.Name
 	}
-	req.Queue = fold(req.Queue)
+	req.Queue = backendrule.QueueName(req.Queue)
 	page, err := l.client.List(ctx, durable.Filter(req.Library()))
 	return wire.Page{Items: mapped(page.Runs, wireSummary), NextCursor: page.Next}, err
 }

@@ -3,13 +3,12 @@ package api
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/internal/backendrule"
 )
 
 // Operations implements Backend.
@@ -19,7 +18,7 @@ func (l *Library) Operations(ctx context.Context) (wire.Operations, error) {
 		return wire.Operations{}, err
 	}
 	o := wire.Operations{
-		Engine: "postgres", Durable: state.Durable, Serving: state.Serving, Versioned: state.Durable, Healthy: true,
+		Engine: "postgres", Durable: state.Durable, Serving: state.Serving, Versioned: state.Durable,
 		ApplicationVersion: state.Version, SynchronousReplication: state.Replicated,
 		Queues: l.wireQueues(state.Queues), RecentRuns: mapped(state.Recent, wireSummary), CheckedAt: time.Now().UTC(),
 		Catalog: mapped(l.handlers, func(h durable.Handler) wire.Workflow {
@@ -31,19 +30,11 @@ func (l *Library) Operations(ctx context.Context) (wire.Operations, error) {
 		WorkerVersions: distinct(mapped(state.Executors, func(x durable.Executor) string { return x.Version })),
 	}
 
-	var notes []string
+	found := backendrule.Findings{TakesWork: o.Serving}
 	if !o.Durable {
-		o.Engine, notes = "none", append(notes, "runs are kept in memory, and are lost with this process")
+		o.Engine, found.Notes = "none", []string{"runs are kept in memory, and are lost with this process"}
 	}
-	if !o.Serving {
-		notes = append(notes, "this process takes no work")
-	}
-	for _, queue := range o.Queues {
-		if queue.Backlog > 0 && !queue.Polled {
-			o.Healthy, notes = false, append(notes, fmt.Sprintf("no worker polls the queue %s, which has a backlog of %d", queue.Name, queue.Backlog))
-		}
-	}
-	o.Detail = strings.Join(notes, "; ")
+	o.Healthy, o.Detail = found.Verdict(o.Queues)
 	return o, nil
 }
 

@@ -57,10 +57,21 @@ type Inspector interface {
 	Schedules(ctx context.Context) ([]wire.Schedule, error)
 }
 
+// Wrapper is a Backend that forwards the optional methods to another. The API uses only the
+// optional interfaces that both of them implement.
+type Wrapper interface {
+	Unwrap() Backend
+}
+
+// optional returns backend as a T, or else a refusal that says what the engine cannot do.
 func optional[T any](backend Backend, what string) (T, error) {
 	able, ok := backend.(T)
 	if !ok {
 		return able, wire.ErrUnsupported.Withf("this engine cannot %s", what)
+	}
+	if wrapper, ok := backend.(Wrapper); ok {
+		_, err := optional[T](wrapper.Unwrap(), what)
+		return able, err
 	}
 	return able, nil
 }

@@ -124,14 +124,24 @@ func TestACancelsAnswerCarriesWhatTheBackendReports(t *testing.T) {
 		mount(t, api.Config{Backend: troubled{}}).post("/v1/workflows/a/cancel", "").body)
 }
 
+// wrapper has every optional method, around an engine that may not.
+type wrapper struct {
+	*api.Library
+	engine api.Backend
+}
+
+func (w wrapper) Unwrap() api.Backend { return w.engine }
+
 func TestWhatAnEngineLacksAnswers501(t *testing.T) {
 	t.Parallel()
-	s := mount(t, api.Config{Backend: troubled{}})
-	for _, path := range []string{"/pause", "/resume", "/retry", "/fork"} {
-		refused(t, s.post("/v1/workflows/a"+path, ""), http.StatusNotImplemented, "this engine cannot")
-	}
-	for _, path := range []string{"?wait=1", "/state/b", "/streams/b"} {
-		refused(t, s.get("/v1/workflows/a"+path), http.StatusNotImplemented, "this engine cannot")
+	for _, backend := range []api.Backend{troubled{}, wrapper{engine: troubled{}}} {
+		s := mount(t, api.Config{Backend: backend})
+		for _, path := range []string{"/pause", "/resume", "/retry", "/fork"} {
+			refused(t, s.post("/v1/workflows/a"+path, ""), http.StatusNotImplemented, "this engine cannot")
+		}
+		for _, path := range []string{"?wait=1", "/state/b", "/streams/b", "/journal"} {
+			refused(t, s.get("/v1/workflows/a"+path), http.StatusNotImplemented, "this engine cannot")
+		}
 	}
 }
 

@@ -5,23 +5,8 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog/runner/service"
 	"github.com/datalayer/datalayer-durable/durable"
 )
-
-// backend answers the six questions through the catalog's checks, and everything else straight from the library.
-type backend struct {
-	*service.Backend
-	extras
-}
-
-// extras embeds the engine one level deeper, so that the service's methods win.
-type extras struct{ engine }
-
-var _ interface {
-	api.Repairer
-	api.Watcher
-} = backend{}
 
 // engine is the library's backend, with runs shown under the arguments that they were started with.
 type engine struct{ *api.Library }

@@ -90,8 +90,7 @@ func ending(outcome catalog.Outcome) (json.RawMessage, error) {
 
 // Backend is the catalog's API on the client. Call it once: steps wait until it has been.
 func (h *Host) Backend(client *durable.Client) api.Backend {
-	library := engine{api.NewLibrary(client, h.Handlers())}
-	h.service = service.New(library, h.entries, h.log)
+	h.service = service.New(engine{api.NewLibrary(client, h.Handlers())}, h.entries, h.log)
 	close(h.connected)
-	return backend{h.service, extras{library}}
+	return h.service
 }

@@ -49,7 +49,7 @@ func (r runs) Cancel(ctx context.Context, uid, reason string) error {
 }
 
 func (r runs) Describe(ctx context.Context, uid string) (catalog.RunState, error) {
-	run, err := r.backend.Backend.Describe(ctx, uid)
+	run, err := r.backend.engine.Describe(ctx, uid)
 	return stateOf(run), stepError(uid, err)
 }
 

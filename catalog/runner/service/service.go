@@ -14,23 +14,24 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/internal/backendrule"
 	"github.com/datalayer/datalayer-durable/internal/telemetry"
 )
 
-// Backend wraps an engine's backend.
+// Backend wraps an engine's backend, and offers whichever of the API's optional interfaces that one has.
 //
 // The engine gets only catalog names and checked JSON. It must honour SignalRequest.Before and Once signals. It
 // describes a run with the arguments it was started with, and with one step of kind "step" for each invocation, whose
 // result is the catalog.Reply.
 type Backend struct {
-	api.Backend
+	engine  api.Backend
 	entries []*catalog.Entry
 	log     *slog.Logger
 }
 
 // New puts the catalog in front of an engine.
 func New(engine api.Backend, entries []*catalog.Entry, log *slog.Logger) *Backend {
-	return &Backend{Backend: engine, entries: entries, log: log}
+	return &Backend{engine: engine, entries: entries, log: log}
 }
 
 func (b *Backend) entry(name string) (*catalog.Entry, error) {
@@ -41,7 +42,7 @@ func (b *Backend) entry(name string) (*catalog.Entry, error) {
 		}
 		names = append(names, entry.Name)
 	}
-	return nil, wire.ErrInvalid.Withf("workflow %q is not one of %s", name, strings.Join(names, ", "))
+	return nil, backendrule.UnknownWorkflow(name, names)
 }
 
 // Start implements api.Backend.
@@ -64,19 +65,19 @@ func (b *Backend) Start(ctx context.Context, req api.StartRequest) (run wire.Run
 	}
 	b.logIgnored("arguments", ignored, entry, req.UID)
 	req.Workflow, req.Arguments, req.Labels = entry.Name, arguments, labels
-	run, err = b.Backend.Start(ctx, req)
+	run, err = b.engine.Start(ctx, req)
 	return b.withSteps(run), err
 }
 
 // Describe implements api.Backend.
 func (b *Backend) Describe(ctx context.Context, uid string) (wire.Run, error) {
-	run, err := b.Backend.Describe(ctx, uid)
+	run, err := b.engine.Describe(ctx, uid)
 	return b.withSteps(run), err
 }
 
 // Signal implements api.Backend.
 func (b *Backend) Signal(ctx context.Context, req api.SignalRequest) error {
-	run, err := b.Backend.Describe(ctx, req.UID)
+	run, err := b.engine.Describe(ctx, req.UID)
 	if err != nil {
 		return err
 	}
@@ -87,7 +88,7 @@ func (b *Backend) Signal(ctx context.Context, req api.SignalRequest) error {
 		return err
 	}
 	// An ended run goes to the engine too, where the repeat of a signal that it accepted succeeds.
-	return b.Backend.Signal(ctx, req)
+	return b.engine.Signal(ctx, req)
 }
 
 func (b *Backend) checkSignal(run wire.Run, req *api.SignalRequest) error {
@@ -112,11 +113,11 @@ func (b *Backend) checkSignal(run wire.Run, req *api.SignalRequest) error {
 
 // Cancel implements api.Backend.
 func (b *Backend) Cancel(ctx context.Context, req api.CancelRequest) (wire.Ack, error) {
-	run, err := b.Backend.Describe(ctx, req.UID)
+	run, err := b.engine.Describe(ctx, req.UID)
 	if err != nil {
 		return wire.Ack{}, err
 	}
-	ack, err := b.Backend.Cancel(ctx, req)
+	ack, err := b.engine.Cancel(ctx, req)
 	entry, unknown := b.entry(run.Workflow)
 	if err != nil || unknown != nil {
 		return ack, err
@@ -134,7 +135,7 @@ func (b *Backend) Cancel(ctx context.Context, req api.CancelRequest) (wire.Ack, 
 
 // Operations implements api.Backend.
 func (b *Backend) Operations(ctx context.Context) (wire.Operations, error) {
-	operations, err := b.Backend.Operations(ctx)
+	operations, err := b.engine.Operations(ctx)
 	if err != nil {
 		return operations, err
 	}

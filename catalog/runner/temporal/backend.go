@@ -9,8 +9,6 @@ import (
 	"encoding/json"
 	"errors"
 	"iter"
-	"slices"
-	"strings"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -24,12 +22,13 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/internal/backendrule"
 )
 
 // backend is the engine beneath package service, which has checked the arguments and signals that it is given.
 type backend struct{ *Engine }
 
-// ask bounds a question by the call timeout, and gives Temporal's errors their statuses.
+// ask bounds a request by the call timeout, and translates Temporal's errors into ours.
 func ask[T any](ctx context.Context, e *Engine, question func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, e.config.CallTimeout)
 	defer cancel()
@@ -57,13 +56,11 @@ func is[E error](err error) bool {
 	return ok
 }
 
-func fold(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
-
 // Start implements api.Backend.
 func (b backend) Start(ctx context.Context, req api.StartRequest) (wire.Run, error) {
-	queue := cmp.Or(fold(req.Queue), b.entries[req.Workflow].Queue)
-	if !slices.Contains(b.queues, queue) {
-		return wire.Run{}, wire.ErrInvalid.Withf("queue %q is not one of %s; leave it empty for the workflow's own", queue, strings.Join(b.queues, ", "))
+	queue := cmp.Or(backendrule.QueueName(req.Queue), b.entries[req.Workflow].Queue)
+	if err := backendrule.CheckQueue(queue, b.queues); err != nil {
+		return wire.Run{}, err
 	}
 	if err := durabletype.CheckName("uid", req.UID); err != nil {
 		return wire.Run{}, err
@@ -126,7 +123,7 @@ func (b backend) Cancel(ctx context.Context, req api.CancelRequest) (wire.Ack, e
 	return wire.Ack{}, b.send(ctx, req.UID, message{ID: rand.Text(), Cancel: cancel})
 }
 
-// send stores a message unless the history already decides it, and answers what its place there makes of it.
+// send stores a message, unless the history already shows it to be refused or a repeat. It returns the run's refusal, if any.
 func (e *Engine) send(ctx context.Context, uid string, m message) error {
 	_, err := ask(ctx, e, func(ctx context.Context) (struct{}, error) {
 		r, err := e.read(ctx, uid)
@@ -143,7 +140,7 @@ func (e *Engine) deliver(ctx context.Context, r *record, m message) error {
 		signal, _ := entry.Signal(m.Name)
 		m.Once = signal.Once
 	}
-	if news, refusal := r.mailbox.judge(m, r.ending != ""); !news {
+	if isNew, refusal := r.mailbox.judge(m, r.ending != ""); !isNew {
 		return refusal
 	}
 	// Not found means that the run has just ended, which its history is about to show.
@@ -160,22 +157,16 @@ func (e *Engine) deliver(ctx context.Context, r *record, m message) error {
 	return verdict
 }
 
-// watcher adds what Temporal has of api.Watcher to the catalog's backend.
-type watcher struct {
-	api.Backend
-	engine *Engine
-}
-
 var (
-	_ api.Watcher = watcher{}
+	_ api.Watcher = backend{}
 
 	errUnpublished = wire.ErrUnsupported.Withf("runs on Temporal publish no state and no streams")
 )
 
 // AwaitEnd implements api.Watcher.
-func (w watcher) AwaitEnd(ctx context.Context, uid string) error {
-	if _, err := ask(ctx, w.engine, func(ctx context.Context) (wire.Run, error) {
-		_, run, err := w.engine.lookUp(ctx, uid)
+func (b backend) AwaitEnd(ctx context.Context, uid string) error {
+	if _, err := ask(ctx, b.Engine, func(ctx context.Context) (wire.Run, error) {
+		_, run, err := b.lookUp(ctx, uid)
 		return run, err
 	}); err != nil {
 		return err
@@ -184,19 +175,19 @@ func (w watcher) AwaitEnd(ctx context.Context, uid string) error {
 	waiting, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	defer context.AfterFunc(ctx, stop)()
-	err := w.engine.client.GetWorkflow(waiting, uid, "").Get(waiting, nil)
+	err := b.client.GetWorkflow(waiting, uid, "").Get(waiting, nil)
 	if err == nil || is[*temporal.WorkflowExecutionError](err) {
 		return nil
 	}
-	return cmp.Or(ctx.Err(), w.engine.explain(err))
+	return cmp.Or(ctx.Err(), b.explain(err))
 }
 
 // State implements api.Watcher.
-func (watcher) State(context.Context, string, string) (json.RawMessage, error) {
+func (backend) State(context.Context, string, string) (json.RawMessage, error) {
 	return nil, errUnpublished
 }
 
 // Follow implements api.Watcher.
-func (watcher) Follow(context.Context, string, string, int) iter.Seq2[wire.Event, error] {
+func (backend) Follow(context.Context, string, string, int) iter.Seq2[wire.Event, error] {
 	return func(yield func(wire.Event, error) bool) { yield(wire.Event{}, errUnpublished) }
 }

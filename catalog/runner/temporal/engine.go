@@ -114,8 +114,8 @@ func New(config Config) (*Engine, error) {
 	return e, nil
 }
 
-// Backend is the catalog's API on this engine. It is also an api.Watcher, for waiting until a run has ended.
-func (e *Engine) Backend() api.Backend { return watcher{e.service, e} }
+// Backend is the catalog's API on this engine. Of the optional methods, only AwaitEnd is supported.
+func (e *Engine) Backend() api.Backend { return e.service }
 
 // Drain takes no more work, and waits for running steps within their grace. The backend goes on answering.
 // When ctx ends, the steps are given up at once.

@@ -3,8 +3,6 @@ package temporal
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -18,6 +16,8 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/internal/backendrule"
 )
 
 const (
@@ -28,33 +28,16 @@ const (
 
 // cursor is the last run of a page.
 type cursor struct {
-	Ended bool      `json:"e,omitempty"`
-	Time  time.Time `json:"t"`
-	UID   string    `json:"u"`
+	durabletype.ListPosition
+	UID string `json:"u"`
 }
 
 func cursorAt(run wire.Run) cursor {
-	return cursor{Ended: run.Status.Ended(), Time: cmp.Or(run.EndedAt, run.CreatedAt), UID: run.UID}
+	return cursor{durabletype.ListPosition{Ended: run.Status.Ended(), Time: cmp.Or(run.EndedAt, run.CreatedAt)}, run.UID}
 }
 
 func (c cursor) compare(other cursor) int {
 	return cmp.Or(c.Time.Compare(other.Time), cmp.Compare(c.UID, other.UID))
-}
-
-func (c cursor) String() string {
-	text, _ := json.Marshal(c) // its time came from JSON or from Temporal
-	return base64.RawURLEncoding.EncodeToString(text)
-}
-
-func parseCursor(text string) (c cursor, err error) {
-	if text == "" {
-		return c, nil
-	}
-	raw, err := base64.RawURLEncoding.DecodeString(text)
-	if err != nil || json.Unmarshal(raw, &c) != nil || c.Time.Year() < 1970 {
-		return cursor{}, durable.ErrInvalid.Withf("the cursor did not come from a list")
-	}
-	return c, nil
 }
 
 // selection is a list's filters.
@@ -68,7 +51,7 @@ func (e *Engine) selection(req api.ListRequest) selection {
 	named := func(all []string, wanted string) []string {
 		return slices.DeleteFunc(all, func(name string) bool { return wanted != "" && !strings.EqualFold(name, wanted) })
 	}
-	s := selection{named(slices.Sorted(maps.Keys(e.entries)), req.Workflow), named(slices.Clone(e.queues), fold(req.Queue)), req.Statuses, req.UIDPrefix}
+	s := selection{named(slices.Sorted(maps.Keys(e.entries)), req.Workflow), named(slices.Clone(e.queues), backendrule.QueueName(req.Queue)), req.Statuses, req.UIDPrefix}
 	if len(s.statuses) == 0 {
 		s.statuses = wire.Statuses()
 	}
@@ -115,7 +98,7 @@ func (b backend) List(ctx context.Context, req api.ListRequest) (wire.Page, erro
 	if err := req.CheckSupported("task_uid", "uid_prefix", "workflow", "queue", "parent", "status", "limit", "cursor"); err != nil {
 		return wire.Page{}, err
 	}
-	after, err := parseCursor(req.Cursor)
+	after, err := durabletype.ParseCursor[cursor](req.Cursor)
 	s := b.selection(req)
 	// The runs that steps start are independent, so none has a parent.
 	if err != nil || req.Parent != "" || len(s.workflows) == 0 || len(s.queues) == 0 {
@@ -169,7 +152,7 @@ func (e *Engine) listPage(ctx context.Context, s selection, after cursor, limit 
 	}
 	if len(page.Items) > limit {
 		page.Items = page.Items[:limit]
-		page.NextCursor = cursorAt(page.Items[limit-1]).String()
+		page.NextCursor = durabletype.FormatCursor(cursorAt(page.Items[limit-1]))
 	}
 	return page, nil
 }

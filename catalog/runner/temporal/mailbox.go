@@ -9,6 +9,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 const (
@@ -64,21 +65,22 @@ type mailbox struct {
 
 // judge says whether a message would be refused, and if not, whether it would add anything.
 func (b *mailbox) judge(m message, ended bool) (news bool, refusal error) {
+	closed := durabletype.SignalCheck{
+		Name: m.Name, Once: m.Once, AlreadySent: slices.Contains(b.Spent, m.Name),
+		Before: m.Before, Now: slices.MaxFunc([]time.Time{m.At, b.Gate.Clock}, time.Time.Compare),
+		RunEnding: b.Gate.Cancel != nil || b.Gate.Settled, RunEnded: ended,
+	}.Refusal()
 	switch {
 	case m.Cancel == nil && slices.Contains(b.Keys, m.Key):
 		return false, nil
-	case ended:
+	case m.Cancel != nil && ended:
 		return false, durable.ErrEnded
 	case m.Cancel != nil && b.Gate.Settled:
 		return false, durable.ErrEnded.Withf("the run is past the point where it can be cancelled")
 	case m.Cancel != nil:
 		return b.Gate.Cancel == nil, nil
-	case m.Once && slices.Contains(b.Spent, m.Name):
-		return false, durable.ErrSignalClosed.Withf("the run already has its %q signal", m.Name)
-	case m.Once && (b.Gate.Cancel != nil || b.Gate.Settled):
-		return false, durable.ErrSignalClosed.Withf("the run is ending, and can no longer act on %q", m.Name)
-	case !m.Before.IsZero() && (!m.At.Before(m.Before) || !b.Gate.Clock.Before(m.Before)):
-		return false, durable.ErrSignalClosed.Withf("the time for %q ended at %s", m.Name, m.Before.UTC().Format(time.RFC3339))
+	case closed != nil:
+		return false, closed
 	case b.Accepted-b.Gate.Read+m.size() > MaxUnread:
 		return false, durable.ErrTooLarge.Withf("on Temporal a run holds at most %d bytes of signals that it has not acted on", MaxUnread)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/internal/backendrule"
 )
 
 const recentRuns = 20
@@ -65,34 +66,26 @@ func (b backend) Operations(ctx context.Context) (wire.Operations, error) {
 			Engine: "temporal", Serving: takesWork && len(faults) == 0, ApplicationVersion: b.config.Version, CheckedAt: time.Now().UTC(),
 		}
 		o.Versioned = o.Serving && len(unversioned) == 0
-		notes := slices.Concat(faults, unversioned)
-		if !takesWork {
-			notes = append(notes, "this process takes no work")
-		}
+		found := backendrule.Findings{Faulty: len(faults) > 0, TakesWork: takesWork, Notes: slices.Concat(faults, unversioned)}
 
 		switch err := b.checkNamespace(ctx); {
 		case is[*serviceerror.NamespaceNotFound](err) || is[*serviceerror.PermissionDenied](err):
-			o.Detail = strings.Join(append([]string{b.explain(err).Error()}, notes...), "; ")
-			return o, nil
+			found.Faulty, found.Notes = true, slices.Insert(found.Notes, 0, b.explain(err).Error())
 		case err != nil:
 			return wire.Operations{}, err
-		}
-		if err := b.survey(ctx, &o); err != nil {
-			return wire.Operations{}, err
-		}
-		o.Durable, o.Healthy = true, len(faults) == 0
-		for _, queue := range o.Queues {
-			if queue.Backlog > 0 && !queue.Polled {
-				o.Healthy, notes = false, append(notes, fmt.Sprintf("no worker polls the queue %s, which has a backlog of %d", queue.Name, queue.Backlog))
+		default:
+			if err := b.readCluster(ctx, &o); err != nil {
+				return wire.Operations{}, err
 			}
+			o.Durable = true
 		}
-		o.Detail = strings.Join(notes, "; ")
+		o.Healthy, o.Detail = found.Verdict(o.Queues)
 		return o, nil
 	})
 }
 
-// survey fills in what only the cluster knows.
-func (e *Engine) survey(ctx context.Context, o *wire.Operations) error {
+// readCluster fills in what only the cluster knows.
+func (e *Engine) readCluster(ctx context.Context, o *wire.Operations) error {
 	group, ctx := errgroup.WithContext(ctx)
 	states := make([]queueState, len(e.queues))
 	for i, queue := range e.queues {

@@ -1,0 +1,51 @@
+// Package backendrule holds the rules that every api.Backend applies, so that all engines answer alike.
+package backendrule
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/datalayer/datalayer-durable/api/wire"
+)
+
+// QueueName returns a queue's name as it is stored. Callers may write it in any letter case.
+func QueueName(written string) string { return strings.ToLower(strings.TrimSpace(written)) }
+
+// CheckQueue refuses a queue that is not known, in which a run would wait for ever. An empty name
+// stands for the workflow's own queue.
+func CheckQueue(queue string, known []string) error {
+	if queue == "" || slices.Contains(known, queue) {
+		return nil
+	}
+	return wire.ErrInvalid.Withf("queue %q is not one of %s; leave it empty for the workflow's own", queue, strings.Join(known, ", "))
+}
+
+// UnknownWorkflow is the refusal of a workflow that is not among those known.
+func UnknownWorkflow(name string, known []string) error {
+	return wire.ErrInvalid.Withf("workflow %q is not one of %s", name, strings.Join(known, ", "))
+}
+
+// Findings are what an engine has found out about itself.
+type Findings struct {
+	// Faulty is set if the engine or its workers are failing.
+	Faulty bool
+	// TakesWork is false for a process that has no worker, or is draining.
+	TakesWork bool
+	// Notes explain a fault, and anything else that an operator should know.
+	Notes []string
+}
+
+// Verdict gives [wire.Operations] its Healthy and Detail. Healthy means no fault, and no backlog without a worker.
+func (f Findings) Verdict(queues []wire.Queue) (healthy bool, detail string) {
+	healthy, notes := !f.Faulty, slices.Clone(f.Notes)
+	if !f.TakesWork {
+		notes = append(notes, "this process takes no work")
+	}
+	for _, queue := range queues {
+		if queue.Backlog > 0 && !queue.Polled {
+			healthy, notes = false, append(notes, fmt.Sprintf("no worker polls the queue %s, which has a backlog of %d", queue.Name, queue.Backlog))
+		}
+	}
+	return healthy, strings.Join(notes, "; ")
+}
