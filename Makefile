@@ -7,6 +7,7 @@ GOLANGCI_LINT ?= $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 SQLC ?= $(TOOLS)/sqlc-$(SQLC_VERSION)/sqlc
 
 MODULES := . $(patsubst %/go.mod,%,$(wildcard test/bench/go.mod))
+SQLC_CONFIGS := sql/sqlc.yaml cmd/datalayer-durable/internal/dbos/sqlc.yaml
 
 .PHONY: build run test lint generate chaos bench
 
@@ -31,12 +32,12 @@ test:
 
 lint: $(filter $(TOOLS)/%,$(GOLANGCI_LINT) $(SQLC))
 	@unformatted=$$(gofmt -l $(wildcard */)); test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }
-	$(SQLC) diff -f sql/sqlc.yaml
+	set -e; for config in $(SQLC_CONFIGS); do $(SQLC) diff -f $$config; done
 	set -e; for module in $(MODULES); do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...); done
 
-# Regenerate the Go code for the queries in sql/.
+# Regenerate the Go code for the SQL queries.
 generate: $(filter $(TOOLS)/%,$(SQLC))
-	$(SQLC) generate -f sql/sqlc.yaml
+	set -e; for config in $(SQLC_CONFIGS); do $(SQLC) generate -f $$config; done
 
 # Crash workers and PostgreSQL under load, and check that nothing is lost or doubled.
 chaos:

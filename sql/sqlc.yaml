@@ -1,7 +1,7 @@
 version: "2"
 sql:
   - engine: postgresql
-    schema: [river_job.sql, dbos_status.sql, bootstrap.sql, migrations]
+    schema: [river_job.sql, bootstrap.sql, migrations]
     queries: queries
     gen:
       go:

@@ -12,23 +12,25 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/datalayer/datalayer-durable/catalog/check"
+	"github.com/datalayer/datalayer-durable/catalog/runner/temporal"
 	"github.com/datalayer/datalayer-durable/catalog/workflows"
+	"github.com/datalayer/datalayer-durable/cmd/datalayer-durable/internal/settings"
 )
 
 type checkCommand struct{}
 
 func (checkCommand) Run(life lifetime) error {
-	s, err := parse[settings](readEnvironment())
+	s, err := settings.Parse[settings.Server](settings.ReadEnvironment())
 	if err != nil {
 		return err
 	}
-	catalog, err := workflows.New(s.Catalog, s.LogLevel.logger())
+	catalog, err := workflows.New(s.Catalog, s.LogLevel.Logger())
 	if err != nil {
 		return err
 	}
 	defer catalog.Close()
 
-	findings := append([]check.Finding{s.tryEngine(life.running)}, check.Run(life.running, catalog.Platform, s.Catalog)...)
+	findings := append([]check.Finding{tryEngine(life.running, s)}, check.Run(life.running, catalog.Platform, s.Catalog)...)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	for _, finding := range findings {
 		fmt.Fprintf(table, "%s\t%s\t%s\n", finding.Verdict, finding.Subject, strings.Join(strings.Fields(finding.Detail), " "))
@@ -42,13 +44,28 @@ func (checkCommand) Run(life lifetime) error {
 	return nil
 }
 
-// try connects without migrating.
-func (d databaseSettings) try(ctx context.Context) check.Finding {
-	variable, url := d.url()
+// tryEngine tries Temporal if it is the engine, and the database otherwise.
+func tryEngine(ctx context.Context, s settings.Server) check.Finding {
+	if !s.OnTemporal() {
+		return tryDatabase(ctx, s.Database)
+	}
+	opened, err := temporal.New(temporal.Config{Settings: s.Temporal, Logger: s.LogLevel.Logger()})
+	if err == nil {
+		defer opened.Stop(ctx)
+		if cluster := opened.Backend().Health(ctx).Database; !cluster.Ready {
+			err = errors.New(cluster.Detail)
+		}
+	}
+	return check.Judge("DATALAYER_TEMPORAL_ADDRESS", err, "it has the namespace")
+}
+
+// tryDatabase connects without migrating.
+func tryDatabase(ctx context.Context, d settings.Database) check.Finding {
+	variable, url := d.Source()
 	if url == "" {
 		return check.Finding{Subject: variable, Verdict: check.Unset, Detail: "there is no URL"}
 	}
-	config, err := d.poolConfig()
+	config, err := d.PoolConfig()
 	if err == nil {
 		var conn *pgx.Conn
 		if conn, err = pgx.ConnectConfig(ctx, config.ConnConfig); err == nil {

@@ -1,70 +1,19 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/datalayer/datalayer-durable/cmd/datalayer-durable/internal/dbos"
+	"github.com/datalayer/datalayer-durable/cmd/datalayer-durable/internal/settings"
 	"github.com/datalayer/datalayer-durable/durable"
-	"github.com/datalayer/datalayer-durable/sql"
 )
 
-const (
-	minPoolSize    = sql.MinConnections
-	maxPoolSize    = 1000
-	connectTimeout = 10 * time.Second
-)
-
-type databaseSettings struct {
-	URL      string `env:"DATALAYER_DURABLE_DATABASE_URL"`
-	DBOSURL  string `env:"DBOS_DATABASE_URL"`
-	Schema   string `env:"DATALAYER_DURABLE_SCHEMA" envDefault:"durable"`
-	PoolSize int    `env:"DATALAYER_DURABLE_POOL_SIZE" envDefault:"4"`
-	PollOnly bool   `env:"DATALAYER_DURABLE_POLL_ONLY" envDefault:"false"`
-
-	DBOSDraining bool `env:"DATALAYER_DURABLE_DBOS_DRAINING" envDefault:"false"`
-}
-
-func (d databaseSettings) url() (variable, url string) {
-	if d.URL == "" && d.DBOSURL != "" {
-		return "DBOS_DATABASE_URL", d.DBOSURL
-	}
-	return "DATALAYER_DURABLE_DATABASE_URL", d.URL
-}
-
-// poolConfig checks the settings. Its errors never quote the URL, which may hold a password.
-func (d databaseSettings) poolConfig() (*pgxpool.Config, error) {
-	const example = "postgres://user:password@host:5432/database"
-	variable, url := d.url()
-	if url == "" {
-		return nil, fmt.Errorf("%s is not set: give it a URL such as %s", variable, example)
-	}
-	if strings.HasPrefix(fold(url), "sqlite") {
-		return nil, fmt.Errorf("%s names SQLite, whose file would be lost with this worker: give it a PostgreSQL URL such as %s", variable, example)
-	}
-	if scheme, rest, ok := strings.Cut(url, "://"); ok {
-		// The Python service's URLs name their driver: postgresql+psycopg://.
-		scheme, _, _ = strings.Cut(fold(scheme), "+")
-		url = scheme + "://" + rest
-	}
-	config, err := pgxpool.ParseConfig(url)
-	if err != nil {
-		return nil, fmt.Errorf("%s is not usable: write it like %s, with special characters percent-encoded, and check its options and the files they name", variable, example)
-	}
-	if d.PoolSize < minPoolSize || d.PoolSize > maxPoolSize {
-		return nil, fmt.Errorf("DATALAYER_DURABLE_POOL_SIZE is %d, and must be from %d to %d", d.PoolSize, minPoolSize, maxPoolSize)
-	}
-	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
-	return config, nil
-}
-
-// open connects and brings the schema up to date.
-func (d databaseSettings) open(ctx context.Context) (*pgxpool.Pool, error) {
-	config, err := d.poolConfig()
+// openDatabase connects and brings the schema up to date.
+func openDatabase(ctx context.Context, d settings.Database) (*pgxpool.Pool, error) {
+	config, err := d.PoolConfig()
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +23,7 @@ func (d databaseSettings) open(ctx context.Context) (*pgxpool.Pool, error) {
 	}
 	if err := pool.Ping(ctx); err != nil {
 		pool.Close()
-		variable, _ := d.url()
+		variable, _ := d.Source()
 		return nil, fmt.Errorf("the database of %s cannot be reached: %w", variable, err)
 	}
 	if err := durable.Migrate(ctx, pool, d.Schema); err != nil {
@@ -84,14 +33,31 @@ func (d databaseSettings) open(ctx context.Context) (*pgxpool.Pool, error) {
 	return pool, nil
 }
 
+// openClient closes its pool at once: only transactional steps would use it, and the catalog has none.
+func openClient(ctx context.Context, d settings.Database, config durable.Config) (*durable.Client, error) {
+	pool, err := openDatabase(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	defer pool.Close()
+	if err := dbos.CheckDrained(ctx, pool.Config().ConnConfig); err != nil {
+		if !d.DBOSDraining {
+			return nil, fmt.Errorf("%w; let the Python service finish or cancel its runs, or set %s=true while its workers go on draining them",
+				err, settings.DBOSDrainingVariable)
+		}
+		config.Logger.Warn("starting all the same, since "+settings.DBOSDrainingVariable+" is set", "found", err)
+	}
+	return durable.New(ctx, pool, config)
+}
+
 type migrateCommand struct{}
 
 func (migrateCommand) Run(life lifetime) error {
-	database, err := parse[databaseSettings](readEnvironment())
+	database, err := settings.Parse[settings.Database](settings.ReadEnvironment())
 	if err != nil {
 		return err
 	}
-	pool, err := database.open(life.running)
+	pool, err := openDatabase(life.running, database)
 	if err != nil {
 		return err
 	}

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
-	"strconv"
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/cmd/datalayer-durable/internal/settings"
 	"github.com/datalayer/datalayer-durable/internal/localpg"
 )
 
@@ -37,8 +37,8 @@ In another terminal:
 `
 
 func (c devCommand) Run(life lifetime) error {
-	e := c.complete(readEnvironment())
-	s, err := parse[settings](e)
+	e := settings.ReadEnvironment().ForDev(c.Port, c.JupyterURL)
+	s, err := settings.Parse[settings.Server](e)
 	if err != nil {
 		return err
 	}
@@ -49,30 +49,11 @@ func (c devCommand) Run(life lifetime) error {
 	if err != nil {
 		return err
 	}
-	s.Engine, s.Database = enginePostgres, databaseSettings{URL: database.URL(), Schema: s.Database.Schema, PoolSize: s.Database.PoolSize}
+	s.Engine, s.Database = settings.EnginePostgres, settings.Database{URL: database.URL(), Schema: s.Database.Schema, PoolSize: s.Database.PoolSize}
 	return errors.Join(c.serve(life, s, e), database.Close())
 }
 
-// complete adds the flags, and dev's own defaults, to e.
-func (c devCommand) complete(e environment) environment {
-	e.setDefault("DATALAYER_DURABLE_BIND", "127.0.0.1")
-	if c.Port != nil {
-		e["DATALAYER_DURABLE_PORT"] = strconv.Itoa(*c.Port)
-	}
-	if c.JupyterURL != "" {
-		e["DATALAYER_DURABLE_JUPYTER_URL"] = c.JupyterURL
-	}
-	if e["DATALAYER_SOLR_URL"] == "" && e["DATALAYER_SOLR_ZK_HOST"] == "" {
-		e.setDefault("DATALAYER_DURABLE_PROJECTION", "none")
-	}
-	// Someone who kills the server to see it recover shouldn't have to wait half a minute.
-	if e[heartbeatVariable] == "" && e[deadAfterVariable] == "" {
-		e[heartbeatVariable], e[deadAfterVariable] = "1", "5"
-	}
-	return e
-}
-
-func (c devCommand) serve(life lifetime, s settings, e environment) error {
+func (c devCommand) serve(life lifetime, s settings.Server, e settings.Environment) error {
 	key, err := localpg.Secret(filepath.Join(c.DataDir, "api-key"))
 	if err != nil {
 		return err

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/datalayer/datalayer-durable/cmd/datalayer-durable/internal/remote"
 )
 
 type commands struct {
@@ -20,7 +22,7 @@ type commands struct {
 	Check   checkCommand   `cmd:"" help:"Try every configured URL, key and collection, changing nothing."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 
-	Remote     remoteCommands    `embed:"" group:"Commands that call a server:"`
+	Remote     remote.Commands   `embed:"" group:"Commands that call a server:"`
 	Completion completionCommand `cmd:"" help:"Print the script that has a shell complete these commands."`
 }
 
@@ -33,21 +35,23 @@ func main() {
 	answerCompletion(parser)
 	cli, err := parser.Parse(os.Args[1:])
 	parser.FatalIfErrorf(err)
-	cli.FatalIfErrorf(cli.Run(watchSignals()))
+	life := watchSignals()
+	cli.BindTo(life.running, (*context.Context)(nil))
+	cli.FatalIfErrorf(cli.Run(life))
 }
 
 // lifetime tells a command when to stop.
 type lifetime struct {
-	// running ends at the first SIGTERM or SIGINT, and patient at the second.
-	running, patient context.Context
+	// running ends at the first SIGTERM or SIGINT, and stopping, which bounds the shutdown, at the second.
+	running, stopping context.Context
 }
 
-// lastMoments is what a second signal leaves for giving runs back, in case the database is away.
-const lastMoments = 3 * time.Second
+// exitGrace is what a second signal leaves for giving runs back, in case the database is unreachable.
+const exitGrace = 3 * time.Second
 
 func watchSignals() lifetime {
-	patient, hurry := context.WithCancel(context.Background())
-	running, stop := context.WithCancel(patient)
+	stopping, hurry := context.WithCancel(context.Background())
+	running, stop := context.WithCancel(stopping)
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
 	go func() {
@@ -55,10 +59,10 @@ func watchSignals() lifetime {
 		stop()
 		<-signals
 		hurry()
-		time.Sleep(lastMoments)
+		time.Sleep(exitGrace)
 		os.Exit(1)
 	}()
-	return lifetime{running: running, patient: patient}
+	return lifetime{running: running, stopping: stopping}
 }
 
 // release is set when a release is linked.

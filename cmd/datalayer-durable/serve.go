@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"strings"
-	"time"
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/catalog/workflows"
+	"github.com/datalayer/datalayer-durable/cmd/datalayer-durable/internal/auth"
+	"github.com/datalayer/datalayer-durable/cmd/datalayer-durable/internal/settings"
 )
 
 type serveCommand struct {
@@ -18,8 +18,8 @@ type serveCommand struct {
 }
 
 func (c serveCommand) Run(life lifetime) error {
-	e := readEnvironment()
-	s, err := parse[settings](e)
+	e := settings.ReadEnvironment()
+	s, err := settings.Parse[settings.Server](e)
 	if err != nil {
 		return err
 	}
@@ -28,8 +28,8 @@ func (c serveCommand) Run(life lifetime) error {
 
 // service is one process's API and workers.
 type service struct {
-	settings    settings
-	environment environment
+	settings    settings.Server
+	environment settings.Environment
 	hold        bool
 	// keys are accepted beside the callers' own.
 	keys api.Keys
@@ -38,17 +38,17 @@ type service struct {
 }
 
 func (s service) run(life lifetime) error {
-	exports, err := s.startTelemetry(life.running, s.settings.LogLevel.logger())
+	exports, err := s.startTelemetry(life.running, s.settings.LogLevel.Logger())
 	if err != nil {
 		return err
 	}
-	defer exports.Stop(life.patient)
+	defer exports.Stop(life.stopping)
 	log := exports.Logger
-	p, err := s.settings.check(s.environment, log)
+	p, err := s.settings.Check(s.environment, release, log)
 	if err != nil {
 		return err
 	}
-	p.library.Hold = s.hold
+	p.Library.Hold = s.hold
 
 	// Listen first: a process that can't have its port must not claim runs.
 	listener, err := listen(s.settings.Bind, s.settings.Port)
@@ -56,13 +56,13 @@ func (s service) run(life lifetime) error {
 		return fmt.Errorf("%w; DATALAYER_DURABLE_BIND and DATALAYER_DURABLE_PORT choose another address", err)
 	}
 	defer listener.Close()
-	aside, err := s.listenAside(log)
+	side, err := s.listenOnSidePorts(log)
 	if err != nil {
 		return err
 	}
-	defer aside.close()
+	defer side.close()
 
-	s.settings.Catalog.Platform.Engine = gatewayName(p.engine)
+	s.settings.Catalog.Platform.Engine = p.GatewayName()
 	catalog, err := workflows.New(s.settings.Catalog, log)
 	if err != nil {
 		return err
@@ -73,35 +73,28 @@ func (s service) run(life lifetime) error {
 	if err != nil {
 		return err
 	}
-	defer eng.stop(life.patient)
+	defer eng.stop(life.stopping)
 
 	stopMeasuring, err := measure(eng.backend, catalog.Entries)
 	if err != nil {
 		return err
 	}
 	defer stopMeasuring()
-	if err := aside.serve(eng.backend, exports.Metrics, catalog.Platform.Settings.CallTimeout.Duration(), log); err != nil {
+	if err := side.serve(eng.backend, exports.Metrics, catalog.Platform.Settings.CallTimeout.Duration(), log); err != nil {
 		return err
 	}
-	return s.serve(life, listener, aside.admin.Addr(), eng, catalog, log)
-}
-
-func newHTTPServer(handler http.Handler, log *slog.Logger) *http.Server {
-	return &http.Server{
-		Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
-	}
+	return s.serve(life, listener, side.admin.Addr(), eng, catalog, log)
 }
 
 // serve answers the API until the first signal, and then while the engine drains.
 func (s service) serve(life lifetime, listener net.Listener, admin net.Addr, eng engine, catalog *workflows.Catalog, log *slog.Logger) error {
-	auth := authorizer{keys: append(callerKeys(s.environment, log), s.keys...)}
+	authorizer := auth.Authorizer{Keys: append(s.environment.CallerKeys(log), s.keys...)}
 	if s.settings.AdminTokens {
-		auth.iam = &catalog.Platform.IAM.Service
+		authorizer.IAM = &catalog.Platform.IAM.Service
 	}
 	callTimeout := catalog.Platform.Settings.CallTimeout.Duration()
 	handler, err := api.New(api.Config{
-		Backend: eng.backend, Authorizer: auth, CallTimeout: callTimeout, Version: version(), Logger: log,
+		Backend: eng.backend, Authorizer: authorizer, CallTimeout: callTimeout, Version: version(), Logger: log,
 		Lookups: []api.Lookup{executionRun(catalog.Orchestration, eng.backend)},
 	})
 	if err != nil {
@@ -112,8 +105,8 @@ func (s service) serve(life lifetime, listener net.Listener, admin net.Addr, eng
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 
-	names := admitted(auth.keys)
-	if len(names) == 0 && auth.iam == nil {
+	names := authorizer.KeyHolders()
+	if len(names) == 0 && authorizer.IAM == nil {
 		log.Warn("no caller has a key, so every call is refused; set DATALAYER_MCP_SERVER_API_KEY or another caller's")
 	}
 	log.Info("serving the API", "address", listener.Addr(), "version", version(), "callers", strings.Join(names, ","))
@@ -128,9 +121,9 @@ func (s service) serve(life lifetime, listener net.Listener, admin net.Addr, eng
 	}
 	handler.Drain()
 	log.Info("stopping: handing runs over; a second signal stops at once")
-	eng.drain(life.patient)
+	eng.drain(life.stopping)
 
-	ctx, cancel := context.WithTimeout(life.patient, callTimeout)
+	ctx, cancel := context.WithTimeout(life.stopping, callTimeout)
 	defer cancel()
 	if server.Shutdown(ctx) != nil {
 		_ = server.Close() // What is cut off has an unknown outcome, as after a 503.

@@ -42,7 +42,7 @@ type Observer struct{}
 
 var _ durabletype.Observer = Observer{}
 
-// Claimed implements [engine.Observer].
+// Claimed implements [durabletype.Observer].
 func (Observer) Claimed(run *durabletype.Identity, waited time.Duration, recovered bool) {
 	ctx := context.Background()
 	instruments().queueWait.Record(ctx, waited.Seconds(), metric.WithAttributes(attribute.String("queue", run.Queue)))
@@ -57,7 +57,7 @@ func (Observer) Step(ctx context.Context, _ *durabletype.Identity, _ string) (co
 	return ctx, func(error) {}
 }
 
-// Ended implements [engine.Observer].
+// Ended implements [durabletype.Observer].
 func (Observer) Ended(workflow string, status durabletype.Status) { countRuns(workflow, status, 1) }
 
 // Declare starts a workflow's counters at zero. Prometheus' increase() misses a series' first value.
@@ -79,7 +79,7 @@ func countRuns(workflow string, status durabletype.Status, count int64) {
 		metric.WithAttributes(attribute.String("workflow", workflow), attribute.String("status", string(status))))
 }
 
-// backlogTimeout keeps a database that is away from failing a whole scrape.
+// backlogTimeout keeps an unreachable database from failing a whole scrape.
 const backlogTimeout = 3 * time.Second
 
 // WatchBacklog reports each queue's backlog whenever metrics are collected, until stop is called.

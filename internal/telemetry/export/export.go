@@ -27,7 +27,7 @@ import (
 
 const (
 	serviceName = "datalayer-durable"
-	// flushTimeout is the longest that a collector which is away can delay an exit.
+	// flushTimeout is the longest that an unreachable collector can delay an exit.
 	flushTimeout = 5 * time.Second
 )
 

@@ -1,4 +1,4 @@
-package main
+package remote
 
 import (
 	"context"
@@ -17,15 +17,15 @@ const watchInterval = 500 * time.Millisecond
 
 type watchCommand struct{ ofRun }
 
-func (c watchCommand) Run(life lifetime) error {
-	return c.call(life, func(ctx context.Context, server *client.Client) error {
+func (c watchCommand) Run(ctx context.Context) error {
+	return c.call(ctx, func(ctx context.Context, server *client.Client) error {
 		var shown wire.Run
-		for away := false; ; {
+		for unavailable := false; ; {
 			run, err := server.Describe(ctx, c.UID)
 			switch {
 			case errors.Is(err, wire.ErrUnavailable) && shown.UID != "":
 				// A run outlives its server's restart, so watching it does too.
-				if !away {
+				if !unavailable {
 					fmt.Fprintf(os.Stderr, "%s; still trying\n", printable(err.Error()))
 				}
 			case err != nil:
@@ -39,7 +39,7 @@ func (c watchCommand) Run(life lifetime) error {
 					return err
 				}
 			}
-			away = err != nil
+			unavailable = err != nil
 			select {
 			case <-time.After(watchInterval):
 			case <-ctx.Done():
@@ -51,8 +51,8 @@ func (c watchCommand) Run(life lifetime) error {
 
 // changes writes a line for each thing that is new since before.
 func (r *report) changes(before, run wire.Run) {
-	line := func(at time.Time, subject, news string) {
-		r.row(fmt.Sprintf("%s  %-24s %s", at.Local().Format(time.TimeOnly), subject, news))
+	line := func(at time.Time, subject, change string) {
+		r.row(fmt.Sprintf("%s  %-24s %s", at.Local().Format(time.TimeOnly), subject, change))
 	}
 	identity := func(step wire.Step) string {
 		return fmt.Sprintf("%q %q %q %d %s %d", step.Branch, step.Kind, step.Name, step.Occurrence, step.Status, step.Attempts)

@@ -1,4 +1,4 @@
-package main
+package settings
 
 import (
 	"cmp"
@@ -26,8 +26,8 @@ var callers = []struct {
 	{api.Caller{Name: "operator", Scopes: []api.Scope{api.ScopeRead}}, []string{"DATALAYER_OPERATOR_API_KEY"}},
 }
 
-// callerKeys returns the keys of the callers that have a variable set. The others are refused.
-func callerKeys(e environment, log *slog.Logger) (keys api.Keys) {
+// CallerKeys returns the keys of the callers that have a variable set. The others are refused.
+func (e Environment) CallerKeys(log *slog.Logger) (keys api.Keys) {
 	for _, caller := range callers {
 		var path, key string
 		for _, variable := range caller.variables {
@@ -53,14 +53,4 @@ func keyFile(path string, log *slog.Logger) func() string {
 		}
 		return strings.TrimPrefix(string(content), "\uFEFF")
 	}
-}
-
-// admitted names the callers that have a key now.
-func admitted(keys api.Keys) (names []string) {
-	for _, key := range keys {
-		if strings.TrimSpace(key.Secrets()) != "" {
-			names = append(names, key.Caller.Name)
-		}
-	}
-	return names
 }

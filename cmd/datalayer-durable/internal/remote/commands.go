@@ -1,4 +1,4 @@
-package main
+package remote
 
 import (
 	"cmp"
@@ -17,8 +17,8 @@ import (
 	"github.com/datalayer/datalayer-durable/api/wire"
 )
 
-// remoteCommands are those that call a server.
-type remoteCommands struct {
+// Commands is the grammar for kong, which must have a context.Context bound.
+type Commands struct {
 	Start      startCommand      `cmd:"" help:"Start a run."`
 	List       listCommand       `cmd:"" help:"List runs: open ones, oldest first, then ended ones."`
 	Describe   describeCommand   `cmd:"" help:"Show a run, with its steps and what it waits for."`
@@ -34,7 +34,7 @@ type remoteCommands struct {
 
 // ofRun is a command about one run.
 type ofRun struct {
-	remote
+	flags
 	UID string `arg:"" help:"The run's uid."`
 }
 
@@ -44,7 +44,7 @@ func newUID(given string) string {
 }
 
 type startCommand struct {
-	remote
+	flags
 	Workflow  string `arg:"" predictor:"workflow" help:"The workflow's name."`
 	Arguments string `arg:"" optional:"" help:"JSON, @file, or - for standard input."`
 	UID       string `name:"uid" placeholder:"UID" help:"The run's uid, made up unless given. Starting a uid again shows the run that has it."`
@@ -52,8 +52,8 @@ type startCommand struct {
 	Wait      bool   `help:"Wait until the run has ended. The exit code says how it did."`
 }
 
-func (c startCommand) Run(life lifetime) error {
-	return c.call(life, func(ctx context.Context, server *client.Client) error {
+func (c startCommand) Run(ctx context.Context) error {
+	return c.call(ctx, func(ctx context.Context, server *client.Client) error {
 		arguments, err := readJSON("the arguments", c.Arguments)
 		if err != nil {
 			return err
@@ -81,12 +81,12 @@ func (c startCommand) Run(life lifetime) error {
 }
 
 type listCommand struct {
-	remote
+	flags
 	wire.Filter
 }
 
-func (c listCommand) Run(life lifetime) error {
-	return c.call(life, func(ctx context.Context, server *client.Client) error {
+func (c listCommand) Run(ctx context.Context) error {
+	return c.call(ctx, func(ctx context.Context, server *client.Client) error {
 		if c.Limit < 1 {
 			return wire.ErrInvalid.Withf("--limit must be at least 1")
 		}
@@ -109,8 +109,8 @@ func (c listCommand) Run(life lifetime) error {
 
 type describeCommand struct{ ofRun }
 
-func (c describeCommand) Run(life lifetime) error {
-	return c.call(life, func(ctx context.Context, server *client.Client) error {
+func (c describeCommand) Run(ctx context.Context) error {
+	return c.call(ctx, func(ctx context.Context, server *client.Client) error {
 		run, err := server.Describe(ctx, c.UID)
 		if err != nil {
 			return err
@@ -120,8 +120,8 @@ func (c describeCommand) Run(life lifetime) error {
 }
 
 // command has a server do something to the run, and says so.
-func (c ofRun) command(life lifetime, done string, do func(*client.Client, context.Context, string) error) error {
-	return c.call(life, func(ctx context.Context, server *client.Client) error {
+func (c ofRun) command(ctx context.Context, done string, do func(*client.Client, context.Context, string) error) error {
+	return c.call(ctx, func(ctx context.Context, server *client.Client) error {
 		if err := do(server, ctx, c.UID); err != nil {
 			return err
 		}
@@ -136,8 +136,8 @@ type signalCommand struct {
 	IdempotencyKey string `placeholder:"TEXT" help:"Makes a repeat of this command deliver nothing more."`
 }
 
-func (c signalCommand) Run(life lifetime) error {
-	return c.command(life, "Signalled", func(server *client.Client, ctx context.Context, uid string) error {
+func (c signalCommand) Run(ctx context.Context) error {
+	return c.command(ctx, "Signalled", func(server *client.Client, ctx context.Context, uid string) error {
 		payload, err := readJSON("the payload", c.Payload)
 		if err != nil {
 			return err
@@ -151,8 +151,8 @@ type cancelCommand struct {
 	Reason string `placeholder:"TEXT" help:"Why. It is kept with the run."`
 }
 
-func (c cancelCommand) Run(life lifetime) error {
-	return c.call(life, func(ctx context.Context, server *client.Client) error {
+func (c cancelCommand) Run(ctx context.Context) error {
+	return c.call(ctx, func(ctx context.Context, server *client.Client) error {
 		ack, err := server.Cancel(ctx, c.UID, c.Reason)
 		if err != nil {
 			return err
@@ -173,16 +173,16 @@ type (
 	retryCommand  struct{ ofRun }
 )
 
-func (c pauseCommand) Run(life lifetime) error {
-	return c.command(life, "Paused", (*client.Client).Pause)
+func (c pauseCommand) Run(ctx context.Context) error {
+	return c.command(ctx, "Paused", (*client.Client).Pause)
 }
 
-func (c resumeCommand) Run(life lifetime) error {
-	return c.command(life, "Resumed", (*client.Client).Resume)
+func (c resumeCommand) Run(ctx context.Context) error {
+	return c.command(ctx, "Resumed", (*client.Client).Resume)
 }
 
-func (c retryCommand) Run(life lifetime) error {
-	return c.command(life, "Retrying", (*client.Client).Retry)
+func (c retryCommand) Run(ctx context.Context) error {
+	return c.command(ctx, "Retrying", (*client.Client).Retry)
 }
 
 type forkCommand struct {
@@ -191,8 +191,8 @@ type forkCommand struct {
 	As   string `placeholder:"UID" help:"The new run's uid, made up unless given."`
 }
 
-func (c forkCommand) Run(life lifetime) error {
-	return c.call(life, func(ctx context.Context, server *client.Client) error {
+func (c forkCommand) Run(ctx context.Context) error {
+	return c.call(ctx, func(ctx context.Context, server *client.Client) error {
 		run, err := server.Fork(ctx, c.UID, c.Step, newUID(c.As))
 		if err != nil {
 			return err
@@ -201,10 +201,10 @@ func (c forkCommand) Run(life lifetime) error {
 	})
 }
 
-type operationsCommand struct{ remote }
+type operationsCommand struct{ flags }
 
-func (c operationsCommand) Run(life lifetime) error {
-	return c.call(life, func(ctx context.Context, server *client.Client) error {
+func (c operationsCommand) Run(ctx context.Context) error {
+	return c.call(ctx, func(ctx context.Context, server *client.Client) error {
 		operations, err := server.Operations(ctx)
 		if err != nil {
 			return err

@@ -1,4 +1,4 @@
-package main
+package settings
 
 import (
 	"errors"
@@ -12,10 +12,11 @@ import (
 	"github.com/caarlos0/env/v11"
 )
 
-// environment is the process's variables, without the space and newline that often come with a pasted value.
-type environment map[string]string
+// Environment is the process's variables, without the space and newline that often come with a pasted value.
+type Environment map[string]string
 
-func readEnvironment() environment {
+// ReadEnvironment reads this process's variables.
+func ReadEnvironment() Environment {
 	variables := env.ToMap(os.Environ())
 	for name, value := range variables {
 		variables[name] = strings.TrimSpace(value)
@@ -24,7 +25,7 @@ func readEnvironment() environment {
 }
 
 // setDefault gives a value to a variable that is unset or blank.
-func (e environment) setDefault(name, value string) {
+func (e Environment) setDefault(name, value string) {
 	if e[name] == "" {
 		e[name] = value
 	}
@@ -32,7 +33,7 @@ func (e environment) setDefault(name, value string) {
 
 var parsers = map[reflect.Type]env.ParserFunc{
 	reflect.TypeFor[bool](): func(text string) (any, error) {
-		switch fold(text) {
+		switch normalise(text) {
 		case "true", "yes", "on", "1":
 			return true, nil
 		case "false", "no", "off", "0":
@@ -49,8 +50,8 @@ var parsers = map[reflect.Type]env.ParserFunc{
 	},
 }
 
-// parse fills a struct with env tags. Its error names every variable that is wrong.
-func parse[T any](e environment) (T, error) {
+// Parse fills a struct with env tags. Its error names every variable that is wrong.
+func Parse[T any](e Environment) (T, error) {
 	parsed, err := env.ParseAsWithOptions[T](env.Options{Environment: e, FuncMap: parsers})
 	if err == nil {
 		return parsed, nil
@@ -58,7 +59,7 @@ func parse[T any](e environment) (T, error) {
 	// The library names Go fields. Parsing each variable alone shows which are at fault.
 	var faults []error
 	for _, name := range variablesOf[T]() {
-		_, alone := env.ParseAsWithOptions[T](env.Options{Environment: environment{name: e[name]}, FuncMap: parsers})
+		_, alone := env.ParseAsWithOptions[T](env.Options{Environment: Environment{name: e[name]}, FuncMap: parsers})
 		if fault, ok := errors.AsType[env.ParseError](alone); ok {
 			faults = append(faults, fmt.Errorf("%s is %q, and %w", name, e[name], fault.Err))
 		}
@@ -70,30 +71,32 @@ func parse[T any](e environment) (T, error) {
 }
 
 func variablesOf[T any]() (names []string) {
-	fields, _ := env.GetFieldParams(new(T)) // It fails only on a bad tag, which parse reports.
+	fields, _ := env.GetFieldParams(new(T)) // It fails only on a bad tag, which Parse reports.
 	for _, field := range fields {
 		names = append(names, field.Key)
 	}
 	return names
 }
 
-func fold(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
+func normalise(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
 
-// logLevel also reads the names that Python's logging uses.
-type logLevel slog.Level
+// LogLevel also reads the names that Python's logging uses.
+type LogLevel slog.Level
 
-func (l *logLevel) UnmarshalText(text []byte) error {
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (l *LogLevel) UnmarshalText(text []byte) error {
 	level, ok := map[string]slog.Level{
 		"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "warning": slog.LevelWarn,
 		"error": slog.LevelError, "critical": slog.LevelError,
-	}[fold(string(text))]
+	}[normalise(string(text))]
 	if !ok {
 		return errors.New("must be debug, info, warning or error")
 	}
-	*l = logLevel(level)
+	*l = LogLevel(level)
 	return nil
 }
 
-func (l logLevel) logger() *slog.Logger {
+// Logger returns a logger to standard error at this level.
+func (l LogLevel) Logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(l)}))
 }

@@ -1,11 +1,11 @@
-package main
+// Package remote holds the commands that call a running server, such as start, list and watch.
+package remote
 
 import (
 	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -16,10 +16,11 @@ import (
 	"github.com/datalayer/datalayer-durable/api/client"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/cmd/datalayer-durable/internal/settings"
 )
 
-// remote is the flags of every command that calls a server.
-type remote struct {
+// flags are shared by every command that calls a server.
+type flags struct {
 	URL     string          `env:"DATALAYER_DURABLE_URL" placeholder:"URL" help:"The server. Unless set: this machine's API, or with no key its admin port."`
 	Key     string          `env:"DATALAYER_DURABLE_API_KEY" placeholder:"KEY" help:"A caller's key."`
 	Token   string          `env:"DATALAYER_DURABLE_TOKEN" placeholder:"TOKEN" help:"A platform administrator's token, instead of a key."`
@@ -28,34 +29,33 @@ type remote struct {
 }
 
 // call gives do a client, and turns its error into an exit code.
-func (r remote) call(life lifetime, do func(context.Context, *client.Client) error) error {
-	c, err := client.New(client.Config{URL: r.address(readEnvironment()), Key: r.Key, Token: r.Token})
+func (f flags) call(ctx context.Context, do func(context.Context, *client.Client) error) error {
+	c, err := client.New(client.Config{URL: f.address(settings.ReadEnvironment()), Key: f.Key, Token: f.Token})
 	if err != nil {
 		return exit{fmt.Errorf("--url: %w", err), exitInvalid}
 	}
-	ctx := life.running
-	if r.Timeout > 0 {
+	if f.Timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, r.Timeout.Duration())
+		ctx, cancel = context.WithTimeout(ctx, f.Timeout.Duration())
 		defer cancel()
 	}
 	return withExitCode(do(ctx, c))
 }
 
-func (r remote) address(e environment) string {
+func (f flags) address(e settings.Environment) string {
 	switch {
-	case strings.TrimSpace(r.URL) != "":
-		return r.URL
-	case strings.TrimSpace(r.Key+r.Token) != "":
-		return "http://" + net.JoinHostPort(loopback, cmp.Or(e["DATALAYER_DURABLE_PORT"], "4406"))
+	case strings.TrimSpace(f.URL) != "":
+		return f.URL
+	case strings.TrimSpace(f.Key+f.Token) != "":
+		return "http://" + net.JoinHostPort(settings.Loopback, cmp.Or(e[settings.PortVariable], "4406"))
 	default:
-		return "http://" + net.JoinHostPort(loopback, cmp.Or(e[adminPortVariable], "4407"))
+		return "http://" + net.JoinHostPort(settings.Loopback, cmp.Or(e[settings.AdminPortVariable], "4407"))
 	}
 }
 
 // print writes value as JSON if that was asked for, and otherwise has readable write it.
-func (r remote) print(value any, readable func(*report)) error {
-	if r.JSON {
+func (f flags) print(value any, readable func(*report)) error {
+	if f.JSON {
 		encoder := json.NewEncoder(os.Stdout)
 		encoder.SetEscapeHTML(false)
 		return encoder.Encode(value)
@@ -90,55 +90,4 @@ func readJSON(name, argument string) (json.RawMessage, error) {
 		return nil, wire.ErrInvalid.Withf("%s must be JSON, @file or - for standard input: %v", name, err)
 	}
 	return value, nil
-}
-
-// The exit codes. Any other failure is 1, and a command line that doesn't parse is kong's 80.
-const (
-	exitInvalid     = 2
-	exitNotFound    = 3
-	exitConflict    = 4
-	exitRefused     = 5
-	exitUnavailable = 6
-	exitFailed      = 7
-	exitCancelled   = 8
-	exitTimeout     = 9
-	exitUnhealthy   = 10
-	exitInterrupted = 130
-)
-
-// exit is an error with its exit code. Its text may quote a run's, so it is made safe for a terminal.
-type exit struct {
-	cause error
-	code  int
-}
-
-func (e exit) Error() string { return printable(e.cause.Error()) }
-
-func (e exit) ExitCode() int { return e.code }
-
-func withExitCode(err error) error {
-	if _, decided := errors.AsType[exit](err); decided || err == nil {
-		return err
-	}
-	if ended, ok := errors.AsType[*client.RunError](err); ok {
-		if ended.Run.Status == wire.Cancelled {
-			return exit{err, exitCancelled}
-		}
-		return exit{err, exitFailed}
-	}
-	switch {
-	case errors.Is(err, context.DeadlineExceeded):
-		return exit{errors.New("--timeout has passed"), exitTimeout}
-	case errors.Is(err, context.Canceled):
-		return exit{errors.New("interrupted"), exitInterrupted}
-	}
-	for refusal, code := range map[error]int{
-		wire.ErrInvalid: exitInvalid, wire.ErrTooLarge: exitInvalid, wire.ErrNotFound: exitNotFound, wire.ErrConflict: exitConflict,
-		wire.ErrUnauthenticated: exitRefused, wire.ErrForbidden: exitRefused, wire.ErrUnavailable: exitUnavailable,
-	} {
-		if errors.Is(err, refusal) {
-			return exit{err, code}
-		}
-	}
-	return exit{err, 1}
 }

@@ -1,4 +1,5 @@
-package main
+// Package auth decides who is calling the API: a service, by its key, or a platform administrator, by a token.
+package auth
 
 import (
 	"context"
@@ -14,18 +15,20 @@ import (
 
 const administratorRole = "platform_admin"
 
-// authorizer admits services by their keys and, if it has IAM, platform administrators by their own tokens.
-type authorizer struct {
-	keys api.Keys
-	iam  *rest.Service
+// Authorizer is the server's api.Authorizer.
+type Authorizer struct {
+	Keys api.Keys
+	// IAM checks administrators' tokens. If it is nil, no token is accepted.
+	IAM *rest.Service
 }
 
-func (a authorizer) Authorize(r *http.Request) (api.Caller, error) {
+// Authorize implements api.Authorizer.
+func (a Authorizer) Authorize(r *http.Request) (api.Caller, error) {
 	words := strings.Fields(r.Header.Get("Authorization"))
 	if len(words) != 2 || !strings.EqualFold(words[0], "Bearer") || strings.TrimSpace(r.Header.Get(api.KeyHeader)) != "" {
-		return a.keys.Authorize(r)
+		return a.Keys.Authorize(r)
 	}
-	if a.iam == nil {
+	if a.IAM == nil {
 		return api.Caller{}, wire.ErrUnauthenticated.Withf(
 			"send a key in %s; a Bearer token is accepted only with DATALAYER_DURABLE_ADMIN_TOKENS=true", api.KeyHeader)
 	}
@@ -33,7 +36,7 @@ func (a authorizer) Authorize(r *http.Request) (api.Caller, error) {
 }
 
 // administrator asks IAM every time, so that a revoked token or role stops working at once.
-func (a authorizer) administrator(ctx context.Context, token rest.Secret) (api.Caller, error) {
+func (a Authorizer) administrator(ctx context.Context, token rest.Secret) (api.Caller, error) {
 	var answer struct {
 		Profile struct {
 			UID string `json:"uid"`
@@ -44,7 +47,7 @@ func (a authorizer) administrator(ctx context.Context, token rest.Secret) (api.C
 			EffectiveRolesSS []string `json:"effective_roles_ss"`
 		} `json:"profile"`
 	}
-	err := a.iam.Do(ctx, rest.Request{Method: http.MethodGet, Path: "/whoami", As: rest.Bearer(token), Once: true}, &answer)
+	err := a.IAM.Do(ctx, rest.Request{Method: http.MethodGet, Path: "/whoami", As: rest.Bearer(token), Once: true}, &answer)
 	profile := answer.Profile
 	switch {
 	case err != nil && !catalog.IsFinal(err):
@@ -55,4 +58,14 @@ func (a authorizer) administrator(ctx context.Context, token rest.Secret) (api.C
 		return api.Caller{}, wire.ErrForbidden.Withf("the Bearer token lacks the role %s", administratorRole)
 	}
 	return api.Caller{Name: administratorRole + ":" + profile.UID, Scopes: api.AllScopes()}, nil
+}
+
+// KeyHolders names the callers that have a key now.
+func (a Authorizer) KeyHolders() (names []string) {
+	for _, key := range a.Keys {
+		if strings.TrimSpace(key.Secrets()) != "" {
+			names = append(names, key.Caller.Name)
+		}
+	}
+	return names
 }

@@ -1,22 +1,29 @@
-package main
+// Package settings reads the server's settings from the environment, and checks them.
+package settings
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/temporal"
 	"github.com/datalayer/datalayer-durable/catalog/workflows"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/internal/telemetry"
-	"github.com/datalayer/datalayer-durable/queue"
 )
+
+// The variables that other packages read, or name in their messages.
+const (
+	PortVariable         = "DATALAYER_DURABLE_PORT"
+	AdminPortVariable    = "DATALAYER_DURABLE_ADMIN_PORT"
+	MetricsPortVariable  = "DATALAYER_DURABLE_METRICS_PORT"
+	DBOSDrainingVariable = "DATALAYER_DURABLE_DBOS_DRAINING"
+)
+
+// Loopback is the address of the admin port, and of everything under dev.
+const Loopback = "127.0.0.1"
 
 const (
 	heartbeatVariable = "DATALAYER_DURABLE_HEARTBEAT_SECONDS"
@@ -28,17 +35,17 @@ const (
 	missedBeats = 3
 )
 
-// settings are all that serve reads from the environment, but for the callers' keys.
-type settings struct {
+// Server is all that serve reads from the environment, but for the callers' keys.
+type Server struct {
 	Engine   string `env:"DATALAYER_DURABLE_ENGINE"`
-	Database databaseSettings
+	Database Database
 	Temporal temporal.Settings
 
 	Bind        string   `env:"DATALAYER_DURABLE_BIND"`
 	Port        int      `env:"DATALAYER_DURABLE_PORT" envDefault:"4406"`
 	AdminTokens bool     `env:"DATALAYER_DURABLE_ADMIN_TOKENS" envDefault:"false"`
-	LogLevel    logLevel `env:"LOG_LEVEL" envDefault:"info"`
-	Admin       adminSettings
+	LogLevel    LogLevel `env:"LOG_LEVEL" envDefault:"info"`
+	Admin       Admin
 
 	Queues string `env:"DATALAYER_DURABLE_QUEUES"`
 	Slots  string `env:"DATALAYER_DURABLE_SLOTS"`
@@ -54,19 +61,27 @@ type settings struct {
 	Catalog workflows.Settings
 }
 
-// plan is what checked settings come to.
-type plan struct {
-	engine string
-	// library lacks only its workflows.
-	library  durable.Config
-	temporal temporal.Settings
+// Admin holds the ports beside the API's.
+type Admin struct {
+	Port        int  `env:"DATALAYER_DURABLE_ADMIN_PORT" envDefault:"4407"`
+	MetricsPort *int `env:"DATALAYER_DURABLE_METRICS_PORT"`
 }
 
-// check reports every setting that is wrong, each with its fix, before anything is connected.
-func (s settings) check(e environment, log *slog.Logger) (plan, error) {
+// Plan is the engine's configuration, made from settings that have been checked.
+type Plan struct {
+	// Engine is EnginePostgres, EngineTemporal or EngineNone.
+	Engine string
+	// Library lacks only its workflows.
+	Library  durable.Config
+	Temporal temporal.Settings
+}
+
+// Check reports every setting that is wrong, each with its fix, before anything is connected.
+// release is the application version unless a setting gives another.
+func (s Server) Check(e Environment, release string, log *slog.Logger) (Plan, error) {
 	engine, engineErr := s.engine()
 	queues, queuesErr := s.queues(e, log)
-	return plan{engine: engine, temporal: s.Temporal, library: durable.Config{
+	return Plan{Engine: engine, Temporal: s.Temporal, Library: durable.Config{
 		Schema: s.Database.Schema, Connections: s.Database.PoolSize, PollOnly: s.Database.PollOnly, Queues: queues, Logger: log, Observer: telemetry.Observer{},
 		Name: s.ExecutorID, Version: cmp.Or(s.Version, s.DBOSVersion, release),
 		Heartbeat: s.Heartbeat.Duration(), DeadAfter: s.DeadAfter.Duration(), CallTimeout: s.Catalog.Platform.CallTimeout.Duration(),
@@ -74,7 +89,7 @@ func (s settings) check(e environment, log *slog.Logger) (plan, error) {
 	}}, errors.Join(engineErr, queuesErr, s.checkTimes(), s.checkListener(), s.Catalog.Validate())
 }
 
-func (s settings) checkTimes() error {
+func (s Server) checkTimes() error {
 	var faults []error
 	for _, length := range []struct {
 		variable string
@@ -96,9 +111,9 @@ func (s settings) checkTimes() error {
 	return errors.Join(faults...)
 }
 
-func (s settings) checkListener() error {
+func (s Server) checkListener() error {
 	var faults []error
-	for variable, port := range map[string]*int{"DATALAYER_DURABLE_PORT": &s.Port, adminPortVariable: &s.Admin.Port, metricsPortVariable: s.Admin.MetricsPort} {
+	for variable, port := range map[string]*int{PortVariable: &s.Port, AdminPortVariable: &s.Admin.Port, MetricsPortVariable: s.Admin.MetricsPort} {
 		if port != nil && (*port < 0 || *port > 65535) {
 			faults = append(faults, fmt.Errorf("%s is %d, and must be from 0 to 65535", variable, *port))
 		}
@@ -107,59 +122,4 @@ func (s settings) checkListener() error {
 		faults = append(faults, errors.New("DATALAYER_DURABLE_ADMIN_TOKENS has IAM check each token: set DATALAYER_IAM_URL"))
 	}
 	return errors.Join(faults...)
-}
-
-// queues returns the queues to poll: all of the catalog's, unless the variable is set.
-func (s settings) queues(e environment, log *slog.Logger) (map[string]durable.Queue, error) {
-	slots, err := s.slots()
-	if err != nil {
-		return nil, err
-	}
-	known := slices.Sorted(maps.Keys(slots))
-	wanted := known
-	if _, set := e[queuesVariable]; set {
-		wanted = strings.Fields(strings.ReplaceAll(fold(s.Queues), ",", " "))
-	}
-	queues := map[string]durable.Queue{}
-	for _, name := range wanted {
-		if slots[name] == 0 {
-			// One typo shouldn't stop the queues that are spelt right.
-			log.Warn(queuesVariable+" names a queue that the catalog lacks; it is dropped", "queue", name)
-			continue
-		}
-		queues[name] = durable.Queue{Slots: slots[name]}
-	}
-	if len(queues) == 0 {
-		return nil, fmt.Errorf("%s leaves no queue to poll, so this worker would run nothing: name some of %s, or unset it to poll them all",
-			queuesVariable, strings.Join(known, ", "))
-	}
-	return queues, nil
-}
-
-// slots reads a list such as "8, approval=64", where a bare number is for every queue not named.
-func (s settings) slots() (map[string]int, error) {
-	slots, named := maps.Clone(workflows.Queues()), map[string]int{}
-	for entry := range strings.SplitSeq(fold(s.Slots), ",") {
-		name, text, hasName := strings.Cut(entry, "=")
-		if !hasName {
-			name, text = "", entry
-		}
-		if name, text = fold(name), fold(text); text == "" && !hasName {
-			continue
-		}
-		count, err := strconv.Atoi(text)
-		switch {
-		case err != nil || count < 1 || count > queue.MaxSlots:
-			return nil, fmt.Errorf("%s has %q: write a number from 1 to %d, or queue=number, separated by commas", slotsVariable, fold(entry), queue.MaxSlots)
-		case hasName && slots[name] == 0:
-			return nil, fmt.Errorf("%s names %q: the queues are %s", slotsVariable, name, strings.Join(slices.Sorted(maps.Keys(slots)), ", "))
-		case named[name] != 0:
-			return nil, fmt.Errorf("%s gives two numbers for %s: keep one", slotsVariable, cmp.Or(name, "every queue"))
-		}
-		named[name] = count
-	}
-	for name := range slots {
-		slots[name] = cmp.Or(named[name], named[""], slots[name])
-	}
-	return slots, nil
 }

@@ -1,0 +1,60 @@
+package remote
+
+import (
+	"context"
+	"errors"
+
+	"github.com/datalayer/datalayer-durable/api/client"
+	"github.com/datalayer/datalayer-durable/api/wire"
+)
+
+// The exit codes. Any other failure is 1, and a command line that doesn't parse is kong's 80.
+const (
+	exitInvalid     = 2
+	exitNotFound    = 3
+	exitConflict    = 4
+	exitRefused     = 5
+	exitUnavailable = 6
+	exitFailed      = 7
+	exitCancelled   = 8
+	exitTimeout     = 9
+	exitUnhealthy   = 10
+	exitInterrupted = 130
+)
+
+// exit is an error with its exit code. Its text may quote a run's, so it is made safe for a terminal.
+type exit struct {
+	cause error
+	code  int
+}
+
+func (e exit) Error() string { return printable(e.cause.Error()) }
+
+func (e exit) ExitCode() int { return e.code }
+
+func withExitCode(err error) error {
+	if _, decided := errors.AsType[exit](err); decided || err == nil {
+		return err
+	}
+	if ended, ok := errors.AsType[*client.RunError](err); ok {
+		if ended.Run.Status == wire.Cancelled {
+			return exit{err, exitCancelled}
+		}
+		return exit{err, exitFailed}
+	}
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return exit{errors.New("--timeout has passed"), exitTimeout}
+	case errors.Is(err, context.Canceled):
+		return exit{errors.New("interrupted"), exitInterrupted}
+	}
+	for refusal, code := range map[error]int{
+		wire.ErrInvalid: exitInvalid, wire.ErrTooLarge: exitInvalid, wire.ErrNotFound: exitNotFound, wire.ErrConflict: exitConflict,
+		wire.ErrUnauthenticated: exitRefused, wire.ErrForbidden: exitRefused, wire.ErrUnavailable: exitUnavailable,
+	} {
+		if errors.Is(err, refusal) {
+			return exit{err, code}
+		}
+	}
+	return exit{err, 1}
+}
