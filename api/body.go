@@ -71,7 +71,7 @@ func parseObject(text []byte) (map[string]json.RawMessage, error) {
 		if err := decoder.Decode(&value); err != nil {
 			return nil, err
 		}
-		name := fold(key.(string))
+		name := normalise(key.(string))
 		if _, twice := fields[name]; twice {
 			return nil, wire.ErrInvalid.Withf("%s is given twice", name)
 		}

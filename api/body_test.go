@@ -21,7 +21,7 @@ func FuzzABodyIsReadFaithfullyOrRefusedAsInvalid(f *testing.F) {
 			return
 		}
 		for name, value := range fields {
-			require.Equal(t, fold(name), name)
+			require.Equal(t, normalise(name), name)
 			require.True(t, json.Valid(value) && bytes.Contains(text, value), "%s", value)
 		}
 	})

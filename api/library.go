@@ -38,15 +38,15 @@ func NewLibrary(client *durable.Client, workflows []durable.Handler) *Library {
 // Handler finds a workflow by its name, in any letter case. It returns wire.ErrInvalid if there is none.
 func (l *Library) Handler(name string) (durable.Handler, error) {
 	names := mapped(l.handlers, func(h durable.Handler) string { return h.Name })
-	index := slices.Index(names, spelling(name, names))
+	index := slices.Index(names, knownSpelling(name, names))
 	if index < 0 {
 		return durable.Handler{}, backendrule.UnknownWorkflow(name, names)
 	}
 	return l.handlers[index], nil
 }
 
-// spelling returns the one known name that differs from name only in letter case, or else name.
-func spelling(name string, known []string) string {
+// knownSpelling returns the one known name that differs from name only in letter case, or else name.
+func knownSpelling(name string, known []string) string {
 	alike := slices.DeleteFunc(slices.Clone(known), func(other string) bool { return !strings.EqualFold(other, name) })
 	if len(alike) == 1 {
 		return alike[0]
@@ -113,7 +113,7 @@ func (l *Library) Signal(ctx context.Context, req SignalRequest) error {
 	handler, err := l.Handler(run.Workflow)
 	if err == nil {
 		// An ended run is tried too: a repeat of a signal that it accepted succeeds.
-		err = handler.Send(ctx, l.client, req.UID, spelling(req.Name, handler.Signals), req.Payload,
+		err = handler.Send(ctx, l.client, req.UID, knownSpelling(req.Name, handler.Signals), req.Payload,
 			durable.By(req.Caller), durable.IdempotencyKey(req.IdempotencyKey), durable.Before(req.Before))
 	}
 	if run.Status.Ended() && errors.Is(AsRefusal(err), wire.ErrInvalid) {

@@ -62,7 +62,7 @@ func (r *request) read(name string, field any) (err error) {
 // parseStatuses reads a list of statuses, in which "open" and "ended" stand for three each.
 func parseStatuses(list string) ([]wire.Status, error) {
 	var statuses []wire.Status
-	for _, word := range strings.FieldsFunc(fold(list), func(r rune) bool { return r == ',' || r == ' ' }) {
+	for _, word := range strings.FieldsFunc(normalise(list), func(r rune) bool { return r == ',' || r == ' ' }) {
 		named := slices.DeleteFunc(wire.Statuses(), func(status wire.Status) bool { return !standsFor(word, status) })
 		if len(named) == 0 {
 			return nil, wire.ErrInvalid.Withf("status %q is not open, ended or one of %v", word, wire.Statuses())

@@ -71,7 +71,7 @@ func newRequest(c echo.Context, caller Caller, timeout time.Duration) (*request,
 	for name, values := range query {
 		for _, value := range values {
 			if value = strings.TrimSpace(value); value != "" {
-				r.query.Add(fold(name), value)
+				r.query.Add(normalise(name), value)
 			}
 		}
 	}
@@ -117,7 +117,8 @@ func wholeNumber(field, text string, least int) (int, error) {
 	return number, nil
 }
 
-func fold(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
+// normalise makes a word that may come in any letter case comparable.
+func normalise(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
 
 func requireName(field, value string) error {
 	if value == "" {

@@ -1,4 +1,4 @@
-// Package ops drives the console in a real browser, and the Go client against a real server.
+// Package ops drives the console in a real browser.
 package ops
 
 import (

@@ -1,4 +1,4 @@
-package ops
+package client_test
 
 import (
 	"context"
@@ -15,8 +15,6 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/client"
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/durable"
-	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
 const key = "the-key"
@@ -37,7 +35,7 @@ func connect(t *testing.T, url, key string) *client.Client {
 
 func TestTheClientTakesARunFromStartToResult(t *testing.T) {
 	t.Parallel()
-	s := newShop(t, rig.Memory(t))
+	s := newShop(t)
 	c := connect(t, serve(t, apiOf(t, s.backend)), key+"\n")
 	const uid = "a/b c?d#100%"
 	ctx := trace.ContextWithSpanContext(t.Context(), trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}}))
@@ -72,7 +70,7 @@ func TestTheClientTakesARunFromStartToResult(t *testing.T) {
 
 func TestTheClientTellsAFailedRunFromAFailedCall(t *testing.T) {
 	t.Parallel()
-	s := newShop(t, rig.Memory(t))
+	s := newShop(t)
 	url := serve(t, apiOf(t, s.backend))
 	c, ctx := connect(t, url, key), t.Context()
 	_, err := c.Start(ctx, charge.Name, "c", "no funds")
@@ -88,8 +86,11 @@ func TestTheClientTellsAFailedRunFromAFailedCall(t *testing.T) {
 	_, err = c.Fork(ctx, "c", "pay", "d")
 	require.NoError(t, err)
 	require.NoError(t, c.Retry(ctx, "c"))
-	s.Until("c", durable.Completed)
-	s.Until("d", durable.Completed)
+	for _, uid := range []string{"c", "d"} {
+		run, err := c.Wait(ctx, uid)
+		require.NoError(t, err)
+		assert.Equal(t, wire.Completed, run.Status, uid)
+	}
 
 	_, err = c.Wait(ctx, "nothing")
 	require.ErrorIs(t, err, wire.ErrNotFound)
@@ -103,7 +104,7 @@ func TestTheClientTellsAFailedRunFromAFailedCall(t *testing.T) {
 
 func TestTheClientReadsAURLAsPeopleWriteIt(t *testing.T) {
 	t.Parallel()
-	url := serve(t, apiOf(t, newShop(t, rig.Memory(t)).backend))
+	url := serve(t, apiOf(t, newShop(t).backend))
 	for _, suffix := range []string{"/", " \n", "/api/durable", "/api/durable/v1/"} {
 		_, err := connect(t, url+suffix, key).Operations(t.Context())
 		assert.NoError(t, err, "%q", suffix)
@@ -123,7 +124,7 @@ func TestTheClientFollowsNoRedirectWithItsKey(t *testing.T) {
 
 func TestWaitOutlastsAnOutageAndNeedsNoLongPoll(t *testing.T) {
 	t.Parallel()
-	s := newShop(t, rig.Memory(t))
+	s := newShop(t)
 	server := apiOf(t, struct{ api.Backend }{s.backend})
 	var requests atomic.Int32
 	c := connect(t, serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -133,12 +134,14 @@ func TestWaitOutlastsAnOutageAndNeedsNoLongPoll(t *testing.T) {
 		}
 		server.ServeHTTP(w, r)
 	})), key)
-	rig.Start(s.Rig, pack, "p", "box")
+	_, err := s.backend.Start(t.Context(), api.StartRequest{Workflow: pack.Name, UID: "p", Arguments: json.RawMessage(`"box"`)})
+	require.NoError(t, err)
 	run, err := c.Wait(t.Context(), "p")
 	require.NoError(t, err)
 	assert.Equal(t, wire.Completed, run.Status)
 
-	s.awaitDecision("o", `{}`)
+	_, err = c.Start(t.Context(), order.Name, "o", nil)
+	require.NoError(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	_, err = c.Wait(ctx, "o")
