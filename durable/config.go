@@ -3,13 +3,17 @@ package durable
 import (
 	"cmp"
 	"log/slog"
+	"maps"
 	"os"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/queue"
+	"github.com/datalayer/datalayer-durable/recovery"
 	"github.com/datalayer/datalayer-durable/sql"
 )
 
@@ -83,9 +87,18 @@ type Queue struct {
 	Limits Limits
 }
 
+// Limits bound a queue across all workers. A zero field is no limit.
+type Limits struct {
+	// Concurrency bounds the runs executing at once. A waiting run doesn't count.
+	Concurrency int `json:"concurrency,omitzero"`
+	// PerKey is Concurrency for each key. Runs with no key are not bound by it.
+	PerKey int `json:"per_key,omitzero"`
+	// At most Rate runs begin in any Period. A run that wakes from a wait has already begun.
+	Rate   int           `json:"rate,omitzero"`
+	Period time.Duration `json:"period,omitzero"`
+}
+
 type (
-	// Limits bound a queue across all workers.
-	Limits = durabletype.Limits
 	// Observer is told what a process does.
 	Observer = durabletype.Observer
 	// Identity is what never changes about a run.
@@ -127,40 +140,65 @@ func (c *Config) idlePoll() time.Duration {
 // flushTimeout lets a worker try another connection several times before it would be taken for dead.
 func (c *Config) flushTimeout() time.Duration { return max(c.DeadAfter/6, 2*time.Second) }
 
-func (c *Config) workerOptions(id string) (engine.WorkerOptions, error) {
-	options := engine.WorkerOptions{
-		ID: id, Name: c.Name, Version: c.Version, DeadAfter: c.DeadAfter, CachedRuns: cachedRuns, Retention: c.Retention,
-		StepGrace: c.StepGrace, AtMostOnceGrace: c.AtMostOnceGrace,
-		Bodies: map[string]engine.Body{}, Queues: map[string]engine.Queue{},
+func (c *Config) storeOptions(executor string) sql.Options {
+	return sql.Options{
+		Schema: c.Schema, Executor: executor, Connections: c.Connections, Logger: c.Logger,
+		Timeout: c.flushTimeout(), IdleTimeout: c.DeadAfter / 2, PollOnly: c.PollOnly,
 	}
+}
+
+func (c *Config) workerOptions() (engine.WorkerOptions, *queue.Queues, error) {
+	bodies, err := c.bodies()
+	if err != nil {
+		return engine.WorkerOptions{}, nil, err
+	}
+	served, err := c.queues()
+	queues := queue.New(served)
+	return engine.WorkerOptions{
+		Name: c.Name, Version: c.Version, DeadAfter: c.DeadAfter, CachedRuns: cachedRuns, Retention: c.Retention,
+		Bodies: bodies, Queues: slices.Collect(maps.Keys(served)), Slots: queues, Quarantine: &recovery.Quarantine{},
+		Executions: exec.Config{StepGrace: c.StepGrace, AtMostOnceGrace: c.AtMostOnceGrace},
+	}, queues, err
+}
+
+func (c *Config) bodies() (map[string]exec.Body, error) {
+	bodies := map[string]exec.Body{}
 	for _, h := range c.Workflows {
 		switch err := cmp.Or(durabletype.CheckName("a workflow's name", h.Name), durabletype.CheckQueue(h.Queue)); {
 		case err != nil:
-			return options, err
+			return nil, err
 		case h.body == nil:
-			return options, ErrInvalid.Withf("workflow %q has no function; make its Handler with Workflow.Handle", h.Name)
-		case options.Bodies[h.Name] != nil:
-			return options, ErrInvalid.Withf("workflow %q is in Config.Workflows twice", h.Name)
+			return nil, ErrInvalid.Withf("workflow %q has no function; make its Handler with Workflow.Handle", h.Name)
+		case bodies[h.Name] != nil:
+			return nil, ErrInvalid.Withf("workflow %q is in Config.Workflows twice", h.Name)
 		}
-		if options.Bodies[h.Name] = h.body; len(c.Queues) == 0 {
-			options.Queues[h.Queue] = engine.Queue{Slots: defaultSlots}
+		bodies[h.Name] = h.body
+	}
+	return bodies, nil
+}
+
+func (c *Config) queues() (map[string]queue.Queue, error) {
+	queues := map[string]queue.Queue{}
+	if len(c.Queues) == 0 {
+		for _, h := range c.Workflows {
+			queues[h.Queue] = queue.Queue{Slots: defaultSlots}
 		}
 	}
 	for name, q := range c.Queues {
 		limits := q.Limits
 		switch err := durabletype.CheckQueue(name); {
 		case err != nil:
-			return options, err
+			return nil, err
 		case q.Slots < 0 || q.Slots > queue.MaxSlots:
-			return options, ErrInvalid.Withf("queue %q must have from 1 to %d slots", name, queue.MaxSlots)
+			return nil, ErrInvalid.Withf("queue %q must have from 1 to %d slots", name, queue.MaxSlots)
 		case min(limits.Concurrency, limits.PerKey, limits.Rate) < 0 || limits.Period < 0:
-			return options, ErrInvalid.Withf("queue %q has a negative limit", name)
+			return nil, ErrInvalid.Withf("queue %q has a negative limit", name)
 		case (limits.Rate == 0) != (limits.Period == 0):
-			return options, ErrInvalid.Withf("queue %q needs both Rate and Period, or neither", name)
+			return nil, ErrInvalid.Withf("queue %q needs both Rate and Period, or neither", name)
 		}
-		options.Queues[name] = engine.Queue{Slots: cmp.Or(q.Slots, defaultSlots), Limits: limits}
+		queues[name] = queue.Queue{Slots: cmp.Or(q.Slots, defaultSlots), Limits: durabletype.Limits(limits)}
 	}
-	return options, nil
+	return queues, nil
 }
 
 func buildRevision() string {

@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/exec"
 )
 
 // Context is a workflow function's link to its run. It belongs to one goroutine, and to the code
@@ -15,8 +15,8 @@ import (
 //
 // It is no context.Context, because I/O belongs in steps, which get one.
 type Context struct {
-	branch   *engine.Branch
-	shielded bool
+	branch        *exec.Branch
+	ignoresCancel bool
 }
 
 // UID returns the run's uid.
@@ -37,7 +37,7 @@ func (c Context) HistoryLength() int { return c.branch.Operations() }
 
 // WithoutCancel returns a Context whose operations go on after the run is cancelled, for clean-up.
 // The run still ends cancelled.
-func (c Context) WithoutCancel() Context { return Context{branch: c.branch, shielded: true} }
+func (c Context) WithoutCancel() Context { return Context{branch: c.branch, ignoresCancel: true} }
 
 // Settle is a point of no return. If the run has been cancelled it returns that error. Otherwise
 // every later cancel is refused and the deadline no longer applies, so the function alone decides
@@ -70,7 +70,7 @@ func (c Context) Logger() *slog.Logger {
 
 type replayAware struct {
 	slog.Handler
-	branch *engine.Branch
+	branch *exec.Branch
 }
 
 func (h replayAware) Enabled(ctx context.Context, level slog.Level) bool {

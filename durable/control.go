@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // Cancel stops a run and its children, from any process. The step in flight has its context
@@ -25,7 +26,7 @@ func (c *Client) CancelTx(ctx context.Context, tx pgx.Tx, uid, reason string, op
 	return c.cancel(ctx, joined, uid, reason, options)
 }
 
-func (c *Client) cancel(ctx context.Context, tx engine.Tx, uid, reason string, options []Option) error {
+func (c *Client) cancel(ctx context.Context, tx store.Tx, uid, reason string, options []Option) error {
 	s, err := gather(verbOperate, options)
 	if err != nil {
 		return err

@@ -5,15 +5,16 @@ import (
 	"errors"
 	"strconv"
 
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // Future is the outcome of a branch or a child, yet to come. Any branch of the run may wait for it,
 // any number of times. It is also a [Race] case.
 type Future[T any] struct {
 	// One of these three is set.
-	branch *engine.Branch
-	child  engine.Started
+	branch *exec.Branch
+	child  store.Started
 	err    error
 
 	value T
@@ -23,8 +24,8 @@ type Future[T any] struct {
 // but futures. One that is unfinished when the function that started it returns is ended with it.
 func Go[T any](ctx Context, name string, fn func(Context) (T, error)) *Future[T] {
 	f := &Future[T]{}
-	f.branch, f.err = ctx.branch.Go(name, func(branch *engine.Branch) (err error) {
-		f.value, err = fn(Context{branch: branch, shielded: ctx.shielded})
+	f.branch, f.err = ctx.branch.Go(name, func(branch *exec.Branch) (err error) {
+		f.value, err = fn(Context{branch: branch, ignoresCancel: ctx.ignoresCancel})
 		return err
 	})
 	return f
@@ -45,23 +46,23 @@ func (f *Future[T]) Wait(ctx Context) (T, error) {
 	if f.err != nil {
 		return result, f.err
 	}
-	err := ctx.branch.ChildResult(f.child, ctx.shielded, &result)
+	err := ctx.branch.ChildResult(f.child, ctx.ignoresCancel, &result)
 	return orZero(&result, err)
 }
 
 // UID returns a child's uid. It is empty for a branch.
 func (f *Future[T]) UID() string { return f.child.UID }
 
-func (f *Future[T]) condition() engine.Condition {
+func (f *Future[T]) condition() exec.Case {
 	switch {
 	case f == nil:
-		return engine.Condition{}
+		return exec.Case{}
 	case f.err != nil:
-		return engine.Unmeetable(f.err)
+		return exec.Unmeetable(f.err)
 	case f.branch != nil:
-		return engine.OnBranch(f.branch)
+		return exec.OnBranch(f.branch)
 	}
-	return engine.OnChild(f.child.ID)
+	return exec.OnChild(f.child.ID)
 }
 
 // All waits for every future. It returns their results in order, with zero values for those that

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/exec"
 )
 
 // Handler is a workflow with its function, for [Config.Workflows]. Its methods serve callers that have
@@ -17,7 +18,7 @@ type Handler struct {
 	// Signals names the signals that were declared to [Workflow.Handle].
 	Signals []string
 
-	body       engine.Body
+	body       exec.Body
 	alwaysRuns bool
 	check      func(input json.RawMessage) error
 	signals    []AnySignal
@@ -34,7 +35,7 @@ func (w Workflow[In, Out]) Handle(fn func(Context, In) (Out, error), signals ...
 	if fn == nil {
 		return h
 	}
-	h.body = func(root *engine.Branch, decode func(any) error) (any, error) {
+	h.body = func(root *exec.Branch, decode func(any) error) (any, error) {
 		var input In
 		if err := decode(&input); err != nil {
 			return nil, ErrBadValue.Withf("the run's input: %v", err)

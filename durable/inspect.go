@@ -25,8 +25,10 @@ type (
 	Executor = durabletype.Executor
 	// QueueInfo describes a queue.
 	QueueInfo = durabletype.QueueInfo
-	// Filter selects runs.
-	Filter = durabletype.Filter
+	// Condition is one of the things that would wake a waiting run.
+	Condition = durabletype.Condition
+	// Cancellation is an accepted request to stop a run.
+	Cancellation = durabletype.Cancellation
 	// Page is part of a list.
 	Page = durabletype.Page
 )
@@ -41,14 +43,25 @@ const (
 	Cancelled = durabletype.Cancelled
 )
 
+// Filter selects runs. A zero field selects all.
+type Filter struct {
+	UID, UIDPrefix             string
+	Workflow, Queue, ParentUID string
+	Statuses                   []Status
+	// Limit is 50 by default, and at most 1,000.
+	Limit int
+	// Cursor is a previous page's Next.
+	Cursor string
+}
+
 // Describe reads a run, with its latest 1,000 records.
 func (c *Client) Describe(ctx context.Context, uid string) (*Description, error) {
-	return c.engine.Describe(ctx, uid)
+	return c.engine.Inspector.Describe(ctx, uid)
 }
 
 // Timeline reads the records of a run that come before a position, which is another page's Earlier.
 func (c *Client) Timeline(ctx context.Context, uid string, before int) (Timeline, error) {
-	return c.engine.Timeline(ctx, uid, before)
+	return c.engine.Inspector.Timeline(ctx, uid, before)
 }
 
 // Wait returns nil once a run has ended, in whatever way.
@@ -56,7 +69,7 @@ func (c *Client) Wait(ctx context.Context, uid string) error { return c.engine.A
 
 // List reads a page of runs: open ones first, oldest first, then ended ones, latest first.
 func (c *Client) List(ctx context.Context, filter Filter) (Page, error) {
-	return c.engine.List(ctx, filter)
+	return c.engine.Inspector.List(ctx, durabletype.Filter(filter))
 }
 
 // Operations is the state of a deployment, and this process's part in it.
@@ -72,7 +85,7 @@ type Operations struct {
 
 // Operations reads the state of the deployment. With an error, the process's own part is still filled in.
 func (c *Client) Operations(ctx context.Context) (Operations, error) {
-	overview, err := c.engine.Overview(ctx)
+	overview, err := c.engine.Inspector.Overview(ctx)
 	serving := c.worker != nil && !c.worker.Executor().Draining
 	return Operations{Overview: overview, Durable: c.postgres != nil, Serving: serving, Version: c.config.Version}, err
 }

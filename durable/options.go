@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // Option adjusts a call. One that makes no sense for the call is refused with [ErrInvalid].
@@ -26,8 +26,8 @@ const (
 )
 
 type settings struct {
-	engine.Start
-	retry          *RetryPolicy
+	store.Start
+	retry          *durabletype.RetryPolicy
 	atMostOnce     bool
 	idempotencyKey string
 	before         time.Time
@@ -101,13 +101,23 @@ func Delay(d time.Duration) Option {
 	return Option{"Delay", []verb{verbStart}, func(s *settings) { s.Delay = d }}
 }
 
-// RetryPolicy says how a failing step is tried again.
-type RetryPolicy = durabletype.RetryPolicy
+// RetryPolicy says how often a failing step is tried, and how long it waits in between.
+// A run holds no slot while it waits.
+type RetryPolicy struct {
+	// Attempts includes the first. Zero means no limit.
+	Attempts int
+	// Delay follows the first failure. It defaults to a second.
+	Delay time.Duration
+	// Factor multiplies the delay after each further failure. It defaults to 2.
+	Factor float64
+	// MaxDelay caps the delay. It defaults to 100 times Delay.
+	MaxDelay time.Duration
+}
 
 // Retry has a step tried again when it fails, unless it panics or its error is from [Refuse].
 // Without it, a step's first error is final.
 func Retry(policy RetryPolicy) Option {
-	return Option{"Retry", forSteps, func(s *settings) { s.retry = &policy }}
+	return Option{"Retry", forSteps, func(s *settings) { s.retry = new(durabletype.RetryPolicy(policy)) }}
 }
 
 // AtMostOnce records a step before it is attempted. If its worker is lost before it finishes, it

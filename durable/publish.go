@@ -5,7 +5,9 @@ import (
 	"iter"
 	"time"
 
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/inspect"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // State names a value that a run publishes for clients to read, and gives its type.
@@ -13,17 +15,17 @@ type State[T any] struct{ Name string }
 
 // Set publishes a value from a workflow's function. A replay doesn't publish it again.
 func (s State[T]) Set(ctx Context, value T) error {
-	return ctx.branch.Publish(engine.PostState, s.Name, value)
+	return ctx.branch.Publish(store.PublishedState, s.Name, value)
 }
 
 // SetInStep publishes a value from inside a step.
 func (s State[T]) SetInStep(ctx context.Context, value T) error {
-	return engine.PublishInStep(ctx, engine.PostState, s.Name, value)
+	return exec.PublishInStep(ctx, store.PublishedState, s.Name, value)
 }
 
 // Get returns the value that a run last published, and whether it has published one.
 func (s State[T]) Get(ctx context.Context, client *Client, uid string) (value T, found bool, err error) {
-	found, err = client.engine.State(ctx, uid, s.Name, &value)
+	found, err = client.engine.Inspector.State(ctx, uid, s.Name, &value)
 	value, err = orZero(&value, err)
 	return value, found && err == nil, err
 }
@@ -41,12 +43,12 @@ type Item[T any] struct {
 
 // Append adds values from a workflow's function, exactly once.
 func (s Stream[T]) Append(ctx Context, values ...T) error {
-	return ctx.branch.Publish(engine.PostStream, s.Name, boxed(values)...)
+	return ctx.branch.Publish(store.PublishedStream, s.Name, boxed(values)...)
 }
 
 // AppendInStep adds values from inside a step. If the step is repeated, so are they.
 func (s Stream[T]) AppendInStep(ctx context.Context, values ...T) error {
-	return engine.PublishInStep(ctx, engine.PostStream, s.Name, boxed(values)...)
+	return exec.PublishInStep(ctx, store.PublishedStream, s.Name, boxed(values)...)
 }
 
 func boxed[T any](values []T) []any {
@@ -59,18 +61,18 @@ func boxed[T any](values []T) []any {
 
 // Read yields the items stored so far that follow an offset; 0 is the beginning. An error is the last thing yielded.
 func (s Stream[T]) Read(ctx context.Context, client *Client, uid string, after int) iter.Seq2[Item[T], error] {
-	return readStream[T](ctx, client, engine.StreamQuery{UID: uid, Name: s.Name, After: after})
+	return readStream[T](ctx, client, inspect.StreamQuery{UID: uid, Name: s.Name, After: after})
 }
 
 // Follow is Read that goes on yielding new items until the run has ended.
 func (s Stream[T]) Follow(ctx context.Context, client *Client, uid string, after int) iter.Seq2[Item[T], error] {
-	return readStream[T](ctx, client, engine.StreamQuery{UID: uid, Name: s.Name, After: after, Follow: true})
+	return readStream[T](ctx, client, inspect.StreamQuery{UID: uid, Name: s.Name, After: after, Follow: true})
 }
 
-func readStream[T any](ctx context.Context, client *Client, query engine.StreamQuery) iter.Seq2[Item[T], error] {
+func readStream[T any](ctx context.Context, client *Client, query inspect.StreamQuery) iter.Seq2[Item[T], error] {
 	return func(yield func(Item[T], error) bool) {
-		err := client.engine.ReadStream(ctx, query, func(post engine.Post, decode func(any) error) bool {
-			item := Item[T]{Offset: post.Offset, At: post.At}
+		err := client.engine.Inspector.ReadStream(ctx, query, func(stored store.Publication, decode func(any) error) bool {
+			item := Item[T]{Offset: stored.Offset, At: stored.At}
 			err := decode(&item.Value)
 			return yield(item, err) && err == nil
 		})

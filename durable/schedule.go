@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // Schedule says when a workflow is started. Each tick gets at most one run, however many workers there
@@ -50,7 +50,7 @@ func (w Workflow[In, Out]) Schedule(ctx context.Context, client *Client, schedul
 	if err != nil {
 		return err
 	}
-	return client.engine.PutSchedule(ctx, engine.Schedule{
+	return client.engine.PutSchedule(ctx, store.Schedule{
 		Name: schedule.Name, Cron: schedule.Cron, TimeZone: schedule.TimeZone, Overlap: schedule.Overlap, CatchUp: schedule.CatchUp,
 	}, start)
 }

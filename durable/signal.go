@@ -8,6 +8,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // Signal names a message that can be sent to a run, and gives its type. A run's signals are buffered
@@ -42,7 +44,7 @@ func (s Signal[T]) SendTx(ctx context.Context, client *Client, tx pgx.Tx, uid st
 	return s.send(ctx, client, joined, uid, value, options)
 }
 
-func (s Signal[T]) send(ctx context.Context, client *Client, tx engine.Tx, uid string, value T, options []Option) error {
+func (s Signal[T]) send(ctx context.Context, client *Client, tx store.Tx, uid string, value T, options []Option) error {
 	set, err := gather(verbSend, options)
 	if err != nil {
 		return err
@@ -63,7 +65,7 @@ func (s Signal[T]) Receive(ctx Context, timeout time.Duration) (T, error) {
 	if timeout != Forever {
 		cases = append(cases, After(timeout))
 	}
-	winner, err := Race(ctx, engine.SignalPrefix+s.Name, cases...)
+	winner, err := Race(ctx, store.SignalPrefix+s.Name, cases...)
 	if err == nil && winner == 1 {
 		err = ErrTimeout.Withf("no %q signal came in time", s.Name)
 	}
@@ -74,7 +76,7 @@ func (s Signal[T]) Receive(ctx Context, timeout time.Duration) (T, error) {
 // into *value; value may be nil.
 func (s Signal[T]) Into(value *T) Case {
 	if value == nil {
-		return condition(engine.OnSignal(s.Name, nil))
+		return condition(exec.OnSignal(s.Name, nil))
 	}
-	return condition(engine.OnSignal(s.Name, value))
+	return condition(exec.OnSignal(s.Name, value))
 }

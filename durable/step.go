@@ -5,7 +5,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // Step calls fn and returns its outcome once that is stored. On replay it returns the stored outcome
@@ -15,12 +16,12 @@ import (
 // fn's context ends when the run is cancelled, when its [Timeout] passes, and when this worker
 // loses the run. Step waits for fn to return in any case. The error is nil or an [*Error].
 func Step[T any](ctx Context, name string, fn func(context.Context) (T, error), options ...Option) (T, error) {
-	return runStep[T](ctx, engine.Step{Name: name, Run: func(ctx context.Context) (any, error) { return fn(ctx) }}, options)
+	return runStep[T](ctx, exec.Step{Name: name, Run: func(ctx context.Context) (any, error) { return fn(ctx) }}, options)
 }
 
 // Do is [Step] for a function with no result.
 func Do(ctx Context, name string, fn func(context.Context) error, options ...Option) error {
-	_, err := runStep[struct{}](ctx, engine.Step{Name: name, Run: func(ctx context.Context) (any, error) { return nil, fn(ctx) }}, options)
+	_, err := runStep[struct{}](ctx, exec.Step{Name: name, Run: func(ctx context.Context) (any, error) { return nil, fn(ctx) }}, options)
 	return err
 }
 
@@ -28,9 +29,9 @@ func Do(ctx Context, name string, fn func(context.Context) error, options ...Opt
 // once. tx is from the pool given to [New]. It is rolled back if fn fails; fn must not end it itself.
 func TxStep[T any](ctx Context, name string, fn func(ctx context.Context, tx pgx.Tx) (T, error), options ...Option) (T, error) {
 	var tx pgx.Tx
-	return runStep[T](ctx, engine.Step{
+	return runStep[T](ctx, exec.Step{
 		Name: name,
-		Begin: func(ctx context.Context) (joined engine.StepTx, err error) {
+		Begin: func(ctx context.Context) (joined store.StepTx, err error) {
 			client := StepClient(ctx)
 			if client.postgres == nil {
 				return nil, errNeedsPostgres
@@ -59,11 +60,11 @@ func (lentTx) Rollback(context.Context) error {
 	return ErrMisuse.Withf("TxStep rolls the transaction back when its function returns an error")
 }
 
-func runStep[T any](ctx Context, step engine.Step, options []Option) (T, error) {
+func runStep[T any](ctx Context, step exec.Step, options []Option) (T, error) {
 	var result T
 	s, err := gather(verbStep, options)
 	if err == nil {
-		step.Retry, step.Timeout, step.AtMostOnce, step.Shielded = s.retry, s.Timeout, s.atMostOnce, ctx.shielded
+		step.Retry, step.Timeout, step.AtMostOnce, step.IgnoresCancel = s.retry, s.Timeout, s.atMostOnce, ctx.ignoresCancel
 		err = ctx.branch.Step(&step, &result)
 	}
 	return orZero(&result, err)
@@ -71,11 +72,11 @@ func runStep[T any](ctx Context, step engine.Step, options []Option) (T, error) 
 
 // StepKey returns, inside a step, a UUID that is the same on every attempt of that step, on any
 // worker and version. Pass it to the services that the step calls as their idempotency key.
-func StepKey(ctx context.Context) string { return engine.StepKey(ctx) }
+func StepKey(ctx context.Context) string { return exec.StepKey(ctx) }
 
 // StepAttempt returns, inside a step, the number of the attempt, from 1. A repeat after a crash
 // has the same number.
-func StepAttempt(ctx context.Context) int { return engine.StepAttempt(ctx) }
+func StepAttempt(ctx context.Context) int { return exec.StepAttempt(ctx) }
 
 // StepClient returns, inside a step, the client that executes it, for signalling, starting or reading
 // other runs. It returns nil outside a step.
@@ -89,12 +90,16 @@ type Progress[T any] struct{}
 
 // Save stores how far the step has come, and returns once that has committed.
 func (Progress[T]) Save(ctx context.Context, progress T) error {
-	return engine.PublishInStep(ctx, engine.PostProgress, "", progress)
+	return exec.PublishInStep(ctx, store.PublishedProgress, "", progress)
 }
 
 // Load returns what the step last saved, or the zero value.
 func (Progress[T]) Load(ctx context.Context) (T, error) {
 	var progress T
-	_, err := engine.LoadProgress(ctx, &progress)
+	client := StepClient(ctx)
+	if client == nil {
+		return progress, exec.ErrNotInStep
+	}
+	_, err := client.engine.LoadProgress(ctx, &progress)
 	return orZero(&progress, err)
 }

@@ -6,7 +6,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // Workflow names a function that survives crashes, and gives its types. It is all that a program
@@ -20,7 +21,7 @@ type Workflow[In, Out any] struct {
 	AlwaysRuns bool
 }
 
-func (w Workflow[In, Out]) describe(v verb, uid string, input In, options []Option) (engine.Start, error) {
+func (w Workflow[In, Out]) describe(v verb, uid string, input In, options []Option) (store.Start, error) {
 	s, err := gather(v, options)
 	s.UID, s.Workflow, s.Queue, s.Input, s.AlwaysRuns = uid, w.Name, cmp.Or(s.Queue, w.Queue, defaultQueue), input, w.AlwaysRuns
 	return s.Start, err
@@ -41,7 +42,7 @@ func (w Workflow[In, Out]) StartTx(ctx context.Context, client *Client, tx pgx.T
 	return w.start(ctx, client, joined, uid, input, options)
 }
 
-func (w Workflow[In, Out]) start(ctx context.Context, client *Client, tx engine.Tx, uid string, input In, options []Option) (*Run[Out], error) {
+func (w Workflow[In, Out]) start(ctx context.Context, client *Client, tx store.Tx, uid string, input In, options []Option) (*Run[Out], error) {
 	start, err := w.describe(verbStart, uid, input, options)
 	if err != nil {
 		return nil, err
@@ -66,7 +67,7 @@ func (w Workflow[In, Out]) Child(ctx Context, uid string, input In, options ...O
 	if err != nil {
 		return nil, err
 	}
-	child, err := ctx.branch.StartChild(start, ctx.shielded)
+	child, err := ctx.branch.StartChild(start, ctx.ignoresCancel)
 	if err != nil {
 		return nil, err
 	}
@@ -84,10 +85,10 @@ func (w Workflow[In, Out]) Call(ctx Context, uid string, input In, options ...Op
 
 // ContinueAsNew returns the error by which this workflow's function has itself called again, with a new
 // input and an empty history. The run keeps its uid, its deadline and the signals it has not received.
-func (w Workflow[In, Out]) ContinueAsNew(input In) error { return &engine.Continuation{Input: input} }
+func (w Workflow[In, Out]) ContinueAsNew(input In) error { return &exec.Continuation{Input: input} }
 
 // EndCancelled returns the error by which a workflow's function ends its own run as cancelled.
-func EndCancelled(reason string) error { return &engine.Withdrawal{Reason: reason} }
+func EndCancelled(reason string) error { return &exec.SelfCancel{Reason: reason} }
 
 // Run is a handle on a run.
 type Run[Out any] struct {
@@ -97,10 +98,10 @@ type Run[Out any] struct {
 	Existed bool
 
 	client *Client
-	id     engine.ID
+	id     store.ID
 }
 
-func newRun[Out any](client *Client, started engine.Started, err error) (*Run[Out], error) {
+func newRun[Out any](client *Client, started store.Started, err error) (*Run[Out], error) {
 	if err != nil {
 		return nil, err
 	}
@@ -111,8 +112,8 @@ func newRun[Out any](client *Client, started engine.Started, err error) (*Run[Ou
 // cancelled gives its [*Error].
 func (r *Run[Out]) Result(ctx context.Context) (Out, error) {
 	var result Out
-	ref := engine.Ref{ID: r.id}
-	if r.id == (engine.ID{}) {
+	ref := store.Ref{ID: r.id}
+	if r.id == (store.ID{}) {
 		ref.UID = r.UID
 	}
 	err := r.client.engine.Result(ctx, ref, &result)

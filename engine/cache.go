@@ -3,52 +3,57 @@ package engine
 import (
 	"container/list"
 	"sync"
+
+	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
-const (
-	maxCacheBytes = 64 << 20
-	// Rough costs in memory of a blocked goroutine and of an indexed message or record.
-	branchBytes = 8 << 10
-	entryBytes  = 256
-)
+const maxCacheBytes = 64 << 20
 
 // cache keeps the executions that parked most recently, so that waking one needs no replay.
 type cache struct {
 	mu      sync.Mutex
 	limit   int
 	bytes   int
-	entries map[ID]*list.Element
+	entries map[store.ID]*list.Element
 	oldest  list.List
 }
 
-type cached struct {
-	execution *execution
-	bytes     int
+// parked is an execution in the cache, with the state of its run when it was last claimed.
+type parked struct {
+	execution         *exec.Execution
+	id                store.ID
+	epoch             int64
+	round, generation int
+	bytes             int
 }
 
-func newCache(limit int) *cache { return &cache{limit: limit, entries: map[ID]*list.Element{}} }
+// lastToOwn reports whether nobody has owned a run between its parking here and its new claim.
+func (p *parked) lastToOwn(run *store.Row) bool { return p.epoch+2 == run.Epoch }
 
-func (c *cache) put(x *execution, bytes int) {
+func newCache(limit int) *cache { return &cache{limit: limit, entries: map[store.ID]*list.Element{}} }
+
+func (c *cache) put(run *store.Row, x *exec.Execution, bytes int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if stale := c.remove(x.id); stale != nil {
-		stale.evict()
+	if stale := c.remove(run.ID); stale != nil {
+		stale.execution.Evict()
 	}
-	c.entries[x.id] = c.oldest.PushBack(cached{x, bytes})
+	c.entries[run.ID] = c.oldest.PushBack(&parked{x, run.ID, run.Epoch, run.Round, run.Generation, bytes})
 	c.bytes += bytes
 	c.trim()
 }
 
 // take removes a run's execution, and returns it if it can go on from where it parked.
-func (c *cache) take(run *Row) *execution {
+func (c *cache) take(run *store.Row) *parked {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	x := c.remove(run.ID)
-	if x != nil && (x.round != run.Round || x.generation != run.Generation) {
-		x.evict()
+	p := c.remove(run.ID)
+	if p != nil && (p.round != run.Round || p.generation != run.Generation) {
+		p.execution.Evict()
 		return nil
 	}
-	return x
+	return p
 }
 
 // close evicts every execution, now and from now on.
@@ -59,20 +64,20 @@ func (c *cache) close() {
 	c.trim()
 }
 
-// trim spares a lone execution whatever its size: it fitted while it ran, and it is the costliest to replay.
+// trim keeps a lone execution whatever its size: it fitted while it ran, and it is the costliest to replay.
 func (c *cache) trim() {
 	for len(c.entries) > c.limit || len(c.entries) > 1 && c.bytes > maxCacheBytes {
-		c.remove(c.oldest.Front().Value.(cached).execution.id).evict()
+		c.remove(c.oldest.Front().Value.(*parked).id).execution.Evict()
 	}
 }
 
-func (c *cache) remove(id ID) *execution {
+func (c *cache) remove(id store.ID) *parked {
 	element := c.entries[id]
 	if element == nil {
 		return nil
 	}
 	delete(c.entries, id)
-	entry := c.oldest.Remove(element).(cached)
-	c.bytes -= entry.bytes
-	return entry.execution
+	p := c.oldest.Remove(element).(*parked)
+	c.bytes -= p.bytes
+	return p
 }

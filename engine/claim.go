@@ -7,196 +7,244 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/internal/notices"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
+	"github.com/datalayer/datalayer-durable/internal/async"
 )
 
-// suspectCrashes is the count of lost workers from which a run is executed apart from other suspects,
-// so that only the guilty one reaches [MaxCrashes].
-const suspectCrashes = 3
-
-// claim is one tenure: a worker's hold on a run, from one epoch's start to its end.
+// claim is a worker's hold on a run, from one epoch's start to its end. It is the host of the run's execution.
 type claim struct {
 	worker *Worker
-	slot   *slot
+	id     store.ID
+	slot   Slot
 	// ownsSlot is set if no caller will drop the slot should the claim fail.
 	ownsSlot bool
-	// suspect is set while the claim holds the worker's one place for a suspect.
-	suspect atomic.Bool
+	// leaveQuarantine may be called more than once.
+	leaveQuarantine func()
 
-	// news is the run as claimed, with what the execution has yet to read of it.
-	news   news
-	waited time.Duration
+	// claimed is the run as it was claimed, with the history that the execution has yet to read.
+	claimed exec.Update
+	waited  time.Duration
 	// The execution comes from one of these: the cache, a new run, or the store.
-	parked *execution
-	insert *Insert
-	lookup *Lookup
+	execution *exec.Execution
+	insert    *store.Insert
+	lookup    *store.Lookup
 
-	// seen is the newest state of the row that the execution has acted on.
-	seen    atomic.Pointer[Row]
-	changed subscription
+	// seen is the newest state of the row that the execution has been given.
+	seen    atomic.Pointer[exec.Update]
+	changed notices.Subscription
+	// spareAppender is one that no record is using.
+	spareAppender atomic.Pointer[transition.Appender]
+	publisher     publisher
 	// done is closed when the claim has no more use for its slot.
 	done chan struct{}
-	// ctx ends with the tenure.
+	// ctx ends with the claim.
 	ctx context.Context
 }
 
 // newClaim registers a claim before it commits, so that no notice can slip past it.
 // It returns nil if the worker is draining.
-func (t *txn) newClaim(id ID, s *slot) *claim {
-	w := t.worker
+func (w *Worker) newClaim(t *transition.Txn, id store.ID, slot Slot) *claim {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.claiming.Err() != nil {
 		return nil
 	}
 	if superseded := w.claims[id]; superseded != nil {
-		offer(superseded.changed, nil)
+		async.Offer(superseded.changed, nil)
 	}
-	c := &claim{worker: w, slot: s, done: make(chan struct{}), changed: w.engine.hub.subscribe(Topic{topicChanged, id})}
+	c := &claim{worker: w, id: id, slot: slot, leaveQuarantine: func() {}, done: make(chan struct{})}
+	c.changed = w.engine.Notices.Subscribe(c.changeNotice())
 	w.claims[id] = c
-	w.tenures.Add(1)
-	t.claims = append(t.claims, c)
+	w.openClaims.Add(1)
+	t.Finally(c.conclude)
 	return c
 }
 
-// claimNew has a run created as running here, if there is a slot for it.
-func (t *txn) claimNew(run *Insert, s *slot) bool {
-	if s == nil || s.taken.Load() || t.fleet.limits(run.Queue) {
-		return false
+func (c *claim) changeNotice() store.Notice { return store.Notice{Kind: store.RunChanged, ID: c.id} }
+
+// spareSlot returns a slot in which a run that has just become due can skip its queue, or nil.
+func (w *Worker) spareSlot(run *store.Row, fleet *transition.Fleet, patient bool) Slot {
+	if w == nil || w.options.Bodies[run.Workflow] == nil || fleet.Limits(run.Queue) {
+		return nil
 	}
-	c := t.newClaim(run.ID, s)
-	if c == nil {
-		return false
-	}
-	run.Status, run.Epoch, run.Executor, run.Version = durabletype.Running, 1, t.worker.options.ID, t.worker.options.Version
-	c.insert, c.news.row = run, run.Row
-	return true
+	return w.options.Slots.Spare(w.claiming, run.Queue, patient)
 }
 
-// claimIfIdle takes a run that this transaction woke, if this worker has room and need not adopt it.
-func (t *txn) claimIfIdle(r *row) {
-	if t.worker == nil || t.worker.wouldAdopt(&r.Row) {
+func drop(slot Slot) {
+	if slot != nil {
+		slot.Drop()
+	}
+}
+
+// insert asks for a run to be created: running here if the worker has given it a slot, else queued.
+func (w *Worker) insert(t *transition.Txn, run store.Insert, slot Slot) *store.Insert {
+	if slot != nil && !slot.Used() && !t.Fleet.Limits(run.Queue) {
+		if c := w.newClaim(t, run.ID, slot); c != nil {
+			run.Status, run.Epoch, run.Executor, run.Version = durabletype.Running, 1, w.options.ID, w.options.Version
+			c.insert, c.claimed.Row = &run, run.Row
+		}
+	}
+	t.Insert(&run)
+	return &run
+}
+
+// claimWoken takes a run that a transaction of this process woke, if the worker has room and need not adopt it.
+func (w *Worker) claimWoken(t *transition.Txn, r *transition.Run) {
+	if w.wouldAdopt(&r.Row) {
 		return
 	}
-	if s := t.worker.spareSlot(&r.Row, t.fleet, 0); s != nil {
-		t.claimInto(r, s)
+	slot := w.spareSlot(&r.Row, t.Fleet, false)
+	if slot == nil {
+		return
+	}
+	if c := w.claim(t, r, slot); c != nil {
+		c.ownsSlot = true
+	} else {
+		slot.Drop()
 	}
 }
 
-// claimInto is claimQueued with a slot that belongs to the transaction.
-func (t *txn) claimInto(r *row, s *slot) bool {
-	c := t.claimQueued(r, s)
-	if c == nil {
-		s.drop()
+// ClaimJob claims the run of a job that was fetched, or offers it to other workers if slot is nil. It reports whether
+// it did claim it, and then returns only when the run has given up the slot. A stale or repeated job does nothing.
+func (w *Worker) ClaimJob(id store.ID, slot Slot) bool {
+	var c *claim
+	// If this fails the job stays fetched, and a sweep replaces it.
+	ctx, cancel := context.WithTimeout(w.working, w.engine.CallTimeout)
+	err := w.engine.Do(ctx, 0, transition.WithRun(store.Ref{ID: id}, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+		c = nil
+		decide := func(t *transition.Txn) (transition.Stage, error) {
+			switch {
+			case r.Status != durabletype.Queued || r.Route == "" || r.NeedsAdmission:
+			case r.Was != durabletype.Queued:
+				return nil, transition.ErrBusy // Its last owner's writes may be in this very transaction.
+			case slot == nil || t.Fleet.Limits(r.Queue):
+				t.Enqueue(r)
+			default:
+				c = w.claim(t, r, slot)
+			}
+			return nil, nil
+		}
+		if w.wouldAdopt(&r.Row) {
+			t.ReadFleet()
+			return decide, nil
+		}
+		return decide(t)
+	}))
+	cancel()
+	if err != nil || c == nil {
 		return false
 	}
-	c.ownsSlot = true
+	<-c.done
 	return true
 }
 
-// claimQueued makes a queued run this worker's, or else sends it on its way and returns nil.
-func (t *txn) claimQueued(r *row, s *slot) *claim {
-	w := t.worker
-	if w.wouldAdopt(&r.Row) && t.fleet.keeps(&r.Row) {
-		t.enqueue(r)
+func (w *Worker) wouldAdopt(run *store.Row) bool {
+	return run.Version != "" && run.Version != w.options.Version
+}
+
+// Claim makes a locked, queued run this worker's once t commits, or else queues it again and returns false.
+func (w *Worker) Claim(t *transition.Txn, r *transition.Run, slot Slot) bool {
+	return w.claim(t, r, slot) != nil
+}
+
+func (w *Worker) claim(t *transition.Txn, r *transition.Run, slot Slot) *claim {
+	if w.wouldAdopt(&r.Row) && t.Fleet.Keeps(&r.Row) {
+		t.Enqueue(r)
 		return nil
 	}
-	suspect := r.Crashes >= suspectCrashes
-	if suspect && !w.suspect.CompareAndSwap(false, true) {
-		t.postpone(r, pollInterval/2+rand.N(pollInterval))
+	leave, admitted := w.options.Quarantine.Admit(&r.Row)
+	if !admitted {
+		t.Postpone(r, transition.PollInterval/2+rand.N(transition.PollInterval))
 		return nil
 	}
-	c := t.newClaim(r.ID, s)
+	c := w.newClaim(t, r.ID, slot)
 	if c == nil {
-		if suspect {
-			w.suspect.Store(false)
-		}
-		t.enqueue(r)
+		leave()
+		t.Enqueue(r)
 		return nil
 	}
-	c.suspect.Store(suspect)
-	c.waited = t.now.Sub(r.UpdatedAt)
+	c.leaveQuarantine, c.waited = leave, t.Now.Sub(r.UpdatedAt)
 	if w.wouldAdopt(&r.Row) {
-		t.retire(r, Retirement{Generation: durabletype.Generation{Reason: "adopted"}})
+		t.Retire(r, store.Retirement{Generation: durabletype.Generation{Reason: "adopted"}})
 	}
 	hasJournal := r.Epoch > 0
-	t.move(r, durabletype.Running)
+	t.Move(r, durabletype.Running)
 	r.Executor, r.Version = w.options.ID, w.options.Version
 
 	// These reads follow the statement that took the lock, so they see all that the last owner wrote.
 	afterRecord, afterMessage := 0, 0
-	if c.parked = w.cache.take(&r.Row); c.parked != nil {
-		afterRecord, afterMessage = c.parked.position()
-		hasJournal = c.parked.epoch+2 != r.Epoch // Otherwise nobody has owned it since it parked here.
+	if parked := w.cache.take(&r.Row); parked != nil {
+		c.execution = parked.execution
+		afterRecord, afterMessage = parked.execution.Position()
+		hasJournal = !parked.lastToOwn(&r.Row)
 	} else {
-		c.lookup = &Lookup{Ref: Ref{ID: r.ID}, WithInput: true}
-		t.batch.Lookups = append(t.batch.Lookups, c.lookup)
+		c.lookup = &store.Lookup{Ref: store.Ref{ID: r.ID}, WithInput: true}
+		t.Batch.Lookups = append(t.Batch.Lookups, c.lookup)
 	}
 	if !hasJournal {
-		afterRecord = Skip
+		afterRecord = store.Skip
 	}
-	t.readNews(r, &c.news, afterRecord, afterMessage)
+	readUpdate(t, r, &c.claimed, afterRecord, afterMessage)
 	return c
 }
 
-// conclude begins the tenure if the claim committed, and otherwise gives back what it held.
+// conclude begins the execution if the claim committed, and otherwise gives back what it held.
 func (c *claim) conclude(committed bool) {
-	if committed && (c.insert == nil || c.insert.Created) && c.slot.take() {
+	if committed && (c.insert == nil || c.insert.Created) && c.slot.Take() {
 		go c.drive()
 		return
 	}
 	if c.ownsSlot {
-		c.slot.drop()
+		c.slot.Drop()
 	}
-	if c.parked != nil {
-		c.parked.evict()
+	if c.execution != nil {
+		c.execution.Evict()
 	}
 	close(c.done)
 	c.close()
 	if !committed || c.insert == nil || c.insert.Created {
 		// The store may say that this worker owns the run.
-		c.worker.engine.hub.publish(Topic{Kind: topicOwned}, nil)
+		c.worker.engine.Notices.Publish(store.Notice{Kind: store.OwnershipInDoubt}, nil)
 	}
 }
 
 func (c *claim) close() {
-	w, id := c.worker, c.news.row.ID
-	c.clearSuspicion()
-	w.engine.hub.unsubscribe(c.changed, Topic{topicChanged, id})
+	w := c.worker
+	c.leaveQuarantine()
+	w.engine.Notices.Unsubscribe(c.changed, c.changeNotice())
 	w.mu.Lock()
-	if w.claims[id] == c {
-		delete(w.claims, id)
+	if w.claims[c.id] == c {
+		delete(w.claims, c.id)
 	}
 	w.mu.Unlock()
-	w.tenures.Done()
+	w.openClaims.Done()
 }
 
-func (c *claim) clearSuspicion() {
-	if c.suspect.Swap(false) {
-		c.worker.suspect.Store(false)
+// show notes that the execution is given an update.
+func (c *claim) show(update *exec.Update) *exec.Update {
+	if seen := c.seen.Load(); seen == nil || !update.Now.Before(seen.Now) {
+		c.seen.Store(&exec.Update{Row: update.Row, Now: update.Now})
 	}
+	return update
 }
 
 // knows reports whether the execution has seen this state of its row.
-func (c *claim) knows(run *Row) bool {
+func (c *claim) knows(run *store.Row) bool {
 	seen := c.seen.Load()
-	return seen != nil && seen.Epoch == run.Epoch && seen.Inbox >= run.Inbox &&
-		seen.Paused == run.Paused && (seen.Cancel == nil) == (run.Cancel == nil)
+	return seen != nil && seen.Row.Epoch == run.Epoch && seen.Row.Inbox >= run.Inbox &&
+		seen.Row.Paused == run.Paused && (seen.Row.Cancel == nil) == (run.Cancel == nil)
 }
 
-// news is a run's row at a time, with the history that led up to it.
-type news struct {
-	row     Row
-	now     time.Time
-	history History
-}
-
-// readNews has n filled in by the end of the transaction.
-func (t *txn) readNews(r *row, n *news, afterRecord, afterMessage int) {
+// readUpdate has update filled in by the end of the transaction.
+func readUpdate(t *transition.Txn, r *transition.Run, update *exec.Update, afterRecord, afterMessage int) {
 	if r.Inbox == afterMessage {
-		afterMessage = Skip
+		afterMessage = store.Skip
 	}
-	*n = news{row: r.Row, now: t.now, history: History{Run: r.ID, AfterRecord: afterRecord, AfterMessage: afterMessage}}
-	if afterRecord != Skip || afterMessage != Skip {
-		t.batch.Histories = append(t.batch.Histories, &n.history)
+	*update = exec.Update{Row: r.Row, Now: t.Now, History: store.History{Run: r.ID, AfterRecord: afterRecord, AfterMessage: afterMessage}}
+	if afterRecord != store.Skip || afterMessage != store.Skip {
+		t.Batch.Histories = append(t.Batch.Histories, &update.History)
 	}
 }

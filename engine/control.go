@@ -5,16 +5,18 @@ import (
 	"context"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
 )
 
 // Cancel asks a run to stop. Once it has returned nil, the run can only end cancelled.
 // With a tx, it takes effect when that commits.
-func (e *Engine) Cancel(ctx context.Context, tx Tx, uid, reason, by string) error {
+func (e *Engine) Cancel(ctx context.Context, tx store.Tx, uid, reason, by string) error {
 	if err := cmp.Or(durabletype.CheckName("uid", uid), durabletype.CheckOptionalName("the caller", by), durabletype.CheckText("the reason", reason)); err != nil {
 		return err
 	}
-	request := CancelRequest{Cancellation: durabletype.Cancellation{Reason: reason, By: by}, Token: newID()}
-	return e.write(ctx, tx, 0, withRun(Ref{UID: uid}, withParent(func(t *txn, r *row) (stage, error) {
+	request := store.CancelRequest{Cancellation: durabletype.Cancellation{Reason: reason, By: by}, Token: store.NewID()}
+	return e.Write(ctx, tx, 0, transition.WithRun(store.Ref{UID: uid}, transition.WithParent(func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
 		switch {
 		case r.Cancel != nil && r.Cancel.Token == request.Token:
 			return nil, nil
@@ -23,7 +25,7 @@ func (e *Engine) Cancel(ctx context.Context, tx Tx, uid, reason, by string) erro
 		case r.Settled:
 			return nil, durabletype.ErrEnded.Withf("the run is past the point where it can be cancelled")
 		}
-		t.cancel(r, request)
+		t.Cancel(r, request)
 		return nil, nil
 	})))
 }
@@ -34,7 +36,7 @@ func (e *Engine) SetPaused(ctx context.Context, uid string, paused bool) error {
 		return err
 	}
 	tried := false
-	return e.write(ctx, nil, 0, withRun(Ref{UID: uid}, func(t *txn, r *row) (stage, error) {
+	return e.Write(ctx, nil, 0, transition.WithRun(store.Ref{UID: uid}, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
 		switch {
 		case tried && !paused && !r.Paused:
 			return nil, nil // The last try resumed it, and it may since have ended.
@@ -46,11 +48,11 @@ func (e *Engine) SetPaused(ctx context.Context, uid string, paused bool) error {
 			return nil, durabletype.ErrConflict.Withf("the run is being cancelled")
 		}
 		r.Paused, tried = paused, true
-		t.touch(r)
+		t.Touch(r)
 		if r.Route != "" {
-			t.enqueue(r) // Takes back its job.
+			t.Enqueue(r) // Takes back its job.
 		} else if r.Status == durabletype.Running || !paused {
-			t.alert(r)
+			t.Alert(r)
 		}
 		return nil, nil
 	}))

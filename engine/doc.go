@@ -1,12 +1,11 @@
-// Package engine holds what a run is and every rule about it: replay, retries, waits, timers,
-// cancellation, admission and adoption. Programs use it through package durable.
+// Package engine is a run's life: its start, signals, cancel, repair and schedules, and the worker that executes it.
+// Programs use it through package durable.
 //
-// It has three layers, best read in this order:
+// It stands on three packages, best read in this order:
 //
-//   - The data. A run is a [Row], a journal of [Record] values and an inbox of [Message] values.
-//     A [Store] keeps them, and knows no rule: it locks, reads and writes in a [Batch].
-//   - Transitions (txn.go). Each change to a run is a function over locked rows. The committer
-//     (commit.go) runs the transitions of all goroutines together, in one transaction.
-//   - Executions (execution.go). A [Worker] claims a run and calls its body on a [Branch], whose
-//     operations answer from the journal when they can, and add to it when they can't.
+//   - store: what is stored of a run, and what a store must supply.
+//   - transition: each change to a run, as a function over locked rows.
+//   - exec: the replay of a run's function. A [Worker] claims a run, and is the host of its execution.
+//
+// Package inspect reads runs. Packages queue and recovery decide which runs a worker gets.
 package engine

@@ -2,200 +2,103 @@ package engine
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
 )
 
-// lastWordTimeout bounds a stopping worker's try at recording what became of a run.
-const lastWordTimeout = time.Second
+// lastWriteTimeout bounds a stopping worker's try at recording what became of a run.
+const lastWriteTimeout = time.Second
 
-// drive sees an execution through one tenure: until it parks, ends, or is given up.
+// drive sees a claim through: until its execution parks, ends, or is given up.
 func (c *claim) drive() {
 	w := c.worker
 	defer c.close()
-	var endTenure context.CancelFunc
-	c.ctx, endTenure = context.WithCancel(w.working)
-	defer endTenure()
+	var endClaim context.CancelFunc
+	c.ctx, endClaim = context.WithCancel(w.working)
+	defer endClaim()
 
-	x := c.execution()
-	if observer := w.engine.options.Observer; observer != nil {
-		observer.Claimed(&x.identity, c.waited, c.news.row.Crashes > 0)
+	if c.insert != nil {
+		c.claimed.Now, c.execution = c.insert.CreatedAt, w.newExecution(&c.insert.Run)
+	} else if c.lookup != nil {
+		c.execution = w.newExecution(c.lookup.Run)
+	}
+	x := c.execution
+	c.publisher.lastOffset = c.claimed.Row.StreamItems
+	if observer := w.engine.Observer; observer != nil {
+		observer.Claimed(x.Identity(), c.waited, c.claimed.Row.Crashes > 0)
 	}
 	// A drain must be able to cut short a write that waits for a store that is away.
-	defer context.AfterFunc(w.keeping, func() { c.drain(x, endTenure) })()
+	defer context.AfterFunc(w.keeping, func() { x.Drain(c.ctx); endClaim() })()
 
-	f := c.supervise(x)
+	ending := x.Resume(c.ctx, c, c.show(&c.claimed), c.changed)
 	// What is left is the engine's work, not the workflow's.
-	c.slot.of.release()
+	c.slot.Release()
 	close(c.done)
-	if f != nil {
-		c.record(x, f)
+	if ending != nil {
+		c.record(ending)
 	}
 }
 
-// supervise attends to an execution until it has a fate, or returns nil once it has parked.
-func (c *claim) supervise(x *execution) *fate {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	for x.fate == nil {
-		switch {
-		case c.ctx.Err() != nil:
-			x.finish(fate{release: true})
-		case x.active == 0:
-			if c.park(x) {
-				return nil
-			}
-		default:
-			if c.awaitChange(x) {
-				x.refresh(nil)
-			}
-		}
-	}
-	return x.fate
+func (w *Worker) newExecution(run *store.Run) *exec.Execution {
+	return exec.New(&w.options.Executions, w.options.Bodies[run.Workflow], run)
 }
 
-// awaitChange sleeps until something happens, and reports whether the row must be read to learn what.
-func (c *claim) awaitChange(x *execution) (stale bool) {
-	var alarm <-chan time.Time
-	if !x.alarm.IsZero() {
-		alarm = time.After(max(x.alarm.Sub(x.clock.store), 0) - time.Since(x.clock.local))
-	}
-	nudge := x.nudge
-	x.unlocked(func() {
-		select {
-		case <-nudge:
-		case <-c.ctx.Done():
-		case <-c.changed:
-			stale = true
-		case <-alarm:
-			stale = true
-		}
-	})
-	return stale && x.fate == nil && x.active > 0
-}
-
-// park lets go of a run whose branches are all blocked, unless the row has news for them.
-func (c *claim) park(x *execution) (parked bool) {
-	on := x.blockers()
+// record commits an execution's ending. If it can't, the sweep recovers the run.
+func (c *claim) record(ending *exec.Ending) {
+	var apply func(*transition.Txn, *transition.Run)
+	size, mayEnd := 0, true
 	switch {
-	case on.yielded:
-		x.finish(fate{release: true})
-		return false
-	case on.newOnce != "":
-		recorded := slices.Collect(maps.Keys(x.journal.unmatchedOnce))[0].Name
-		x.halt(durabletype.ErrMismatch.Withf("the code reached the new at-most-once step %q, but not the recorded one, %q; "+
-			"if it was renamed, restore its name, then retry the run", on.newOnce, recorded))
-		return false
-	}
-	var n news
-	seen, cancelled, footprint := x.inbox.lastSeq, x.cancel != nil, x.footprint()
-	written := x.write(0, x.fenced(func(t *txn, r *row) (stage, error) {
-		// The lock's answer is the row's latest version, so it shows every wake-up before this one's turn.
-		if r.Inbox != seen || (r.Cancel != nil) != cancelled || !on.wakeAt.IsZero() && !on.wakeAt.After(t.now) {
-			t.readNews(r, &n, Skip, seen)
-			return nil, nil
-		}
-		t.park(r, on)
-		// This runs before the next group commit, which may claim the run again.
-		t.then(func() error { parked = true; c.worker.cache.put(x, footprint); return nil })
-		return nil, nil
-	}))
-	if written && !parked {
-		x.learn(&n)
-	}
-	return parked
-}
-
-// drain has an execution stop before its next step, and ends the tenure when the grace for its
-// steps in flight is over.
-func (c *claim) drain(x *execution, endTenure func()) {
-	defer endTenure()
-	x.mu.Lock()
-	x.draining = true
-	x.mu.Unlock()
-	options, began := &c.worker.options, time.Now()
-	for pause := options.StepGrace; sleep(c.ctx, pause); pause = 20 * time.Millisecond {
-		x.mu.Lock()
-		spared := x.onceInFlight > 0 && time.Since(began) < options.AtMostOnceGrace
-		x.mu.Unlock()
-		if !spared {
-			return
-		}
-	}
-}
-
-// record commits an execution's fate. If it can't, the sweep recovers the run.
-func (c *claim) record(x *execution, f *fate) {
-	var next rowStage
-	switch {
-	case f.outcome != nil:
-		next = withParent(f.end)
-	case f.nextInput != "":
-		next = withParent(x.continuation(f.nextInput))
-	case f.blamed:
-		next = withParent(func(t *txn, r *row) (stage, error) { t.recover(r); return nil, nil })
-	case f.release:
-		next = f.handOver
+	case ending.Outcome != nil:
+		apply, size = func(t *transition.Txn, r *transition.Run) { end(t, r, ending) }, ending.Outcome.Size()
+	case ending.Next != nil:
+		apply, size = func(t *transition.Txn, r *transition.Run) { continueAsNew(t, r, ending.Next) }, len(ending.Next.Input)
+	case ending.Crashed:
+		apply = c.worker.options.Quarantine.Recover
+	case ending.Postpone:
+		apply, mayEnd = func(t *transition.Txn, r *transition.Run) { t.Postpone(r, transition.PollInterval) }, false
+	case ending.Release:
+		apply, mayEnd = (*transition.Txn).Requeue, false
 	default:
 		return
 	}
-	fenced := x.fenced(next)
-	first := func(t *txn) (stage, error) {
-		if parent := c.news.row.Parent; parent != (ID{}) && !f.release {
-			t.lock(Ref{ID: parent}) // Saves withParent a round trip.
+	next := func(t *transition.Txn, r *transition.Run) (transition.Stage, error) { apply(t, r); return nil, nil }
+	first := c.fenced(next)
+	if parent := c.claimed.Row.Parent; mayEnd && parent != (store.ID{}) {
+		first = func(t *transition.Txn) (transition.Stage, error) {
+			t.Lock(store.Ref{ID: parent}) // Saves WithParent a round trip.
+			return c.fenced(transition.WithParent(next))(t)
 		}
-		return fenced(t)
-	}
-	size := len(f.nextInput)
-	if f.outcome != nil {
-		size = f.outcome.size()
 	}
 	e := c.worker.engine
-	if err := e.writes.do(c.ctx, size, first); err != nil && c.ctx.Err() != nil {
-		ctx, cancel := context.WithTimeout(e.life, lastWordTimeout)
+	if err := e.Do(c.ctx, size, first); err != nil && c.ctx.Err() != nil {
+		ctx, cancel := context.WithTimeout(e.Life, lastWriteTimeout)
 		defer cancel()
-		_ = e.writes.call(ctx, &transition{size: size, first: first})
+		_ = e.Write(ctx, nil, size, first)
 	}
 }
 
-func (f *fate) end(t *txn, r *row) (stage, error) {
-	if f.cancelled != nil && r.Cancel == nil {
-		r.Cancel, r.Cascade = &CancelRequest{Cancellation: durabletype.Cancellation{Reason: f.cancelled.Reason, At: t.now}}, r.HasChildren
+func end(t *transition.Txn, r *transition.Run, ending *exec.Ending) {
+	if ending.SelfCancel != nil && r.Cancel == nil {
+		r.Cancel = &store.CancelRequest{Cancellation: durabletype.Cancellation{Reason: ending.SelfCancel.Reason, At: t.Now}}
+		r.Cascade = r.HasChildren
 	}
-	t.end(r, *f.outcome)
-	return nil, nil
+	t.End(r, *ending.Outcome)
 }
 
-func (f *fate) handOver(t *txn, r *row) (stage, error) {
-	if f.postpone {
-		t.postpone(r, pollInterval)
-	} else {
-		t.requeue(r)
+// continueAsNew starts the run's next round, with an empty journal and the signals that it has not read.
+func continueAsNew(t *transition.Txn, r *transition.Run, next *exec.NextRound) {
+	if next.SawCancel {
+		t.End(r, store.Outcome{})
+		return
 	}
-	return nil, nil
-}
-
-// continuation starts the run's next round, with an empty journal and the signals it has not read.
-func (x *execution) continuation(input Payload) rowStage {
-	x.mu.Lock()
-	keep, keptBytes := x.inbox.unread()
-	through, spentBytes := x.inbox.lastSeq, x.inbox.bytes-keptBytes
-	sawCancel := x.cancelShown
-	x.mu.Unlock()
-	return func(t *txn, r *row) (stage, error) {
-		if sawCancel {
-			t.end(r, Outcome{})
-			return nil, nil
-		}
-		// A cancel that this round never saw is left for the next, which can clean up after it.
-		r.reset = &Reset{Run: r.ID, Through: through, Keep: keep}
-		r.Round++
-		r.Input, r.Version, r.Settled, r.Crashes, r.PostBytes = input, "", false, 0, 0
-		r.InboxSpent, r.InboxBytes = through-len(keep), r.InboxBytes-spentBytes
-		t.enqueue(r)
-		return nil, nil
-	}
+	// A cancel that this round never saw is left for the next, which can clean up after it.
+	r.NewRound = &store.NewRound{Run: r.ID, Through: next.LastMessage, Keep: next.Unread}
+	r.Round++
+	r.Input, r.Version, r.Settled, r.Crashes, r.StreamBytes = next.Input, "", false, 0, 0
+	r.InboxSpent, r.InboxBytes = next.LastMessage-len(next.Unread), r.InboxBytes-next.SpentBytes
+	t.Enqueue(r)
 }

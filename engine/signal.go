@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
 )
 
 // Signal is a message for a run.
@@ -22,65 +24,63 @@ type Signal struct {
 }
 
 // identity returns the message's key, and the token by which a repeat of it is recognised.
-func (s *Signal) identity() (key string, token ID) {
-	token = newID()
+func (s *Signal) identity() (key string, token store.ID) {
+	token = store.NewID()
 	if s.Key != "" {
-		token = derivedID(ID{}, s.Name, s.Key)
+		token = store.DerivedID(store.ID{}, s.Name, s.Key)
 	}
 	if s.Once {
-		return OnceKeyPrefix + s.Name, token
+		return store.OnceKeyPrefix + s.Name, token
 	}
 	return token.String(), token
 }
 
 // Signal delivers a signal. With a tx, it takes effect when that commits.
-func (e *Engine) Signal(ctx context.Context, tx Tx, signal Signal) error {
+func (e *Engine) Signal(ctx context.Context, tx store.Tx, signal Signal) error {
 	err := cmp.Or(durabletype.CheckName("uid", signal.UID), durabletype.CheckName("the signal's name", signal.Name),
 		durabletype.CheckOptionalName("the caller", signal.By), durabletype.CheckOptionalName("the idempotency key", signal.Key))
 	if err != nil {
 		return err
 	}
-	message := Message{Topic: signalTopic(signal.Name), By: signal.By}
-	if message.Value, err = e.payloads.encode(signal.Value); err != nil {
+	message := store.Message{Topic: store.SignalTopic(signal.Name), By: signal.By}
+	if message.Value, err = e.Coder.Encode(signal.Value); err != nil {
 		return err
 	}
 	message.Key, message.Token = signal.identity()
-	sending := Receipt{UID: signal.UID, Key: message.Key}
+	sending := store.Receipt{UID: signal.UID, Key: message.Key}
 
-	return e.write(ctx, tx, message.size(), func(t *txn) (stage, error) {
+	return e.Write(ctx, tx, message.Size(), func(t *transition.Txn) (transition.Stage, error) {
 		receipt := sending
-		t.batch.Receipts = append(t.batch.Receipts, &receipt)
-		return withRun(Ref{UID: signal.UID}, func(t *txn, r *row) (stage, error) {
+		t.Batch.Receipts = append(t.Batch.Receipts, &receipt)
+		return transition.WithRun(store.Ref{UID: signal.UID}, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
 			if receipt.Token == message.Token {
 				return nil, nil
 			}
-			if t.sent[sending] {
-				return nil, errBusy
+			if t.Sent[sending] {
+				return nil, transition.ErrBusy
 			}
-			if err := signal.refusal(&r.Row, t.now, receipt.Token != ID{}, message.size()); err != nil {
+			if err := signal.refusal(&r.Row, t.Now, receipt.Token != store.ID{}, message.Size()); err != nil {
 				return nil, err
 			}
-			if t.sent == nil {
-				t.sent = map[Receipt]bool{}
+			if t.Sent == nil {
+				t.Sent = map[store.Receipt]bool{}
 			}
-			t.sent[sending] = true
-			t.deliver(r, message)
+			t.Sent[sending] = true
+			t.Deliver(r, message)
 			return nil, nil
 		})(t)
 	})
 }
 
-func (s *Signal) refusal(run *Row, now time.Time, alreadySent bool, size int) error {
-	switch {
-	case run.Status.Ended():
-		return durabletype.ErrEnded
-	case alreadySent:
-		return durabletype.ErrSignalClosed.Withf("the run already has its %q signal", s.Name)
-	case s.Once && (run.Cancel != nil || run.Settled):
-		return durabletype.ErrSignalClosed.Withf("the run is ending, and can no longer act on %q", s.Name)
-	case !s.Before.IsZero() && !now.Before(s.Before):
-		return durabletype.ErrSignalClosed.Withf("the time for %q ended at %s", s.Name, s.Before.UTC().Format(time.RFC3339))
-	case run.Inbox-run.InboxSpent >= durabletype.MaxRecords || run.InboxBytes+size > durabletype.MaxHistoryBytes:
+func (s *Signal) refusal(run *store.Row, now time.Time, alreadySent bool, size int) error {
+	check := durabletype.SignalCheck{
+		Name: s.Name, Once: s.Once, AlreadySent: alreadySent, Before: s.Before, Now: now,
+		RunEnding: run.Cancel != nil || run.Settled, RunEnded: run.Status.Ended(),
+	}
+	if err := check.Refusal(); err != nil {
+		return err
+	}
+	if run.Inbox-run.InboxSpent >= durabletype.MaxRecords || run.InboxBytes+size > durabletype.MaxHistoryBytes {
 		return durabletype.ErrTooLarge.Withf("a run takes at most %d signals, of %d bytes in all", durabletype.MaxRecords, durabletype.MaxHistoryBytes)
 	}
 	return nil

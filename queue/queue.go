@@ -1,66 +1,82 @@
-// Package queue fetches jobs from River and hands them to the engine. A job holds only a run's ID:
-// River is the doorbell, and the run's row is the truth.
+// Package queue decides which run a worker executes next: by its slots, by a queue's limits, and by River's fetch.
 package queue
 
 import (
 	"context"
-	"log/slog"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/riverqueue/river"
-	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
-	"github.com/datalayer/datalayer-durable/internal/outage"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
-// MaxSlots is River's limit for one queue in one process.
-const MaxSlots = river.QueueNumWorkersMax
-
-// jobArgs is a job as package sql inserts it. Its kind is a route, so that a worker fetches only
-// the workflows it has, and only runs that are unpinned or of its version.
-type jobArgs struct {
-	route string
-	Run   engine.ID `json:"run"`
+// Queue is what a worker knows of a queue that it serves.
+type Queue struct {
+	Slots  int
+	Limits durabletype.Limits
 }
 
-func (a jobArgs) Kind() string { return a.route }
-
-// Options configure [Poll].
-type Options struct {
-	Schema string
-	// PollOnly, if not zero, is the time between fetches, and River then doesn't listen for notices.
-	PollOnly time.Duration
-	Logger   *slog.Logger
+// Queues are those that one worker serves. They are its [engine.Slots].
+type Queues struct {
+	queues map[string]Queue
+	slots  map[string]*slots
 }
 
-// Poll fetches jobs from the poller's queues until ctx ends. Deliveries in flight then go on.
-func Poll(ctx context.Context, pool *pgxpool.Pool, poller engine.Poller, options Options) error {
-	workers := river.NewWorkers()
-	for _, route := range poller.Routes {
-		river.AddWorkerArgs(workers, jobArgs{route: route}, river.WorkFunc(func(_ context.Context, job *river.Job[jobArgs]) error {
-			poller.Deliver(job.Queue, job.Args.Run, job.AttemptedAt.Sub(job.ScheduledAt))
-			return nil
-		}))
+// New returns queues whose slots are all free.
+func New(queues map[string]Queue) *Queues {
+	q := &Queues{queues: queues, slots: map[string]*slots{}}
+	for name, queue := range queues {
+		q.slots[name] = &slots{free: semaphore.NewWeighted(int64(queue.Slots))}
 	}
-	queues := map[string]river.QueueConfig{}
-	for name, slots := range poller.Slots {
-		queues[name] = river.QueueConfig{MaxWorkers: slots}
+	return q
+}
+
+// Spare implements [engine.Slots].
+func (q *Queues) Spare(ctx context.Context, queue string, patient bool) engine.Slot {
+	if slots := q.slots[queue]; slots != nil {
+		return slots.spare(ctx, patient)
 	}
-	client, err := river.NewClient(riverpgxv5.New(pool), &river.Config{
-		ID: poller.Executor, Schema: options.Schema, Queues: queues, Workers: workers, FetchOnlyKnownKinds: true,
-		PollOnly: options.PollOnly > 0, FetchPollInterval: options.PollOnly,
-		// The default of 100 ms would be every run's latency.
-		FetchCooldown: time.Millisecond,
-		JobTimeout:    -1,
-		// A leader would rescue long jobs and discard kinds it doesn't know. Nor is there anything for it
-		// to clean or schedule: a claim deletes its job, and timers are the engine's.
-		LeaderElectionDisabled: true,
-		Logger:                 slog.New(outage.Handler(ctx, options.Logger)),
-	})
-	if err != nil {
-		return err
+	return nil
+}
+
+// StoreLimits makes this worker's limits those of all workers.
+func (q *Queues) StoreLimits(ctx context.Context, s store.Finder) error {
+	for name, queue := range q.queues {
+		if err := s.SetLimits(ctx, name, queue.Limits); err != nil {
+			return err
+		}
 	}
-	return client.Start(ctx)
+	return nil
+}
+
+// Feed has a started worker admit the runs of the queues that have limits, and returns the poller
+// that gives it the jobs of the others.
+func (q *Queues) Feed(w *engine.Worker) store.Poller {
+	executor := w.Executor()
+	poller := store.Poller{Executor: executor.ID, Routes: store.Routes(executor), Slots: map[string]int{}}
+	for name, queue := range q.queues {
+		poller.Slots[name] = queue.Slots
+		w.Repeat("admit", store.AdmitNotice(name), (&admitter{worker: w, queue: name, slots: q.slots[name]}).admit)
+	}
+	poller.Deliver = func(queue string, run store.ID, waited time.Duration) { deliver(w, q.slots[queue], run, waited) }
+	return poller
+}
+
+// deliver takes a job that has waited so long, and returns when its run has given up its slot.
+func deliver(w *engine.Worker, slots *slots, run store.ID, waited time.Duration) {
+	began := time.Now()
+	slot := slots.acquire(w.Claiming(), jobPatience)
+	if slot != nil {
+		defer slot.Drop()
+	}
+	if waited+time.Since(began) > backlogWait {
+		slots.lastBacklog.mark()
+		defer slots.lastBacklog.mark()
+	}
+	if !w.ClaimJob(run, slot) && slot == nil && slots.free.Acquire(w.Claiming(), 1) == nil {
+		// Runs that skipped the queue fill the slots. Waiting for one keeps the queue from fetching more.
+		slots.free.Release(1)
+	}
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // column picks one value from each row. It is never nil, which pgx would send as NULL.
@@ -39,14 +39,14 @@ func convert[From, To any](rows []From, one func(*From) (To, error)) (converted 
 	return converted, nil
 }
 
-func toUUID(id engine.ID) pgtype.UUID { return pgtype.UUID{Bytes: id, Valid: true} }
+func toUUID(id store.ID) pgtype.UUID { return pgtype.UUID{Bytes: id, Valid: true} }
 
-func toOptionalUUID(id engine.ID) pgtype.UUID {
-	return pgtype.UUID{Bytes: id, Valid: id != engine.ID{}}
+func toOptionalUUID(id store.ID) pgtype.UUID {
+	return pgtype.UUID{Bytes: id, Valid: id != store.ID{}}
 }
 
-func fromUUIDs(ids []pgtype.UUID) []engine.ID {
-	return column(ids, func(id pgtype.UUID) engine.ID { return id.Bytes })
+func fromUUIDs(ids []pgtype.UUID) []store.ID {
+	return column(ids, func(id pgtype.UUID) store.ID { return id.Bytes })
 }
 
 // toTime rounds up to the database's precision, so that a stored timer is never early.
@@ -83,7 +83,7 @@ func fromJSON(text string, into any) error {
 		return nil
 	}
 	if err := json.Unmarshal([]byte(text), into); err != nil {
-		return fmt.Errorf("%w: a stored %T is damaged: %w", engine.ErrRejected, into, err)
+		return fmt.Errorf("%w: a stored %T is damaged: %w", store.ErrRejected, into, err)
 	}
 	return nil
 }

@@ -2,27 +2,26 @@ package sql
 
 import (
 	"context"
-	"slices"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
 
-// exchange turns an [engine.Batch] into queries.
+// exchange turns an [store.Batch] into queries.
 type exchange struct {
 	pipeline
 	ctx context.Context
-	b   *engine.Batch
-	// rung lists the queues that get a job.
-	rung []string
+	b   *store.Batch
+	// queuesWithJobs lists the queues that get a job.
+	queuesWithJobs []string
 	// followUp holds the queries that only the first answers can call for.
 	followUp pipeline
 }
 
-func (s *Store) newExchange(ctx context.Context, batch *engine.Batch) *exchange {
+func (s *Store) newExchange(ctx context.Context, batch *store.Batch) *exchange {
 	return &exchange{pipeline: pipeline{schema: s.schema}, followUp: pipeline{schema: s.schema}, ctx: ctx, b: batch}
 }
 
@@ -39,23 +38,24 @@ func (x *exchange) addBatch() {
 	x.addInserts()
 	x.addAppends()
 	x.addLocks()
-	x.addGates()
+	x.addQueueLocks()
 	x.addScheduleLocks()
-	if len(b.Locks)+len(b.Gates)+len(b.ScheduleLocks) > 0 {
+	if len(b.Locks)+len(b.QueueLocks)+len(b.ScheduleLocks) > 0 {
 		query(&x.pipeline, func(q *db.Queries) (pgtype.Timestamptz, error) { return q.Now(x.ctx) },
 			func(now pgtype.Timestamptz) error { b.Now = now.Time; return nil })
 	}
 	x.addDeliveries()
-	x.addPosts()
-	for _, reset := range b.Resets {
-		keep := column(reset.Keep, func(seq int) int32 { return int32(seq) })
+	x.addPublications()
+	for _, round := range b.NewRounds {
+		keep := column(round.Keep, func(seq int) int32 { return int32(seq) })
 		x.exec(func(q *db.Queries) error {
-			return q.ResetRun(x.ctx, toUUID(reset.Run), int32(reset.Through), keep, engine.OnceKeyPrefix)
+			return q.BeginRound(x.ctx, toUUID(round.Run), int32(round.Through), keep, store.OnceKeyPrefix)
 		})
 	}
 	x.addSaves()
-	for _, gate := range b.GateSaves {
-		x.exec(func(q *db.Queries) error { return q.SaveQueue(x.ctx, toJSON(gate.Recent), gate.Queue) })
+	x.addJobs()
+	for _, queue := range b.QueueSaves {
+		x.exec(func(q *db.Queries) error { return q.SaveQueue(x.ctx, toJSON(queue.Recent), queue.Queue) })
 	}
 	for _, s := range b.ScheduleSaves {
 		x.exec(func(q *db.Queries) error { return q.PutSchedule(x.ctx, s.Name, toTime(s.DueAt), toJSON(s)) })
@@ -66,51 +66,45 @@ func (x *exchange) addBatch() {
 	x.addFleet()
 }
 
-func (x *exchange) ring(queue string) {
-	if !slices.Contains(x.rung, queue) {
-		x.rung = append(x.rung, queue)
-	}
-}
-
-func (x *exchange) addGates() {
-	for _, gate := range x.b.Gates {
-		query(&x.pipeline, func(q *db.Queries) ([]db.LockQueueRow, error) { return q.LockQueue(x.ctx, gate.Queue) },
+func (x *exchange) addQueueLocks() {
+	for _, queue := range x.b.QueueLocks {
+		query(&x.pipeline, func(q *db.Queries) ([]db.LockQueueRow, error) { return q.LockQueue(x.ctx, queue.Queue) },
 			func(rows []db.LockQueueRow) error {
-				if gate.Locked = len(rows) > 0; !gate.Locked {
+				if queue.Locked = len(rows) > 0; !queue.Locked {
 					return nil
 				}
-				if err := fromJSON(rows[0].Limits, &gate.Limits); err != nil {
+				if err := fromJSON(rows[0].Limits, &queue.Limits); err != nil {
 					return err
 				}
-				x.readGate(gate)
-				return fromJSON(rows[0].Recent, &gate.Recent)
+				x.readQueue(queue)
+				return fromJSON(rows[0].Recent, &queue.Recent)
 			})
 	}
 }
 
-// readGate counts in later statements than the one that took the lock, so it sees every admission before.
-func (x *exchange) readGate(gate *engine.Gate) {
-	gate.Running = map[string]int{}
-	query(&x.followUp, func(q *db.Queries) ([]db.RunningByKeyRow, error) { return q.RunningByKey(x.ctx, gate.Queue) },
+// readQueue counts in later statements than the one that took the lock, so it sees every admission before.
+func (x *exchange) readQueue(queue *store.QueueLock) {
+	queue.Running = map[string]int{}
+	query(&x.followUp, func(q *db.Queries) ([]db.RunningByKeyRow, error) { return q.RunningByKey(x.ctx, queue.Queue) },
 		func(rows []db.RunningByKeyRow) error {
 			for _, row := range rows {
-				gate.Running[row.Key] = int(row.Runs)
+				queue.Running[row.Key] = int(row.Runs)
 			}
 			return nil
 		})
 	for _, begun := range []bool{false, true} {
-		query(&x.followUp, func(q *db.Queries) ([]db.HeldRunsRow, error) {
-			if gate.Limits.PerKey == 0 {
-				return q.HeldRuns(x.ctx, gate.Queue, begun, gate.Routes, int32(gate.Room))
+		query(&x.followUp, func(q *db.Queries) ([]db.RunsToAdmitRow, error) {
+			if queue.Limits.PerKey == 0 {
+				return q.RunsToAdmit(x.ctx, queue.Queue, begun, queue.Routes, int32(queue.Room))
 			}
-			rows, err := q.HeldRunsByKey(x.ctx, db.HeldRunsByKeyParams{
-				Queue: gate.Queue, Begun: begun, Routes: gate.Routes, Room: int32(gate.Room),
-				PerKey: int32(min(gate.Room, gate.Limits.PerKey)), FromKey: gate.FromKey, KeyCount: int32(gate.Keys),
+			rows, err := q.RunsToAdmitByKey(x.ctx, db.RunsToAdmitByKeyParams{
+				Queue: queue.Queue, Begun: begun, Routes: queue.Routes, Room: int32(queue.Room),
+				PerKey: int32(min(queue.Room, queue.Limits.PerKey)), FromKey: queue.FromKey, KeyCount: int32(queue.Keys),
 			})
-			return column(rows, func(row db.HeldRunsByKeyRow) db.HeldRunsRow { return db.HeldRunsRow(row) }), err
-		}, func(rows []db.HeldRunsRow) error {
+			return column(rows, func(row db.RunsToAdmitByKeyRow) db.RunsToAdmitRow { return db.RunsToAdmitRow(row) }), err
+		}, func(rows []db.RunsToAdmitRow) error {
 			for _, row := range rows {
-				gate.Candidates = append(gate.Candidates, engine.Candidate{
+				queue.Candidates = append(queue.Candidates, store.Candidate{
 					ID: row.ID.Bytes, Key: row.Key, Priority: durabletype.Priority(row.Priority), Since: row.QueuedAt.Time, Begun: begun,
 				})
 			}
@@ -133,8 +127,8 @@ func (x *exchange) addScheduleLocks() {
 	}
 }
 
-func fromSchedule(row *db.Schedule) (engine.Schedule, error) {
-	schedule := engine.Schedule{Name: row.Name, DueAt: row.DueAt.Time}
+func fromSchedule(row *db.Schedule) (store.Schedule, error) {
+	schedule := store.Schedule{Name: row.Name, DueAt: row.DueAt.Time}
 	err := fromJSON(row.Definition, &schedule)
 	return schedule, err
 }

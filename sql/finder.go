@@ -7,18 +7,20 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
 
-// This file implements [engine.Finder], and the heartbeats that package recovery keeps.
+// This file implements [store.Finder] and [store.Heartbeats].
 
-func (s *Store) findIDs(ctx context.Context, call func(*db.Queries) ([]pgtype.UUID, error)) ([]engine.ID, error) {
+type runFinder = func(*db.Queries) ([]pgtype.UUID, error)
+
+func (s *Store) findIDs(ctx context.Context, call runFinder) ([]store.ID, error) {
 	ids, err := fetch(ctx, s.schema, s.pool, s.tune(ctx), call)
 	return fromUUIDs(ids), err
 }
 
-func (s *Store) findRows(ctx context.Context, call func(*db.Queries) ([]db.RunState, error)) ([]engine.Row, error) {
+func (s *Store) findRows(ctx context.Context, call func(*db.Queries) ([]db.RunState, error)) ([]store.Row, error) {
 	states, err := fetch(ctx, s.schema, s.pool, s.tune(ctx), call)
 	if err != nil {
 		return nil, err
@@ -26,8 +28,8 @@ func (s *Store) findRows(ctx context.Context, call func(*db.Queries) ([]db.RunSt
 	return convert(states, fromState)
 }
 
-// Due implements [engine.Finder].
-func (s *Store) Due(ctx context.Context, limit int) (due engine.Due, err error) {
+// Due implements [store.Finder].
+func (s *Store) Due(ctx context.Context, limit int) (due store.Due, err error) {
 	p := &pipeline{schema: s.schema}
 	p.exec(s.tune(ctx))
 	var runs []pgtype.UUID
@@ -43,63 +45,46 @@ func (s *Store) Due(ctx context.Context, limit int) (due engine.Due, err error) 
 	return due, nil
 }
 
-// Cascading implements [engine.Finder].
-func (s *Store) Cascading(ctx context.Context, limit int) ([]engine.ID, error) {
+// Cascading implements [store.Finder].
+func (s *Store) Cascading(ctx context.Context, limit int) ([]store.ID, error) {
 	return s.findIDs(ctx, func(q *db.Queries) ([]pgtype.UUID, error) { return q.CascadingRuns(ctx, int32(limit)) })
 }
 
-// ChildrenToCancel implements [engine.Finder].
-func (s *Store) ChildrenToCancel(ctx context.Context, parent, after engine.ID, limit int) ([]engine.ID, error) {
+// ChildrenToCancel implements [store.Finder].
+func (s *Store) ChildrenToCancel(ctx context.Context, parent, after store.ID, limit int) ([]store.ID, error) {
 	return s.findIDs(ctx, func(q *db.Queries) ([]pgtype.UUID, error) {
 		return q.ChildrenToCancel(ctx, toUUID(parent), toUUID(after), int32(limit))
 	})
 }
 
-// Owned implements [engine.Finder].
-func (s *Store) Owned(ctx context.Context, executor string) ([]engine.Row, error) {
+// Owned implements [store.Finder].
+func (s *Store) Owned(ctx context.Context, executor string) ([]store.Row, error) {
 	return s.findRows(ctx, func(q *db.Queries) ([]db.RunState, error) { return q.OwnedRuns(ctx, executor) })
 }
 
-// Orphans implements [engine.Finder].
-func (s *Store) Orphans(ctx context.Context, limit int) ([]engine.Row, error) {
+// Orphans implements [store.Finder].
+func (s *Store) Orphans(ctx context.Context, limit int) ([]store.Row, error) {
 	return s.findRows(ctx, func(q *db.Queries) ([]db.RunState, error) { return q.OrphanedRuns(ctx, int32(limit)) })
 }
 
-// Stranded implements [engine.Finder].
-func (s *Store) Stranded(ctx context.Context, served []engine.Lane, patience time.Duration, limit int) (ids []engine.ID, err error) {
-	lanes := column(served, func(lane engine.Lane) string { return lane.Queue + " " + lane.Route })
-	queues := column(served, func(lane engine.Lane) string { return lane.Queue })
-	routes := column(served, func(lane engine.Lane) string { return lane.Route })
+// Stranded implements [store.Finder].
+func (s *Store) Stranded(ctx context.Context, served []store.Lane, patience time.Duration, limit int) (ids []store.ID, err error) {
+	lanes := column(served, func(lane store.Lane) string { return lane.Queue + " " + lane.Route })
 	p := &pipeline{schema: s.schema}
 	p.exec(s.tune(ctx))
-	for _, find := range []func(*db.Queries) ([]pgtype.UUID, error){
+	for _, find := range append([]runFinder{
 		func(q *db.Queries) ([]pgtype.UUID, error) {
-			return q.RunsOnUnservedLanes(ctx, engine.PinnedPrefix, lanes, int32(limit))
+			return q.RunsOnUnservedLanes(ctx, store.PinnedPrefix, lanes, int32(limit))
 		},
-		func(q *db.Queries) ([]pgtype.UUID, error) { return q.RunsHeldWithoutLimits(ctx, int32(limit)) },
-		func(q *db.Queries) ([]pgtype.UUID, error) {
-			return q.RunsWithStaleJobs(ctx, toInterval(patience), int32(limit))
-		},
-		func(q *db.Queries) ([]pgtype.UUID, error) {
-			return q.RunsWithoutJobs(ctx, queues, routes, toInterval(patience))
-		},
-	} {
+		func(q *db.Queries) ([]pgtype.UUID, error) { return q.RunsToAdmitWithoutLimits(ctx, int32(limit)) },
+	}, jobFinders(ctx, served, patience, limit)...) {
 		query(p, find, func(found []pgtype.UUID) error { ids = append(ids, fromUUIDs(found)...); return nil })
 	}
 	err = p.send(ctx, s.pool)
 	return ids, err
 }
 
-// Compact implements [engine.Finder].
-func (s *Store) Compact(ctx context.Context) error {
-	p := &pipeline{schema: s.schema}
-	p.exec(func(q *db.Queries) error { return q.Begin(ctx) })
-	p.exec(func(q *db.Queries) error { return q.CompactJobs(ctx) })
-	p.exec(func(q *db.Queries) error { return q.Commit(ctx) })
-	return p.send(ctx, s.pool)
-}
-
-// Purge implements [engine.Finder].
+// Purge implements [store.Finder].
 func (s *Store) Purge(ctx context.Context, age time.Duration, limit int) (int, error) {
 	deleted, err := fetch(ctx, s.schema, s.pool, s.tune(ctx), func(q *db.Queries) (int64, error) {
 		return q.PurgeRuns(ctx, toInterval(age), int32(limit))
@@ -107,7 +92,7 @@ func (s *Store) Purge(ctx context.Context, age time.Duration, limit int) (int, e
 	return int(deleted), err
 }
 
-// SetLimits implements [engine.Finder].
+// SetLimits implements [store.Finder].
 func (s *Store) SetLimits(ctx context.Context, queue string, limits durabletype.Limits) error {
 	return execute(ctx, s.schema, s.pool, func(q *db.Queries) error {
 		if limits == (durabletype.Limits{}) {

@@ -11,14 +11,14 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
 
-// This file is the part of an exchange that touches journals, inboxes and posts.
+// This file is the part of an exchange that touches journals, inboxes and publications.
 
-func appendParams(appends []*engine.Append) db.AppendRecordsParams {
-	type entry = *engine.Append
+func appendParams(appends []*store.Append) db.AppendRecordsParams {
+	type entry = *store.Append
 	return db.AppendRecordsParams{
 		Repeated:    slices.ContainsFunc(appends, func(a entry) bool { return a.Repeated }),
 		RunIds:      column(appends, func(a entry) pgtype.UUID { return toUUID(a.Run) }),
@@ -28,7 +28,7 @@ func appendParams(appends []*engine.Append) db.AppendRecordsParams {
 		Kinds:       sparse(appends, string(durabletype.KindStep), func(a entry) string { return string(a.Record.Kind) }),
 		Names:       column(appends, func(a entry) string { return a.Record.Name }),
 		Occurrences: column(appends, func(a entry) int32 { return int32(a.Record.Occurrence) }),
-		Phases:      sparse(appends, string(engine.PhaseDone), func(a entry) string { return string(a.Record.Phase) }),
+		Phases:      sparse(appends, string(store.PhaseDone), func(a entry) string { return string(a.Record.Phase) }),
 		Results:     column(appends, func(a entry) string { return string(a.Record.Value) }),
 		Errors:      sparse(appends, "", func(a entry) string { return string(a.Record.Failure) }),
 		Messages:    sparse(appends, 0, func(a entry) int32 { return int32(a.Record.Message) }),
@@ -37,9 +37,9 @@ func appendParams(appends []*engine.Append) db.AppendRecordsParams {
 }
 
 // appendAll tries the records as one transaction that writes all of them or none, and reports which.
-func (s *Store) appendAll(ctx context.Context, conn batchSender, appends []*engine.Append) (bool, error) {
+func (s *Store) appendAll(ctx context.Context, conn batchSender, appends []*store.Append) (bool, error) {
 	appends = slices.Clone(appends)
-	slices.SortFunc(appends, func(a, b *engine.Append) int { return bytes.Compare(a.Run[:], b.Run[:]) })
+	slices.SortFunc(appends, func(a, b *store.Append) int { return bytes.Compare(a.Run[:], b.Run[:]) })
 	all := appendParams(appends)
 	if all.Repeated {
 		return false, nil
@@ -65,7 +65,7 @@ func (s *Store) appendAll(ctx context.Context, conn batchSender, appends []*engi
 		return false, err
 	}
 	for _, a := range appends {
-		a.Verdict, a.Record.At = engine.Written, at.Time
+		a.Result, a.Record.At = store.Written, at.Time
 	}
 	return true, nil
 }
@@ -79,16 +79,16 @@ func (x *exchange) addAppends() {
 	query(&x.pipeline, func(q *db.Queries) (db.AppendRecordsRow, error) { return q.AppendRecords(x.ctx, params) },
 		func(row db.AppendRecordsRow) error {
 			for _, a := range appends {
-				a.Verdict, a.Record.At = engine.Written, row.At.Time
+				a.Result, a.Record.At = store.Written, row.At.Time
 			}
-			judge := func(positions []int32, verdict engine.Verdict) {
+			judge := func(positions []int32, verdict store.AppendResult) {
 				for _, position := range positions {
-					appends[position].Verdict = verdict
+					appends[position].Result = verdict
 				}
 			}
-			judge(row.Flagged, engine.WrittenFlagged)
-			judge(row.Unwritten, engine.Fenced)
-			judge(row.Busy, engine.Busy)
+			judge(row.Flagged, store.WrittenInterrupted)
+			judge(row.Unwritten, store.Fenced)
+			judge(row.Busy, store.Busy)
 			return nil
 		})
 }
@@ -98,7 +98,7 @@ func (x *exchange) addDeliveries() {
 	if len(deliveries) == 0 {
 		return
 	}
-	type delivery = engine.Delivery
+	type delivery = store.Delivery
 	params := db.InsertMessagesParams{
 		RunIds:  column(deliveries, func(d delivery) pgtype.UUID { return toUUID(d.Run) }),
 		Seqs:    column(deliveries, func(d delivery) int32 { return int32(d.Seq) }),
@@ -113,27 +113,27 @@ func (x *exchange) addDeliveries() {
 	x.exec(func(q *db.Queries) error { return q.InsertMessages(x.ctx, params) })
 }
 
-func (x *exchange) addPosts() {
-	if len(x.b.Posts) == 0 {
+func (x *exchange) addPublications() {
+	if len(x.b.Publications) == 0 {
 		return
 	}
-	// An upsert refuses to touch one row twice, so only the last post for a place is sent.
-	var posts []engine.Post
-	sent := map[engine.Post]bool{}
-	for _, post := range slices.Backward(x.b.Posts) {
-		if place := (engine.Post{Run: post.Run, Kind: post.Kind, Name: post.Name, Offset: post.Offset}); !sent[place] {
+	// An upsert refuses to touch one row twice, so only the last publication for a place is sent.
+	var publications []store.Publication
+	sent := map[store.Publication]bool{}
+	for _, publication := range slices.Backward(x.b.Publications) {
+		if place := (store.Publication{Run: publication.Run, Kind: publication.Kind, Name: publication.Name, Offset: publication.Offset}); !sent[place] {
 			sent[place] = true
-			posts = append(posts, post)
+			publications = append(publications, publication)
 		}
 	}
-	params := db.PutPostsParams{
-		RunIds:    column(posts, func(p engine.Post) pgtype.UUID { return toUUID(p.Run) }),
-		Kinds:     column(posts, func(p engine.Post) string { return string(p.Kind) }),
-		Names:     column(posts, func(p engine.Post) string { return p.Name }),
-		Positions: column(posts, func(p engine.Post) int64 { return int64(p.Offset) }),
-		Results:   column(posts, func(p engine.Post) string { return string(p.Value) }),
+	params := db.PutPublicationsParams{
+		RunIds:    column(publications, func(p store.Publication) pgtype.UUID { return toUUID(p.Run) }),
+		Kinds:     column(publications, func(p store.Publication) string { return string(p.Kind) }),
+		Names:     column(publications, func(p store.Publication) string { return p.Name }),
+		Positions: column(publications, func(p store.Publication) int64 { return int64(p.Offset) }),
+		Results:   column(publications, func(p store.Publication) string { return string(p.Value) }),
 	}
-	x.exec(func(q *db.Queries) error { return q.PutPosts(x.ctx, params) })
+	x.exec(func(q *db.Queries) error { return q.PutPublications(x.ctx, params) })
 }
 
 func (x *exchange) addReceipts() {
@@ -141,8 +141,8 @@ func (x *exchange) addReceipts() {
 	if len(receipts) == 0 {
 		return
 	}
-	uids := column(receipts, func(r *engine.Receipt) string { return r.UID })
-	keys := column(receipts, func(r *engine.Receipt) string { return r.Key })
+	uids := column(receipts, func(r *store.Receipt) string { return r.UID })
+	keys := column(receipts, func(r *store.Receipt) string { return r.Key })
 	query(&x.pipeline, func(q *db.Queries) ([]db.MessageTokensRow, error) { return q.MessageTokens(x.ctx, uids, keys) },
 		func(rows []db.MessageTokensRow) error {
 			for _, row := range rows {
@@ -153,9 +153,9 @@ func (x *exchange) addReceipts() {
 }
 
 // tails selects the histories that want something after a position.
-func tails(all []*engine.History, position func(*engine.History) int) (wanted []*engine.History, ids []pgtype.UUID, afters []int32) {
+func tails(all []*store.History, position func(*store.History) int) (wanted []*store.History, ids []pgtype.UUID, afters []int32) {
 	for _, history := range all {
-		if after := position(history); after != engine.Skip {
+		if after := position(history); after != store.Skip {
 			wanted, ids, afters = append(wanted, history), append(ids, toUUID(history.Run)), append(afters, int32(after))
 		}
 	}
@@ -163,7 +163,7 @@ func tails(all []*engine.History, position func(*engine.History) int) (wanted []
 }
 
 func (x *exchange) addHistories() {
-	if wanted, ids, afters := tails(x.b.Histories, func(h *engine.History) int { return h.AfterRecord }); len(wanted) > 0 {
+	if wanted, ids, afters := tails(x.b.Histories, func(h *store.History) int { return h.AfterRecord }); len(wanted) > 0 {
 		query(&x.pipeline, func(q *db.Queries) ([]db.RecordsAfterRow, error) { return q.RecordsAfter(x.ctx, ids, afters) },
 			func(rows []db.RecordsAfterRow) error {
 				for _, row := range rows {
@@ -171,12 +171,12 @@ func (x *exchange) addHistories() {
 					history.Records = append(history.Records, fromJournal(row.Journal))
 				}
 				for _, history := range wanted {
-					slices.SortFunc(history.Records, func(a, b engine.Record) int { return cmp.Compare(a.Seq, b.Seq) })
+					slices.SortFunc(history.Records, func(a, b store.Record) int { return cmp.Compare(a.Seq, b.Seq) })
 				}
 				return nil
 			})
 	}
-	if wanted, ids, afters := tails(x.b.Histories, func(h *engine.History) int { return h.AfterMessage }); len(wanted) > 0 {
+	if wanted, ids, afters := tails(x.b.Histories, func(h *store.History) int { return h.AfterMessage }); len(wanted) > 0 {
 		query(&x.pipeline, func(q *db.Queries) ([]db.MessagesAfterRow, error) { return q.MessagesAfter(x.ctx, ids, afters) },
 			func(rows []db.MessagesAfterRow) error {
 				for _, row := range rows {
@@ -184,25 +184,25 @@ func (x *exchange) addHistories() {
 					history.Messages = append(history.Messages, fromMessage(row.Message))
 				}
 				for _, history := range wanted {
-					slices.SortFunc(history.Messages, func(a, b engine.Message) int { return cmp.Compare(a.Seq, b.Seq) })
+					slices.SortFunc(history.Messages, func(a, b store.Message) int { return cmp.Compare(a.Seq, b.Seq) })
 				}
 				return nil
 			})
 	}
 }
 
-func fromJournal(row db.Journal) engine.Record {
-	return engine.Record{
-		Seq: int(row.Seq), Phase: engine.Phase(row.Phase), Message: int(row.Message), Took: time.Duration(row.TookNs), At: row.At.Time,
+func fromJournal(row db.Journal) store.Record {
+	return store.Record{
+		Seq: int(row.Seq), Phase: store.Phase(row.Phase), Message: int(row.Message), Took: time.Duration(row.TookNs), At: row.At.Time,
 		Key:     durabletype.Key{Branch: row.Branch, Kind: durabletype.Kind(row.Kind), Name: row.Name, Occurrence: int(row.Occurrence)},
-		Outcome: engine.Outcome{Value: engine.Payload(row.Value), Failure: engine.Payload(row.Error)},
+		Outcome: store.Outcome{Value: store.Payload(row.Value), Failure: store.Payload(row.Error)},
 	}
 }
 
-func fromMessage(row db.Message) engine.Message {
-	return engine.Message{
+func fromMessage(row db.Message) store.Message {
+	return store.Message{
 		Seq: int(row.Seq), Topic: row.Topic, By: row.SentBy, Key: strings.TrimPrefix(row.Key, row.RunID.String()),
 		Token: row.Token.Bytes, At: row.At.Time,
-		Outcome: engine.Outcome{Value: engine.Payload(row.Value), Failure: engine.Payload(row.Error)},
+		Outcome: store.Outcome{Value: store.Payload(row.Value), Failure: store.Payload(row.Error)},
 	}
 }

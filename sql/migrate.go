@@ -5,15 +5,12 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/riverqueue/river/riverdriver/riverpgxv5"
-	"github.com/riverqueue/river/rivermigrate"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
@@ -26,8 +23,7 @@ var (
 	//go:embed migrations/*.sql
 	migrationFiles embed.FS
 
-	ourTables   = []string{"migration", "run", "run_state", "journal", "message", "post", "datalayer_durable_heartbeat", "queue", "schedule"}
-	riverTables = []string{"river_job", "river_migration"}
+	ourTables = []string{"migration", "run", "run_state", "journal", "message", "publication", "datalayer_durable_heartbeat", "queue", "schedule"}
 )
 
 const migrationConnectTimeout = 10 * time.Second
@@ -51,7 +47,7 @@ func Migrate(ctx context.Context, config *pgxpool.Config, schemaName string) err
 	if m.files, err = fs.Glob(migrationFiles, "migrations/*.sql"); err != nil {
 		return err
 	}
-	m.river, err = rivermigrate.New(riverpgxv5.New(pool), &rivermigrate.Config{Schema: schemaName, Logger: slog.New(slog.DiscardHandler)})
+	m.river, err = newRiverMigrator(pool, schema)
 	if err != nil {
 		return err
 	}
@@ -64,7 +60,7 @@ func Migrate(ctx context.Context, config *pgxpool.Config, schemaName string) err
 type migrator struct {
 	schema *schema
 	pool   *pgxpool.Pool
-	river  *rivermigrate.Migrator[pgx.Tx]
+	river  riverMigrator
 	files  []string
 }
 
@@ -74,7 +70,7 @@ func (m *migrator) migrate(ctx context.Context) error {
 		return err
 	}
 	if state.version >= len(m.files) {
-		if river, err := m.river.Validate(ctx, nil); err != nil || river.OK {
+		if upToDate, err := m.river.upToDate(ctx); err != nil || upToDate {
 			return err
 		}
 	}
@@ -143,7 +139,7 @@ func (m *migrator) applyAll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := m.river.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
+	if err := m.river.migrate(ctx); err != nil {
 		return err
 	}
 	for version := state.version; version < len(m.files); version++ {

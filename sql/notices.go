@@ -10,59 +10,56 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
 
 const (
-	// A notice is its sender's origin, then the base64 of its topics.
+	// A notification is its sender's origin, then the base64 of its notices.
 	originLength = 8
 	anyOrigin    = "--------"
-	topicLength  = 1 + len(engine.ID{})
-	// topicsPerNotice keeps a notice under PostgreSQL's 8,000 bytes.
-	topicsPerNotice = 340
+	noticeLength = 1 + len(store.ID{})
+	// noticesPerPayload keeps a notification under PostgreSQL's 8,000 bytes.
+	noticesPerPayload = 340
 	// quietLimit is how long a listening connection may be silent before it is tested.
 	quietLimit = 5 * time.Second
 )
 
 func (s *schema) channel() string { return s.name + ".durable" }
 
-// addNotices announces the batch's topics, and tells River of new jobs as its own insert would.
+// addNotices announces the batch's notices and its new jobs.
 func (x *exchange) addNotices(origin string) {
-	var channels, payloads []string
-	for _, queue := range x.rung {
-		channels, payloads = append(channels, x.schema.name+".river_insert"), append(payloads, `{"queue":"`+queue+`"}`)
-	}
-	for topics := range slices.Chunk(x.b.Notices, topicsPerNotice) {
-		channels, payloads = append(channels, x.schema.channel()), append(payloads, encodeNotice(origin, topics))
+	channels, payloads := x.jobNotices()
+	for notices := range slices.Chunk(x.b.Notices, noticesPerPayload) {
+		channels, payloads = append(channels, x.schema.channel()), append(payloads, encodeNotice(origin, notices))
 	}
 	if len(channels) > 0 {
 		x.exec(func(q *db.Queries) error { return q.Notify(x.ctx, channels, payloads) })
 	}
 }
 
-func encodeNotice(origin string, topics []engine.Topic) string {
-	raw := make([]byte, 0, len(topics)*topicLength)
-	for _, topic := range topics {
-		raw = append(append(raw, byte(topic.Kind)), topic.ID[:]...)
+func encodeNotice(origin string, notices []store.Notice) string {
+	raw := make([]byte, 0, len(notices)*noticeLength)
+	for _, notice := range notices {
+		raw = append(append(raw, byte(notice.Kind)), notice.ID[:]...)
 	}
 	return origin + base64.RawStdEncoding.EncodeToString(raw)
 }
 
-// decodeNotice returns no topics for a payload that encodeNotice didn't make.
-func decodeNotice(payload string) (topics []engine.Topic) {
+// decodeNotice returns no notices for a payload that encodeNotice didn't make.
+func decodeNotice(payload string) (notices []store.Notice) {
 	raw, err := base64.RawStdEncoding.DecodeString(payload[min(originLength, len(payload)):])
-	if err != nil || len(raw)%topicLength != 0 {
+	if err != nil || len(raw)%noticeLength != 0 {
 		return nil
 	}
-	for topic := range slices.Chunk(raw, topicLength) {
-		topics = append(topics, engine.Topic{Kind: engine.TopicKind(topic[0]), ID: engine.ID(topic[1:])})
+	for notice := range slices.Chunk(raw, noticeLength) {
+		notices = append(notices, store.Notice{Kind: store.NoticeKind(notice[0]), ID: store.ID(notice[1:])})
 	}
-	return topics
+	return notices
 }
 
-// Listen implements [engine.Store].
-func (s *Store) Listen(ctx context.Context, report func([]engine.Topic)) {
+// Listen implements [store.Store].
+func (s *Store) Listen(ctx context.Context, report func([]store.Notice)) {
 	for ctx.Err() == nil && !s.pollOnly {
 		s.outages.Note(ctx, "listen", s.listen(ctx, report))
 		select {
@@ -73,7 +70,7 @@ func (s *Store) Listen(ctx context.Context, report func([]engine.Topic)) {
 }
 
 // listen reports notices until its connection fails.
-func (s *Store) listen(ctx context.Context, report func([]engine.Topic)) error {
+func (s *Store) listen(ctx context.Context, report func([]store.Notice)) error {
 	within := func(timeout time.Duration, call func(context.Context) error) error {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
@@ -92,10 +89,10 @@ func (s *Store) listen(ctx context.Context, report func([]engine.Topic)) error {
 	report(nil)
 	for {
 		err := within(quietLimit, func(ctx context.Context) error {
-			notice, err := conn.WaitForNotification(ctx)
-			if err == nil && !strings.HasPrefix(notice.Payload, s.origin) {
-				if topics := decodeNotice(notice.Payload); topics != nil {
-					report(topics)
+			heard, err := conn.WaitForNotification(ctx)
+			if err == nil && !strings.HasPrefix(heard.Payload, s.origin) {
+				if notices := decodeNotice(heard.Payload); notices != nil {
+					report(notices)
 				}
 			}
 			return err

@@ -5,12 +5,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 func FuzzANoticeDecodesToTopicsThatSurviveARoundTrip(f *testing.F) {
 	f.Add("short")
-	f.Add(encodeNotice(anyOrigin, []engine.Topic{{Kind: 1, ID: engine.ID{1}}, {}}))
+	f.Add(encodeNotice(anyOrigin, []store.Notice{{Kind: 1, ID: store.ID{1}}, {}}))
 	f.Fuzz(func(t *testing.T, payload string) {
 		topics := decodeNotice(payload)
 		require.Equal(t, topics, decodeNotice(encodeNotice(anyOrigin, topics)))
@@ -18,7 +18,7 @@ func FuzzANoticeDecodesToTopicsThatSurviveARoundTrip(f *testing.F) {
 }
 
 func TestAFullNoticeFitsPostgreSQLsLimit(t *testing.T) {
-	topics := make([]engine.Topic, topicsPerNotice)
+	topics := make([]store.Notice, noticesPerPayload)
 	notice := encodeNotice(anyOrigin, topics)
 	require.Less(t, len(notice), 8000)
 	require.Equal(t, topics, decodeNotice(notice))

@@ -7,7 +7,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
 
@@ -19,9 +19,10 @@ func (x *exchange) addInserts() {
 	}
 	// One order for all processes keeps two flushes of the same uids from deadlocking.
 	runs := slices.Clone(x.b.Inserts)
-	slices.SortStableFunc(runs, func(a, b *engine.Insert) int { return strings.Compare(a.UID, b.UID) })
-	type in = *engine.Insert
+	slices.SortStableFunc(runs, func(a, b *store.Insert) int { return strings.Compare(a.UID, b.UID) })
+	type in = *store.Insert
 	params := db.InsertRunsParams{
+		JobIds:     x.schema.jobIDs(),
 		Ids:        column(runs, func(r in) pgtype.UUID { return toUUID(r.ID) }),
 		Uids:       column(runs, func(r in) string { return r.UID }),
 		Workflows:  column(runs, func(r in) string { return r.Workflow }),
@@ -35,8 +36,8 @@ func (x *exchange) addInserts() {
 		Executors:  column(runs, func(r in) string { return r.Executor }),
 		Versions:   column(runs, func(r in) string { return r.Version }),
 		Routes:     column(runs, func(r in) string { return r.Route }),
-		Helds:      column(runs, func(r in) bool { return r.Held }),
-		Spareds:    column(runs, func(r in) bool { return r.Spared() }),
+		Helds:      column(runs, func(r in) bool { return r.NeedsAdmission }),
+		Spareds:    column(runs, func(r in) bool { return r.SkipsParentCancel() }),
 		Inboxes:    column(runs, func(r in) int32 { return int32(r.Inbox) }),
 		Delays:     column(runs, func(r in) pgtype.Interval { return toOptionalInterval(r.Delay) }),
 		Timeouts:   column(runs, func(r in) pgtype.Interval { return toOptionalInterval(r.Timeout) }),
@@ -45,11 +46,9 @@ func (x *exchange) addInserts() {
 		Labels:     column(runs, func(r in) string { return toJSON(r.Labels) }),
 		Inputs:     column(runs, func(r in) string { return string(r.Input) }),
 	}
-	byID := make(map[engine.ID]*engine.Insert, len(runs))
+	byID := make(map[store.ID]*store.Insert, len(runs))
 	for _, run := range runs {
-		if byID[run.ID] = run; run.Route != "" && !run.Held {
-			x.ring(run.Queue)
-		}
+		byID[run.ID] = run
 	}
 	query(&x.pipeline, func(q *db.Queries) ([]db.InsertRunsRow, error) { return q.InsertRuns(x.ctx, params) },
 		func(rows []db.InsertRunsRow) error {
@@ -66,33 +65,22 @@ func (x *exchange) addSaves() {
 	if len(saves) == 0 {
 		return
 	}
-	var spentJobs []int64
-	for _, save := range saves {
-		if save.Job != 0 && !save.KeepsJob() {
-			spentJobs = append(spentJobs, save.Job)
-		}
-		if save.Ring {
-			x.ring(save.Queue)
-		}
-	}
-	if len(spentJobs) > 0 {
-		x.exec(func(q *db.Queries) error { return q.DeleteJobs(x.ctx, spentJobs) })
-	}
-	type save = *engine.Save
+	type save = *store.Save
 	params := db.SaveRunsParams{
+		JobIds:     x.schema.jobIDs(),
 		Ids:        column(saves, func(s save) pgtype.UUID { return toUUID(s.ID) }),
 		Statuses:   column(saves, func(s save) string { return string(s.Status) }),
 		Epochs:     column(saves, func(s save) int64 { return s.Epoch }),
 		Executors:  column(saves, func(s save) string { return s.Executor }),
 		Versions:   column(saves, func(s save) string { return s.Version }),
 		Routes:     column(saves, func(s save) string { return s.Route }),
-		Helds:      column(saves, func(s save) bool { return s.Held }),
-		Spareds:    column(saves, func(s save) bool { return s.Spared() }),
-		Rings:      column(saves, func(s save) bool { return s.Ring }),
+		Helds:      column(saves, func(s save) bool { return s.NeedsAdmission }),
+		Spareds:    column(saves, func(s save) bool { return s.SkipsParentCancel() }),
+		NewJobs:    column(saves, func(s save) bool { return s.NewJob }),
 		WakeAts:    column(saves, func(s save) pgtype.Timestamptz { return toTime(s.WakeAt) }),
 		Deadlines:  column(saves, func(s save) pgtype.Timestamptz { return toTime(s.Deadline) }),
 		Cascadings: column(saves, func(s save) bool { return s.Cascade }),
-		Flaggeds:   column(saves, func(s save) bool { return s.Flagged() }),
+		Flaggeds:   column(saves, func(s save) bool { return s.CancelledOrPaused() }),
 		Inboxes:    column(saves, func(s save) int32 { return int32(s.Inbox) }),
 		UpdatedAts: column(saves, func(s save) pgtype.Timestamptz { return toTime(s.UpdatedAt) }),
 		QueuedAts:  column(saves, func(s save) pgtype.Timestamptz { return toTime(s.QueuedAt) }),
@@ -110,8 +98,8 @@ type refs struct {
 	uids []string
 }
 
-func (r *refs) add(ref engine.Ref) {
-	if ref.ID == (engine.ID{}) {
+func (r *refs) add(ref store.Ref) {
+	if ref.ID == (store.ID{}) {
 		r.uids = append(r.uids, ref.UID)
 	} else {
 		r.ids = append(r.ids, toUUID(ref.ID))
@@ -121,16 +109,16 @@ func (r *refs) add(ref engine.Ref) {
 // queryRefs runs the by-ID and the by-UID form of a query, where it has runs to ask about, and then
 // calls use with what each found.
 func queryRefs[T any](p *pipeline, wanted refs, byID func(*db.Queries, []pgtype.UUID) ([]T, error),
-	byUID func(*db.Queries, []string) ([]T, error), name func(*T) engine.Ref, use func(found map[engine.Ref]*T) error,
+	byUID func(*db.Queries, []string) ([]T, error), name func(*T) store.Ref, use func(found map[store.Ref]*T) error,
 ) {
-	found := map[engine.Ref]*T{}
+	found := map[store.Ref]*T{}
 	keep := func(byUID, last bool) func([]T) error {
 		return func(rows []T) error {
 			for i := range rows {
 				if ref := name(&rows[i]); byUID {
-					found[engine.Ref{UID: ref.UID}] = &rows[i]
+					found[store.Ref{UID: ref.UID}] = &rows[i]
 				} else {
-					found[engine.Ref{ID: ref.ID}] = &rows[i]
+					found[store.Ref{ID: ref.ID}] = &rows[i]
 				}
 			}
 			if !last {
@@ -147,9 +135,9 @@ func queryRefs[T any](p *pipeline, wanted refs, byID func(*db.Queries, []pgtype.
 	}
 }
 
-func nameOfState(row *db.RunState) engine.Ref { return engine.Ref{ID: row.ID.Bytes, UID: row.UID} }
+func nameOfState(row *db.RunState) store.Ref { return store.Ref{ID: row.ID.Bytes, UID: row.UID} }
 
-func (x *exchange) readStates(p *pipeline, wanted refs, use func(map[engine.Ref]*db.RunState) error) {
+func (x *exchange) readStates(p *pipeline, wanted refs, use func(map[store.Ref]*db.RunState) error) {
 	queryRefs(p, wanted,
 		func(q *db.Queries, ids []pgtype.UUID) ([]db.RunState, error) { return q.RunsByID(x.ctx, ids) },
 		func(q *db.Queries, uids []string) ([]db.RunState, error) { return q.RunsByUID(x.ctx, uids) },
@@ -167,7 +155,7 @@ func (x *exchange) addLocks() {
 		nameOfState, x.useLocks)
 }
 
-func (x *exchange) useLocks(locked map[engine.Ref]*db.RunState) error {
+func (x *exchange) useLocks(locked map[store.Ref]*db.RunState) error {
 	var missed refs
 	for _, lock := range x.b.Locks {
 		state := locked[lock.Ref]
@@ -182,7 +170,7 @@ func (x *exchange) useLocks(locked map[engine.Ref]*db.RunState) error {
 		lock.Row, lock.Exists = &row, true
 	}
 	// SKIP LOCKED doesn't say which rows it skipped.
-	x.readStates(&x.followUp, missed, func(existing map[engine.Ref]*db.RunState) error {
+	x.readStates(&x.followUp, missed, func(existing map[store.Ref]*db.RunState) error {
 		for _, lock := range x.b.Locks {
 			lock.Exists = lock.Exists || existing[lock.Ref] != nil
 		}
@@ -203,7 +191,7 @@ func (x *exchange) addLookups() {
 			large[wants] = wanted
 		}
 	}
-	x.readStates(&x.pipeline, all, func(found map[engine.Ref]*db.RunState) error {
+	x.readStates(&x.pipeline, all, func(found map[store.Ref]*db.RunState) error {
 		for _, lookup := range x.b.Lookups {
 			if state := found[lookup.Ref]; state != nil {
 				run, err := fromFullState(state)
@@ -222,15 +210,15 @@ func (x *exchange) addLookups() {
 		}, func(q *db.Queries, uids []string) ([]payloads, error) {
 			rows, err := q.InputsAndResultsByUID(x.ctx, wants.input, wants.value, uids)
 			return column(rows, func(row db.InputsAndResultsByUIDRow) payloads { return payloads(row) }), err
-		}, func(row *payloads) engine.Ref {
-			return engine.Ref{ID: row.ID.Bytes, UID: row.UID}
-		}, func(found map[engine.Ref]*payloads) error {
+		}, func(row *payloads) store.Ref {
+			return store.Ref{ID: row.ID.Bytes, UID: row.UID}
+		}, func(found map[store.Ref]*payloads) error {
 			for _, lookup := range x.b.Lookups {
 				if wants != (parts{lookup.WithInput, lookup.WithValue}) || lookup.Run == nil {
 					continue
 				}
 				if row := found[lookup.Ref]; row != nil && row.ID.Bytes == lookup.Run.ID {
-					lookup.Run.Input, lookup.Run.Value = engine.Payload(row.Input), engine.Payload(row.Result)
+					lookup.Run.Input, lookup.Run.Value = store.Payload(row.Input), store.Payload(row.Result)
 				} else {
 					lookup.Run = nil // Retention deleted it between the two statements.
 				}
@@ -240,11 +228,11 @@ func (x *exchange) addLookups() {
 	}
 }
 
-func fromState(state *db.RunState) (engine.Row, error) {
-	row := engine.Row{
+func fromState(state *db.RunState) (store.Row, error) {
+	row := store.Row{
 		ID: state.ID.Bytes, UID: state.UID, Workflow: state.Workflow, Queue: state.Queue, Parent: state.ParentID.Bytes,
 		Priority: durabletype.Priority(state.Priority), Key: state.Key, Status: durabletype.Status(state.Status), Epoch: state.Epoch,
-		Executor: state.Executor, Version: state.Version, Route: state.Route, Held: state.Held, Job: state.JobID.Int64,
+		Executor: state.Executor, Version: state.Version, Route: state.Route, NeedsAdmission: state.Held, Job: state.JobID.Int64,
 		WakeAt: state.WakeAt.Time, Deadline: state.Deadline.Time, Cascade: state.Cascading, Inbox: int(state.Inbox),
 		CreatedAt: state.CreatedAt.Time, UpdatedAt: state.UpdatedAt.Time, QueuedAt: state.QueuedAt.Time,
 	}
@@ -252,8 +240,8 @@ func fromState(state *db.RunState) (engine.Row, error) {
 	return row, err
 }
 
-func fromFullState(state *db.RunState) (run engine.Run, err error) {
-	run = engine.Run{ParentUID: state.ParentUID, StartedBy: state.StartedBy, Outcome: engine.Outcome{Failure: engine.Payload(state.Error)}}
+func fromFullState(state *db.RunState) (run store.Run, err error) {
+	run = store.Run{ParentUID: state.ParentUID, StartedBy: state.StartedBy, Outcome: store.Outcome{Failure: store.Payload(state.Error)}}
 	if run.Row, err = fromState(state); err == nil {
 		err = fromJSON(state.Labels, &run.Labels)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
 
@@ -26,10 +27,10 @@ type ownTx struct {
 	notified bool
 }
 
-// Begin implements [engine.Store].
-func (s *Store) Begin() engine.Tx { return &ownTx{store: s} }
+// Begin implements [store.Store].
+func (s *Store) Begin() store.Tx { return &ownTx{store: s} }
 
-func (t *ownTx) Exchange(ctx context.Context, batch *engine.Batch, last bool) (err error) {
+func (t *ownTx) Exchange(ctx context.Context, batch *store.Batch, last bool) (err error) {
 	s, first := t.store, t.conn == nil
 	x := s.newExchange(ctx, batch)
 	if first {
@@ -48,7 +49,7 @@ func (t *ownTx) Exchange(ctx context.Context, batch *engine.Batch, last bool) (e
 		x.exec(s.tune(ctx))
 	}
 	x.addBatch()
-	if len(batch.Notices) > 0 || len(x.rung) > 0 {
+	if len(batch.Notices) > 0 || len(x.queuesWithJobs) > 0 {
 		x.addNotices(s.origin)
 		t.notified = true
 	}
@@ -68,7 +69,7 @@ func (t *ownTx) Exchange(ctx context.Context, batch *engine.Batch, last bool) (e
 // end gives the connection back, after the commit or an error.
 func (t *ownTx) end(ctx context.Context, err error) error {
 	switch err = classify(err); {
-	case errors.Is(err, engine.ErrRejected):
+	case errors.Is(err, store.ErrRejected):
 		if t.conn.Conn().PgConn().TxStatus() != 'I' {
 			_ = execute(ctx, t.store.schema, t.conn, func(q *db.Queries) error { return q.Rollback(ctx) })
 		}
@@ -90,7 +91,7 @@ func classify(err error) error {
 	blamed := []string{"22", "23", "25P02", "40", "54", "55P03"}
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok &&
 		(slices.Contains(blamed, pgErr.Code[:2]) || slices.Contains(blamed, pgErr.Code)) {
-		return fmt.Errorf("%w: %w", engine.ErrRejected, err)
+		return fmt.Errorf("%w: %w", store.ErrRejected, err)
 	}
 	return err
 }
@@ -102,9 +103,9 @@ type joinedTx struct {
 }
 
 // Join returns a transaction that writes inside tx, and never commits it.
-func (s *Store) Join(tx pgx.Tx) engine.Tx { return joinedTx{s, tx} }
+func (s *Store) Join(tx pgx.Tx) store.Tx { return joinedTx{s, tx} }
 
-func (t joinedTx) Exchange(ctx context.Context, batch *engine.Batch, _ bool) error {
+func (t joinedTx) Exchange(ctx context.Context, batch *store.Batch, _ bool) error {
 	x := t.store.newExchange(ctx, batch)
 	x.addBatch()
 	x.addNotices(anyOrigin)
@@ -118,7 +119,7 @@ type stepTx struct {
 }
 
 // BeginStep opens a transaction on the user's pool, both for the step and for its record, whose last batch commits it.
-func (s *Store) BeginStep(ctx context.Context, pool *pgxpool.Pool) (pgx.Tx, engine.StepTx, error) {
+func (s *Store) BeginStep(ctx context.Context, pool *pgxpool.Pool) (pgx.Tx, store.StepTx, error) {
 	for {
 		tx, err := s.beginNamed(ctx, pool)
 		if err == nil {
@@ -145,9 +146,9 @@ func (s *Store) beginNamed(ctx context.Context, pool *pgxpool.Pool) (pgx.Tx, err
 	return tx, nil
 }
 
-func (t *stepTx) Exchange(ctx context.Context, batch *engine.Batch, last bool) error {
+func (t *stepTx) Exchange(ctx context.Context, batch *store.Batch, last bool) error {
 	if t.busy() {
-		return fmt.Errorf("%w: %w", engine.ErrRejected, engine.Refuse(durabletype.ErrMisuse.Withf("the step left the rows of a query open")))
+		return fmt.Errorf("%w: %w", store.ErrRejected, engine.Refuse(durabletype.ErrMisuse.Withf("the step left the rows of a query open")))
 	}
 	x := t.store.newExchange(ctx, batch)
 	if !last {
@@ -161,7 +162,7 @@ func (t *stepTx) Exchange(ctx context.Context, batch *engine.Batch, last bool) e
 	}
 	// A deferred trigger may raise anything. What matters is that the server answered.
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.SeverityUnlocalized == "ERROR" && !isOutage(pgErr) || errors.Is(err, pgx.ErrTxClosed) {
-		return fmt.Errorf("%w: %w", engine.ErrRejected, err)
+		return fmt.Errorf("%w: %w", store.ErrRejected, err)
 	}
 	return err
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/internal/faulty"
 )
 
@@ -43,7 +43,7 @@ func (e *Env) MayHaveRun() []string {
 // timing of branches and the uids of runs.
 type boundary struct {
 	durabletype.Key
-	phase  engine.Phase
+	phase  store.Phase
 	stored bool
 	// repeat tells apart the attempts of a step, and the runs of a workflow.
 	repeat int
@@ -74,12 +74,12 @@ func describe(key durabletype.Key) string {
 // watch notes the boundaries that a worker comes to, and kills it at this pass's.
 func (e *Env) watch(w *worker) {
 	type operation struct {
-		run engine.ID
+		run store.ID
 		durabletype.Key
 	}
 	begun, repeats := map[operation]string{}, map[boundary]int{}
 	hook := func(stored bool) faulty.Hook {
-		return func(batches []*engine.Batch) error {
+		return func(batches []*store.Batch) error {
 			e.mu.Lock()
 			defer e.mu.Unlock()
 			crashes := false
@@ -87,11 +87,11 @@ func (e *Env) watch(w *worker) {
 				for _, entry := range batch.Appends {
 					record := entry.Record
 					switch op := (operation{entry.Run, record.Key}); {
-					case stored && record.Phase == engine.PhaseBegun:
+					case stored && record.Phase == store.PhaseBegun:
 						begun[op] = record.Name
 					case stored:
 						delete(begun, op)
-					case record.Kind != durabletype.KindStep || record.Phase == engine.PhaseBegun:
+					case record.Kind != durabletype.KindStep || record.Phase == store.PhaseBegun:
 						continue // No user code has run since the last boundary.
 					}
 					first := boundary{Key: record.Key, phase: record.Phase, stored: stored}

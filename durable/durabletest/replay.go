@@ -17,7 +17,9 @@ import (
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/memory"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // LoadHistory reads a file that holds the JSON of what [durable.Client.Export] returned.
@@ -74,11 +76,13 @@ func (e *Env) replay(history *durable.History, stubOf func(step string) stepFunc
 	case !history.Begun:
 		return nil
 	}
-	store, r := memory.New(), &replay{history: history, stubOf: stubOf, reached: map[durabletype.Key]bool{}}
-	store.Import(history)
-	client, err := newClient(store, durable.Config{
+	imported, r := memory.New(), &replay{history: history, stubOf: stubOf, reached: map[durabletype.Key]bool{}}
+	imported.Import(history)
+	client, err := newClient(imported, durable.Config{
 		Workflows: e.config.Workflows, Queues: map[string]durable.Queue{history.Queue: {}}, Logger: slog.New(slog.DiscardHandler),
-	}, nil, func(options *engine.WorkerOptions) { options.Tracer, options.Intercept = r, r.intercept })
+	}, nil, func(options *engine.WorkerOptions) {
+		options.Executions.Tracer, options.Executions.Intercept = r, r.intercept
+	})
 	if err != nil {
 		return err
 	}
@@ -163,7 +167,7 @@ func (r *replay) compare(replayed *durable.History) (faults []string) {
 func (r *replay) unreached() (missed []string) {
 	const maxNamed = 3
 	for _, record := range r.history.Records {
-		if r.reached[record.Key] || record.Kind == durabletype.KindCut || engine.IsPatch(record.Key) || slices.ContainsFunc(r.cutShort, record.Within) {
+		if r.reached[record.Key] || record.Kind == durabletype.KindCut || exec.IsPatch(record.Key) || slices.ContainsFunc(r.cutShort, record.Within) {
 			continue
 		}
 		if name := describe(record.Key); !slices.Contains(missed, name) {
@@ -190,7 +194,7 @@ func endingOf(history *durable.History) ending {
 	failure := &durable.Error{}
 	_ = json.Unmarshal([]byte(history.Failure), failure) // What doesn't decode shows as a bare error.
 	// A parent may pass on the error of a child that was stopped.
-	inherited := slices.ContainsFunc(history.Records, func(record engine.Record) bool {
+	inherited := slices.ContainsFunc(history.Records, func(record store.Record) bool {
 		return record.Message != 0 && strings.Contains(string(record.Failure), failure.Code)
 	})
 	return ending{

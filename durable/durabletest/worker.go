@@ -8,8 +8,9 @@ import (
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/memory"
+	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/internal/faulty"
-	"github.com/datalayer/datalayer-durable/internal/seam"
+	"github.com/datalayer/datalayer-durable/internal/wiring"
 )
 
 // idlePoll spaces polls and heartbeats so that skipping a year is cheap. The memory store loses no
@@ -25,10 +26,10 @@ type worker struct {
 	logLevel slog.LevelVar
 }
 
-func newClient(store *memory.Store, config durable.Config, wrap func(seam.Store) seam.Store, adjust func(*engine.WorkerOptions)) (*durable.Client, error) {
+func newClient(shared *memory.Store, config durable.Config, wrap func(store.Store) store.Store, adjust func(*engine.WorkerOptions)) (*durable.Client, error) {
 	config.Heartbeat, config.DeadAfter = idlePoll, 0
-	hooks := seam.Hooks{Memory: store, IdlePoll: idlePoll, Wrap: wrap, Worker: adjust}
-	return durable.NewInMemory(seam.With(context.Background(), hooks), config)
+	parts := wiring.Parts{Memory: shared, IdlePoll: idlePoll, Wrap: wrap, Worker: adjust}
+	return durable.Assemble(context.Background(), config, parts)
 }
 
 // stop gives steps in flight no grace.
@@ -48,7 +49,7 @@ func (e *Env) startWorker(prepare func(*worker)) (_ *worker, err error) {
 		prepare(w)
 	}
 	w.client, err = newClient(e.store, config, w.link.Wrap, func(options *engine.WorkerOptions) {
-		w.id, options.CachedRuns, options.Intercept = options.ID, 0, e.intercept
+		w.id, options.CachedRuns, options.Executions.Intercept = options.ID, 0, e.intercept
 	})
 	return w, err
 }

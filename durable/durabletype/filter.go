@@ -3,6 +3,7 @@ package durabletype
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // The default and the largest size of a page of runs.
@@ -34,6 +35,13 @@ func (f *Filter) Check() error {
 	}
 	return cmp.Or(CheckOptionalName("uid", f.UID), CheckOptionalName("the uid prefix", f.UIDPrefix),
 		CheckOptionalName("the workflow", f.Workflow), CheckOptionalName("the queue", f.Queue), CheckOptionalName("the parent's uid", f.ParentUID))
+}
+
+// Matches reports whether a run passes the filter, whatever its status. The list queries in package sql say the same.
+func (f *Filter) Matches(run *Summary) bool {
+	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
+	return is(f.UID, run.UID) && strings.HasPrefix(run.UID, f.UIDPrefix) &&
+		is(f.Workflow, run.Workflow) && is(f.Queue, run.Queue) && is(f.ParentUID, run.ParentUID)
 }
 
 // Page is part of a list: open runs first, oldest first, then ended runs, latest first.

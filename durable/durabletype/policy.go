@@ -1,8 +1,6 @@
 package durabletype
 
-import (
-	"time"
-)
+import "time"
 
 // RetryPolicy says how often a failing step is tried, and how long it waits in between.
 // A run holds no slot while it waits.

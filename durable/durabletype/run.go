@@ -62,20 +62,18 @@ type Description struct {
 	Timeline
 }
 
-// ConditionKind is the sort of thing that a run waits for.
-type ConditionKind string
-
 // The kinds of Condition.
 const (
-	OnSignal ConditionKind = "signal"
-	OnTimer  ConditionKind = "timer"
-	OnChild  ConditionKind = "child"
-	OnRetry  ConditionKind = "retry"
+	OnSignal = "signal"
+	OnTimer  = "timer"
+	OnChild  = "child"
+	OnRetry  = "retry"
 )
 
 // Condition is one of the things that would wake a waiting run.
 type Condition struct {
-	Kind ConditionKind `json:"kind"`
+	// Kind is OnSignal, OnTimer, OnChild or OnRetry.
+	Kind string `json:"kind"`
 	// Name is the signal's name, the child's uid or the step to retry.
 	Name string `json:"name,omitempty"`
 	// Until is when a timer fires.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // This file does for the memory store what River does for PostgreSQL.
@@ -17,7 +17,7 @@ import (
 type job struct {
 	id       int64
 	run      *run
-	runID    engine.ID
+	runID    store.ID
 	priority durabletype.Priority
 	since    time.Time
 }
@@ -26,10 +26,10 @@ func (j job) compare(other job) int {
 	return cmp.Or(cmp.Compare(other.priority, j.priority), j.since.Compare(other.since), cmp.Compare(j.id, other.id))
 }
 
-func (s *Store) ring(r *run) {
+func (s *Store) addJob(r *run) {
 	s.lastJob++
 	r.Job, r.fetchedAt = s.lastJob, time.Time{}
-	lane, j := engine.Lane{Queue: r.Queue, Route: r.Route}, job{r.Job, r, r.ID, r.Priority, r.QueuedAt}
+	lane, j := store.Lane{Queue: r.Queue, Route: r.Route}, job{r.Job, r, r.ID, r.Priority, r.QueuedAt}
 	index, _ := slices.BinarySearchFunc(s.jobs[lane], j, job.compare)
 	s.jobs[lane] = slices.Insert(s.jobs[lane], index, j)
 	// In a fixed order, one worker would win every job.
@@ -45,9 +45,9 @@ func (s *Store) ring(r *run) {
 func (s *Store) fetch(queue string, routes []string) *job {
 	defer s.lock()()
 	var best *job
-	var from engine.Lane
+	var from store.Lane
 	for _, route := range routes {
-		lane := engine.Lane{Queue: queue, Route: route}
+		lane := store.Lane{Queue: queue, Route: route}
 		for len(s.jobs[lane]) > 0 && s.jobs[lane][0].id != s.jobs[lane][0].run.Job {
 			s.jobs[lane] = s.jobs[lane][1:]
 		}
@@ -62,20 +62,20 @@ func (s *Store) fetch(queue string, routes []string) *job {
 }
 
 // Poll delivers the jobs of the poller's queues until ctx ends.
-func (s *Store) Poll(ctx context.Context, poller engine.Poller) {
+func (s *Store) Poll(ctx context.Context, poller store.Poller) {
 	defer s.lock()()
 	for queue, slots := range poller.Slots {
-		rung := make(chan struct{}, 1)
-		s.pollers = append(s.pollers, rung)
+		wake := make(chan struct{}, 1)
+		s.pollers = append(s.pollers, wake)
 		go func() {
-			s.poll(ctx, poller, queue, make(chan struct{}, slots), rung)
+			s.poll(ctx, poller, queue, make(chan struct{}, slots), wake)
 			defer s.lock()()
-			s.pollers = slices.DeleteFunc(s.pollers, func(other chan struct{}) bool { return other == rung })
+			s.pollers = slices.DeleteFunc(s.pollers, func(other chan struct{}) bool { return other == wake })
 		}()
 	}
 }
 
-func (s *Store) poll(ctx context.Context, poller engine.Poller, queue string, busy, rung chan struct{}) {
+func (s *Store) poll(ctx context.Context, poller store.Poller, queue string, busy, wake chan struct{}) {
 	for ctx.Err() == nil {
 		select {
 		case busy <- struct{}{}:
@@ -85,7 +85,7 @@ func (s *Store) poll(ctx context.Context, poller engine.Poller, queue string, bu
 		j := s.fetch(queue, poller.Routes)
 		for ; j == nil; j = s.fetch(queue, poller.Routes) {
 			select {
-			case <-rung:
+			case <-wake:
 			case <-ctx.Done():
 				return
 			}

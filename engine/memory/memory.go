@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // Store keeps runs in memory. Several engines may share one.
@@ -15,46 +15,46 @@ type Store struct {
 	// turn is the one lock. A transaction holds it from its first batch to its last.
 	turn chan struct{}
 
-	runs map[engine.ID]*run
+	runs map[store.ID]*run
 	// open is the part of runs that the finders search.
-	open      map[engine.ID]*run
+	open      map[store.ID]*run
 	byUID     map[string]*run
 	executors map[string]durabletype.Executor
-	gates     map[string]*gate
-	schedules map[string]engine.Schedule
+	queues    map[string]*limitedQueue
+	schedules map[string]store.Schedule
 
-	jobs      map[engine.Lane][]job
+	jobs      map[store.Lane][]job
 	lastJob   int64
 	pollers   []chan struct{}
-	listeners map[*func([]engine.Topic)]struct{}
+	listeners map[*func([]store.Notice)]struct{}
 }
 
 type run struct {
-	engine.Run
-	records  []engine.Record
-	messages []engine.Message
-	tokens   map[string]engine.ID
-	posts    map[postList][]engine.Post
+	store.Run
+	records   []store.Record
+	messages  []store.Message
+	tokens    map[string]store.ID
+	published map[publishedName][]store.Publication
 	// fetchedAt is when its job was handed to a worker, if it was.
 	fetchedAt time.Time
 }
 
-type postList struct {
-	kind engine.PostKind
+type publishedName struct {
+	kind store.PublicationKind
 	name string
 }
 
-type gate struct {
+type limitedQueue struct {
 	limits durabletype.Limits
-	recent []engine.Admission
+	recent []store.Admission
 }
 
 // New returns an empty store.
 func New() *Store {
 	return &Store{
-		turn: make(chan struct{}, 1), runs: map[engine.ID]*run{}, open: map[engine.ID]*run{}, byUID: map[string]*run{},
-		executors: map[string]durabletype.Executor{}, gates: map[string]*gate{}, schedules: map[string]engine.Schedule{},
-		jobs: map[engine.Lane][]job{}, listeners: map[*func([]engine.Topic)]struct{}{},
+		turn: make(chan struct{}, 1), runs: map[store.ID]*run{}, open: map[store.ID]*run{}, byUID: map[string]*run{},
+		executors: map[string]durabletype.Executor{}, queues: map[string]*limitedQueue{}, schedules: map[string]store.Schedule{},
+		jobs: map[store.Lane][]job{}, listeners: map[*func([]store.Notice)]struct{}{},
 	}
 }
 
@@ -69,15 +69,15 @@ func (s *Store) unlock() { <-s.turn }
 // now has no monotonic reading, like a database's time.
 func now() time.Time { return time.Now().Round(0) }
 
-func (s *Store) find(ref engine.Ref) *run {
-	if ref.ID == (engine.ID{}) {
+func (s *Store) find(ref store.Ref) *run {
+	if ref.ID == (store.ID{}) {
 		return s.byUID[ref.UID]
 	}
 	return s.runs[ref.ID]
 }
 
-// Listen implements [engine.Store]. A listener also hears its own engine's notices.
-func (s *Store) Listen(ctx context.Context, report func([]engine.Topic)) {
+// Listen implements [store.Store]. A listener also hears its own engine's notices.
+func (s *Store) Listen(ctx context.Context, report func([]store.Notice)) {
 	unlock := s.lock()
 	s.listeners[&report] = struct{}{}
 	unlock()

@@ -5,15 +5,15 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
-// Endings implements [engine.Inspector].
+// Endings implements [store.Inspector].
 func (s *Store) Endings(ctx context.Context, since time.Time, interval time.Duration, limit int) (endings []durabletype.Endings, err error) {
 	seconds := int64(interval / time.Second)
 	counts := map[durabletype.Endings]int{}
 	for _, status := range []durabletype.Status{durabletype.Completed, durabletype.Failed, durabletype.Cancelled} {
-		runs, err := s.List(ctx, engine.ListQuery{Statuses: []durabletype.Status{status}, Limit: limit})
+		runs, err := s.List(ctx, store.ListQuery{Filter: durabletype.Filter{Statuses: []durabletype.Status{status}, Limit: limit}})
 		if err != nil {
 			return nil, err
 		}

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // tx never fails, and so never rolls back.
@@ -16,10 +16,10 @@ type tx struct {
 	begun bool
 }
 
-// Begin implements [engine.Store].
-func (s *Store) Begin() engine.Tx { return &tx{Store: s} }
+// Begin implements [store.Store].
+func (s *Store) Begin() store.Tx { return &tx{Store: s} }
 
-func (t *tx) Exchange(_ context.Context, b *engine.Batch, last bool) error {
+func (t *tx) Exchange(_ context.Context, b *store.Batch, last bool) error {
 	if !t.begun {
 		t.lock()
 		t.begun = true
@@ -29,13 +29,13 @@ func (t *tx) Exchange(_ context.Context, b *engine.Batch, last bool) error {
 	}
 	each(b.Inserts, t.insert)
 	each(b.Appends, t.append)
-	each(b.Locks, func(lock *engine.Lock) {
+	each(b.Locks, func(lock *store.Lock) {
 		if r := t.find(lock.Ref); r != nil {
 			lock.Row, lock.Exists = new(r.Row), true
 		}
 	})
-	each(b.Gates, t.readGate)
-	each(b.ScheduleLocks, func(lock *engine.ScheduleLock) {
+	each(b.QueueLocks, t.readQueue)
+	each(b.ScheduleLocks, func(lock *store.ScheduleLock) {
 		for name, schedule := range t.schedules {
 			if name == lock.Name || lock.Name == "" && !schedule.DueAt.After(now()) {
 				lock.Schedules = append(lock.Schedules, schedule)
@@ -44,29 +44,29 @@ func (t *tx) Exchange(_ context.Context, b *engine.Batch, last bool) error {
 	})
 	b.Now = now()
 
-	each(b.Deliveries, func(d engine.Delivery) {
+	each(b.Deliveries, func(d store.Delivery) {
 		r := t.runs[d.Run]
 		r.messages, r.tokens[d.Key] = append(r.messages, d.Message), d.Token
 	})
-	each(b.Posts, t.post)
-	each(b.Resets, t.reset)
+	each(b.Publications, t.publish)
+	each(b.NewRounds, t.newRound)
 	each(b.Saves, t.save)
-	each(b.GateSaves, func(g *engine.Gate) { t.gates[g.Queue].recent = slices.Clone(g.Recent) })
-	each(b.ScheduleSaves, func(s engine.Schedule) { t.schedules[s.Name] = s })
+	each(b.QueueSaves, func(g *store.QueueLock) { t.queues[g.Queue].recent = slices.Clone(g.Recent) })
+	each(b.ScheduleSaves, func(s store.Schedule) { t.schedules[s.Name] = s })
 
-	each(b.Receipts, func(receipt *engine.Receipt) {
+	each(b.Receipts, func(receipt *store.Receipt) {
 		if r := t.byUID[receipt.UID]; r != nil {
 			receipt.Token = r.tokens[receipt.Key]
 		}
 	})
 	each(b.Histories, t.readHistory)
-	each(b.Lookups, func(lookup *engine.Lookup) {
+	each(b.Lookups, func(lookup *store.Lookup) {
 		if r := t.find(lookup.Ref); r != nil {
 			lookup.Run = r.snapshot()
 		}
 	})
 	if b.Fleet != nil {
-		b.Fleet.Executors, b.Fleet.Limited = t.fleet(), slices.Collect(maps.Keys(t.gates))
+		b.Fleet.Executors, b.Fleet.Limited = t.fleet(), slices.Collect(maps.Keys(t.queues))
 	}
 	if len(b.Notices) > 0 {
 		for report := range t.listeners {
@@ -82,91 +82,91 @@ func each[T any](items []T, do func(T)) {
 	}
 }
 
-func (r *run) snapshot() *engine.Run {
+func (r *run) snapshot() *store.Run {
 	snapshot := r.Run
 	snapshot.Labels = maps.Clone(r.Labels)
 	return &snapshot
 }
 
-func (s *Store) insert(in *engine.Insert) {
+func (s *Store) insert(in *store.Insert) {
 	if s.byUID[in.UID] != nil {
 		return
 	}
 	in.Created, in.CreatedAt = true, now()
-	r := &run{Run: *in.Stored(), tokens: map[string]engine.ID{}, posts: map[postList][]engine.Post{}}
+	r := &run{Run: *in.Stored(), tokens: map[string]store.ID{}, published: map[publishedName][]store.Publication{}}
 	s.runs[r.ID], s.open[r.ID], s.byUID[r.UID] = r, r, r
-	if r.Route != "" && !r.Held {
-		s.ring(r)
+	if r.Route != "" && !r.NeedsAdmission {
+		s.addJob(r)
 	}
 }
 
-func (s *Store) save(save *engine.Save) {
+func (s *Store) save(save *store.Save) {
 	r := s.runs[save.ID]
 	r.Row, r.Input = save.Row, cmp.Or(save.Input, r.Input)
-	if !r.Status.Ended() || save.Outcome != (engine.Outcome{}) {
+	if !r.Status.Ended() || save.Outcome != (store.Outcome{}) {
 		r.Outcome = save.Outcome
 	}
 	if s.open[r.ID] = r; r.Status.Ended() && !r.Cascade {
 		delete(s.open, r.ID)
 	}
-	if save.Ring {
-		s.ring(r)
+	if save.NewJob {
+		s.addJob(r)
 	} else if !save.KeepsJob() {
 		r.Job = 0
 	}
 }
 
 func (r *run) recordAt(seq int) (index int, found bool) {
-	return slices.BinarySearchFunc(r.records, seq, func(record engine.Record, seq int) int { return cmp.Compare(record.Seq, seq) })
+	return slices.BinarySearchFunc(r.records, seq, func(record store.Record, seq int) int { return cmp.Compare(record.Seq, seq) })
 }
 
-func (s *Store) append(a *engine.Append) {
+func (s *Store) append(a *store.Append) {
 	r := s.runs[a.Run]
 	if r == nil || r.Epoch != a.Epoch {
-		a.Verdict = engine.Fenced
+		a.Result = store.Fenced
 		return
 	}
-	if a.Verdict, a.Record.At = engine.Written, now(); r.Flagged() {
-		a.Verdict = engine.WrittenFlagged
+	if a.Result, a.Record.At = store.Written, now(); r.CancelledOrPaused() {
+		a.Result = store.WrittenInterrupted
 	}
 	if index, found := r.recordAt(a.Record.Seq); !found {
 		r.records = slices.Insert(r.records, index, *a.Record)
 	}
 }
 
-func (s *Store) post(post engine.Post) {
-	r, list := s.runs[post.Run], postList{post.Kind, post.Name}
-	if post.At = now(); post.Offset == 0 {
-		r.posts[list] = nil
+func (s *Store) publish(item store.Publication) {
+	r, list := s.runs[item.Run], publishedName{item.Kind, item.Name}
+	if item.At = now(); item.Offset == 0 {
+		r.published[list] = nil
 	}
-	r.posts[list] = append(r.posts[list], post)
+	r.published[list] = append(r.published[list], item)
 }
 
-func (s *Store) reset(reset engine.Reset) {
-	r, keep := s.runs[reset.Run], slices.Sorted(slices.Values(reset.Keep))
+func (s *Store) newRound(round store.NewRound) {
+	r, keep := s.runs[round.Run], slices.Sorted(slices.Values(round.Keep))
 	r.records = nil
-	r.messages = slices.DeleteFunc(r.messages, func(m engine.Message) bool {
+	r.messages = slices.DeleteFunc(r.messages, func(m store.Message) bool {
 		_, kept := slices.BinarySearch(keep, m.Seq)
-		return m.Seq <= reset.Through && !kept
+		return m.Seq <= round.Through && !kept
 	})
-	maps.DeleteFunc(r.posts, func(list postList, _ []engine.Post) bool { return list.kind == engine.PostProgress })
+	maps.DeleteFunc(r.published, func(list publishedName, _ []store.Publication) bool { return list.kind == store.PublishedProgress })
 }
 
-func (s *Store) readHistory(h *engine.History) {
+func (s *Store) readHistory(h *store.History) {
 	r := s.runs[h.Run]
-	if h.AfterRecord != engine.Skip {
+	if h.AfterRecord != store.Skip {
 		from, _ := r.recordAt(h.AfterRecord + 1)
 		h.Records = slices.Clone(r.records[from:])
 	}
-	if h.AfterMessage != engine.Skip {
-		from, _ := slices.BinarySearchFunc(r.messages, h.AfterMessage+1, func(m engine.Message, seq int) int { return cmp.Compare(m.Seq, seq) })
+	if h.AfterMessage != store.Skip {
+		from, _ := slices.BinarySearchFunc(r.messages, h.AfterMessage+1, func(m store.Message, seq int) int { return cmp.Compare(m.Seq, seq) })
 		h.Messages = slices.Clone(r.messages[from:])
 	}
 }
 
-// readGate offers every held run, which is more than is asked for and does no harm.
-func (s *Store) readGate(g *engine.Gate) {
-	stored := s.gates[g.Queue]
+// readQueue offers every run that needs admission, which is more than is asked for and does no harm.
+func (s *Store) readQueue(g *store.QueueLock) {
+	stored := s.queues[g.Queue]
 	if g.Locked = stored != nil; !g.Locked {
 		return
 	}
@@ -176,8 +176,8 @@ func (s *Store) readGate(g *engine.Gate) {
 		case r.Queue != g.Queue:
 		case r.Status == durabletype.Running:
 			g.Running[r.Key]++
-		case r.Held && slices.Contains(g.Routes, r.Route):
-			g.Candidates = append(g.Candidates, engine.Candidate{ID: r.ID, Key: r.Key, Priority: r.Priority, Since: r.QueuedAt, Begun: r.Epoch > 0})
+		case r.NeedsAdmission && slices.Contains(g.Routes, r.Route):
+			g.Candidates = append(g.Candidates, store.Candidate{ID: r.ID, Key: r.Key, Priority: r.Priority, Since: r.QueuedAt, Begun: r.Epoch > 0})
 		}
 	}
 }

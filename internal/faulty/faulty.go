@@ -9,14 +9,13 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
-	"github.com/datalayer/datalayer-durable/internal/seam"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // Link is one client's way to its store. The zero value has no fault.
 type Link struct {
 	// Store is the store itself, once Wrap has been called.
-	Store seam.Store
+	Store store.Store
 
 	cutOff, mute          atomic.Bool
 	before, during, after atomic.Pointer[Hook]
@@ -25,15 +24,15 @@ type Link struct {
 }
 
 // Hook sees a transaction's batches. Its error is the transaction's.
-type Hook func(batches []*engine.Batch) error
+type Hook func(batches []*store.Batch) error
 
 // ErrCut is what the store answers while the link is cut off.
 var ErrCut = errors.New("the test cut the connection")
 
-// Wrap is the client's [seam.Hooks.Wrap].
-func (l *Link) Wrap(store seam.Store) seam.Store {
-	l.Store = store
-	return faultyStore{store, l}
+// Wrap is the client's wiring.Parts.Wrap.
+func (l *Link) Wrap(s store.Store) store.Store {
+	l.Store = s
+	return faultyStore{s, l}
 }
 
 // Before calls hook with the first batch of each transaction, before the store has it.
@@ -59,7 +58,7 @@ func (l *Link) Bury(ctx context.Context, executor string) error {
 }
 
 // Records lists the records that batches append.
-func Records(batches []*engine.Batch) (records []*engine.Record) {
+func Records(batches []*store.Batch) (records []*store.Record) {
 	for _, batch := range batches {
 		for _, entry := range batch.Appends {
 			records = append(records, entry.Record)
@@ -69,16 +68,16 @@ func Records(batches []*engine.Batch) (records []*engine.Record) {
 }
 
 type faultyStore struct {
-	seam.Store
+	store.Store
 	link *Link
 }
 
-func (s faultyStore) Begin() engine.Tx { return &faultyTx{Tx: s.Store.Begin(), link: s.link} }
+func (s faultyStore) Begin() store.Tx { return &faultyTx{Tx: s.Store.Begin(), link: s.link} }
 
-func (s faultyStore) Listen(ctx context.Context, report func([]engine.Topic)) {
-	s.Store.Listen(ctx, func(topics []engine.Topic) {
+func (s faultyStore) Listen(ctx context.Context, report func([]store.Notice)) {
+	s.Store.Listen(ctx, func(notices []store.Notice) {
 		if !s.link.mute.Load() {
-			report(topics)
+			report(notices)
 		}
 	})
 }
@@ -110,12 +109,12 @@ func (s faultyStore) Bury(ctx context.Context, patience time.Duration) (names []
 
 // faultyTx fails only before its first batch or after its commit, since the memory store can't roll back.
 type faultyTx struct {
-	engine.Tx
+	store.Tx
 	link    *Link
-	batches []*engine.Batch
+	batches []*store.Batch
 }
 
-func (t *faultyTx) Exchange(ctx context.Context, batch *engine.Batch, last bool) error {
+func (t *faultyTx) Exchange(ctx context.Context, batch *store.Batch, last bool) error {
 	l := t.link
 	if t.batches = append(t.batches, batch); len(t.batches) == 1 {
 		if err := t.call(&l.before); err != nil {

@@ -68,7 +68,7 @@ FROM (SELECT generate_subscripts(@uids::text[], 1) - 1 AS position, unnest(@uids
 LATERAL (SELECT sent.token FROM durable.message AS sent
     WHERE sent.key = (SELECT run.id::text FROM durable.run WHERE run.uid = wanted.uid) || wanted.key OFFSET 0) AS message;
 
--- name: ResetRun :exec
+-- name: BeginRound :exec
 WITH records AS (
     DELETE FROM durable.journal WHERE journal.run_id = @run_id
 ), progress AS (
@@ -82,7 +82,7 @@ WITH records AS (
 UPDATE durable.message SET spent = true, value = '', error = ''
 WHERE message.run_id = @run_id AND NOT message.spent AND message.seq <= @through::integer AND message.seq NOT IN (SELECT unnest(@keep::integer[]));
 
--- name: PutPosts :exec
+-- name: PutPublications :exec
 INSERT INTO durable.post (run_id, kind, name, position, value, at)
 SELECT unnest(@run_ids::uuid[]), unnest(@kinds::text[]), unnest(@names::text[]), unnest(@positions::bigint[]),
     unnest(@results::text[]), statement_timestamp()

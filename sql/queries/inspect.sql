@@ -1,26 +1,26 @@
--- name: ListOldestFirst :many
-SELECT page.* FROM (SELECT unnest(@statuses::text[]) AS status) AS wanted, LATERAL (
+-- The filter is a durabletype.Filter as JSON. Each call has a plan of its own, in which its fields are constants,
+-- and so is the order, which leaves one half of the union.
+-- name: ListRuns :many
+WITH matching AS NOT MATERIALIZED (
     SELECT * FROM durable.run_state AS run
-    WHERE run.status = wanted.status AND run.status IN ('queued', 'running', 'waiting')
-        AND (run.created_at, run.id) > (@after_time::timestamptz, @after_id::uuid)
-        AND (@uid::text = '' OR run.uid = @uid) AND (@uid_prefix::text = '' OR starts_with(run.uid, @uid_prefix))
-        AND (@workflow::text = '' OR run.workflow = @workflow) AND (@queue::text = '' OR run.queue = @queue)
-        AND (@parent_uid::text = '' OR run.parent_uid = @parent_uid)
-    ORDER BY run.created_at, run.id LIMIT @at_most::integer
-) AS page
-ORDER BY page.created_at, page.id LIMIT @at_most::integer;
-
--- name: ListLatestFirst :many
-SELECT page.* FROM (SELECT unnest(@statuses::text[]) AS status) AS wanted, LATERAL (
-    SELECT * FROM durable.run_state AS run
-    WHERE run.status = wanted.status
-        AND (run.updated_at, run.id) < (@after_time::timestamptz, @after_id::uuid)
-        AND (@uid::text = '' OR run.uid = @uid) AND (@uid_prefix::text = '' OR starts_with(run.uid, @uid_prefix))
-        AND (@workflow::text = '' OR run.workflow = @workflow) AND (@queue::text = '' OR run.queue = @queue)
-        AND (@parent_uid::text = '' OR run.parent_uid = @parent_uid)
-    ORDER BY run.updated_at DESC, run.id DESC LIMIT @at_most::integer
-) AS page
-ORDER BY page.updated_at DESC, page.id DESC LIMIT @at_most::integer;
+    WHERE (@filter::jsonb ->> 'UID' = '' OR run.uid = @filter::jsonb ->> 'UID')
+        AND (@filter::jsonb ->> 'UIDPrefix' = '' OR starts_with(run.uid, @filter::jsonb ->> 'UIDPrefix'))
+        AND (@filter::jsonb ->> 'Workflow' = '' OR run.workflow = @filter::jsonb ->> 'Workflow')
+        AND (@filter::jsonb ->> 'Queue' = '' OR run.queue = @filter::jsonb ->> 'Queue')
+        AND (@filter::jsonb ->> 'ParentUID' = '' OR run.parent_uid = @filter::jsonb ->> 'ParentUID')
+)
+(SELECT oldest.* FROM (SELECT unnest(@statuses::text[]) AS status) AS wanted, LATERAL (
+    SELECT * FROM matching
+    WHERE matching.status = wanted.status AND matching.status IN ('queued', 'running', 'waiting')
+        AND (matching.created_at, matching.id) > (@after_time::timestamptz, @after_id::uuid)
+    ORDER BY matching.created_at, matching.id LIMIT @at_most::integer
+) AS oldest WHERE @oldest_first::boolean ORDER BY oldest.created_at, oldest.id LIMIT @at_most::integer)
+UNION ALL
+(SELECT latest.* FROM (SELECT unnest(@statuses::text[]) AS status) AS wanted, LATERAL (
+    SELECT * FROM matching
+    WHERE matching.status = wanted.status AND (matching.updated_at, matching.id) < (@after_time::timestamptz, @after_id::uuid)
+    ORDER BY matching.updated_at DESC, matching.id DESC LIMIT @at_most::integer
+) AS latest WHERE NOT @oldest_first::boolean ORDER BY latest.updated_at DESC, latest.id DESC LIMIT @at_most::integer);
 
 -- name: LatestRecords :many
 SELECT run_id, at, took_ns, seq, occurrence, message, branch, kind, name, phase,
@@ -33,7 +33,7 @@ SELECT run_id, token, at, seq, spent, key, topic, sent_by,
 FROM durable.message WHERE run_id = @run_id AND NOT spent AND starts_with(topic, @topic_prefix::text)
 ORDER BY seq DESC LIMIT @at_most::integer;
 
--- name: PostsAfter :many
+-- name: PublicationsAfter :many
 SELECT position, value, at FROM durable.post
 WHERE run_id = @run_id AND kind = @kind AND name = @name AND position > @after::bigint
 ORDER BY position LIMIT @at_most::integer;

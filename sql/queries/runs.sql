@@ -1,4 +1,3 @@
--- A job is inserted here and not through River's client, which would date it by the process's clock.
 -- name: InsertRuns :many
 WITH wanted AS (
     SELECT unnest(@ids::uuid[]) AS id, unnest(@uids::text[]) AS uid, unnest(@workflows::text[]) AS workflow,
@@ -9,21 +8,16 @@ WITH wanted AS (
         unnest(@inboxes::integer[]) AS inbox,
         unnest(@delays::interval[]) AS delay, unnest(@timeouts::interval[]) AS timeout, unnest(@details::text[]) AS detail,
         unnest(@started_bys::text[]) AS started_by, unnest(@labels::text[]) AS labels, unnest(@inputs::text[]) AS input
-), created AS (
-    INSERT INTO durable.run (id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
-        version, route, held, spared, inbox, detail, started_by, labels, input, created_at, updated_at, queued_at, wake_at, deadline, job_id)
-    SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
-        version, route, held, spared, inbox, detail, started_by, labels, input, statement_timestamp(), statement_timestamp(), statement_timestamp(),
-        statement_timestamp() + delay, statement_timestamp() + timeout,
-        CASE WHEN route <> '' AND NOT held THEN nextval('durable.river_job_id_seq') END
-    FROM wanted
-    ON CONFLICT (uid) DO NOTHING
-    RETURNING id, job_id, route, queue, priority, updated_at
-), jobs AS (
-    INSERT INTO durable.river_job (id, args, kind, queue, priority, max_attempts, scheduled_at)
-    SELECT job_id, jsonb_build_object('run', id), route, queue, 3 - priority, 1, updated_at FROM created WHERE job_id IS NOT NULL
 )
-SELECT id, updated_at FROM created;
+INSERT INTO durable.run (id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
+    version, route, held, spared, inbox, detail, started_by, labels, input, created_at, updated_at, queued_at, wake_at, deadline, job_id)
+SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
+    version, route, held, spared, inbox, detail, started_by, labels, input, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+    statement_timestamp() + delay, statement_timestamp() + timeout,
+    CASE WHEN route <> '' AND NOT held THEN nextval((@job_ids::text)::regclass) END
+FROM wanted
+ON CONFLICT (uid) DO NOTHING
+RETURNING id, updated_at;
 
 -- name: LockRunsByID :many
 SELECT * FROM durable.run_state WHERE id = ANY(@ids::uuid[]) FOR UPDATE SKIP LOCKED;
@@ -52,27 +46,20 @@ WITH wanted AS (
     SELECT unnest(@ids::uuid[]) AS id, unnest(@statuses::text[]) AS status, unnest(@epochs::bigint[]) AS epoch,
         unnest(@executors::text[]) AS executor, unnest(@versions::text[]) AS version, unnest(@routes::text[]) AS route,
         unnest(@helds::boolean[]) AS held, unnest(@spareds::boolean[]) AS spared,
-        unnest(@rings::boolean[]) AS ring, unnest(@wake_ats::timestamptz[]) AS wake_at,
+        unnest(@new_jobs::boolean[]) AS new_job, unnest(@wake_ats::timestamptz[]) AS wake_at,
         unnest(@deadlines::timestamptz[]) AS deadline, unnest(@cascadings::boolean[]) AS cascading,
         unnest(@flaggeds::boolean[]) AS flagged, unnest(@inboxes::integer[]) AS inbox,
         unnest(@updated_ats::timestamptz[]) AS updated_at, unnest(@queued_ats::timestamptz[]) AS queued_at, unnest(@details::text[]) AS detail,
         unnest(@inputs::text[]) AS input, unnest(@results::text[]) AS result, unnest(@errors::text[]) AS error
-), saved AS (
-    UPDATE durable.run SET status = wanted.status, epoch = wanted.epoch, executor = wanted.executor, version = wanted.version,
-        route = wanted.route, held = wanted.held, spared = wanted.spared, wake_at = wanted.wake_at, deadline = wanted.deadline,
-        cascading = wanted.cascading, flagged = wanted.flagged, inbox = wanted.inbox, updated_at = wanted.updated_at,
-        queued_at = wanted.queued_at, detail = wanted.detail,
-        job_id = CASE WHEN wanted.ring THEN nextval('durable.river_job_id_seq')
-            WHEN wanted.route <> '' AND NOT wanted.held THEN run.job_id END,
-        input = coalesce(nullif(wanted.input, ''), run.input),
-        result = coalesce(nullif(wanted.result, ''), run.result),
-        error = CASE WHEN wanted.status IN ('failed', 'cancelled') THEN coalesce(nullif(wanted.error, ''), run.error) ELSE '' END
-    -- The rows are locked, so they stay in place. A join on id is planned as a scan when the table is small.
-    FROM wanted WHERE run.ctid = (SELECT locked.ctid FROM durable.run AS locked WHERE locked.id = wanted.id)
-    RETURNING run.id, run.job_id, run.route, run.queue, run.priority, run.queued_at, wanted.ring
 )
-INSERT INTO durable.river_job (id, args, kind, queue, priority, max_attempts, scheduled_at)
-SELECT job_id, jsonb_build_object('run', id), route, queue, 3 - priority, 1, queued_at FROM saved WHERE ring;
-
--- name: DeleteJobs :exec
-DELETE FROM durable.river_job WHERE id = ANY(@ids::bigint[]);
+UPDATE durable.run SET status = wanted.status, epoch = wanted.epoch, executor = wanted.executor, version = wanted.version,
+    route = wanted.route, held = wanted.held, spared = wanted.spared, wake_at = wanted.wake_at, deadline = wanted.deadline,
+    cascading = wanted.cascading, flagged = wanted.flagged, inbox = wanted.inbox, updated_at = wanted.updated_at,
+    queued_at = wanted.queued_at, detail = wanted.detail,
+    job_id = CASE WHEN wanted.new_job THEN nextval((@job_ids::text)::regclass)
+        WHEN wanted.route <> '' AND NOT wanted.held THEN run.job_id END,
+    input = coalesce(nullif(wanted.input, ''), run.input),
+    result = coalesce(nullif(wanted.result, ''), run.result),
+    error = CASE WHEN wanted.status IN ('failed', 'cancelled') THEN coalesce(nullif(wanted.error, ''), run.error) ELSE '' END
+-- The rows are locked, so they stay in place. A join on id is planned as a scan when the table is small.
+FROM wanted WHERE run.ctid = (SELECT locked.ctid FROM durable.run AS locked WHERE locked.id = wanted.id);

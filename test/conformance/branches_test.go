@@ -11,7 +11,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
@@ -85,7 +85,7 @@ func TestAnAppendAfterABranchWasCutShortInItsOwnIsStored(t *testing.T) {
 			return 0, log.Append(ctx, 2)
 		}))
 		cut, once := make(chan struct{}), sync.Once{}
-		worker.After(func(batches []*engine.Batch) error {
+		worker.After(func(batches []*store.Batch) error {
 			for _, record := range rig.Records(batches) {
 				if record.Kind == durabletype.KindCut {
 					close(cut)
@@ -126,7 +126,7 @@ func TestARecordOfTheOldRoundDoesNotLeakIntoTheNext(t *testing.T) {
 		rig.Await(r, begun)
 		// Both arrive while another transaction is held up, so they share the next.
 		var once sync.Once
-		worker.Before(func(batches []*engine.Batch) error {
+		worker.Before(func(batches []*store.Batch) error {
 			if len(batches[0].Locks) > 0 {
 				once.Do(func() {
 					for _, next := range []chan struct{}{startChild, continueAsNew} {

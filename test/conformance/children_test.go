@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/durable"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/recovery"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
@@ -65,7 +65,7 @@ func TestAChildThatEndsInAnyWayWakesItsParent(t *testing.T) {
 		assert.Equal(t, "2", rig.Result(r, run))
 
 		run = rig.Start(r, parent, "", "quarantine")
-		for range engine.MaxCrashes {
+		for range recovery.MaxCrashes {
 			rig.Await(r, gate.Entered)
 			worker.Crash()
 			worker = version("v2")

@@ -1,4 +1,4 @@
-// Package conformance checks the library's promises through its public API, on both stores.
+// Package conformance checks the library's promises and features through its public API, on both stores.
 package conformance
 
 import (

@@ -16,7 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/durable"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/recovery"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
@@ -81,10 +82,10 @@ type witness struct {
 	interrupted bool
 }
 
-func (w *witness) sawCommit(batches []*engine.Batch) {
+func (w *witness) sawCommit(batches []*store.Batch) {
 	for _, batch := range batches {
 		for _, entry := range batch.Appends {
-			if entry.Verdict == engine.Written {
+			if entry.Result == store.Written {
 				w.commits.Add(entry.Record.Name + " " + string(entry.Record.Phase))
 			}
 		}
@@ -179,7 +180,7 @@ func suffer(t *testing.T, r *rig.Rig, uid string, program []instruction, f fault
 		victim.CutOff(f != lostAck)
 		close(struck)
 	})
-	victim.After(func(batches []*engine.Batch) error {
+	victim.After(func(batches []*store.Batch) error {
 		w.sawCommit(batches)
 		if !rig.Writes(batches) {
 			return nil
@@ -223,11 +224,11 @@ func suffer(t *testing.T, r *rig.Rig, uid string, program []instruction, f fault
 			victim.Bury()
 			w := &witness{t: t, calls: w.calls, commits: w.commits, interrupted: true}
 			heir := r.Node(durable.Config{Workflows: []durable.Handler{interpreter.Handle(w.interpret)}}, rig.Prepare(func(n *rig.Node) {
-				n.After(func(batches []*engine.Batch) error { w.sawCommit(batches); return nil })
+				n.After(func(batches []*store.Batch) error { w.sawCommit(batches); return nil })
 			}))
 			defer heir.Stop(r.Ctx)
 			if f == thaw {
-				_, _, _ = heir.Engine.RecoverOrphans(r.Ctx)
+				_, _, _ = recovery.RecoverOrphans(r.Ctx, heir.Runner())
 				victim.CutOff(false)
 			} else {
 				victim.Crash()
@@ -235,7 +236,7 @@ func suffer(t *testing.T, r *rig.Rig, uid string, program []instruction, f fault
 		}
 		// The sweep would wait a second for the jobs that the victim fetched.
 		r.Eventually("the run ends", func() bool {
-			_, _, _ = r.Observer().Engine.RerouteStranded(r.Ctx, 20*time.Millisecond)
+			_, _, _ = recovery.RerouteStranded(r.Ctx, r.Observer().Runner(), 20*time.Millisecond)
 			return r.Describe(uid).Status.Ended()
 		})
 	}

@@ -11,7 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/durable"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/recovery"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
@@ -33,7 +34,7 @@ func TestASilentWorkersRunsAreRecoveredAndItsHeartbeatRemoved(t *testing.T) {
 		rig.Await(r, gate.Entered)
 		assert.Equal(t, heir.ID, r.Describe("run").Executor)
 		assert.Error(t, silent.Health(r.Ctx).Worker)
-		fleet, err := heir.Engine.Fleet(r.Ctx)
+		fleet, err := heir.Runner().ReadFleet(r.Ctx)
 		require.NoError(t, err)
 		assert.Len(t, fleet.Executors, 1)
 		gate.Open()
@@ -89,7 +90,7 @@ func TestEightSweepersGiveEachRunOneNewOwner(t *testing.T) {
 		var race sync.WaitGroup
 		for _, sweeper := range sweepers {
 			race.Go(func() {
-				_, _, err := sweeper.Engine.RecoverOrphans(r.Ctx)
+				_, _, err := recovery.RecoverOrphans(r.Ctx, sweeper.Runner())
 				assert.NoError(t, err)
 			})
 		}
@@ -118,14 +119,14 @@ func TestARunThatEndsBetweenTheSweepsReadAndItsWriteStaysEnded(t *testing.T) {
 		slow.Bury()
 
 		sweeper := r.Node(durable.Config{})
-		sweeper.Before(func(batches []*engine.Batch) error {
+		sweeper.Before(func(batches []*store.Batch) error {
 			if len(batches[0].Locks) > 0 {
 				gate.Open()
 				assert.NoError(t, r.Client().Wait(r.Ctx, "run"))
 			}
 			return nil
 		})
-		found, _, err := sweeper.Engine.RecoverOrphans(r.Ctx)
+		found, _, err := recovery.RecoverOrphans(r.Ctx, sweeper.Runner())
 		require.NoError(t, err)
 		require.Equal(t, 1, found)
 		assert.Equal(t, durable.Completed, r.Describe("run").Status)
@@ -226,7 +227,7 @@ func TestAQuarantinedRunIsVisibleAndResumable(t *testing.T) {
 			return n, durable.Do(ctx, "poison", gate.Pass)
 		})
 		run := rig.Start(r, flow, "run", 0)
-		for crashes := range engine.MaxCrashes {
+		for crashes := range recovery.MaxCrashes {
 			doomed := r.Worker(handler)
 			rig.Await(r, gate.Entered)
 			assert.Equal(t, crashes, r.Describe("run").Crashes)
@@ -255,14 +256,14 @@ func TestARunThatKeepsMakingProgressIsNeverQuarantined(t *testing.T) {
 			}
 			return steps, nil
 		})
-		run := rig.Start(r, flow, "run", engine.MaxCrashes+1)
-		for range engine.MaxCrashes + 1 {
+		run := rig.Start(r, flow, "run", recovery.MaxCrashes+1)
+		for range recovery.MaxCrashes + 1 {
 			doomed := r.Worker(handler)
 			rig.Await(r, gate.Entered)
 			doomed.Crash()
 		}
 		r.Worker(handler)
-		assert.Equal(t, engine.MaxCrashes+1, rig.Result(r, run))
+		assert.Equal(t, recovery.MaxCrashes+1, rig.Result(r, run))
 	})
 }
 
@@ -272,7 +273,7 @@ func TestAResumeWhoseAcknowledgementIsLostSucceedsThoughTheRunHasSinceEnded(t *t
 		require.NoError(t, r.Client().Pause(r.Ctx, "run"))
 		r.Worker(flow.Handle(double))
 		operator := r.Node(durable.Config{})
-		operator.After(func(batches []*engine.Batch) error {
+		operator.After(func(batches []*store.Batch) error {
 			if !rig.Saves(batches, durable.Queued) {
 				return nil
 			}

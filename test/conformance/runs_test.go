@@ -16,7 +16,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
@@ -229,14 +229,14 @@ func TestARunThatOutgrowsItsHistoryFailsClearly(t *testing.T) {
 	run := rig.Start(r, flow, "run", 0)
 	r.Until("run", durable.Waiting)
 	node := r.Node(durable.Config{})
-	lock := &engine.Lock{Ref: engine.Ref{UID: "run"}}
+	lock := &store.Lock{Ref: store.Ref{UID: "run"}}
 	tx := node.Store.Begin()
-	require.NoError(t, tx.Exchange(r.Ctx, &engine.Batch{Locks: []*engine.Lock{lock}}, false))
-	save := &engine.Save{Row: *lock.Row}
+	require.NoError(t, tx.Exchange(r.Ctx, &store.Batch{Locks: []*store.Lock{lock}}, false))
+	save := &store.Save{Row: *lock.Row}
 	save.Epoch += 2
-	last := &engine.Record{Seq: durabletype.MaxRecords - 1, Key: durabletype.Key{Kind: durabletype.KindMark, Name: "filler"}, Phase: engine.PhaseDone}
-	require.NoError(t, tx.Exchange(r.Ctx, &engine.Batch{
-		Appends: []*engine.Append{{Run: save.ID, Epoch: lock.Row.Epoch, Record: last}}, Saves: []*engine.Save{save},
+	last := &store.Record{Seq: durabletype.MaxRecords - 1, Key: durabletype.Key{Kind: durabletype.KindMark, Name: "filler"}, Phase: store.PhaseDone}
+	require.NoError(t, tx.Exchange(r.Ctx, &store.Batch{
+		Appends: []*store.Append{{Run: save.ID, Epoch: lock.Row.Epoch, Record: last}}, Saves: []*store.Save{save},
 	}, true))
 
 	require.NoError(t, ping.Send(r.Ctx, r.Client(), "run", 0))
@@ -266,7 +266,7 @@ func TestTenThousandSleepersHoldNoSlotAndCostAStopNothing(t *testing.T) {
 			r.Eventually("goroutines are bounded", func() bool { return runtime.NumGoroutine()-goroutines < sleepers/8 })
 			assert.Equal(t, 2, rig.Result(r, rig.Start(r, child, "", 1)))
 
-			worker.After(func(batches []*engine.Batch) error {
+			worker.After(func(batches []*store.Batch) error {
 				assert.False(t, rig.Writes(batches), "a stop has nothing to write for a waiting run")
 				return nil
 			})

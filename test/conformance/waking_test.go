@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/durable"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
@@ -58,7 +58,7 @@ func TestASignalBetweenTheDecisionToParkAndTheParkIsSeen(t *testing.T) {
 		run := rig.Start(r, flow, "run", 0)
 		rig.Await(r, gate.Entered)
 		var once sync.Once
-		worker.Before(func(batches []*engine.Batch) error {
+		worker.Before(func(batches []*store.Batch) error {
 			if len(batches[0].Locks) > 0 {
 				once.Do(func() { assert.NoError(t, ping.Send(r.Ctx, r.Client(), "run", 7)) })
 			}
@@ -73,7 +73,7 @@ func TestASignalAfterTheParkButBeforeTheJobEndsStillWakes(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		worker := r.Worker(flow.Handle(receivePing))
 		var once sync.Once
-		worker.After(func(batches []*engine.Batch) error {
+		worker.After(func(batches []*store.Batch) error {
 			if rig.Saves(batches, durable.Waiting) {
 				once.Do(func() { assert.NoError(t, ping.Send(r.Ctx, r.Client(), "run", 7)) })
 			}

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/datalayer/datalayer-durable/durable"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/recovery"
 	"github.com/datalayer/datalayer-durable/test/chaos/worker"
 	"github.com/datalayer/datalayer-durable/test/chaos/workload"
 	"github.com/datalayer/datalayer-durable/test/proxy"
@@ -29,7 +29,7 @@ func TestARunThatKillsItsProcessIsQuarantinedAndItsNeighboursAreNot(t *testing.T
 	}
 	// A worker's own dead-after says how soon others may bury it, and how long it waits before it judges.
 	quick := func(c *worker.Config) { c.DeadAfter = 3 * heartbeat }
-	for life := range engine.MaxCrashes {
+	for life := range recovery.MaxCrashes {
 		process := s.worker(fmt.Sprint("life-", life), quick)
 		if life < sharedDeaths {
 			for _, path := range paths {
@@ -42,7 +42,7 @@ func TestARunThatKillsItsProcessIsQuarantinedAndItsNeighboursAreNot(t *testing.T
 	s.worker("survivor", quick).OpenGate()
 
 	assert.Equal(t, durable.ErrQuarantined.Code, s.finish(s.accounts[0]).Code)
-	assert.Len(t, s.callers("killer/work"), engine.MaxCrashes)
+	assert.Len(t, s.callers("killer/work"), recovery.MaxCrashes)
 	s.accounts = s.accounts[1:]
 	s.check()
 }

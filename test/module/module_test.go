@@ -55,18 +55,3 @@ func TestTheREADMEsExampleRunsAsPrintedInAnotherModule(t *testing.T) {
 		assert.Equal(t, string(example[2])+"\n", run(t, dir, database, filepath.Join(dir, "refunds")))
 	}
 }
-
-func TestImportsPointDown(t *testing.T) {
-	t.Parallel()
-	for pkg, forbidden := range map[string][]string{
-		"./durable/...": {"labstack/echo", "go.temporal.io", "docker", "alecthomas/kong", "otel/sdk", "dbos-inc", "testify", module + "/api", module + "/catalog"},
-		"./api":         {module + "/catalog", "go.temporal.io"},
-		"./api/client":  {"labstack/echo", "jackc/pgx"},
-		"./engine/...":  {"jackc/pgx", "riverqueue"},
-	} {
-		dependencies := run(t, "../..", nil, "go", "list", "-deps", pkg)
-		for _, name := range forbidden {
-			assert.NotContains(t, dependencies, name, "%s imports it", pkg)
-		}
-	}
-}

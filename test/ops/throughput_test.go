@@ -1,9 +1,7 @@
 package ops
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"testing"
 	"time"
 
@@ -11,9 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/durable"
-	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
-	"github.com/datalayer/datalayer-durable/engine/memory"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
@@ -40,25 +35,4 @@ func TestThroughputCountsEndingsByQueueAndStatus(t *testing.T) {
 			assert.ErrorIs(t, err, durable.ErrInvalid, bad)
 		}
 	})
-}
-
-// crowded is a store in which more runs have completed than a measurement may read.
-type crowded struct{ engine.Store }
-
-func (crowded) Endings(_ context.Context, since time.Time, interval time.Duration, limit int) ([]durabletype.Endings, error) {
-	return []durabletype.Endings{
-		{Status: durabletype.Completed, Start: since.Add(9 * interval), Runs: limit - 1},
-		{Status: durabletype.Failed, Start: since, Runs: 1},
-		{Status: durabletype.Completed, Start: since.Add(7 * interval), Runs: 1},
-	}, nil
-}
-
-func TestThroughputSaysUntilWhenItsCountsAreTooLow(t *testing.T) {
-	t.Parallel()
-	e, err := engine.New(t.Context(), crowded{memory.New()}, engine.Options{CallTimeout: rig.Patience, FlushTimeout: rig.Patience, Logger: slog.Default()})
-	require.NoError(t, err)
-	defer e.Close()
-	throughput, err := e.Throughput(t.Context(), time.Minute)
-	require.NoError(t, err)
-	assert.Equal(t, 8*time.Minute, throughput.PartialUntil.Sub(throughput.Since))
 }

@@ -13,14 +13,14 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
 // countSkips counts the node's transactions that found a run locked by another.
 func countSkips(skips *atomic.Int64) rig.Option {
 	return rig.Prepare(func(n *rig.Node) {
-		n.After(func(batches []*engine.Batch) error {
+		n.After(func(batches []*store.Batch) error {
 			for _, batch := range batches {
 				for _, lock := range batch.Locks {
 					if lock.Exists && lock.Row == nil {
@@ -44,28 +44,28 @@ func TestAClaimWaitsForAFencedWriteInFlightAndThenSeesIt(t *testing.T) {
 	rig.Await(r, gate.Entered)
 	owned, err := owner.Store.Owned(r.Ctx, owner.ID)
 	require.NoError(t, err)
-	record := func(seq int) *engine.Append {
-		return &engine.Append{Run: owned[0].ID, Epoch: owned[0].Epoch, Record: &engine.Record{
-			Seq: seq, Key: durabletype.Key{Kind: durabletype.KindStep, Name: "pay"}, Phase: engine.PhaseDone, Outcome: engine.Outcome{Value: "7"},
+	record := func(seq int) *store.Append {
+		return &store.Append{Run: owned[0].ID, Epoch: owned[0].Epoch, Record: &store.Record{
+			Seq: seq, Key: durabletype.Key{Kind: durabletype.KindStep, Name: "pay"}, Phase: store.PhaseDone, Outcome: store.Outcome{Value: "7"},
 		}}
 	}
 
 	// The owner's write has passed its epoch check, and not committed, when the owner is taken for dead.
 	inFlight := owner.Store.Begin()
-	require.NoError(t, inFlight.Exchange(r.Ctx, &engine.Batch{Appends: []*engine.Append{record(1)}}, false))
+	require.NoError(t, inFlight.Exchange(r.Ctx, &store.Batch{Appends: []*store.Append{record(1)}}, false))
 	owner.CutOff(true)
 	owner.Bury()
 	var skips atomic.Int64
 	r.Node(config, countSkips(&skips))
 	r.Eventually("the heir has found the run locked", func() bool { return skips.Load() > 0 })
 	assert.Equal(t, owner.ID, r.Describe("run").Executor)
-	require.NoError(t, inFlight.Exchange(r.Ctx, &engine.Batch{}, true))
+	require.NoError(t, inFlight.Exchange(r.Ctx, &store.Batch{}, true))
 
 	assert.Equal(t, 7, rig.Result(r, run))
 	assert.Empty(t, gate.Entered, "the step did not run again")
 	late := record(2)
-	require.NoError(t, owner.Store.Begin().Exchange(r.Ctx, &engine.Batch{Appends: []*engine.Append{late}}, true))
-	assert.Equal(t, engine.Fenced, late.Verdict)
+	require.NoError(t, owner.Store.Begin().Exchange(r.Ctx, &store.Batch{Appends: []*store.Append{late}}, true))
+	assert.Equal(t, store.Fenced, late.Result)
 	assert.Equal(t, 1, count(r, "@.journal"))
 }
 
@@ -97,7 +97,7 @@ func TestASignalCannotSlipPastAParkThatHasNotCommitted(t *testing.T) {
 	worker.Mute(true)
 	sent := make(chan error, 1)
 	var once sync.Once
-	worker.During(func(batches []*engine.Batch) error {
+	worker.During(func(batches []*store.Batch) error {
 		if rig.Saves(batches, durable.Waiting) {
 			once.Do(func() {
 				go func() { sent <- ping.Send(r.Ctx, sender.Client, "run", 7) }()
@@ -163,7 +163,7 @@ func TestAnOpenStartTxStallsNoOtherStartInTheSameFlush(t *testing.T) {
 
 	// Transactions are refused until one holds all the starts together.
 	var together atomic.Bool
-	worker.Before(func(batches []*engine.Batch) error {
+	worker.Before(func(batches []*store.Batch) error {
 		inserts := len(batches[0].Inserts)
 		if together.CompareAndSwap(false, inserts == others+1); inserts > 0 && !together.Load() {
 			return rig.ErrCut

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/datalayer/datalayer-durable/durable"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/recovery"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
@@ -37,7 +37,7 @@ func TestATxStepThatSpoilsItsConnectionFailsAndDoesNotLoop(t *testing.T) {
 	for how, code := range map[string]error{"own timeout": durable.ErrFailed, "open rows": durable.ErrMisuse, "killed": durable.ErrQuarantined} {
 		rig.Failure(r, rig.Start(r, spoiling, how, how), code)
 	}
-	assert.Equal(t, map[string]int{"own timeout": 1, "open rows": 1, "killed": engine.MaxCrashes}, tally.All())
+	assert.Equal(t, map[string]int{"own timeout": 1, "open rows": 1, "killed": recovery.MaxCrashes}, tally.All())
 }
 
 func TestATxStepsResultHoldsNothingOfAnAttemptWhoseCommitFailed(t *testing.T) {

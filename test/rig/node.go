@@ -4,7 +4,8 @@ import (
 	"context"
 
 	"github.com/datalayer/datalayer-durable/durable"
-	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
 	"github.com/datalayer/datalayer-durable/internal/faulty"
 )
 
@@ -14,8 +15,9 @@ type Node struct {
 	// Link has its store with no fault, and the faults that a test can put before that.
 	*faulty.Link
 	// ID is its executor's, if it has a worker.
-	ID     string
-	Engine *engine.Engine
+	ID string
+	// Runner returns a runner of transitions on the node's link to the store, for a test to sweep with.
+	Runner func() *transition.Runner
 }
 
 // Hook sees a transaction's batches. Its error is the transaction's.
@@ -45,10 +47,10 @@ func (n *Node) stopNow() {
 }
 
 // Records lists the records that batches append.
-func Records(batches []*engine.Batch) []*engine.Record { return faulty.Records(batches) }
+func Records(batches []*store.Batch) []*store.Record { return faulty.Records(batches) }
 
 // Saves reports whether batches give any run a status.
-func Saves(batches []*engine.Batch, status durable.Status) bool {
+func Saves(batches []*store.Batch, status durable.Status) bool {
 	for _, batch := range batches {
 		for _, save := range batch.Saves {
 			if save.Status == status {
@@ -60,9 +62,9 @@ func Saves(batches []*engine.Batch, status durable.Status) bool {
 }
 
 // Writes reports whether batches change anything.
-func Writes(batches []*engine.Batch) bool {
+func Writes(batches []*store.Batch) bool {
 	for _, b := range batches {
-		if len(b.Inserts)+len(b.Appends)+len(b.Saves)+len(b.Posts)+len(b.ScheduleSaves) > 0 {
+		if len(b.Inserts)+len(b.Appends)+len(b.Saves)+len(b.Publications)+len(b.ScheduleSaves) > 0 {
 			return true
 		}
 	}

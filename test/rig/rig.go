@@ -16,9 +16,12 @@ import (
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/memory"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
 	"github.com/datalayer/datalayer-durable/internal/faulty"
 	"github.com/datalayer/datalayer-durable/internal/pgtest"
-	"github.com/datalayer/datalayer-durable/internal/seam"
+	"github.com/datalayer/datalayer-durable/internal/wiring"
+	"github.com/datalayer/datalayer-durable/recovery"
 )
 
 // Patience bounds every wait. It is far more than any needs, so that a loaded machine fails no test.
@@ -100,25 +103,31 @@ func (r *Rig) Node(config durable.Config, options ...Option) *Node {
 	}
 	config.Schema, config.Logger = r.Schema, cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	config.Heartbeat, config.DeadAfter = cmp.Or(config.Heartbeat, 200*time.Millisecond), cmp.Or(config.DeadAfter, Patience)
-	ctx := seam.With(r.Ctx, seam.Hooks{
-		Memory: r.memory,
-		Wrap:   n.Wrap,
-		Engine: func(e *engine.Engine) { n.Engine = e },
+	var linked store.Store
+	n.Runner = sync.OnceValue(func() *transition.Runner { return r.Runner(linked) })
+	var err error
+	n.Client, err = durable.Assemble(r.Ctx, config, wiring.Parts{
+		Pool: setup.pool, Memory: r.memory,
+		Wrap: func(s store.Store) store.Store { linked = n.Wrap(s); return linked },
 		Worker: func(o *engine.WorkerOptions) {
 			if n.ID = o.ID; setup.worker != nil {
 				setup.worker(o)
 			}
 		},
 	})
-	var err error
-	if r.memory != nil {
-		n.Client, err = durable.NewInMemory(ctx, config)
-	} else {
-		n.Client, err = durable.New(ctx, setup.pool, config)
-	}
 	require.NoError(r.T, err)
 	r.T.Cleanup(n.stopNow)
 	return n
+}
+
+// Runner returns a runner of transitions on a store, which is closed when the test ends.
+func (r *Rig) Runner(s store.Store) *transition.Runner {
+	runner, err := transition.NewRunner(r.Ctx, s, transition.Options{
+		Logger: slog.New(slog.DiscardHandler), NewRouter: recovery.NewRouter, CallTimeout: Patience, FlushTimeout: Patience / 6,
+	})
+	require.NoError(r.T, err)
+	r.T.Cleanup(runner.Close)
+	return runner
 }
 
 // Eventually waits until a condition holds.

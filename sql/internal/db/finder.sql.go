@@ -62,41 +62,6 @@ func (q *Queries) ChildrenToCancel(ctx context.Context, parentID pgtype.UUID, af
 	return items, nil
 }
 
-const compactJobs = `-- name: CompactJobs :exec
-DO $$
-DECLARE
-    size bigint := pg_relation_size('durable.river_job');
-    live durable.river_job[];
-BEGIN
-    IF size < 8000000 OR NOT has_table_privilege('durable.river_job', 'TRUNCATE') THEN
-        RETURN;
-    END IF;
-    -- Everything waits while the live jobs are copied, so there must be few, and far more dead ones.
-    IF (SELECT count(*) FROM (SELECT FROM durable.river_job LIMIT 20000) AS jobs) >= least(20000, size / 2000) THEN
-        RETURN;
-    END IF;
-    -- Our River elects no leader, so a leader, like a job of another kind, shows that an application shares the table.
-    IF EXISTS (SELECT FROM durable.river_leader) OR EXISTS (SELECT FROM durable.river_job WHERE kind !~ '^(any|pinned):[0-9a-f]{16}$') THEN
-        RETURN;
-    END IF;
-    PERFORM set_config('lock_timeout', '10ms', true);
-    LOCK TABLE durable.river_job IN ACCESS EXCLUSIVE MODE;
-    live := ARRAY(SELECT job FROM durable.river_job AS job);
-    TRUNCATE durable.river_job;
-    INSERT INTO durable.river_job SELECT * FROM unnest(live);
-EXCEPTION WHEN lock_not_available THEN
-    RETURN;
-END
-$$
-`
-
-// River's fetch walks past every deleted job that an old snapshot keeps vacuum from removing, and only
-// TRUNCATE is rid of those. This must run in READ COMMITTED, to see every job once it has the lock.
-func (q *Queries) CompactJobs(ctx context.Context) error {
-	_, err := q.db.Exec(ctx, compactJobs)
-	return err
-}
-
 const dueRuns = `-- name: DueRuns :many
 SELECT id FROM durable.run WHERE least(wake_at, deadline) <= now() ORDER BY least(wake_at, deadline) LIMIT $1::integer
 `
@@ -270,40 +235,6 @@ func (q *Queries) PurgeRuns(ctx context.Context, age pgtype.Interval, atMost int
 	return result.RowsAffected(), nil
 }
 
-const runsHeldWithoutLimits = `-- name: RunsHeldWithoutLimits :many
-WITH RECURSIVE holding (queue) AS (
-    (SELECT first.queue FROM durable.run AS first WHERE first.held ORDER BY first.queue LIMIT 1)
-    UNION ALL
-    SELECT (SELECT next.queue FROM durable.run AS next WHERE next.held AND next.queue > holding.queue ORDER BY next.queue LIMIT 1)
-    FROM holding WHERE holding.queue IS NOT NULL
-)
-SELECT run.id FROM durable.run
-WHERE run.held AND run.queue = (
-    SELECT holding.queue FROM holding WHERE holding.queue NOT IN (SELECT limited.name FROM durable.queue AS limited) LIMIT 1)
-LIMIT $1::integer
-`
-
-// The recursion visits one index entry for each queue that holds runs.
-func (q *Queries) RunsHeldWithoutLimits(ctx context.Context, atMost int32) ([]pgtype.UUID, error) {
-	rows, err := q.db.Query(ctx, runsHeldWithoutLimits, atMost)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []pgtype.UUID
-	for rows.Next() {
-		var id pgtype.UUID
-		if err := rows.Scan(&id); err != nil {
-			return nil, err
-		}
-		items = append(items, id)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const runsOnUnservedLanes = `-- name: RunsOnUnservedLanes :many
 SELECT id FROM durable.run
 WHERE route <> '' AND route > $1::text AND queue || ' ' || route <> ALL($2::text[])
@@ -330,54 +261,22 @@ func (q *Queries) RunsOnUnservedLanes(ctx context.Context, pinnedPrefix string, 
 	return items, nil
 }
 
-const runsWithStaleJobs = `-- name: RunsWithStaleJobs :many
-WITH stale AS (
-    SELECT job.id, (SELECT run.id FROM durable.run WHERE run.id = (job.args ->> 'run')::uuid AND run.job_id = job.id) AS run_id
-    FROM durable.river_job AS job
-    WHERE job.state IN ('running', 'completed', 'cancelled', 'discarded', 'retryable', 'scheduled')
-        AND job.attempted_at < now() - $1::interval
-        -- An application's own River may share the table. Our kinds are routes.
-        AND job.kind ~ '^(any|pinned):[0-9a-f]{16}$'
-    LIMIT $2::integer
-), unwanted AS (
-    DELETE FROM durable.river_job WHERE river_job.id = ANY(ARRAY(SELECT stale.id FROM stale WHERE stale.run_id IS NULL))
+const runsToAdmitWithoutLimits = `-- name: RunsToAdmitWithoutLimits :many
+WITH RECURSIVE holding (queue) AS (
+    (SELECT first.queue FROM durable.run AS first WHERE first.held ORDER BY first.queue LIMIT 1)
+    UNION ALL
+    SELECT (SELECT next.queue FROM durable.run AS next WHERE next.held AND next.queue > holding.queue ORDER BY next.queue LIMIT 1)
+    FROM holding WHERE holding.queue IS NOT NULL
 )
-SELECT stale.run_id::uuid FROM stale WHERE stale.run_id IS NOT NULL
+SELECT run.id FROM durable.run
+WHERE run.held AND run.queue = (
+    SELECT holding.queue FROM holding WHERE holding.queue NOT IN (SELECT limited.name FROM durable.queue AS limited) LIMIT 1)
+LIMIT $1::integer
 `
 
-// A claim deletes its job, so one that stays fetched has lost its worker or its fetch's reply.
-func (q *Queries) RunsWithStaleJobs(ctx context.Context, patience pgtype.Interval, atMost int32) ([]pgtype.UUID, error) {
-	rows, err := q.db.Query(ctx, runsWithStaleJobs, patience, atMost)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []pgtype.UUID
-	for rows.Next() {
-		var stale_run_id pgtype.UUID
-		if err := rows.Scan(&stale_run_id); err != nil {
-			return nil, err
-		}
-		items = append(items, stale_run_id)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const runsWithoutJobs = `-- name: RunsWithoutJobs :many
-SELECT head.id FROM (SELECT unnest($1::text[]) AS queue, unnest($2::text[]) AS route) AS lane, LATERAL (
-    SELECT run.id, run.job_id FROM durable.run
-    WHERE run.route <> '' AND run.route = lane.route AND run.queue = lane.queue AND run.updated_at < now() - $3::interval
-    ORDER BY run.updated_at LIMIT 100
-) AS head
-WHERE head.job_id IS NOT NULL AND NOT EXISTS (SELECT FROM durable.river_job AS job WHERE job.id = head.job_id OFFSET 0)
-`
-
-// A run that has lost its job, say to a restore, soon reaches the head of its lane.
-func (q *Queries) RunsWithoutJobs(ctx context.Context, queues []string, routes []string, patience pgtype.Interval) ([]pgtype.UUID, error) {
-	rows, err := q.db.Query(ctx, runsWithoutJobs, queues, routes, patience)
+// The recursion visits one index entry for each queue that holds runs.
+func (q *Queries) RunsToAdmitWithoutLimits(ctx context.Context, atMost int32) ([]pgtype.UUID, error) {
+	rows, err := q.db.Query(ctx, runsToAdmitWithoutLimits, atMost)
 	if err != nil {
 		return nil, err
 	}

@@ -140,6 +140,31 @@ func (q *Queries) AppendRecords(ctx context.Context, arg AppendRecordsParams) (A
 	return i, err
 }
 
+const beginRound = `-- name: BeginRound :exec
+WITH records AS (
+    DELETE FROM durable.journal WHERE journal.run_id = $1
+), progress AS (
+    DELETE FROM durable.post WHERE post.run_id = $1 AND post.kind = 'progress'
+), forgotten AS (
+    DELETE FROM durable.message AS old
+    WHERE old.run_id = $1 AND old.spent AND old.at < now() - interval '1 day' AND NOT starts_with(old.key, old.run_id::text || $4::text)
+        AND old.seq IN (SELECT oldest.seq FROM durable.message AS oldest WHERE oldest.run_id = $1 AND oldest.spent
+            ORDER BY oldest.seq LIMIT 100 + 2 * (SELECT count(*) FROM durable.message AS live WHERE live.run_id = $1 AND NOT live.spent))
+)
+UPDATE durable.message SET spent = true, value = '', error = ''
+WHERE message.run_id = $1 AND NOT message.spent AND message.seq <= $2::integer AND message.seq NOT IN (SELECT unnest($3::integer[]))
+`
+
+func (q *Queries) BeginRound(ctx context.Context, runID pgtype.UUID, through int32, keep []int32, lastingPrefix string) error {
+	_, err := q.db.Exec(ctx, beginRound,
+		runID,
+		through,
+		keep,
+		lastingPrefix,
+	)
+	return err
+}
+
 const insertMessages = `-- name: InsertMessages :exec
 INSERT INTO durable.message (run_id, seq, topic, key, token, sent_by, value, error, at)
 SELECT unnest($1::uuid[]), unnest($2::integer[]), unnest($3::text[]), unnest($1::uuid[])::text || unnest($4::text[]),
@@ -250,14 +275,14 @@ func (q *Queries) MessagesAfter(ctx context.Context, runIds []pgtype.UUID, after
 	return items, nil
 }
 
-const putPosts = `-- name: PutPosts :exec
+const putPublications = `-- name: PutPublications :exec
 INSERT INTO durable.post (run_id, kind, name, position, value, at)
 SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::text[]), unnest($4::bigint[]),
     unnest($5::text[]), statement_timestamp()
 ON CONFLICT (run_id, kind, name, position) DO UPDATE SET value = excluded.value, at = excluded.at
 `
 
-type PutPostsParams struct {
+type PutPublicationsParams struct {
 	RunIds    []pgtype.UUID
 	Kinds     []string
 	Names     []string
@@ -265,8 +290,8 @@ type PutPostsParams struct {
 	Results   []string
 }
 
-func (q *Queries) PutPosts(ctx context.Context, arg PutPostsParams) error {
-	_, err := q.db.Exec(ctx, putPosts,
+func (q *Queries) PutPublications(ctx context.Context, arg PutPublicationsParams) error {
+	_, err := q.db.Exec(ctx, putPublications,
 		arg.RunIds,
 		arg.Kinds,
 		arg.Names,
@@ -322,29 +347,4 @@ func (q *Queries) RecordsAfter(ctx context.Context, runIds []pgtype.UUID, afters
 		return nil, err
 	}
 	return items, nil
-}
-
-const resetRun = `-- name: ResetRun :exec
-WITH records AS (
-    DELETE FROM durable.journal WHERE journal.run_id = $1
-), progress AS (
-    DELETE FROM durable.post WHERE post.run_id = $1 AND post.kind = 'progress'
-), forgotten AS (
-    DELETE FROM durable.message AS old
-    WHERE old.run_id = $1 AND old.spent AND old.at < now() - interval '1 day' AND NOT starts_with(old.key, old.run_id::text || $4::text)
-        AND old.seq IN (SELECT oldest.seq FROM durable.message AS oldest WHERE oldest.run_id = $1 AND oldest.spent
-            ORDER BY oldest.seq LIMIT 100 + 2 * (SELECT count(*) FROM durable.message AS live WHERE live.run_id = $1 AND NOT live.spent))
-)
-UPDATE durable.message SET spent = true, value = '', error = ''
-WHERE message.run_id = $1 AND NOT message.spent AND message.seq <= $2::integer AND message.seq NOT IN (SELECT unnest($3::integer[]))
-`
-
-func (q *Queries) ResetRun(ctx context.Context, runID pgtype.UUID, through int32, keep []int32, lastingPrefix string) error {
-	_, err := q.db.Exec(ctx, resetRun,
-		runID,
-		through,
-		keep,
-		lastingPrefix,
-	)
-	return err
 }

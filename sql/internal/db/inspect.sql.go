@@ -161,50 +161,85 @@ func (q *Queries) LatestSignals(ctx context.Context, maxValue int32, runID pgtyp
 	return items, nil
 }
 
-const listLatestFirst = `-- name: ListLatestFirst :many
-SELECT page.id, page.uid, page.workflow, page.queue, page.parent_id, page.parent_uid, page.priority, page.key, page.status, page.epoch, page.executor, page.version, page.route, page.held, page.job_id, page.wake_at, page.deadline, page.cascading, page.inbox, page.created_at, page.updated_at, page.queued_at, page.detail, page.started_by, page.labels, page.error FROM (SELECT unnest($1::text[]) AS status) AS wanted, LATERAL (
+const listRuns = `-- name: ListRuns :many
+WITH matching AS NOT MATERIALIZED (
     SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM durable.run_state AS run
-    WHERE run.status = wanted.status
-        AND (run.updated_at, run.id) < ($2::timestamptz, $3::uuid)
-        AND ($4::text = '' OR run.uid = $4) AND ($5::text = '' OR starts_with(run.uid, $5))
-        AND ($6::text = '' OR run.workflow = $6) AND ($7::text = '' OR run.queue = $7)
-        AND ($8::text = '' OR run.parent_uid = $8)
-    ORDER BY run.updated_at DESC, run.id DESC LIMIT $9::integer
-) AS page
-ORDER BY page.updated_at DESC, page.id DESC LIMIT $9::integer
+    WHERE ($1::jsonb ->> 'UID' = '' OR run.uid = $1::jsonb ->> 'UID')
+        AND ($1::jsonb ->> 'UIDPrefix' = '' OR starts_with(run.uid, $1::jsonb ->> 'UIDPrefix'))
+        AND ($1::jsonb ->> 'Workflow' = '' OR run.workflow = $1::jsonb ->> 'Workflow')
+        AND ($1::jsonb ->> 'Queue' = '' OR run.queue = $1::jsonb ->> 'Queue')
+        AND ($1::jsonb ->> 'ParentUID' = '' OR run.parent_uid = $1::jsonb ->> 'ParentUID')
+)
+(SELECT oldest.id, oldest.uid, oldest.workflow, oldest.queue, oldest.parent_id, oldest.parent_uid, oldest.priority, oldest.key, oldest.status, oldest.epoch, oldest.executor, oldest.version, oldest.route, oldest.held, oldest.job_id, oldest.wake_at, oldest.deadline, oldest.cascading, oldest.inbox, oldest.created_at, oldest.updated_at, oldest.queued_at, oldest.detail, oldest.started_by, oldest.labels, oldest.error FROM (SELECT unnest($2::text[]) AS status) AS wanted, LATERAL (
+    SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM matching
+    WHERE matching.status = wanted.status AND matching.status IN ('queued', 'running', 'waiting')
+        AND (matching.created_at, matching.id) > ($3::timestamptz, $4::uuid)
+    ORDER BY matching.created_at, matching.id LIMIT $5::integer
+) AS oldest WHERE $6::boolean ORDER BY oldest.created_at, oldest.id LIMIT $5::integer)
+UNION ALL
+(SELECT latest.id, latest.uid, latest.workflow, latest.queue, latest.parent_id, latest.parent_uid, latest.priority, latest.key, latest.status, latest.epoch, latest.executor, latest.version, latest.route, latest.held, latest.job_id, latest.wake_at, latest.deadline, latest.cascading, latest.inbox, latest.created_at, latest.updated_at, latest.queued_at, latest.detail, latest.started_by, latest.labels, latest.error FROM (SELECT unnest($2::text[]) AS status) AS wanted, LATERAL (
+    SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM matching
+    WHERE matching.status = wanted.status AND (matching.updated_at, matching.id) < ($3::timestamptz, $4::uuid)
+    ORDER BY matching.updated_at DESC, matching.id DESC LIMIT $5::integer
+) AS latest WHERE NOT $6::boolean ORDER BY latest.updated_at DESC, latest.id DESC LIMIT $5::integer)
 `
 
-type ListLatestFirstParams struct {
-	Statuses  []string
-	AfterTime pgtype.Timestamptz
-	AfterID   pgtype.UUID
-	UID       string
-	UIDPrefix string
-	Workflow  string
-	Queue     string
-	ParentUID string
-	AtMost    int32
+type ListRunsParams struct {
+	Filter      []byte
+	Statuses    []string
+	AfterTime   pgtype.Timestamptz
+	AfterID     pgtype.UUID
+	AtMost      int32
+	OldestFirst bool
 }
 
-func (q *Queries) ListLatestFirst(ctx context.Context, arg ListLatestFirstParams) ([]RunState, error) {
-	rows, err := q.db.Query(ctx, listLatestFirst,
+type ListRunsRow struct {
+	ID        pgtype.UUID
+	UID       string
+	Workflow  string
+	Queue     string
+	ParentID  pgtype.UUID
+	ParentUID string
+	Priority  int16
+	Key       string
+	Status    string
+	Epoch     int64
+	Executor  string
+	Version   string
+	Route     string
+	Held      bool
+	JobID     pgtype.Int8
+	WakeAt    pgtype.Timestamptz
+	Deadline  pgtype.Timestamptz
+	Cascading bool
+	Inbox     int32
+	CreatedAt pgtype.Timestamptz
+	UpdatedAt pgtype.Timestamptz
+	QueuedAt  pgtype.Timestamptz
+	Detail    string
+	StartedBy string
+	Labels    string
+	Error     string
+}
+
+// The filter is a durabletype.Filter as JSON. Each call has a plan of its own, in which its fields are constants,
+// and so is the order, which leaves one half of the union.
+func (q *Queries) ListRuns(ctx context.Context, arg ListRunsParams) ([]ListRunsRow, error) {
+	rows, err := q.db.Query(ctx, listRuns,
+		arg.Filter,
 		arg.Statuses,
 		arg.AfterTime,
 		arg.AfterID,
-		arg.UID,
-		arg.UIDPrefix,
-		arg.Workflow,
-		arg.Queue,
-		arg.ParentUID,
 		arg.AtMost,
+		arg.OldestFirst,
 	)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []RunState
+	var items []ListRunsRow
 	for rows.Next() {
-		var i RunState
+		var i ListRunsRow
 		if err := rows.Scan(
 			&i.ID,
 			&i.UID,
@@ -243,95 +278,13 @@ func (q *Queries) ListLatestFirst(ctx context.Context, arg ListLatestFirstParams
 	return items, nil
 }
 
-const listOldestFirst = `-- name: ListOldestFirst :many
-SELECT page.id, page.uid, page.workflow, page.queue, page.parent_id, page.parent_uid, page.priority, page.key, page.status, page.epoch, page.executor, page.version, page.route, page.held, page.job_id, page.wake_at, page.deadline, page.cascading, page.inbox, page.created_at, page.updated_at, page.queued_at, page.detail, page.started_by, page.labels, page.error FROM (SELECT unnest($1::text[]) AS status) AS wanted, LATERAL (
-    SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM durable.run_state AS run
-    WHERE run.status = wanted.status AND run.status IN ('queued', 'running', 'waiting')
-        AND (run.created_at, run.id) > ($2::timestamptz, $3::uuid)
-        AND ($4::text = '' OR run.uid = $4) AND ($5::text = '' OR starts_with(run.uid, $5))
-        AND ($6::text = '' OR run.workflow = $6) AND ($7::text = '' OR run.queue = $7)
-        AND ($8::text = '' OR run.parent_uid = $8)
-    ORDER BY run.created_at, run.id LIMIT $9::integer
-) AS page
-ORDER BY page.created_at, page.id LIMIT $9::integer
-`
-
-type ListOldestFirstParams struct {
-	Statuses  []string
-	AfterTime pgtype.Timestamptz
-	AfterID   pgtype.UUID
-	UID       string
-	UIDPrefix string
-	Workflow  string
-	Queue     string
-	ParentUID string
-	AtMost    int32
-}
-
-func (q *Queries) ListOldestFirst(ctx context.Context, arg ListOldestFirstParams) ([]RunState, error) {
-	rows, err := q.db.Query(ctx, listOldestFirst,
-		arg.Statuses,
-		arg.AfterTime,
-		arg.AfterID,
-		arg.UID,
-		arg.UIDPrefix,
-		arg.Workflow,
-		arg.Queue,
-		arg.ParentUID,
-		arg.AtMost,
-	)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []RunState
-	for rows.Next() {
-		var i RunState
-		if err := rows.Scan(
-			&i.ID,
-			&i.UID,
-			&i.Workflow,
-			&i.Queue,
-			&i.ParentID,
-			&i.ParentUID,
-			&i.Priority,
-			&i.Key,
-			&i.Status,
-			&i.Epoch,
-			&i.Executor,
-			&i.Version,
-			&i.Route,
-			&i.Held,
-			&i.JobID,
-			&i.WakeAt,
-			&i.Deadline,
-			&i.Cascading,
-			&i.Inbox,
-			&i.CreatedAt,
-			&i.UpdatedAt,
-			&i.QueuedAt,
-			&i.Detail,
-			&i.StartedBy,
-			&i.Labels,
-			&i.Error,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const postsAfter = `-- name: PostsAfter :many
+const publicationsAfter = `-- name: PublicationsAfter :many
 SELECT position, value, at FROM durable.post
 WHERE run_id = $1 AND kind = $2 AND name = $3 AND position > $4::bigint
 ORDER BY position LIMIT $5::integer
 `
 
-type PostsAfterParams struct {
+type PublicationsAfterParams struct {
 	RunID  pgtype.UUID
 	Kind   string
 	Name   string
@@ -339,14 +292,14 @@ type PostsAfterParams struct {
 	AtMost int32
 }
 
-type PostsAfterRow struct {
+type PublicationsAfterRow struct {
 	Position int64
 	Value    string
 	At       pgtype.Timestamptz
 }
 
-func (q *Queries) PostsAfter(ctx context.Context, arg PostsAfterParams) ([]PostsAfterRow, error) {
-	rows, err := q.db.Query(ctx, postsAfter,
+func (q *Queries) PublicationsAfter(ctx context.Context, arg PublicationsAfterParams) ([]PublicationsAfterRow, error) {
+	rows, err := q.db.Query(ctx, publicationsAfter,
 		arg.RunID,
 		arg.Kind,
 		arg.Name,
@@ -357,9 +310,9 @@ func (q *Queries) PostsAfter(ctx context.Context, arg PostsAfterParams) ([]Posts
 		return nil, err
 	}
 	defer rows.Close()
-	var items []PostsAfterRow
+	var items []PublicationsAfterRow
 	for rows.Next() {
-		var i PostsAfterRow
+		var i PublicationsAfterRow
 		if err := rows.Scan(&i.Position, &i.Value, &i.At); err != nil {
 			return nil, err
 		}

@@ -9,15 +9,6 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
-const deleteJobs = `-- name: DeleteJobs :exec
-DELETE FROM durable.river_job WHERE id = ANY($1::bigint[])
-`
-
-func (q *Queries) DeleteJobs(ctx context.Context, ids []int64) error {
-	_, err := q.db.Exec(ctx, deleteJobs, ids)
-	return err
-}
-
 const inputsAndResultsByID = `-- name: InputsAndResultsByID :many
 SELECT id, uid, (CASE WHEN $1::boolean THEN input ELSE '' END)::text AS input,
     (CASE WHEN $2::boolean THEN result ELSE '' END)::text AS result
@@ -96,32 +87,28 @@ func (q *Queries) InputsAndResultsByUID(ctx context.Context, withInput bool, wit
 
 const insertRuns = `-- name: InsertRuns :many
 WITH wanted AS (
-    SELECT unnest($1::uuid[]) AS id, unnest($2::text[]) AS uid, unnest($3::text[]) AS workflow,
-        unnest($4::text[]) AS queue, unnest($5::uuid[]) AS parent_id, unnest($6::text[]) AS parent_uid,
-        unnest($7::smallint[]) AS priority, unnest($8::text[]) AS key, unnest($9::text[]) AS status,
-        unnest($10::bigint[]) AS epoch, unnest($11::text[]) AS executor, unnest($12::text[]) AS version,
-        unnest($13::text[]) AS route, unnest($14::boolean[]) AS held, unnest($15::boolean[]) AS spared,
-        unnest($16::integer[]) AS inbox,
-        unnest($17::interval[]) AS delay, unnest($18::interval[]) AS timeout, unnest($19::text[]) AS detail,
-        unnest($20::text[]) AS started_by, unnest($21::text[]) AS labels, unnest($22::text[]) AS input
-), created AS (
-    INSERT INTO durable.run (id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
-        version, route, held, spared, inbox, detail, started_by, labels, input, created_at, updated_at, queued_at, wake_at, deadline, job_id)
-    SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
-        version, route, held, spared, inbox, detail, started_by, labels, input, statement_timestamp(), statement_timestamp(), statement_timestamp(),
-        statement_timestamp() + delay, statement_timestamp() + timeout,
-        CASE WHEN route <> '' AND NOT held THEN nextval('durable.river_job_id_seq') END
-    FROM wanted
-    ON CONFLICT (uid) DO NOTHING
-    RETURNING id, job_id, route, queue, priority, updated_at
-), jobs AS (
-    INSERT INTO durable.river_job (id, args, kind, queue, priority, max_attempts, scheduled_at)
-    SELECT job_id, jsonb_build_object('run', id), route, queue, 3 - priority, 1, updated_at FROM created WHERE job_id IS NOT NULL
+    SELECT unnest($2::uuid[]) AS id, unnest($3::text[]) AS uid, unnest($4::text[]) AS workflow,
+        unnest($5::text[]) AS queue, unnest($6::uuid[]) AS parent_id, unnest($7::text[]) AS parent_uid,
+        unnest($8::smallint[]) AS priority, unnest($9::text[]) AS key, unnest($10::text[]) AS status,
+        unnest($11::bigint[]) AS epoch, unnest($12::text[]) AS executor, unnest($13::text[]) AS version,
+        unnest($14::text[]) AS route, unnest($15::boolean[]) AS held, unnest($16::boolean[]) AS spared,
+        unnest($17::integer[]) AS inbox,
+        unnest($18::interval[]) AS delay, unnest($19::interval[]) AS timeout, unnest($20::text[]) AS detail,
+        unnest($21::text[]) AS started_by, unnest($22::text[]) AS labels, unnest($23::text[]) AS input
 )
-SELECT id, updated_at FROM created
+INSERT INTO durable.run (id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
+    version, route, held, spared, inbox, detail, started_by, labels, input, created_at, updated_at, queued_at, wake_at, deadline, job_id)
+SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
+    version, route, held, spared, inbox, detail, started_by, labels, input, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+    statement_timestamp() + delay, statement_timestamp() + timeout,
+    CASE WHEN route <> '' AND NOT held THEN nextval(($1::text)::regclass) END
+FROM wanted
+ON CONFLICT (uid) DO NOTHING
+RETURNING id, updated_at
 `
 
 type InsertRunsParams struct {
+	JobIds     string
 	Ids        []pgtype.UUID
 	Uids       []string
 	Workflows  []string
@@ -151,9 +138,9 @@ type InsertRunsRow struct {
 	UpdatedAt pgtype.Timestamptz
 }
 
-// A job is inserted here and not through River's client, which would date it by the process's clock.
 func (q *Queries) InsertRuns(ctx context.Context, arg InsertRunsParams) ([]InsertRunsRow, error) {
 	rows, err := q.db.Query(ctx, insertRuns,
+		arg.JobIds,
 		arg.Ids,
 		arg.Uids,
 		arg.Workflows,
@@ -401,33 +388,29 @@ func (q *Queries) RunsByUID(ctx context.Context, uids []string) ([]RunState, err
 
 const saveRuns = `-- name: SaveRuns :exec
 WITH wanted AS (
-    SELECT unnest($1::uuid[]) AS id, unnest($2::text[]) AS status, unnest($3::bigint[]) AS epoch,
-        unnest($4::text[]) AS executor, unnest($5::text[]) AS version, unnest($6::text[]) AS route,
-        unnest($7::boolean[]) AS held, unnest($8::boolean[]) AS spared,
-        unnest($9::boolean[]) AS ring, unnest($10::timestamptz[]) AS wake_at,
-        unnest($11::timestamptz[]) AS deadline, unnest($12::boolean[]) AS cascading,
-        unnest($13::boolean[]) AS flagged, unnest($14::integer[]) AS inbox,
-        unnest($15::timestamptz[]) AS updated_at, unnest($16::timestamptz[]) AS queued_at, unnest($17::text[]) AS detail,
-        unnest($18::text[]) AS input, unnest($19::text[]) AS result, unnest($20::text[]) AS error
-), saved AS (
-    UPDATE durable.run SET status = wanted.status, epoch = wanted.epoch, executor = wanted.executor, version = wanted.version,
-        route = wanted.route, held = wanted.held, spared = wanted.spared, wake_at = wanted.wake_at, deadline = wanted.deadline,
-        cascading = wanted.cascading, flagged = wanted.flagged, inbox = wanted.inbox, updated_at = wanted.updated_at,
-        queued_at = wanted.queued_at, detail = wanted.detail,
-        job_id = CASE WHEN wanted.ring THEN nextval('durable.river_job_id_seq')
-            WHEN wanted.route <> '' AND NOT wanted.held THEN run.job_id END,
-        input = coalesce(nullif(wanted.input, ''), run.input),
-        result = coalesce(nullif(wanted.result, ''), run.result),
-        error = CASE WHEN wanted.status IN ('failed', 'cancelled') THEN coalesce(nullif(wanted.error, ''), run.error) ELSE '' END
-    -- The rows are locked, so they stay in place. A join on id is planned as a scan when the table is small.
-    FROM wanted WHERE run.ctid = (SELECT locked.ctid FROM durable.run AS locked WHERE locked.id = wanted.id)
-    RETURNING run.id, run.job_id, run.route, run.queue, run.priority, run.queued_at, wanted.ring
+    SELECT unnest($2::uuid[]) AS id, unnest($3::text[]) AS status, unnest($4::bigint[]) AS epoch,
+        unnest($5::text[]) AS executor, unnest($6::text[]) AS version, unnest($7::text[]) AS route,
+        unnest($8::boolean[]) AS held, unnest($9::boolean[]) AS spared,
+        unnest($10::boolean[]) AS new_job, unnest($11::timestamptz[]) AS wake_at,
+        unnest($12::timestamptz[]) AS deadline, unnest($13::boolean[]) AS cascading,
+        unnest($14::boolean[]) AS flagged, unnest($15::integer[]) AS inbox,
+        unnest($16::timestamptz[]) AS updated_at, unnest($17::timestamptz[]) AS queued_at, unnest($18::text[]) AS detail,
+        unnest($19::text[]) AS input, unnest($20::text[]) AS result, unnest($21::text[]) AS error
 )
-INSERT INTO durable.river_job (id, args, kind, queue, priority, max_attempts, scheduled_at)
-SELECT job_id, jsonb_build_object('run', id), route, queue, 3 - priority, 1, queued_at FROM saved WHERE ring
+UPDATE durable.run SET status = wanted.status, epoch = wanted.epoch, executor = wanted.executor, version = wanted.version,
+    route = wanted.route, held = wanted.held, spared = wanted.spared, wake_at = wanted.wake_at, deadline = wanted.deadline,
+    cascading = wanted.cascading, flagged = wanted.flagged, inbox = wanted.inbox, updated_at = wanted.updated_at,
+    queued_at = wanted.queued_at, detail = wanted.detail,
+    job_id = CASE WHEN wanted.new_job THEN nextval(($1::text)::regclass)
+        WHEN wanted.route <> '' AND NOT wanted.held THEN run.job_id END,
+    input = coalesce(nullif(wanted.input, ''), run.input),
+    result = coalesce(nullif(wanted.result, ''), run.result),
+    error = CASE WHEN wanted.status IN ('failed', 'cancelled') THEN coalesce(nullif(wanted.error, ''), run.error) ELSE '' END
+FROM wanted WHERE run.ctid = (SELECT locked.ctid FROM durable.run AS locked WHERE locked.id = wanted.id)
 `
 
 type SaveRunsParams struct {
+	JobIds     string
 	Ids        []pgtype.UUID
 	Statuses   []string
 	Epochs     []int64
@@ -436,7 +419,7 @@ type SaveRunsParams struct {
 	Routes     []string
 	Helds      []bool
 	Spareds    []bool
-	Rings      []bool
+	NewJobs    []bool
 	WakeAts    []pgtype.Timestamptz
 	Deadlines  []pgtype.Timestamptz
 	Cascadings []bool
@@ -450,8 +433,10 @@ type SaveRunsParams struct {
 	Errors     []string
 }
 
+// The rows are locked, so they stay in place. A join on id is planned as a scan when the table is small.
 func (q *Queries) SaveRuns(ctx context.Context, arg SaveRunsParams) error {
 	_, err := q.db.Exec(ctx, saveRuns,
+		arg.JobIds,
 		arg.Ids,
 		arg.Statuses,
 		arg.Epochs,
@@ -460,7 +445,7 @@ func (q *Queries) SaveRuns(ctx context.Context, arg SaveRunsParams) error {
 		arg.Routes,
 		arg.Helds,
 		arg.Spareds,
-		arg.Rings,
+		arg.NewJobs,
 		arg.WakeAts,
 		arg.Deadlines,
 		arg.Cascadings,

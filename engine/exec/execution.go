@@ -1,0 +1,175 @@
+package exec
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/internal/async"
+)
+
+// Execution is a run's body in memory: its branches, and what they replay from. It can park, and be
+// resumed by a later claim of the same worker.
+type Execution struct {
+	config     *Config
+	body       Body
+	id         store.ID
+	identity   durabletype.Identity
+	round      int
+	input      store.Payload // Dropped once the body has it.
+	inputBytes int
+
+	mu      sync.Mutex
+	host    Host
+	journal journal.Journal
+	// issuedSeq is ahead of the journal while records are in flight.
+	issuedSeq int
+	inbox     journal.Inbox
+	// now is a time on the store's clock before which no message can still turn up.
+	now time.Time
+	// clock estimates the store's clock between writes.
+	clock struct{ store, local time.Time }
+
+	cancel           *durabletype.Error
+	settled          bool
+	paused, draining bool
+	// cancelShown is set once the body has been given the cancel as an error.
+	cancelShown bool
+	// crashed is set from a recovery until the run makes progress.
+	crashed bool
+
+	root *Branch
+	// active counts the branches that are not blocked. The run parks when it is zero.
+	active  int
+	blocked map[*Branch]struct{}
+	// listeners holds the blocked branches by the topics that they wait on.
+	listeners map[string]map[*Branch]struct{}
+	// alarm is no later than the earliest deadline of a blocked branch.
+	alarm time.Time
+	// onceInFlight counts the at-most-once steps between their two records.
+	onceInFlight int
+	newOnceWaits bool
+	finished     int
+
+	// ending is set, once, when the execution is over.
+	ending *Ending
+	// recheck tells Resume to look at the execution again.
+	recheck chan struct{}
+}
+
+// New returns an execution of a run. Its body is not called until Resume.
+func New(config *Config, body Body, run *store.Run) *Execution {
+	return &Execution{
+		config: config, body: body, id: run.ID, round: run.Round, input: run.Input, inputBytes: len(run.Input),
+		identity: durabletype.Identity{
+			UID: run.UID, Workflow: run.Workflow, Queue: run.Queue, StartedBy: run.StartedBy, StartedAt: run.CreatedAt, Labels: run.Labels,
+		},
+		journal: journal.New(), blocked: map[*Branch]struct{}{},
+	}
+}
+
+// Identity describes the run.
+func (x *Execution) Identity() *durabletype.Identity { return &x.identity }
+
+// Position returns the Seq of the last record and of the last message that the execution has read.
+func (x *Execution) Position() (lastRecord, lastMessage int) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.journal.LastSeq, x.inbox.LastSeq
+}
+
+// learn takes in an update, and wakes the branches that it concerns.
+func (x *Execution) learn(u *Update) {
+	onlyMessages := len(u.History.Records) == 0 && (u.Row.Cancel != nil) == (x.cancel != nil) && u.Row.Paused == x.paused &&
+		(x.alarm.IsZero() || u.Now.Before(x.alarm))
+	for _, message := range u.History.Messages {
+		x.inbox.Add(message)
+	}
+	x.inbox.LastSeq = max(x.inbox.LastSeq, u.Row.Inbox)
+	for _, record := range u.History.Records {
+		x.journal.Apply(&record)
+		x.inbox.Take(record.Message)
+	}
+	if u.Row.Cancel != nil && x.cancel == nil {
+		x.cancel = u.Row.Cancel.Failure()
+		x.root.interrupt(x.cancel)
+	}
+	x.settled = x.settled || u.Row.Settled
+	if !u.Now.Before(x.now) { // Two branches may ask for an update at once.
+		x.now, x.paused = u.Now, u.Row.Paused
+	}
+	x.readClock(u.Now)
+	if !onlyMessages {
+		x.wakeReady()
+		return
+	}
+	// A parent of thousands hears of a few at a time, and must not ask all its branches each time.
+	asked := ""
+	for _, message := range u.History.Messages {
+		if message.Topic != asked {
+			asked = message.Topic
+			x.wakeAmong(x.listeners[asked])
+		}
+	}
+}
+
+func (x *Execution) wakeAmong(branches map[*Branch]struct{}) {
+	for b := range branches {
+		if b.blocker.ready() {
+			b.unblock()
+		}
+	}
+}
+
+func (x *Execution) readClock(at time.Time) {
+	if at.After(x.clock.store) {
+		x.clock.store, x.clock.local = at, time.Now()
+	}
+}
+
+// wakeReady unblocks the branches whose reason to wait has gone.
+func (x *Execution) wakeReady() {
+	x.wakeAmong(x.blocked)
+	x.alarm = time.Time{}
+	for b := range x.blocked {
+		x.alarm = earliest(x.alarm, b.blocker.deadline)
+	}
+	async.Offer(x.recheck, struct{}{})
+}
+
+// earliest treats the zero time as never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// unlocked calls fn without mu, and takes it again even if fn's goroutine exits.
+func (x *Execution) unlocked(fn func()) {
+	x.mu.Unlock()
+	defer x.mu.Lock()
+	fn()
+}
+
+// ask calls the host without mu, and ends the execution if the host says so.
+func (x *Execution) ask(call func(Host) error) (err error) {
+	host := x.host
+	x.unlocked(func() { err = call(host) })
+	if ending, over := errors.AsType[*Ending](err); over {
+		x.finish(*ending)
+	}
+	return err
+}
+
+// refresh reads the run's row and its new messages, after making a change to it.
+func (x *Execution) refresh(change Change) {
+	var update *Update
+	seen := x.inbox.LastSeq
+	if x.ask(func(h Host) (err error) { update, err = h.Refresh(change, seen); return err }) == nil {
+		x.learn(update)
+	}
+}

@@ -1,0 +1,57 @@
+package exec_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/store"
+)
+
+func TestARunIsReplayedUpToWhereItParkedAndGoesOnFromThere(t *testing.T) {
+	s := newScript(t)
+	body := func(b *exec.Branch) error {
+		return errors.Join(s.step(b, "quote"), receive(b, "approved"), b.Publish(store.PublishedStream, "log", "approved"),
+			sleep(b, time.Hour), s.step(b, "charge"))
+	}
+	require.Nil(t, s.resume(body))
+	assert.Equal(t, []string{"signal:approved"}, s.parked.Topics)
+
+	s.signal("approved")
+	require.Nil(t, s.resume(body))
+	assert.Equal(t, s.now.Add(time.Hour), s.parked.WakeAt)
+
+	s.now = s.parked.WakeAt
+	assert.Equal(t, &exec.Ending{Outcome: &store.Outcome{Value: "null"}}, s.resume(body))
+	assert.Equal(t, []string{"quote", `"approved"`, "charge"}, s.effects)
+}
+
+func TestAnAtMostOnceStepThatBeganIsNotCalledAgain(t *testing.T) {
+	s := newScript(t)
+	s.records = []store.Record{{Seq: 1, Key: durabletype.Key{Kind: durabletype.KindStep, Name: "wire"}, Phase: store.PhaseBegun}}
+	var err error
+	s.resume(func(b *exec.Branch) error { err = s.step(b, "wire"); return nil })
+	assert.ErrorIs(t, err, durabletype.ErrMayHaveRun)
+	assert.Empty(t, s.effects)
+}
+
+func TestABranchThatEndedWithItsParentGetsNoFurtherOnReplay(t *testing.T) {
+	s := newScript(t)
+	body := func(b *exec.Branch) error {
+		outer, _ := b.Go("outer", func(b *exec.Branch) error {
+			_, _ = b.Go("inner", func(b *exec.Branch) error { return errors.Join(receive(b, "late"), s.step(b, "never")) })
+			return s.step(b, "work")
+		})
+		return errors.Join(b.Join(outer), receive(b, "go"))
+	}
+	require.Nil(t, s.resume(body))
+	s.signal("late")
+	s.signal("go")
+	require.NotNil(t, s.resume(body))
+	assert.Equal(t, []string{"work"}, s.effects)
+}

@@ -1,0 +1,81 @@
+package exec
+
+import (
+	"context"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/failure"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
+	"github.com/datalayer/datalayer-durable/engine/store"
+)
+
+// Publish sets a run's state or adds to its stream. A replay doesn't do it again.
+func (b *Branch) Publish(kind store.PublicationKind, name string, values ...any) error {
+	if err := b.begin("the name", name, nil); err != nil {
+		return err
+	}
+	x := b.x
+	defer x.mu.Unlock()
+	done := b.operate(durabletype.KindMark, string(kind)+":"+name, func(key durabletype.Key, _ *journal.Operation) {
+		items, err := x.encodeItems(kind, name, values)
+		if b.exitIfDead(); err == nil {
+			err = b.recordThrough(func(h Host, record *store.Record) (bool, error) { return h.Publish(record, items) },
+				&store.Record{Key: key, Phase: store.PhaseDone, Outcome: store.PlainValue(len(items))})
+		}
+		if err != nil {
+			b.fail(key, failure.Of(err))
+		}
+	})
+	return b.open(done.Key, done.Outcome, nil)
+}
+
+// PublishInStep is Publish from inside a step. A repeated attempt publishes again.
+func PublishInStep(ctx context.Context, kind store.PublicationKind, name string, values ...any) error {
+	step, err := stepOf(ctx)
+	if err != nil {
+		return err
+	}
+	x := step.branch.x
+	if kind == store.PublishedProgress {
+		name = x.operationID(step.key)
+	}
+	if err := durabletype.CheckName("the name", name); err != nil {
+		return err
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if step.over {
+		return durabletype.ErrMisuse.Withf("the step that this context came from has returned")
+	}
+	// The run must not park under this write, even if the step returns meanwhile.
+	x.active++
+	defer x.deactivate()
+	items, err := x.encodeItems(kind, name, values)
+	if err == nil && x.ending == nil {
+		err = x.ask(func(h Host) error { _, err := h.Publish(nil, items); return err })
+	}
+	if x.ending != nil {
+		return durabletype.ErrInterrupted
+	}
+	return err
+}
+
+func (x *Execution) encodeItems(kind store.PublicationKind, name string, values []any) (items []store.Publication, err error) {
+	items = make([]store.Publication, len(values))
+	x.unlocked(func() {
+		for i := 0; i < len(values) && err == nil; i++ {
+			items[i] = store.Publication{Run: x.id, Kind: kind, Name: name}
+			items[i].Value, err = x.config.Coder.Encode(values[i])
+		}
+	})
+	return items, err
+}
+
+// ProgressOf says where the step that ctx belongs to keeps its progress.
+func ProgressOf(ctx context.Context) (run store.ID, name string, err error) {
+	step, err := stepOf(ctx)
+	if err != nil {
+		return run, "", err
+	}
+	return step.branch.x.id, step.branch.x.operationID(step.key), nil
+}

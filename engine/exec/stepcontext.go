@@ -1,0 +1,54 @@
+package exec
+
+import (
+	"context"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+)
+
+// stepContext is how code inside a step finds its run.
+type stepContext struct {
+	context.Context
+	branch  *Branch
+	key     durabletype.Key
+	attempt int
+	// over is guarded by the execution's mu.
+	over bool
+}
+
+type stepContextKey struct{}
+
+func (c *stepContext) Value(key any) any {
+	if key == (stepContextKey{}) {
+		return c
+	}
+	return c.Context.Value(key)
+}
+
+// ErrNotInStep refuses a context that is not a step's.
+var ErrNotInStep = durabletype.ErrMisuse.Withf("the context did not come from a step")
+
+func stepOf(ctx context.Context) (*stepContext, error) {
+	if step, ok := ctx.Value(stepContextKey{}).(*stepContext); ok {
+		return step, nil
+	}
+	return nil, ErrNotInStep
+}
+
+// StepKey returns the idempotency key of the step that ctx belongs to, or "" outside a step.
+func StepKey(ctx context.Context) string {
+	step, err := stepOf(ctx)
+	if err != nil {
+		return ""
+	}
+	return step.branch.x.operationID(step.key)
+}
+
+// StepAttempt numbers the attempt that ctx belongs to from 1, and is 0 outside a step.
+func StepAttempt(ctx context.Context) int {
+	step, err := stepOf(ctx)
+	if err != nil {
+		return 0
+	}
+	return step.attempt
+}

@@ -1,0 +1,154 @@
+package engine
+
+import (
+	"errors"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
+)
+
+// A claim implements [exec.Host]. Publishing and transactional steps have files of their own.
+
+// fenced goes on with the run only if it is still this claim's.
+func (c *claim) fenced(next transition.RunStage) transition.Stage {
+	return transition.WithRun(store.Ref{ID: c.id}, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+		if r.Epoch != c.claimed.Row.Epoch {
+			return nil, transition.ErrFenced
+		}
+		return next(t, r)
+	})
+}
+
+// write commits a fenced transition, for as long as that takes.
+func (c *claim) write(size int, next transition.RunStage) error {
+	return giveUp(c.worker.engine.Do(c.ctx, size, c.fenced(next)))
+}
+
+// giveUp turns a failed write into the end of the execution, so that it is never recorded as the run's failure.
+func giveUp(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &exec.Ending{Release: !errors.Is(err, transition.ErrFenced)}
+}
+
+func (c *claim) entry(record *store.Record) store.Append {
+	return store.Append{Run: c.id, Epoch: c.claimed.Row.Epoch, Record: record}
+}
+
+func (c *claim) Append(record *store.Record) (bool, error) {
+	appender := c.spareAppender.Swap(nil)
+	if appender == nil {
+		appender = &transition.Appender{}
+	}
+	result, err := c.worker.engine.Append(c.ctx, appender, c.entry(record))
+	c.spareAppender.Store(appender)
+	return result == store.WrittenInterrupted, giveUp(err)
+}
+
+// appendWith commits a record together with other changes. change must call write exactly once.
+func (c *claim) appendWith(record *store.Record, size int, change func(t *transition.Txn, r *transition.Run, write func(store.Outcome)) transition.Stage) (bool, error) {
+	entry, tried := c.entry(record), false
+	attempt := func(t *transition.Txn, r *transition.Run) transition.Stage {
+		tried = true
+		return change(t, r, func(outcome store.Outcome) {
+			record.Outcome = outcome
+			t.Batch.Appends = append(t.Batch.Appends, &entry)
+		})
+	}
+	err := c.write(size, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+		if !tried {
+			return attempt(t, r), nil
+		}
+		// The last try may have committed, and with another outcome than a new one would have.
+		tail := &store.History{Run: r.ID, AfterRecord: record.Seq - 1, AfterMessage: store.Skip}
+		t.Batch.Histories = append(t.Batch.Histories, tail)
+		return func(t *transition.Txn) (transition.Stage, error) {
+			if len(tail.Records) == 0 || tail.Records[0].Seq != record.Seq {
+				return attempt(t, r), nil
+			}
+			*record = tail.Records[0]
+			return nil, nil
+		}, nil
+	})
+	return entry.Result == store.WrittenInterrupted, err
+}
+
+func (c *claim) StartChild(record *store.Record, child store.Start, detached bool) (bool, error) {
+	w := c.worker
+	run, err := w.engine.prepare(child)
+	if err != nil {
+		return false, err
+	}
+	var slot Slot
+	if run.Delay == 0 {
+		slot = w.spareSlot(&run.Row, w.engine.LastFleet(), false)
+		defer drop(slot)
+	}
+	run.Parent, run.ParentUID, run.Detached = c.id, c.claimed.Row.UID, detached
+	return c.appendWith(record, len(run.Input), func(t *transition.Txn, r *transition.Run, write func(store.Outcome)) transition.Stage {
+		// The row decides, so that no child can slip in behind a cascade.
+		if r.Cancel != nil && !detached {
+			write(t.Failed(r.Cancel.Failure()))
+			return nil
+		}
+		if !r.HasChildren {
+			r.HasChildren = true
+			t.Touch(r)
+		}
+		inserted := w.insert(t, run, slot)
+		return func(t *transition.Txn) (transition.Stage, error) {
+			if inserted.Created {
+				write(store.PlainValue(store.Started{ID: run.ID, UID: run.UID, Workflow: run.Workflow}))
+			} else {
+				write(t.Failed(durabletype.ErrUIDTaken.Withf("another run has the uid %q", run.UID)))
+			}
+			return nil, nil
+		}
+	})
+}
+
+func (c *claim) Refresh(change exec.Change, afterMessage int) (*exec.Update, error) {
+	var update exec.Update
+	err := c.write(0, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+		if change.Settle && r.Cancel == nil {
+			r.Settled = true
+			t.Touch(r)
+		}
+		if change.Progressed {
+			r.Crashes = 0
+			t.Touch(r)
+		}
+		readUpdate(t, r, &update, store.Skip, afterMessage)
+		return nil, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if change.Progressed {
+		c.leaveQuarantine()
+	}
+	return c.show(&update), nil
+}
+
+func (c *claim) Park(wait exec.Wait) (*exec.Update, error) {
+	var update exec.Update
+	parked := false
+	err := c.write(0, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+		// The lock's answer is the row's latest version, so it shows every wake-up before this one's turn.
+		if r.Inbox != wait.LastMessage || (r.Cancel != nil) != wait.Cancelled || !wait.WakeAt.IsZero() && !wait.WakeAt.After(t.Now) {
+			readUpdate(t, r, &update, store.Skip, wait.LastMessage)
+			return nil, nil
+		}
+		t.Park(r, wait.Topics, wait.More, wait.WakeAt)
+		// This runs before the next group commit, which may claim the run again.
+		t.Then(func() { parked = true; c.worker.cache.put(&c.claimed.Row, c.execution, wait.Bytes) })
+		return nil, nil
+	})
+	if err != nil || parked {
+		return nil, err
+	}
+	return c.show(&update), nil
+}

@@ -1,0 +1,135 @@
+package inspect
+
+import (
+	"context"
+	"math"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
+)
+
+const (
+	timelinePage = 1000
+	// maxShownValue is the size past which a description leaves out a step's or a signal's value.
+	maxShownValue = 16 << 10
+)
+
+// Summarise describes a run as a list shows it.
+func (in Inspector) Summarise(run *store.Run) durabletype.Summary {
+	s := run.Summary()
+	s.Error = in.runner.Coder.Failure(run.Failure)
+	s.Unserved = !run.Status.Ended() && run.Status != durabletype.Running && !in.runner.LastFleet().Serves(&run.Row)
+	return s
+}
+
+// Describe reads a run in full.
+func (in Inspector) Describe(ctx context.Context, uid string) (*durabletype.Description, error) {
+	run, err := in.runner.Lookup(ctx, nil, store.Lookup{Ref: store.Ref{UID: uid}, WithInput: true, WithValue: true})
+	if err != nil {
+		return nil, err
+	}
+	d := &durabletype.Description{Summary: in.Summarise(run)}
+	if d.Input, err = in.runner.Coder.Plain(run.Input); err != nil {
+		return nil, err
+	}
+	if d.Result, err = in.runner.Coder.Plain(run.Value); err != nil {
+		return nil, err
+	}
+	if d.Conditions, err = in.conditions(ctx, &run.Row); err != nil {
+		return nil, err
+	}
+	if run.Epoch > 0 || run.Inbox > 0 {
+		d.Timeline, err = in.timeline(ctx, run.ID, 0)
+	}
+	return d, err
+}
+
+// conditions says what a run waits for. Its row knows a child only by ID.
+func (in Inspector) conditions(ctx context.Context, run *store.Row) (conditions []durabletype.Condition, err error) {
+	var lookups []*store.Lookup
+	children := map[int]*store.Lookup{}
+	for i, topic := range run.WaitingOn {
+		kind, name, _ := strings.Cut(topic, ":")
+		conditions = append(conditions, durabletype.Condition{Kind: kind, Name: name})
+		if id, err := uuid.Parse(name); err == nil && conditions[i].Kind == durabletype.OnChild {
+			children[i] = &store.Lookup{Ref: store.Ref{ID: id}}
+			lookups = append(lookups, children[i])
+		}
+	}
+	if len(lookups) > 0 {
+		if err := in.runner.Read(ctx, func(t *transition.Txn) { t.Batch.Lookups = append(t.Batch.Lookups, lookups...) }); err != nil {
+			return nil, err
+		}
+	}
+	for i, child := range children {
+		if conditions[i].Name = ""; child.Run != nil {
+			conditions[i].Name = child.Run.UID
+		}
+	}
+	if !run.WakeAt.IsZero() {
+		conditions = append(conditions, durabletype.Condition{Kind: durabletype.OnTimer, Until: run.WakeAt.UTC()})
+	}
+	return conditions, nil
+}
+
+// Timeline reads the page of a run's history before a position, or its latest page if that is zero.
+func (in Inspector) Timeline(ctx context.Context, uid string, before int) (durabletype.Timeline, error) {
+	run, err := in.runner.Lookup(ctx, nil, store.Lookup{Ref: store.Ref{UID: uid}})
+	if err != nil {
+		return durabletype.Timeline{}, err
+	}
+	return in.timeline(ctx, run.ID, before)
+}
+
+func (in Inspector) timeline(ctx context.Context, id store.ID, before int) (durabletype.Timeline, error) {
+	if before <= 0 || before > math.MaxInt32 {
+		before = math.MaxInt32
+	}
+	return transition.Ask(ctx, in.runner.CallTimeout, func(ctx context.Context) (page durabletype.Timeline, err error) {
+		records, signals, err := in.runner.Store.Timeline(ctx, store.TimelineQuery{Run: id, Before: before, Limit: timelinePage, MaxValue: maxShownValue})
+		if len(records) == timelinePage && records[0].Seq > 1 {
+			page.Earlier = records[0].Seq
+		}
+		page.Steps = in.fold(records)
+		for _, signal := range signals {
+			value, _ := in.runner.Coder.Plain(signal.Value)
+			page.Signals = append(page.Signals, durabletype.SignalInfo{Name: strings.TrimPrefix(signal.Topic, store.SignalPrefix), By: signal.By, Value: value, At: signal.At})
+		}
+		return page, err
+	})
+}
+
+// fold gathers each operation's records.
+func (in Inspector) fold(records []store.Record) (steps []durabletype.StepInfo) {
+	index := map[durabletype.Key]int{}
+	for _, record := range records {
+		if _, seen := index[record.Key]; !seen {
+			index[record.Key] = len(steps)
+			steps = append(steps, durabletype.StepInfo{Key: record.Key, StartedAt: record.At.Add(-record.Took)})
+		}
+		step := &steps[index[record.Key]]
+		step.UpdatedAt = record.At
+		switch record.Phase {
+		case store.PhaseBegun:
+			step.Status = durabletype.Running
+		case store.PhaseTimer:
+			step.Status = durabletype.Waiting
+		case store.PhaseReset:
+			step.Status = durabletype.Queued
+		case store.PhaseRetry, store.PhaseDone:
+			step.Attempts++
+			step.Result, _ = in.runner.Coder.Plain(record.Value)
+			step.Error, step.Status = in.runner.Coder.Failure(record.Failure), durabletype.Completed
+			if record.Phase == store.PhaseRetry {
+				step.Status = durabletype.Waiting
+			} else if step.Error != nil {
+				step.Status = durabletype.Failed
+			}
+		}
+	}
+	return steps
+}

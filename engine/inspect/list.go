@@ -1,0 +1,78 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
+)
+
+// cursor is the last run of a page.
+type cursor struct {
+	durabletype.ListPosition
+	ID store.ID `json:"i"`
+}
+
+// List reads a page of runs. A run that ends between two pages may be on both, or on neither.
+func (in Inspector) List(ctx context.Context, filter durabletype.Filter) (page durabletype.Page, err error) {
+	after, err := durabletype.ParseCursor[cursor](filter.Cursor)
+	if err := cmp.Or(err, filter.Check()); err != nil {
+		return page, err
+	}
+	limit := cmp.Or(filter.Limit, durabletype.DefaultPage)
+	var runs []store.Run
+	for _, ended := range []bool{false, true} {
+		query := store.ListQuery{Filter: filter, OldestFirst: !ended}
+		query.Limit = limit + 1 - len(runs)
+		query.Statuses = slices.DeleteFunc(durabletype.Statuses(), func(s durabletype.Status) bool {
+			return s.Ended() != ended || len(filter.Statuses) > 0 && !slices.Contains(filter.Statuses, s)
+		})
+		if after.Ended == ended {
+			query.AfterTime, query.AfterID = after.Time, after.ID
+		}
+		if after.Ended && !ended || len(query.Statuses) == 0 || query.Limit == 0 {
+			continue
+		}
+		found, err := in.list(ctx, query)
+		if err != nil {
+			return page, err
+		}
+		// One may have ended between the two queries.
+		runs = slices.DeleteFunc(runs, func(open store.Run) bool {
+			return slices.ContainsFunc(found, func(run store.Run) bool { return run.ID == open.ID })
+		})
+		runs = append(runs, found...)
+		if len(found) == query.Limit {
+			limit = min(limit, len(runs)-1)
+		}
+	}
+	if len(runs) > limit && limit > 0 {
+		runs = runs[:limit]
+		last := runs[limit-1]
+		next := cursor{ListPosition: durabletype.ListPosition{Time: last.CreatedAt}, ID: last.ID}
+		if last.Status.Ended() {
+			next.Ended, next.Time = true, last.UpdatedAt
+		}
+		page.Next = durabletype.FormatCursor(next)
+	}
+	page.Runs = in.summariseAll(runs)
+	return page, nil
+}
+
+func (in Inspector) list(ctx context.Context, query store.ListQuery) ([]store.Run, error) {
+	if _, err := in.runner.RecentFleet(ctx); err != nil {
+		return nil, err
+	}
+	return transition.Ask(ctx, in.runner.CallTimeout, func(ctx context.Context) ([]store.Run, error) { return in.runner.Store.List(ctx, query) })
+}
+
+func (in Inspector) summariseAll(runs []store.Run) []durabletype.Summary {
+	summaries := make([]durabletype.Summary, len(runs))
+	for i := range runs {
+		summaries[i] = in.Summarise(&runs[i])
+	}
+	return summaries
+}

@@ -1,0 +1,62 @@
+package inspect
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
+)
+
+const recentRuns = 20
+
+// Overview reads the state of the deployment.
+func (in Inspector) Overview(ctx context.Context) (o durabletype.Overview, err error) {
+	fleet, err := in.runner.ReadFleet(ctx)
+	if err != nil {
+		return o, err
+	}
+	recent, err := in.list(ctx, store.ListQuery{Filter: durabletype.Filter{Statuses: durabletype.Statuses(), Limit: recentRuns}})
+	if err != nil {
+		return o, err
+	}
+	backlogs, err := transition.Ask(ctx, in.runner.CallTimeout, in.runner.Store.Backlogs)
+	if err != nil {
+		return o, err
+	}
+	if o.Replicated, err = transition.Ask(ctx, in.runner.CallTimeout, in.runner.Store.Replicated); err != nil {
+		return o, err
+	}
+
+	o.Recent = in.summariseAll(recent)
+	o.Executors = slices.DeleteFunc(slices.Clone(fleet.Executors), func(x durabletype.Executor) bool { return x.Silent })
+	queues := map[string]durabletype.QueueInfo{}
+	for _, backlog := range backlogs {
+		queues[backlog.Queue] = durabletype.QueueInfo{Backlog: backlog.Runs, OldestWait: backlog.OldestWait}
+	}
+	for _, x := range o.Executors {
+		for _, name := range x.Queues {
+			queue := queues[name]
+			if !x.Draining {
+				queue.Pollers++
+			}
+			queues[name] = queue
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(queues)) {
+		queue := queues[name]
+		queue.Name, queue.Limited = name, fleet.Limits(name)
+		o.Queues = append(o.Queues, queue)
+	}
+	return o, nil
+}
+
+// Ping reads from the table of runs.
+func (in Inspector) Ping(ctx context.Context) error {
+	_, err := transition.Ask(ctx, in.runner.CallTimeout, func(ctx context.Context) ([]store.Run, error) {
+		return in.runner.Store.List(ctx, store.ListQuery{Filter: durabletype.Filter{Statuses: []durabletype.Status{durabletype.Running}, Limit: 1}})
+	})
+	return err
+}

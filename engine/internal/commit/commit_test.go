@@ -1,0 +1,99 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/internal/outage"
+)
+
+// flushes is a lane over ints that notes each group, and answers as the test says.
+type flushes struct {
+	*Lane[int]
+	mu     sync.Mutex
+	groups [][]int
+}
+
+func newFlushes(t *testing.T, answer func(group []*Request[int]) error) *flushes {
+	f := &flushes{}
+	f.Lane = NewLane(t.Context(), Options[int]{
+		Timeout: time.Second, Outages: outage.NewLog(slog.New(slog.DiscardHandler)),
+		Flush: func(_ context.Context, group []*Request[int]) error {
+			var works []int
+			for _, r := range group {
+				works, r.Err = append(works, r.Work), nil
+			}
+			f.mu.Lock()
+			f.groups = append(f.groups, works)
+			f.mu.Unlock()
+			time.Sleep(time.Millisecond)
+			return answer(group)
+		},
+	})
+	return f
+}
+
+// doAll submits 0 to n-1, each once the one before is waiting, and returns their errors.
+func (f *flushes) doAll(ctx context.Context, n int) []error {
+	errs := make([]error, n)
+	var callers sync.WaitGroup
+	for i := range n {
+		callers.Go(func() { errs[i] = f.Do(ctx, &Request[int]{Work: i}) })
+		synctest.Wait()
+	}
+	callers.Wait()
+	return errs
+}
+
+func TestWritesThatArriveDuringATransactionShareTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFlushes(t, func([]*Request[int]) error { return nil })
+		assert.NoError(t, errors.Join(f.doAll(t.Context(), 4)...))
+		assert.Equal(t, [][]int{{0}, {1, 2, 3}}, f.groups)
+	})
+}
+
+func TestAWriteThatTheStoreRejectsFailsNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFlushes(t, func(group []*Request[int]) error {
+			if slices.ContainsFunc(group, func(r *Request[int]) bool { return r.Work == 5 }) {
+				return store.ErrRejected
+			}
+			return nil
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		errs := f.doAll(ctx, 9)
+		assert.ErrorIs(t, errs[5], durabletype.ErrUnavailable)
+		assert.ErrorContains(t, errs[5], store.ErrRejected.Error())
+		assert.NoError(t, errors.Join(slices.Delete(errs, 5, 6)...))
+	})
+}
+
+func TestAWriteIsTriedAgainAfterAnOutageAndAfterABusyLock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tries := 0
+		f := newFlushes(t, func(group []*Request[int]) error {
+			switch tries++; tries {
+			case 1:
+				return io.ErrUnexpectedEOF
+			case 2:
+				group[0].Err = ErrBusy
+			}
+			return nil
+		})
+		assert.NoError(t, f.Do(t.Context(), &Request[int]{}))
+		assert.Equal(t, 3, tries)
+	})
+}

@@ -1,0 +1,29 @@
+package journal
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/datalayer/datalayer-durable/engine/store"
+)
+
+func TestSignalsAreTakenOnceInOrderAndAChildsLatestEndingStays(t *testing.T) {
+	var in Inbox
+	ping, child := store.SignalTopic("ping"), store.ChildTopic(store.NewID())
+	for i, topic := range []string{ping, child, ping, child} {
+		in.Add(store.Message{Seq: i + 1, Topic: topic})
+	}
+	in.Add(store.Message{Seq: 1, Topic: ping})
+
+	assert.Equal(t, 1, in.Next(ping).Seq)
+	in.Take(1)
+	assert.Equal(t, 3, in.Next(ping).Seq)
+	unread, _ := in.Unread()
+	assert.Equal(t, []int{3}, unread)
+	in.Take(3)
+	assert.Nil(t, in.Next(ping))
+
+	in.Take(4)
+	assert.Equal(t, 4, in.Next(child).Seq)
+}

@@ -1,0 +1,184 @@
+// Package payload turns Go values into what is stored, and back, exactly or not at all.
+package payload
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"reflect"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/failure"
+	"github.com/datalayer/datalayer-durable/engine/store"
+)
+
+// No JSON starts with this, so a codec can be introduced over existing data.
+const codecMark = "~"
+
+// Coder encodes and decodes every value that passes between Go and the store.
+type Coder struct{ Codec durabletype.Codec }
+
+// scratchpad is reused because making one costs more than coding a small value does.
+type scratchpad struct {
+	buffer  bytes.Buffer
+	encoder *json.Encoder
+	decoder *json.Decoder
+	// fed counts the bytes given to decoder.
+	fed int64
+}
+
+var scratchpads = sync.Pool{New: func() any {
+	c := &scratchpad{}
+	c.encoder, c.decoder = json.NewEncoder(&c.buffer), json.NewDecoder(&c.buffer)
+	c.encoder.SetEscapeHTML(false)
+	c.decoder.UseNumber()
+	return c
+}}
+
+func (c *scratchpad) recycle() {
+	const maxKept = 64 << 10
+	if c.buffer.Cap() <= maxKept {
+		c.buffer.Reset()
+		scratchpads.Put(c)
+	}
+}
+
+// Encode stores a value as JSON, through the codec.
+func (p Coder) Encode(value any) (store.Payload, error) {
+	c := scratchpads.Get().(*scratchpad)
+	defer c.recycle()
+	if err := failure.Catch(func() error { return c.encoder.Encode(value) }); err != nil {
+		return "", durabletype.ErrBadValue.Withf("the value can't be stored as JSON: %v", err)
+	}
+	text := c.buffer.Bytes()[:c.buffer.Len()-1]
+	if len(text) > durabletype.MaxPayload {
+		return "", durabletype.ErrTooLarge.Withf("the value is %d bytes of JSON; the limit is %d", len(text), durabletype.MaxPayload)
+	}
+	// encoding/json silently writes this escape for bytes that aren't UTF-8.
+	if !utf8.Valid(text) || bytes.Contains(text, []byte(`\ufffd`)) && holdsBrokenText(reflect.ValueOf(value), 0) {
+		return "", durabletype.ErrBadValue.Withf("the value holds a string that is not UTF-8; use []byte for binary data")
+	}
+	if p.Codec == nil {
+		return store.Payload(text), nil
+	}
+	var stored []byte
+	if err := failure.Catch(func() (err error) { stored, err = p.Codec.Encode(text); return err }); err != nil {
+		return "", durabletype.ErrBadValue.Withf("the codec refused the value: %v", err)
+	}
+	return store.Payload(codecMark + base64.StdEncoding.EncodeToString(stored)), nil
+}
+
+// Plain returns the JSON in a payload.
+func (p Coder) Plain(payload store.Payload) (json.RawMessage, error) {
+	if payload == "" {
+		return nil, nil
+	}
+	encoded, marked := strings.CutPrefix(string(payload), codecMark)
+	if !marked {
+		return json.RawMessage(payload), nil
+	}
+	if p.Codec == nil {
+		return nil, durabletype.ErrBadValue.Withf("the value was stored through a codec, and this client has none")
+	}
+	stored, err := base64.StdEncoding.DecodeString(encoded)
+	if err == nil {
+		err = failure.Catch(func() (err error) { stored, err = p.Codec.Decode(stored); return err })
+	}
+	if err != nil {
+		return nil, durabletype.ErrBadValue.Withf("the codec can't open the value: %v", err)
+	}
+	return stored, nil
+}
+
+// Decode fills in what into points to. With nil it only checks that the payload can be read.
+func (p Coder) Decode(payload store.Payload, into any) error {
+	if into != nil {
+		reflect.ValueOf(into).Elem().SetZero() // JSON would merge with what is there.
+	}
+	if into != nil && !strings.HasPrefix(string(payload), codecMark) {
+		return Unmarshal(string(payload), into)
+	}
+	text, err := p.Plain(payload)
+	if err != nil || into == nil {
+		return err
+	}
+	return Unmarshal(text, into)
+}
+
+// Unmarshal decodes JSON as every payload is decoded: a number in an interface keeps all its digits.
+func Unmarshal[Text ~string | ~[]byte](text Text, into any) error {
+	c := scratchpads.Get().(*scratchpad)
+	// The newline tells the decoder where a number ends.
+	c.buffer.Write(append(append(c.buffer.AvailableBuffer(), text...), '\n'))
+	c.fed += int64(c.buffer.Len())
+	if err := failure.Catch(func() error { return c.decoder.Decode(into) }); err != nil {
+		return durabletype.ErrBadValue.Withf("the value doesn't decode as %s: %v", reflect.TypeOf(into).Elem(), err)
+	}
+	if c.decoder.InputOffset() == c.fed-1 {
+		if c.buffer.Len() == 1 {
+			c.fed-- // The decoder never read the newline.
+		}
+		c.recycle()
+	}
+	return nil
+}
+
+// EncodeFailure never fails: it drops what it must so that the code survives.
+func (p Coder) EncodeFailure(cause *durabletype.Error) store.Payload {
+	clean := *cause
+	clean.Message = strings.ToValidUTF8(clean.Message, "\uFFFD")
+	if payload, err := p.Encode(clean); err == nil {
+		return payload
+	}
+	clean.Details = nil
+	if payload, err := p.Encode(clean); err == nil {
+		return payload
+	}
+	bare, _ := json.Marshal(durabletype.Error{Code: clean.Code, Step: clean.Step})
+	return store.Payload(bare)
+}
+
+// Failure returns the error in a payload, or the reason why it can't be read.
+func (p Coder) Failure(payload store.Payload) *durabletype.Error {
+	if payload == "" {
+		return nil
+	}
+	var cause durabletype.Error
+	if err := p.Decode(payload, &cause); err != nil {
+		return failure.Of(err)
+	}
+	return &cause
+}
+
+func holdsBrokenText(value reflect.Value, depth int) bool {
+	const maxDepth = 1000 // A type with its own MarshalJSON may hold a cycle.
+	broken := func(inner reflect.Value) bool { return depth < maxDepth && holdsBrokenText(inner, depth+1) }
+	switch value.Kind() {
+	case reflect.String:
+		return !utf8.ValidString(value.String())
+	case reflect.Pointer, reflect.Interface:
+		return broken(value.Elem())
+	case reflect.Slice, reflect.Array, reflect.Map:
+		if value.Kind() != reflect.Map && value.Type().Elem().Kind() == reflect.Uint8 {
+			return false
+		}
+		for key, element := range value.Seq2() {
+			if broken(key) || broken(element) {
+				return true
+			}
+		}
+	case reflect.Struct:
+		for field, inner := range value.Fields() {
+			if (field.IsExported() || field.Anonymous) && field.Tag.Get("json") != "-" && broken(inner) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Scratch returns a pointer of the same type to a fresh value, to try a decoding on.
+func Scratch(pointer any) any { return reflect.New(reflect.TypeOf(pointer).Elem()).Interface() }

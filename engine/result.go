@@ -1,0 +1,51 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/datalayer/datalayer-durable/engine/store"
+)
+
+// Result waits for a run to end, and decodes its result into out or returns its failure.
+func (e *Engine) Result(ctx context.Context, ref store.Ref, out any) error {
+	outcome, err := e.awaitEnding(ctx, ref, out != nil)
+	switch {
+	case err != nil:
+		return err
+	case outcome.Failure != "":
+		return e.Coder.Failure(outcome.Failure)
+	}
+	return e.Coder.Decode(outcome.Value, out)
+}
+
+// AwaitEnding waits for a run to end, in whatever way.
+func (e *Engine) AwaitEnding(ctx context.Context, uid string) error {
+	_, err := e.awaitEnding(ctx, store.Ref{UID: uid}, false)
+	return err
+}
+
+func (e *Engine) awaitEnding(ctx context.Context, ref store.Ref, withValue bool) (outcome store.Outcome, err error) {
+	if ref.ID == (store.ID{}) {
+		run, err := e.Lookup(ctx, nil, store.Lookup{Ref: ref, WithValue: withValue})
+		if err != nil {
+			return outcome, err
+		}
+		if run.Status.Ended() {
+			return run.Outcome, nil
+		}
+		ref = store.Ref{ID: run.ID}
+	}
+	err = e.Watch(ctx, func(announced *store.Outcome) (bool, error) {
+		if announced != nil {
+			outcome = *announced
+			return true, nil
+		}
+		run, err := e.Lookup(ctx, nil, store.Lookup{Ref: ref, WithValue: withValue})
+		if err != nil {
+			return false, err
+		}
+		outcome = run.Outcome
+		return run.Status.Ended(), nil
+	}, store.Notice{Kind: store.RunEnded, ID: ref.ID})
+	return outcome, err
+}

@@ -1,0 +1,182 @@
+package store
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+)
+
+// Batch is one round trip to a store. The store works through the fields in order, each seeing the
+// effects of those before it, and fills in the answers.
+type Batch struct {
+	Inserts       []*Insert
+	Appends       []*Append
+	Locks         []*Lock
+	QueueLocks    []*QueueLock
+	ScheduleLocks []*ScheduleLock
+
+	Deliveries   []Delivery
+	Publications []Publication
+	NewRounds    []NewRound
+	Saves        []*Save
+	QueueSaves   []*QueueLock
+	// ScheduleSaves creates schedules or replaces them.
+	ScheduleSaves []Schedule
+
+	Receipts  []*Receipt
+	Histories []*History
+	Lookups   []*Lookup
+	Fleet     *Fleet
+
+	// Notices reach other processes' listeners when the transaction commits.
+	Notices []Notice
+
+	// Now is the store's clock after the last lock was taken. It is zero if none was.
+	Now time.Time
+}
+
+// OnlyAppends reports whether the batch asks for nothing else.
+func (b *Batch) OnlyAppends() bool {
+	rest := *b
+	rest.Appends = nil
+	return len(b.Appends) > 0 && reflect.ValueOf(&rest).Elem().IsZero()
+}
+
+// Ref names a run by ID or, if that is zero, by UID.
+type Ref struct {
+	ID  ID
+	UID string
+}
+
+// Insert creates a run unless its uid exists. A run with a Route that needs no admission gets a job.
+type Insert struct {
+	Run
+	// Delay and Timeout, if not zero, set WakeAt and Deadline from the store's clock.
+	Delay, Timeout time.Duration
+
+	// Created is the answer. If it is set, so is CreatedAt.
+	Created bool
+}
+
+// Stored returns the run as a store has it once it is Created.
+func (in *Insert) Stored() *Run {
+	run := in.Run
+	run.Labels, run.UpdatedAt, run.QueuedAt = maps.Clone(run.Labels), run.CreatedAt, run.CreatedAt
+	if in.Delay != 0 {
+		run.WakeAt = run.CreatedAt.Add(in.Delay)
+	}
+	if in.Timeout != 0 {
+		run.Deadline = run.CreatedAt.Add(in.Timeout)
+	}
+	return &run
+}
+
+// Append adds a record to a journal if the run is still at Epoch, and holds the run's lock until
+// the commit.
+type Append struct {
+	Run    ID
+	Epoch  int64
+	Record *Record // At is filled in.
+	// Repeated is set if the record may be stored already, and is then skipped.
+	Repeated bool
+
+	Result AppendResult
+}
+
+// AppendResult is a store's answer to an [Append].
+type AppendResult uint8
+
+// The results of an append.
+const (
+	Written AppendResult = iota
+	// WrittenInterrupted is Written, on a run for which [Row.CancelledOrPaused] holds.
+	WrittenInterrupted
+	// Busy means that another transaction holds the run.
+	Busy
+	// Fenced means that the epoch has moved on.
+	Fenced
+)
+
+// Lock locks a run and reads its latest state.
+type Lock struct {
+	Ref
+
+	// Row is nil if the run doesn't exist, or if another transaction holds it.
+	Row    *Row
+	Exists bool
+}
+
+// ScheduleLock locks the schedule of a name or, without one, some of those that are due.
+type ScheduleLock struct {
+	Name string
+
+	Schedules []Schedule
+}
+
+// Save writes a locked run's state.
+type Save struct {
+	Row
+	// NewJob replaces the run's job with a new one. Without it the job stays only if KeepsJob.
+	NewJob bool
+	// Input replaces the stored one unless it is empty.
+	Input Payload
+	// Outcome replaces the stored one unless it is empty. An open run has none.
+	Outcome
+}
+
+// KeepsJob reports whether the run's existing job still stands.
+func (s *Save) KeepsJob() bool { return !s.NewJob && s.Route != "" && !s.NeedsAdmission }
+
+// Delivery adds a message to a locked run's inbox.
+type Delivery struct {
+	Run ID
+	Message
+}
+
+// NewRound clears a locked run's journal and progress for a new round. Its messages up to Through,
+// except those in Keep, are spent: they are no longer read, but their keys are remembered for a day.
+type NewRound struct {
+	Run     ID
+	Through int
+	Keep    []int
+}
+
+// Receipt finds the token of the message that has a key.
+type Receipt struct {
+	UID, Key string
+
+	Token ID // Zero if there is no such message.
+}
+
+// History reads what follows a position in a run's journal and inbox. A position of [Skip] reads nothing.
+type History struct {
+	Run                       ID
+	AfterRecord, AfterMessage int
+
+	Records  []Record
+	Messages []Message
+}
+
+// Skip is the position in a [History] that reads nothing.
+const Skip = -1
+
+// Lookup reads a run without locking it.
+type Lookup struct {
+	Ref
+	// WithInput and WithValue ask for the payloads that may be large.
+	WithInput, WithValue bool
+
+	Run *Run // Nil if there is none.
+}
+
+// Fleet reads the workers' heartbeats, and the names of the queues that have limits.
+type Fleet struct {
+	Executors []durabletype.Executor
+	Limited   []string
+}
+
+// Limits reports whether a queue has limits.
+func (f *Fleet) Limits(queue string) bool { return slices.Contains(f.Limited, queue) }

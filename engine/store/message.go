@@ -1,0 +1,30 @@
+package store
+
+import "time"
+
+// Message is a signal, or a child's ending. Messages never change: the journal says which were taken.
+type Message struct {
+	Seq   int    `json:"seq"`
+	Topic string `json:"topic"`
+	Outcome
+	By string `json:"by,omitzero"`
+	// Key is unique within the run. Token tells a repeated write from a second message with that key.
+	Key   string    `json:"key"`
+	Token ID        `json:"token,omitzero"`
+	At    time.Time `json:"at"`
+}
+
+const (
+	// SignalPrefix starts the topic of every signal.
+	SignalPrefix = "signal:"
+	// ChildPrefix starts the topic of every child's ending.
+	ChildPrefix = "child:"
+	// OnceKeyPrefix starts the keys that must be remembered for as long as their run.
+	OnceKeyPrefix = "once:"
+)
+
+// SignalTopic is the topic of the signals of a name.
+func SignalTopic(name string) string { return SignalPrefix + name }
+
+// ChildTopic is the topic of a child's ending.
+func ChildTopic(id ID) string { return ChildPrefix + id.String() }

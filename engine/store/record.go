@@ -1,0 +1,39 @@
+package store
+
+import (
+	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+)
+
+// Record is one line of a run's journal.
+type Record struct {
+	// Seq rises with each record of a run. It may have gaps.
+	Seq int `json:"seq"`
+	durabletype.Key
+	Phase Phase `json:"phase"`
+	Outcome
+	// Message is the Seq of the message that a wait took.
+	Message int           `json:"message,omitzero"`
+	Took    time.Duration `json:"took,omitzero"`
+	At      time.Time     `json:"at"`
+}
+
+// Size is roughly the bytes that the record takes.
+func (r *Record) Size() int { return len(r.Branch) + len(r.Name) + r.Outcome.Size() }
+
+// Phase is what a [Record] says of its operation.
+type Phase string
+
+// The phases.
+const (
+	// PhaseBegun precedes the only attempt of an at-most-once step.
+	PhaseBegun Phase = "begun"
+	// PhaseRetry is a failed attempt that another will follow.
+	PhaseRetry Phase = "retry"
+	// PhaseTimer is the moment from which a wait's timers count.
+	PhaseTimer Phase = "timer"
+	PhaseDone  Phase = "done"
+	// PhaseReset voids the operation's earlier records, so that a retried run does it again.
+	PhaseReset Phase = "reset"
+)

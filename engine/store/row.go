@@ -1,0 +1,139 @@
+package store
+
+import (
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+)
+
+// ID is a run's private identity. Callers know a run by its uid.
+type ID = uuid.UUID
+
+// NewID returns an ID that sorts by time.
+func NewID() ID { return uuid.Must(uuid.NewV7()) }
+
+// Row is a run's state: all that a transition reads or changes under the run's lock.
+type Row struct {
+	ID       ID
+	UID      string
+	Workflow string
+	Queue    string
+	Parent   ID // Zero unless the run is a child.
+	Priority durabletype.Priority
+	Key      string // What a queue's per-key limit counts by.
+
+	Status durabletype.Status
+	// Epoch rises whenever the run enters or leaves Running. It fences every write of an execution.
+	Epoch    int64
+	Executor string // Set only while Running.
+	Version  string // The application version it is pinned to; empty before the first claim.
+
+	// Route says which workers may take the run. It is set only while the run is Queued and due.
+	Route string
+	// NeedsAdmission is set for a run on a queue with limits. It has a Route but no Job, and waits for a worker to admit it.
+	NeedsAdmission bool
+	Job            int64
+
+	WakeAt   time.Time // When a Waiting run's timer, or a Queued run's delay, ends.
+	Deadline time.Time
+	// Cascade is set until a cancel has reached all the run's children.
+	Cascade bool
+	// Inbox is the Seq of the newest message. A parking run compares it with the newest it has seen.
+	Inbox int
+
+	CreatedAt time.Time
+	UpdatedAt time.Time // When Status last changed, or a delay ended.
+	QueuedAt  time.Time // Its place in the queue.
+	Detail
+}
+
+// Detail is the part of a [Row] that no index needs. It is stored as one JSON value.
+type Detail struct {
+	Cancel *CancelRequest `json:"cancel,omitzero"`
+	// Settled runs refuse a cancel.
+	Settled bool `json:"settled,omitzero"`
+	Paused  bool `json:"paused,omitzero"`
+	// AlwaysRuns has the body called even if the run is cancelled before its first claim.
+	AlwaysRuns bool `json:"always_runs,omitzero"`
+	// Detached children were started as clean-up, so their parent's cancel doesn't reach them.
+	Detached    bool `json:"detached,omitzero"`
+	HasChildren bool `json:"has_children,omitzero"`
+
+	// WaitingOn lists the topics that wake the run. With WaitingOnMore it is partial, and any topic does.
+	WaitingOn     []string `json:"waiting_on,omitzero"`
+	WaitingOnMore bool     `json:"waiting_on_more,omitzero"`
+
+	// InboxSpent counts the messages of earlier rounds, and InboxBytes measures the rest.
+	InboxSpent int `json:"inbox_spent,omitzero"`
+	InboxBytes int `json:"inbox_bytes,omitzero"`
+	// StreamItems is the offset of the newest stream item, and StreamBytes the size of this round's.
+	StreamItems int `json:"posts,omitzero"`
+	StreamBytes int `json:"post_bytes,omitzero"`
+
+	// Crashes counts the workers lost under the run since it last made progress.
+	Crashes int `json:"crashes,omitzero"`
+	// Round counts the times the run has continued as new.
+	Round int `json:"round,omitzero"`
+	// Generation counts adoptions and retries. Retired describes the latest of those it left behind.
+	Generation int          `json:"generation,omitzero"`
+	Retired    []Retirement `json:"retired,omitzero"`
+	ForkedFrom string       `json:"forked_from,omitzero"`
+}
+
+// CancelRequest is a cancellation as it is stored.
+type CancelRequest struct {
+	durabletype.Cancellation
+	// Token lets a caller whose acknowledgement was lost recognise its own request.
+	Token ID `json:"token,omitzero"`
+}
+
+// Retirement is a generation as it is stored.
+type Retirement struct {
+	durabletype.Generation
+	// Token lets a retry whose acknowledgement was lost recognise its own work.
+	Token ID `json:"token,omitzero"`
+}
+
+// CancelledOrPaused reports whether the run has a cancel or a pause that its owner must see before it begins another step.
+func (r *Row) CancelledOrPaused() bool { return r.Cancel != nil || r.Paused }
+
+// SkipsParentCancel reports whether the run is detached, settled or already cancelled, so that its parent's cancel skips it.
+func (r *Row) SkipsParentCancel() bool { return r.Detached || r.Cancel != nil || r.Settled }
+
+// Run is a [Row] with what never changes about it, and with its payloads.
+type Run struct {
+	Row
+	ParentUID string
+	StartedBy string
+	Labels    map[string]string
+	Input     Payload
+	Outcome
+}
+
+// DerivedID is the same for the same parts, and differs otherwise.
+func DerivedID(space ID, parts ...string) ID {
+	return uuid.NewSHA1(space, []byte(strings.Join(parts, "\x00")))
+}
+
+// Summary describes the run, but for what takes a codec or the fleet to know.
+func (r *Run) Summary() durabletype.Summary {
+	s := durabletype.Summary{
+		UID: r.UID, Workflow: r.Workflow, Queue: r.Queue, Status: r.Status,
+		Version: r.Version, Executor: r.Executor, StartedBy: r.StartedBy, Labels: r.Labels,
+		Priority: r.Priority, Key: r.Key, ParentUID: r.ParentUID, ForkedFrom: r.ForkedFrom,
+		WaitingOn: r.WaitingOn, WakeAt: r.WakeAt, Deadline: r.Deadline,
+		Paused: r.Paused, Crashes: r.Crashes,
+		Round: r.Round, Generation: r.Generation,
+		CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt,
+	}
+	if r.Cancel != nil {
+		s.Cancel = new(r.Cancel.Cancellation)
+	}
+	for _, retired := range r.Retired {
+		s.Retired = append(s.Retired, retired.Generation)
+	}
+	return s
+}

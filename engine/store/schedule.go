@@ -1,0 +1,35 @@
+package store
+
+import (
+	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+)
+
+// Schedule starts a run at each tick of a cron expression.
+type Schedule struct {
+	Name string `json:"-"`
+	// DueAt is when a worker should next look at it: at Next, or later if that tick waits for a run.
+	DueAt time.Time `json:"-"`
+
+	Cron     string              `json:"cron"`
+	TimeZone string              `json:"time_zone"`
+	Overlap  durabletype.Overlap `json:"overlap"`
+	CatchUp  durabletype.CatchUp `json:"catch_up"`
+
+	Workflow   string               `json:"workflow"`
+	Queue      string               `json:"queue"`
+	Input      Payload              `json:"input"`
+	Labels     map[string]string    `json:"labels,omitzero"`
+	Priority   durabletype.Priority `json:"priority,omitzero"`
+	Key        string               `json:"key,omitzero"`
+	Timeout    time.Duration        `json:"timeout,omitzero"`
+	AlwaysRuns bool                 `json:"always_runs,omitzero"`
+
+	// Next is the earliest tick that has been neither run nor dropped.
+	Next    time.Time `json:"next"`
+	LastUID string    `json:"last_uid,omitzero"`
+}
+
+// Never is the next tick of an expression that has no more within the years that are searched.
+var Never = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)

@@ -1,0 +1,152 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+)
+
+// ErrRejected wraps a store's error when one of a batch's writes is to blame, such as an insert that
+// waited too long for a lock. Any other error is taken for an outage.
+var ErrRejected = errors.New("the store rejected a write")
+
+// Tx is a transaction, driven one [Batch] at a time.
+type Tx interface {
+	// Exchange carries out a batch, and commits if it is the last. An error ends the transaction,
+	// and leaves it unknown whether a last batch was committed.
+	Exchange(ctx context.Context, batch *Batch, last bool) error
+}
+
+// Store keeps runs. All but Begin are plain reads or housekeeping, and take no lock on a run.
+type Store interface {
+	// Begin returns a transaction that never waits for a run's lock.
+	Begin() Tx
+	// Listen reports the notices of other processes until ctx ends. It reports nil when it may have
+	// missed some.
+	Listen(ctx context.Context, report func([]Notice))
+
+	Finder
+	Inspector
+	Heartbeats
+}
+
+// Poller is what a worker asks of its queues.
+type Poller struct {
+	// Executor is the worker's ID.
+	Executor string
+	// Slots bounds, for each queue, the calls of Deliver in flight.
+	Slots  map[string]int
+	Routes []string
+	// Deliver takes a job that has waited so long, and returns when the job's run has given up its slot.
+	Deliver func(queue string, run ID, waited time.Duration)
+}
+
+// Finder finds the runs that need a worker's attention.
+type Finder interface {
+	// Due finds what the clock has made due.
+	Due(ctx context.Context, limit int) (Due, error)
+	// Cascading lists runs that have [Row.Cascade] set.
+	Cascading(ctx context.Context, limit int) ([]ID, error)
+	// ChildrenToCancel pages, by ID, through a run's open children that a parent's cancel doesn't skip.
+	ChildrenToCancel(ctx context.Context, parent, after ID, limit int) ([]ID, error)
+	// Owned lists the runs that an executor is recorded as running.
+	Owned(ctx context.Context, executor string) ([]Row, error)
+	// Orphans lists running runs whose executor has no heartbeat.
+	Orphans(ctx context.Context, limit int) ([]Row, error)
+	// Stranded lists queued runs that nothing will fetch: those pinned to a lane that is not served,
+	// those that await admission to a queue without limits, and those whose job is gone, or was fetched longer ago than patience.
+	Stranded(ctx context.Context, served []Lane, patience time.Duration, limit int) ([]ID, error)
+	// Compact frees the room of spent jobs, if they have piled up.
+	Compact(ctx context.Context) error
+	// Purge deletes runs that ended longer ago than age, with all they stored, and counts them.
+	// It keeps those whose cancel is still cascading. A parent has its own copy of a child's outcome.
+	Purge(ctx context.Context, age time.Duration, limit int) (int, error)
+	// SetLimits records a queue's limits.
+	SetLimits(ctx context.Context, queue string, limits durabletype.Limits) error
+}
+
+// Due is the answer of [Finder.Due].
+type Due struct {
+	// Runs have reached their WakeAt or their Deadline.
+	Runs []ID
+	// Schedules is set if a schedule's next tick has come.
+	Schedules bool
+	// Next is how long until something else is due, or zero if nothing is.
+	Next time.Duration
+}
+
+// Note takes in a time at which something is due, or the zero time, and reports whether it has come.
+func (d *Due) Note(at, now time.Time) (come bool) {
+	if wait := at.Sub(now); wait > 0 && (d.Next == 0 || wait < d.Next) {
+		d.Next = wait
+	}
+	return !at.IsZero() && !at.After(now)
+}
+
+// Inspector answers people's questions.
+type Inspector interface {
+	// List returns runs without their Input and Value.
+	List(ctx context.Context, query ListQuery) ([]Run, error)
+	// Timeline returns a page of a run's history.
+	Timeline(ctx context.Context, query TimelineQuery) ([]Record, []Message, error)
+	// ReadPublications returns a run's publications of one kind and name that follow an offset, in order.
+	ReadPublications(ctx context.Context, run ID, kind PublicationKind, name string, after, limit int) ([]Publication, error)
+	// Backlogs measures each queue that has runs waiting for a worker.
+	Backlogs(ctx context.Context) ([]Backlog, error)
+	// Endings counts, among the latest limit runs of each ended status, those that ended since a time.
+	Endings(ctx context.Context, since time.Time, interval time.Duration, limit int) ([]durabletype.Endings, error)
+	// Replicated reports whether commits wait for a standby.
+	Replicated(ctx context.Context) (bool, error)
+	// Schedules lists the schedules by name.
+	Schedules(ctx context.Context) ([]Schedule, error)
+	// DeleteSchedule reports whether the schedule existed.
+	DeleteSchedule(ctx context.Context, name string) (bool, error)
+}
+
+// ListQuery selects the runs that match a filter and have one of its Statuses, which are never empty.
+type ListQuery struct {
+	// Filter's Cursor does not apply.
+	durabletype.Filter
+	// OldestFirst orders by CreatedAt and ID, and is for open statuses only. The other order is by
+	// UpdatedAt and ID, newest first.
+	OldestFirst bool
+	// AfterTime and AfterID are those of the previous page's last run.
+	AfterTime time.Time
+	AfterID   ID
+}
+
+// TimelineQuery selects the last Limit records before a Seq and the last Limit signals, oldest first.
+// A Value longer than MaxValue is left out.
+type TimelineQuery struct {
+	Run                     ID
+	Before, Limit, MaxValue int
+}
+
+// Backlog measures the runs of a queue that are due and unclaimed.
+type Backlog struct {
+	Queue      string
+	Runs       int
+	OldestWait time.Duration
+}
+
+// StepTx is a transaction of the user's that a step's record joins.
+type StepTx interface {
+	// Exchange commits with the last batch. Its error wraps [ErrRejected] if the transaction is
+	// known to have failed, and the store is not to blame.
+	Tx
+	// Rollback ends the transaction if it is open. It reports whether the connection was lost.
+	Rollback(ctx context.Context) (lost bool)
+}
+
+// Heartbeats says who is alive, by the store's clock. An executor without a heartbeat is dead.
+type Heartbeats interface {
+	// Beat records that an executor is alive.
+	Beat(ctx context.Context, executor durabletype.Executor) error
+	// Leave removes an executor's heartbeat.
+	Leave(ctx context.Context, id string) error
+	// Bury removes the heartbeats that have been silent for too long, and returns their names. It frees
+	// the locks that executors without a heartbeat have held for longer than patience.
+	Bury(ctx context.Context, patience time.Duration) ([]string, error)
+}

@@ -1,0 +1,184 @@
+package transition
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/store"
+)
+
+// This file is the state machine: every change of a run's status is made here.
+
+const maxRetired = 20
+
+// Move sets a run's status, and clears what belonged to the one it had.
+func (t *Txn) Move(r *Run, status durabletype.Status) {
+	if r.Status == durabletype.Running || status == durabletype.Running {
+		r.Epoch++
+	}
+	if r.Status != status {
+		r.UpdatedAt = t.Now
+	}
+	r.Status = status
+	r.Executor, r.Route, r.NeedsAdmission, r.NewJob = "", "", false, false
+	r.WakeAt, r.WaitingOn, r.WaitingOnMore = time.Time{}, nil, false
+	t.Touch(r)
+}
+
+// Enqueue makes an open run due. A paused one waits for its resume instead.
+func (t *Txn) Enqueue(r *Run) {
+	if r.Paused {
+		t.Move(r, durabletype.Waiting)
+		return
+	}
+	if r.Route == "" {
+		r.UpdatedAt, r.QueuedAt = t.Now, t.Now
+	}
+	t.Move(r, durabletype.Queued)
+	t.address(&r.Row)
+	r.NewJob = !r.NeedsAdmission
+}
+
+// Requeue is Enqueue for a run that was interrupted. It has had its turn, so it goes ahead of younger runs.
+func (t *Txn) Requeue(r *Run) {
+	t.Enqueue(r)
+	r.QueuedAt = r.CreatedAt
+}
+
+// Postpone keeps a queued run from being claimed for a while.
+func (t *Txn) Postpone(r *Run, delay time.Duration) {
+	t.Move(r, durabletype.Queued)
+	r.WakeAt = t.Now.Add(delay)
+}
+
+// Park leaves a run waiting for what it names.
+func (t *Txn) Park(r *Run, topics []string, more bool, wakeAt time.Time) {
+	t.Move(r, durabletype.Waiting)
+	r.WaitingOn, r.WaitingOnMore, r.WakeAt = topics, more, wakeAt
+	r.Crashes = 0
+}
+
+// Alert has an open run look at its row and inbox, wherever it is.
+func (t *Txn) Alert(r *Run) {
+	switch r.Status {
+	case durabletype.Waiting:
+		t.Enqueue(r)
+	case durabletype.Running:
+		t.Notify(store.Notice{Kind: store.RunChanged, ID: r.ID})
+	}
+}
+
+// Deliver adds a message to a run's inbox, and wakes the run if it waits for that.
+func (t *Txn) Deliver(r *Run, message store.Message) {
+	r.Inbox++
+	r.InboxBytes += message.Size()
+	t.Touch(r)
+	message.Seq, message.At = r.Inbox, t.Now
+	t.Batch.Deliveries = append(t.Batch.Deliveries, store.Delivery{Run: r.ID, Message: message})
+	if r.Status != durabletype.Waiting || r.WaitingOnMore || slices.Contains(r.WaitingOn, message.Topic) {
+		t.Alert(r)
+	}
+}
+
+// End finishes a run and tells its parent, whose lock must have been asked for.
+// An accepted cancel decides the ending, whatever the body returned.
+func (t *Txn) End(r *Run, outcome store.Outcome) {
+	status := durabletype.Completed
+	switch {
+	case r.Cancel != nil:
+		status, outcome = durabletype.Cancelled, t.Failed(r.Cancel.Failure())
+	case outcome.Failure != "":
+		status = durabletype.Failed
+	}
+	t.Move(r, status)
+	r.Outcome, r.Deadline, r.Paused, r.Crashes = outcome, time.Time{}, false, 0
+	t.announce(store.Notice{Kind: store.RunEnded, ID: r.ID}, &outcome)
+	if observer := t.runner.Observer; observer != nil {
+		t.Then(func() { observer.Ended(r.Workflow, status) })
+	}
+	// A parent that failed may be retried.
+	if parent := t.rows[r.Parent]; parent != nil && (!parent.Status.Ended() || parent.Status == durabletype.Failed) {
+		report := store.Message{Topic: store.ChildTopic(r.ID), Key: fmt.Sprintf("%s@%d", store.ChildTopic(r.ID), r.Generation), Outcome: outcome}
+		if parent.InboxBytes+outcome.Size() > durabletype.MaxHistoryBytes {
+			report.Outcome = t.Failed(durabletype.ErrTooLarge.Withf("the result of %s doesn't fit in its parent's history", r.UID))
+		}
+		t.Deliver(parent, report)
+	}
+}
+
+// Failed is the outcome that holds a failure.
+func (t *Txn) Failed(failure *durabletype.Error) store.Outcome {
+	return store.Outcome{Failure: t.runner.Coder.EncodeFailure(failure)}
+}
+
+// Cancel accepts a request to stop an open run, unless it has one or is settled.
+// The parent's lock must have been asked for.
+func (t *Txn) Cancel(r *Run, request store.CancelRequest) {
+	if r.Status.Ended() || r.Cancel != nil || r.Settled {
+		return
+	}
+	request.At = t.Now
+	r.Cancel, r.Cascade, r.Paused, r.Deadline = &request, r.HasChildren, false, time.Time{}
+	t.Touch(r)
+	switch {
+	case t.CancelEnds(r):
+		t.End(r, store.Outcome{}) // It never began, so it has nothing to clean up.
+	case r.Status == durabletype.Queued && r.Route == "":
+		t.Enqueue(r)
+	default:
+		t.Alert(r)
+	}
+}
+
+// CancelEnds reports whether a cancel would end the run at once.
+func (*Txn) CancelEnds(r *Run) bool { return r.Epoch == 0 && !r.AlwaysRuns }
+
+// Retire closes the run's current generation.
+func (t *Txn) Retire(r *Run, retired store.Retirement) {
+	retired.Number, retired.Version, retired.RetiredAt = r.Generation, r.Version, t.Now
+	r.Generation++
+	r.Retired = append(slices.Clone(r.Retired[max(0, len(r.Retired)-maxRetired+1):]), retired)
+	t.Touch(r)
+}
+
+// soon reports whether something due after d could be missed by the next poll.
+func (t *Txn) soon(d time.Duration) bool { return d < 2*t.runner.IdlePoll }
+
+// Expired reports whether the run's deadline has come.
+func (t *Txn) Expired(r *Run) bool { return !r.Deadline.IsZero() && !r.Deadline.After(t.Now) }
+
+// Fire acts on a run's deadline and timer, if they have come.
+func (t *Txn) Fire(r *Run) {
+	if t.Expired(r) {
+		r.Deadline = time.Time{}
+		t.Touch(r)
+		t.Cancel(r, store.CancelRequest{Cancellation: durabletype.Cancellation{Expired: true}})
+	}
+	if !r.WakeAt.IsZero() && !r.WakeAt.After(t.Now) {
+		t.Enqueue(r)
+	}
+}
+
+// Insert asks for a run to be created. It is queued, unless a worker has already marked it as its own.
+func (t *Txn) Insert(run *store.Insert) {
+	t.Batch.Inserts = append(t.Batch.Inserts, run)
+	if run.Delay > 0 && t.soon(run.Delay) || run.Timeout > 0 && t.soon(run.Timeout) {
+		t.Notify(store.Notice{Kind: store.DueSoon})
+	}
+	if run.Status == durabletype.Running {
+		return
+	}
+	if run.Status = durabletype.Queued; run.Delay == 0 {
+		t.address(&run.Row)
+	}
+	if run.NeedsAdmission {
+		t.Notify(store.AdmitNotice(run.Queue))
+	}
+}
+
+// address says who may take a run that has become due.
+func (t *Txn) address(run *store.Row) {
+	run.Route, run.NeedsAdmission = t.Fleet.Route(run), t.Fleet.Limits(run.Queue)
+}

@@ -1,0 +1,115 @@
+package queue
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
+)
+
+const (
+	maxAdmitted  = 256
+	keysPerAdmit = 256
+)
+
+// admitter claims the runs of a limited queue. They have no jobs: counting and claiming under the
+// queue's lock, in one transaction, is what makes the limits exact.
+type admitter struct {
+	worker *engine.Worker
+	queue  string
+	slots  *slots
+	// fromKey rotates through the keys, so that each gets its turn however many there are.
+	fromKey string
+	// skipped holds the runs that the last pass could not lock. The next passes over them.
+	skipped []store.ID
+}
+
+func (a *admitter) admit(ctx context.Context) (again time.Duration, err error) {
+	w := a.worker
+	if !w.Engine().LastFleet().Limits(a.queue) {
+		return engine.AtNextPoll, nil
+	}
+	var free []engine.Slot
+	// A run that parks sends its notice a moment before its slot is free.
+	for patience := jobPatience; len(free) < maxAdmitted; patience = 0 {
+		s := a.slots.acquire(ctx, patience)
+		if s == nil {
+			break
+		}
+		defer s.Drop()
+		free = append(free, s)
+	}
+	if len(free) == 0 {
+		return engine.AtNextPoll, nil // Giving up a slot sends a notice.
+	}
+	executor := w.Executor()
+	var locked lockedQueue
+	var busy []store.ID
+	err = w.Engine().Do(ctx, 0, func(t *transition.Txn) (transition.Stage, error) {
+		locked.QueueLock = store.QueueLock{Queue: a.queue, Routes: store.Routes(executor), Room: len(free) + len(a.skipped), Keys: keysPerAdmit, FromKey: a.fromKey}
+		t.Batch.QueueLocks = append(t.Batch.QueueLocks, &locked.QueueLock)
+		t.ReadFleet()
+		return func(t *transition.Txn) (transition.Stage, error) {
+			if !locked.Locked {
+				return nil, transition.ErrBusy
+			}
+			var chosen []store.ID
+			locked.Candidates = slices.DeleteFunc(locked.Candidates, func(c store.Candidate) bool { return slices.Contains(a.skipped, c.ID) })
+			locked.Room = len(free)
+			chosen, again = locked.choose(t.Now)
+			return a.claimChosen(&locked, chosen, free, &busy)(t)
+		}, nil
+	})
+	if err == nil && locked.hasRoom && a.rotate(&locked) {
+		again = min(again, engine.BusyPause)
+	}
+	switch {
+	case len(busy) > 0 && len(a.skipped) < maxAdmitted:
+		a.skipped, again = append(a.skipped, busy...), 0
+	case len(a.skipped) > 0:
+		a.skipped, again = nil, engine.BusyPause
+	}
+	return again, err
+}
+
+// rotate moves on to the next keys, and reports whether there are keys that it has not just seen.
+func (a *admitter) rotate(locked *lockedQueue) bool {
+	wrapped := a.fromKey != ""
+	a.fromKey = ""
+	// Begun and new runs each get their own window of keys.
+	for _, begun := range []bool{false, true} {
+		keys, last := map[string]bool{}, ""
+		for _, c := range locked.Candidates {
+			if c.Begun == begun {
+				keys[c.Key], last = true, max(last, c.Key)
+			}
+		}
+		if len(keys) >= keysPerAdmit && (a.fromKey == "" || last < a.fromKey) {
+			a.fromKey = last
+		}
+	}
+	return locked.Limits.PerKey > 0 && (wrapped || a.fromKey != "")
+}
+
+func (a *admitter) claimChosen(locked *lockedQueue, chosen []store.ID, free []engine.Slot, busy *[]store.ID) transition.Stage {
+	started := 0
+	return transition.WithEach(chosen, busy, transition.Change{Apply: func(t *transition.Txn, r *transition.Run) {
+		if !r.NeedsAdmission || r.Was != durabletype.Queued {
+			return
+		}
+		begun := r.Epoch > 0
+		if !a.worker.Claim(t, r, free[0]) {
+			return
+		}
+		if free = free[1:]; !begun && locked.Limits.Rate > 0 {
+			if started++; started == 1 {
+				t.Batch.QueueSaves = append(t.Batch.QueueSaves, &locked.QueueLock)
+			}
+			locked.noteStart(t.Now)
+		}
+	}})
+}

@@ -1,0 +1,106 @@
+package sql
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"github.com/riverqueue/river/rivermigrate"
+
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/sql/internal/db"
+)
+
+// All that knows of River's tables, notices and migrations is here and in queries/river.sql.
+
+// riverTables are those whose presence shows that a River uses the schema.
+var riverTables = []string{"river_job", "river_migration"}
+
+// riverMigrator applies River's own migrations.
+type riverMigrator struct {
+	migrator *rivermigrate.Migrator[pgx.Tx]
+}
+
+func newRiverMigrator(pool *pgxpool.Pool, s *schema) (riverMigrator, error) {
+	migrator, err := rivermigrate.New(riverpgxv5.New(pool), &rivermigrate.Config{Schema: s.name, Logger: slog.New(slog.DiscardHandler)})
+	return riverMigrator{migrator}, err
+}
+
+func (m riverMigrator) upToDate(ctx context.Context) (bool, error) {
+	result, err := m.migrator.Validate(ctx, nil)
+	return err == nil && result.OK, err
+}
+
+func (m riverMigrator) migrate(ctx context.Context) error {
+	_, err := m.migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
+	return err
+}
+
+// jobIDs names the sequence from which a run that is queued takes its job's id.
+func (s *schema) jobIDs() string { return s.qualify("durable.river_job_id_seq") }
+
+// addJobs gives jobs to the runs that the batch has queued, and deletes the jobs that no longer stand.
+func (x *exchange) addJobs() {
+	var queued []pgtype.UUID
+	var spent []int64
+	queue := func(run *store.Row) {
+		if queued = append(queued, toUUID(run.ID)); !slices.Contains(x.queuesWithJobs, run.Queue) {
+			x.queuesWithJobs = append(x.queuesWithJobs, run.Queue)
+		}
+	}
+	for _, run := range x.b.Inserts {
+		if run.Route != "" && !run.NeedsAdmission {
+			queue(&run.Row)
+		}
+	}
+	for _, save := range x.b.Saves {
+		if save.Job != 0 && !save.KeepsJob() {
+			spent = append(spent, save.Job)
+		}
+		if save.NewJob {
+			queue(&save.Row)
+		}
+	}
+	if len(spent) > 0 {
+		x.exec(func(q *db.Queries) error { return q.DeleteJobs(x.ctx, spent) })
+	}
+	if len(queued) > 0 {
+		x.exec(func(q *db.Queries) error { return q.InsertJobs(x.ctx, queued) })
+	}
+}
+
+// jobNotices tells River of the batch's new jobs, as its own insert would.
+func (x *exchange) jobNotices() (channels, payloads []string) {
+	for _, queue := range x.queuesWithJobs {
+		channels, payloads = append(channels, x.schema.name+".river_insert"), append(payloads, `{"queue":"`+queue+`"}`)
+	}
+	return channels, payloads
+}
+
+// jobFinders find the queued runs whose job was fetched longer ago than patience, or is gone.
+func jobFinders(ctx context.Context, served []store.Lane, patience time.Duration, limit int) []runFinder {
+	queues := column(served, func(lane store.Lane) string { return lane.Queue })
+	routes := column(served, func(lane store.Lane) string { return lane.Route })
+	return []runFinder{
+		func(q *db.Queries) ([]pgtype.UUID, error) {
+			return q.RunsWithStaleJobs(ctx, toInterval(patience), int32(limit))
+		},
+		func(q *db.Queries) ([]pgtype.UUID, error) {
+			return q.RunsWithoutJobs(ctx, queues, routes, toInterval(patience))
+		},
+	}
+}
+
+// Compact implements [store.Finder].
+func (s *Store) Compact(ctx context.Context) error {
+	p := &pipeline{schema: s.schema}
+	p.exec(func(q *db.Queries) error { return q.Begin(ctx) })
+	p.exec(func(q *db.Queries) error { return q.CompactJobs(ctx) })
+	p.exec(func(q *db.Queries) error { return q.Commit(ctx) })
+	return p.send(ctx, s.pool)
+}
