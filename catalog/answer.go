@@ -1,8 +1,9 @@
 package catalog
 
 import (
-	"fmt"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Answer is what a step says when it does not fail. The zero Answer is Done(nil).
@@ -11,7 +12,7 @@ type Answer struct {
 	isResult bool
 	finish   bool
 	rescue   bool
-	failure  *Failure
+	failure  *durabletype.Error
 	wait     *Wait
 }
 
@@ -48,7 +49,7 @@ func Rescue(value any) (Answer, error) {
 }
 
 // RefuseWith fails the run like [Refuse], and keeps what the step has so far for the steps that still run.
-func RefuseWith(value any, failure *Failure) (Answer, error) {
+func RefuseWith(value any, failure *durabletype.Error) (Answer, error) {
 	return Answer{value: value, failure: failure}, nil
 }
 
@@ -61,9 +62,4 @@ func Fail(err error) (Answer, error) { return Answer{}, err }
 // Refuse fails the run with a code, and is never retried. [CodeCancelled] ends the run cancelled.
 func Refuse(code, format string, args ...any) (Answer, error) {
 	return Answer{}, Refusal(code, format, args...)
-}
-
-// Refusal is the error of [Refuse].
-func Refusal(code, format string, args ...any) *Failure {
-	return &Failure{Code: code, Message: fmt.Sprintf(format, args...)}
 }

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"strings"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Run is what never changes about a run.
@@ -38,22 +40,12 @@ func (r Run) Expiry(after Seconds) time.Time {
 	return r.StartedAt.Add(after.Duration()).Truncate(time.Microsecond)
 }
 
-// Status is how a run ended. It is empty for a run that is still open.
-type Status string
-
-// The ways a run ends.
-const (
-	Completed Status = "completed"
-	Failed    Status = "failed"
-	Cancelled Status = "cancelled"
-)
-
 // Outcome is how a run stands. Status is empty while all is well and the run has not settled.
 type Outcome struct {
-	Status Status          `json:"status,omitempty"`
-	Result json.RawMessage `json:"result,omitempty"`
+	Status durabletype.Status `json:"status,omitempty"`
+	Result json.RawMessage    `json:"result,omitempty"`
 	// Failure is set when Status is Failed or Cancelled. For a cancel its message holds the reason.
-	Failure *Failure `json:"failure,omitempty"`
+	Failure *durabletype.Error `json:"failure,omitempty"`
 }
 
 // Wake says why a step is being called again. It is zero on the first call.
@@ -131,12 +123,12 @@ type Runs interface {
 	// Start starts a catalog workflow under uid, or answers the run that has that uid. Bad arguments and missing
 	// settings are final errors.
 	Start(ctx context.Context, workflow, uid string, arguments any) (RunState, error)
-	// Signal delivers a signal once per key; the key is scoped to the calling run. It returns [ErrNoRun], or
-	// [ErrRunEnded] when the run has ended or no longer takes this signal.
+	// Signal delivers a signal once per key; the key is scoped to the calling run. It returns [durabletype.ErrNotFound], or
+	// [durabletype.ErrEnded] when the run has ended or no longer takes this signal.
 	Signal(ctx context.Context, uid, signal string, payload any, key string) error
-	// Cancel returns [ErrNoRun] or [ErrRunEnded] when there is nothing to cancel.
+	// Cancel returns [durabletype.ErrNotFound] or [durabletype.ErrEnded] when there is nothing to cancel.
 	Cancel(ctx context.Context, uid, reason string) error
-	// Describe returns [ErrNoRun] for an unknown uid.
+	// Describe returns [durabletype.ErrNotFound] for an unknown uid.
 	Describe(ctx context.Context, uid string) (RunState, error)
 }
 

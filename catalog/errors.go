@@ -1,10 +1,11 @@
 package catalog
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Codes that any workflow can end with.
@@ -18,30 +19,37 @@ const (
 	CodeNotConfigured = "NOT_CONFIGURED"
 )
 
-var (
-	// ErrCancelled is the cause of a step's context when its run was cancelled.
-	ErrCancelled = errors.New("the run was cancelled")
-	// ErrNoRun says that no run has the uid.
-	ErrNoRun = errors.New("no such run")
-	// ErrRunEnded says that the run has ended, or no longer takes the signal.
-	ErrRunEnded = errors.New("the run has ended")
-)
+// refusedError is a failure that a step chose. A bare durabletype.Error is not one: it may be an engine's outage,
+// which has to be retried.
+type refusedError struct{ failure durabletype.Error }
 
-// Failure is why a run failed or was cancelled. As a step's error it is final.
-type Failure struct {
-	Code    string          `json:"code"`
-	Message string          `json:"message"`
-	Step    string          `json:"step,omitempty"`
-	Details json.RawMessage `json:"details,omitempty"`
+func (e *refusedError) Error() string     { return FailureText(&e.failure) }
+func (e *refusedError) Final() bool       { return true }
+func (e *refusedError) ErrorCode() string { return e.failure.Code }
+
+// Failure makes the coded error that a run or a step ends with.
+func Failure(code, format string, args ...any) *durabletype.Error {
+	return &durabletype.Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
-func (f *Failure) Error() string { return f.Code + ": " + f.Message }
+// FailureText is a failure as Datalayer's services show it: "CODE: message".
+func FailureText(failure *durabletype.Error) string { return failure.Code + ": " + failure.Message }
 
-// Final reports that a retry cannot help.
-func (f *Failure) Final() bool { return true }
+// Refusal is the error of [Refuse].
+func Refusal(code, format string, args ...any) error {
+	return RefusalOf(Failure(code, format, args...))
+}
 
-// ErrorCode is the code that the run fails with.
-func (f *Failure) ErrorCode() string { return f.Code }
+// RefusalOf is a [Refusal] that keeps the failure's details.
+func RefusalOf(failure *durabletype.Error) error { return &refusedError{*failure} }
+
+// AsRefusal returns the failure of the first [Refusal] in err's chain.
+func AsRefusal(err error) (*durabletype.Error, bool) {
+	if refused, ok := errors.AsType[*refusedError](err); ok {
+		return new(refused.failure), true
+	}
+	return nil, false
+}
 
 type finalError interface {
 	error

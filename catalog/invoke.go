@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // MaxValueBytes bounds a step's value, and its state.
@@ -39,8 +41,8 @@ type Reply struct {
 	Rescue   bool            `json:"rescue,omitempty"`
 	Wait     *Wait           `json:"wait,omitempty"`
 	// State is what the step's next call starts from.
-	State   json.RawMessage `json:"state,omitempty"`
-	Failure *Failure        `json:"failure,omitempty"`
+	State   json.RawMessage    `json:"state,omitempty"`
+	Failure *durabletype.Error `json:"failure,omitempty"`
 	// Retryable says that the same function is to be called again after Failure.
 	Retryable bool `json:"retryable,omitempty"`
 	// RetryAfter is the least delay that the failing service asked for.
@@ -73,7 +75,7 @@ func (e *Entry) Invoke(ctx context.Context, in Invocation, worker Worker) (reply
 	defer func() {
 		if cause := recover(); cause != nil {
 			call.Log.Error("a step panicked", "panic", cause, "stack", string(debug.Stack()))
-			reply = Reply{Failure: Refusal(CodePanic, "%v", cause)}
+			reply = Reply{Failure: Failure(CodePanic, "%v", cause)}
 		}
 		if reply.Failure != nil {
 			reply.Failure.Step, reply.Failure.Message = in.Step, strings.ToValidUTF8(reply.Failure.Message, "\uFFFD")
@@ -82,7 +84,7 @@ func (e *Entry) Invoke(ctx context.Context, in Invocation, worker Worker) (reply
 
 	step, run := e.resolve(in)
 	if run == nil {
-		return Reply{Failure: Refusal(CodeInvalid, "this version of %s has no step %s", e.Name, in.Step)}
+		return Reply{Failure: Failure(CodeInvalid, "this version of %s has no step %s", e.Name, in.Step)}
 	}
 	stepCtx := ctx
 	if step.Timeout > 0 {
@@ -166,15 +168,15 @@ func marshalBounded(value any, what string) (json.RawMessage, error) {
 	return raw, nil
 }
 
-func failureOf(err error) *Failure {
-	if failure, ok := errors.AsType[*Failure](err); ok {
-		return new(*failure)
+func failureOf(err error) *durabletype.Error {
+	if failure, ok := AsRefusal(err); ok {
+		return failure
 	}
 	code := ""
 	if coded, ok := errors.AsType[codedError](err); ok {
 		code = coded.ErrorCode()
 	}
-	return &Failure{Code: cmp.Or(code, CodeStepFailed), Message: err.Error()}
+	return &durabletype.Error{Code: cmp.Or(code, CodeStepFailed), Message: err.Error()}
 }
 
 // stepState keeps what a step saved. Saves are ordered, so the stored state is the one that load returns.

@@ -49,7 +49,7 @@ type Activity struct {
 	ForPerson bool `json:"for_person,omitempty"`
 }
 
-// StepFunc is the code of a step. The cause of ctx is [ErrCancelled] when the run was cancelled. When ctx ends for
+// StepFunc is the code of a step. The cause of ctx is [durabletype.ErrCancelled] when the run was cancelled. When ctx ends for
 // another reason the step has timed out or its worker is going away.
 type StepFunc[A any] func(ctx context.Context, call *Call, args A) (Answer, error)
 

@@ -134,7 +134,7 @@ func (s *stage) holdAt(uid string, at boundary) (held <-chan struct{}, release f
 		case <-ctx.Done():
 		}
 		if !at.after {
-			return catalog.Reply{Failure: catalog.Refusal("HELD", "the worker was stopped before the step ran")}
+			return catalog.Reply{Failure: catalog.Failure("HELD", "the worker was stopped before the step ran")}
 		}
 		return reply
 	})

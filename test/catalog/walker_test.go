@@ -21,6 +21,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/workflows/contents"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/notebook"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 type probeArguments struct {
@@ -178,10 +179,10 @@ func TestAStepReachesOtherRunsOncePerKey(t *testing.T) {
 			yes := object{"approved": true}
 			assert.NoError(s, call.Runs.Signal(ctx, decided, "input", yes, "key"))
 			assert.NoError(s, call.Runs.Signal(ctx, decided, "input", yes, "key"))
-			assert.ErrorIs(s, call.Runs.Signal(ctx, decided, "input", yes, "another key"), catalog.ErrRunEnded)
+			assert.ErrorIs(s, call.Runs.Signal(ctx, decided, "input", yes, "another key"), durabletype.ErrEnded)
 			assert.NoError(s, call.Runs.Cancel(ctx, cancelled, "enough"))
 			_, err := call.Runs.Describe(ctx, "absent")
-			assert.ErrorIs(s, err, catalog.ErrNoRun)
+			assert.ErrorIs(s, err, durabletype.ErrNotFound)
 			_, err = call.Runs.Start(ctx, sandbox.Name, decided, nil)
 			assert.True(s, catalog.IsFinal(err), err)
 			_, err = call.Runs.Start(ctx, approval.Name, call.UID+":bad", object{"timeout": -1})

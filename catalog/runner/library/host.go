@@ -8,6 +8,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // maxHistoryBytes keeps a run whose steps carry much state well below the library's limit.
@@ -38,9 +39,9 @@ func (h *walkHost) Call(in catalog.Invocation, mode walker.Mode) (catalog.Reply,
 	h.bytes += len(reply.State)
 	if errors.Is(err, durable.ErrBadValue) || errors.Is(err, durable.ErrTooLarge) {
 		// The run fails as by a refusal, so that it still cleans up.
-		return catalog.Reply{Failure: catalog.Refusal(catalog.CodeInvalid, "%v", err)}, nil
+		return catalog.Reply{Failure: catalog.Failure(catalog.CodeInvalid, "%v", err)}, nil
 	}
-	return reply, failure(err)
+	return reply, err
 }
 
 func (h *walkHost) invoke(step context.Context, in catalog.Invocation) (catalog.Reply, error) {
@@ -49,13 +50,13 @@ func (h *walkHost) invoke(step context.Context, in catalog.Invocation) (catalog.
 	case <-step.Done():
 		return catalog.Reply{}, context.Cause(step)
 	}
-	// Steps know a cancel by the catalog's error, not the library's.
+	// The cause of a cancel is the same on every engine, so it leaves out the reason that the library adds.
 	ctx, stop := context.WithCancelCause(context.WithoutCancel(step))
 	defer stop(nil)
 	defer context.AfterFunc(step, func() {
 		cause := context.Cause(step)
 		if errors.Is(cause, durable.ErrCancelled) {
-			cause = catalog.ErrCancelled
+			cause = durabletype.ErrCancelled
 		}
 		stop(cause)
 	})()
@@ -91,7 +92,7 @@ func (h *walkHost) Wait(step string, wait catalog.Wait, mode walker.Mode) (woken
 	}
 	winner, err := durable.Race(h.context(mode), step, cases...)
 	if err != nil {
-		return walker.Woken{}, failure(err)
+		return walker.Woken{}, err
 	}
 	if winner < len(wait.Signals) {
 		woken.Signal = wait.Signals[winner]
@@ -100,15 +101,8 @@ func (h *walkHost) Wait(step string, wait catalog.Wait, mode walker.Mode) (woken
 	return woken, nil
 }
 
-func (h *walkHost) Settle() error { return failure(h.ctx.Settle()) }
+func (h *walkHost) Settle() error { return h.ctx.Settle() }
 
 func (h *walkHost) Full() bool {
 	return h.ctx.HistoryLength() >= h.HistoryLimit || h.bytes >= maxHistoryBytes
-}
-
-func failure(err error) error {
-	if known, ok := errors.AsType[*durable.Error](err); ok && (known.Is(durable.ErrCancelled) || known.Is(durable.ErrMayHaveRun)) {
-		return (*catalog.Failure)(known)
-	}
-	return err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/runner/service"
 	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Host makes library workflows of catalog entries.
@@ -79,10 +80,10 @@ func stateOf(input json.RawMessage) *walker.State {
 
 func ending(outcome catalog.Outcome) (json.RawMessage, error) {
 	switch outcome.Status {
-	case catalog.Cancelled:
+	case durabletype.Cancelled:
 		return nil, durable.EndCancelled(outcome.Failure.Message)
-	case catalog.Failed:
-		return nil, (*durable.Error)(outcome.Failure)
+	case durabletype.Failed:
+		return nil, outcome.Failure
 	default:
 		return outcome.Result, nil
 	}

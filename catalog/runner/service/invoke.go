@@ -6,16 +6,17 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/telemetry"
 )
 
 // Invoke makes one call of a step, in its span. An engine calls it where a step may do I/O, under a context whose
-// cause is catalog.ErrCancelled if the run is cancelled.
+// cause is durabletype.ErrCancelled if the run is cancelled.
 func (b *Backend) Invoke(ctx context.Context, in catalog.Invocation, progress catalog.Progress) catalog.Reply {
 	run := in.Run
 	entry, err := b.entry(run.Workflow)
 	if err != nil {
-		return catalog.Reply{Failure: catalog.Refusal(catalog.CodeInvalid, "%v", err)}
+		return catalog.Reply{Failure: catalog.Failure(catalog.CodeInvalid, "%v", err)}
 	}
 	ctx, end := telemetry.Step(ctx, telemetry.Run{UID: run.UID, Workflow: run.Workflow, Arguments: run.Arguments, Labels: run.Labels}, in.Step, in.Attempt)
 	reply := entry.Invoke(ctx, in, catalog.Worker{
@@ -32,7 +33,7 @@ func outcomeOf(ctx context.Context, reply catalog.Reply) (outcome telemetry.Outc
 		return telemetry.Waiting, ""
 	case reply.Failure == nil:
 		return telemetry.Completed, ""
-	case errors.Is(context.Cause(ctx), catalog.ErrCancelled) || reply.Failure.Code == catalog.CodeCancelled:
+	case errors.Is(context.Cause(ctx), durabletype.ErrCancelled) || reply.Failure.Code == catalog.CodeCancelled:
 		return telemetry.Cancelled, catalog.CodeCancelled
 	case ctx.Err() != nil:
 		return telemetry.Interrupted, ""

@@ -73,7 +73,7 @@ func fold(step, invocation wire.Step) wire.Step {
 	step.Status, step.Error, step.EndedAt = invocation.Status, invocation.Error, invocation.EndedAt
 	var reply catalog.Reply
 	if invocation.Status == wire.Completed && json.Unmarshal(invocation.Result, &reply) == nil {
-		step.Result, step.Error = reply.Value, (*wire.Error)(reply.Failure)
+		step.Result, step.Error = reply.Value, reply.Failure
 	}
 	switch {
 	case reply.Wait != nil || reply.Retryable:

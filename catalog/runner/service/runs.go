@@ -11,7 +11,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
-	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // runs is how the steps of one run reach others: through the same checks as any caller.
@@ -56,7 +56,7 @@ func (r runs) Describe(ctx context.Context, uid string) (catalog.RunState, error
 func stateOf(run wire.Run) catalog.RunState {
 	state := catalog.RunState{Run: runOf(run)}
 	if run.Status.Ended() {
-		state.Outcome = catalog.Outcome{Status: catalog.Status(run.Status), Result: run.Result, Failure: (*catalog.Failure)(run.Error)}
+		state.Outcome = catalog.Outcome{Status: run.Status, Result: run.Result, Failure: run.Error}
 	}
 	return state
 }
@@ -68,11 +68,11 @@ func stepError(uid string, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case is(wire.ErrNotFound, durable.ErrNotFound):
-		err = catalog.ErrNoRun
-	case is(wire.ErrConflict, durable.ErrEnded, durable.ErrSignalClosed):
-		err = catalog.ErrRunEnded
-	case is(wire.ErrInvalid, wire.ErrTooLarge, durable.ErrInvalid, durable.ErrTooLarge):
+	case is(wire.ErrNotFound, durabletype.ErrNotFound):
+		err = durabletype.ErrNotFound
+	case is(wire.ErrConflict, durabletype.ErrEnded, durabletype.ErrSignalClosed):
+		err = durabletype.ErrEnded
+	case is(wire.ErrInvalid, wire.ErrTooLarge, durabletype.ErrInvalid, durabletype.ErrTooLarge):
 		return catalog.Refusal(catalog.CodeInvalid, "run %s: %v", uid, err)
 	}
 	return fmt.Errorf("run %s: %w", uid, err)

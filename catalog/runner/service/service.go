@@ -152,7 +152,7 @@ func (b *Backend) logIgnored(part string, keys []string, entry *catalog.Entry, u
 }
 
 func invalid(part string, err error) error {
-	if failure, ok := errors.AsType[*catalog.Failure](err); ok {
+	if failure, ok := catalog.AsRefusal(err); ok {
 		return wire.ErrInvalid.Withf("%s", failure.Message)
 	}
 	if bad, ok := errors.AsType[*catalog.FieldError](err); ok && bad.Field != "" {

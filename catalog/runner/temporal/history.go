@@ -13,8 +13,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog"
-	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // record is a run as the history of its latest round tells it.
@@ -29,7 +28,7 @@ type record struct {
 	// calls are the activities, by the id of the event that scheduled them.
 	calls     map[int64]recordedCall
 	updatedAt time.Time
-	ending    wire.Status
+	ending    durabletype.Status
 }
 
 type recordedCall struct {
@@ -42,7 +41,7 @@ type recordedCall struct {
 // lookUp reads what Temporal keeps of a run beside its history.
 func (e *Engine) lookUp(ctx context.Context, uid string) (*workflowservice.DescribeWorkflowExecutionResponse, wire.Run, error) {
 	if uid == "" {
-		return nil, wire.Run{}, durable.ErrNotFound
+		return nil, wire.Run{}, durabletype.ErrNotFound
 	}
 	description, err := e.client.DescribeWorkflow(ctx, uid, "")
 	if err != nil {
@@ -50,7 +49,7 @@ func (e *Engine) lookUp(ctx context.Context, uid string) (*workflowservice.Descr
 	}
 	run, ours := summarise(description.RawResponse.GetWorkflowExecutionInfo())
 	if !ours {
-		return nil, run, durable.ErrNotFound
+		return nil, run, durabletype.ErrNotFound
 	}
 	return description.RawResponse, run, nil
 }
@@ -110,7 +109,7 @@ func (r *record) apply(event *historypb.HistoryEvent) error {
 		scheduled := a.ActivityTaskScheduledEventAttributes
 		_, name, _ := strings.Cut(scheduled.ActivityId, " ")
 		r.calls[event.EventId] = recordedCall{scheduled.ActivityId, len(r.run.Steps), scheduled.GetRetryPolicy().GetMaximumAttempts() == 1}
-		r.run.Steps = append(r.run.Steps, wire.Step{Name: name, Kind: kindStep, Status: wire.Running, StartedAt: at})
+		r.run.Steps = append(r.run.Steps, wire.Step{Name: name, Kind: kindStep, Status: durabletype.Running, StartedAt: at})
 	case *historypb.HistoryEvent_ActivityTaskCompletedEventAttributes:
 		return r.answered(a.ActivityTaskCompletedEventAttributes, at)
 	case *historypb.HistoryEvent_ActivityTaskCanceledEventAttributes:
@@ -123,16 +122,16 @@ func (r *record) apply(event *historypb.HistoryEvent) error {
 	case *historypb.HistoryEvent_WorkflowExecutionContinuedAsNewEventAttributes:
 		r.continued = a.WorkflowExecutionContinuedAsNewEventAttributes.NewExecutionRunId
 	case *historypb.HistoryEvent_WorkflowExecutionCompletedEventAttributes:
-		r.ending = wire.Completed
+		r.ending = durabletype.Completed
 		return payloads.FromPayloads(a.WorkflowExecutionCompletedEventAttributes.Result, &r.run.Result)
 	case *historypb.HistoryEvent_WorkflowExecutionFailedEventAttributes:
-		return r.fail(wire.Failed, a.WorkflowExecutionFailedEventAttributes.GetFailure().GetApplicationFailureInfo().GetDetails())
+		return r.fail(durabletype.Failed, a.WorkflowExecutionFailedEventAttributes.GetFailure().GetApplicationFailureInfo().GetDetails())
 	case *historypb.HistoryEvent_WorkflowExecutionCanceledEventAttributes:
-		return r.fail(wire.Cancelled, a.WorkflowExecutionCanceledEventAttributes.Details)
+		return r.fail(durabletype.Cancelled, a.WorkflowExecutionCanceledEventAttributes.Details)
 	case *historypb.HistoryEvent_WorkflowExecutionTerminatedEventAttributes:
-		r.ending = wire.Cancelled
+		r.ending = durabletype.Cancelled
 	case *historypb.HistoryEvent_WorkflowExecutionTimedOutEventAttributes:
-		r.ending = wire.Failed
+		r.ending = durabletype.Failed
 	}
 	return nil
 }
@@ -158,8 +157,8 @@ func (r *record) stand(next standing, at time.Time) {
 			r.calls[id] = call
 		}
 		r.run.Steps = slices.Insert(r.run.Steps, place, wire.Step{
-			Name: interrupted.Name, Kind: interrupted.Kind, Status: wire.Cancelled,
-			Error: (*wire.Error)(next.Gate.cancellation()), StartedAt: at, EndedAt: at,
+			Name: interrupted.Name, Kind: interrupted.Kind, Status: durabletype.Cancelled,
+			Error: next.Gate.cancellation(), StartedAt: at, EndedAt: at,
 		})
 	}
 	r.standing, r.mailbox.Gate = next, next.Gate
@@ -186,8 +185,8 @@ func (r *record) answered(completed *historypb.ActivityTaskCompletedEventAttribu
 		return nil
 	}
 	step := r.closeCall(completed.ScheduledEventId, at)
-	if step.Status, step.Result = wire.Completed, result.Reply; result.OtherPlan {
-		step.Status = wire.Queued
+	if step.Status, step.Result = durabletype.Completed, result.Reply; result.OtherPlan {
+		step.Status = durabletype.Queued
 	}
 	return nil
 }
@@ -195,17 +194,17 @@ func (r *record) answered(completed *historypb.ActivityTaskCompletedEventAttribu
 func (r *record) stopped(scheduled int64, lost bool, at time.Time) {
 	mayHaveRun := lost && r.calls[scheduled].atMostOnce
 	step := r.closeCall(scheduled, at)
-	step.Status, step.Error = wire.Cancelled, (*wire.Error)(r.mailbox.Gate.cancellation())
+	step.Status, step.Error = durabletype.Cancelled, r.mailbox.Gate.cancellation()
 	if mayHaveRun {
-		step.Status, step.Error = wire.Failed, new(wire.Error(*durable.ErrMayHaveRun))
+		step.Status, step.Error = durabletype.Failed, new(*durabletype.ErrMayHaveRun)
 		step.Error.Step = step.Name
 	}
 }
 
-func (r *record) fail(status wire.Status, details *commonpb.Payloads) error {
-	var failure *catalog.Failure
+func (r *record) fail(status durabletype.Status, details *commonpb.Payloads) error {
+	var failure *durabletype.Error
 	err := payloads.FromPayloads(details, &failure)
-	r.ending, r.standing.Error = status, (*wire.Error)(failure)
+	r.ending, r.standing.Error = status, failure
 	return err
 }
 
@@ -222,9 +221,9 @@ func (r *record) finish(live *workflowservice.DescribeWorkflowExecutionResponse)
 			switch {
 			case pending.ActivityId != call.activityID:
 			case pending.State == enumspb.PENDING_ACTIVITY_STATE_SCHEDULED:
-				run.Steps[call.step].Status = wire.Queued
+				run.Steps[call.step].Status = durabletype.Queued
 			default:
-				run.Status, run.Executor = wire.Running, parseIdentity(pending.LastWorkerIdentity).ID
+				run.Status, run.Executor = durabletype.Running, parseIdentity(pending.LastWorkerIdentity).ID
 			}
 		}
 	}

@@ -9,10 +9,9 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
-	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 const (
@@ -79,10 +78,10 @@ func (h *host) Call(in catalog.Invocation, mode walker.Mode) (catalog.Reply, err
 		case err == nil || temporal.IsCanceledError(err) || !mode.AtMostOnce && h.interrupts(mode):
 			return catalog.Reply{}, h.Mailbox.Gate.cancellation()
 		case !mode.AtMostOnce: // only an operator can make it fail for good
-			return catalog.Reply{Failure: catalog.Refusal(catalog.CodeStepFailed, "%v", err)}, nil
+			return catalog.Reply{Failure: catalog.Failure(catalog.CodeStepFailed, "%v", err)}, nil
 		case reached.Begun || !known:
 			h.saved, h.recovered = reached.State, !reached.HandedOver
-			return catalog.Reply{}, new(catalog.Failure(*durable.ErrMayHaveRun))
+			return catalog.Reply{}, durabletype.ErrMayHaveRun
 		}
 		// The call was lost on its way to a worker, so making it again is still the first attempt.
 	}
@@ -112,7 +111,7 @@ func (h *host) execute(in catalog.Invocation, mode walker.Mode) (result stepResu
 		cancel()
 		h.sleepUntil(future.IsReady)
 	}
-	h.Standing.Status = wire.Running
+	h.Standing.Status = durabletype.Running
 	if err = future.Get(h.ctx, &result); err == nil {
 		h.Standing.moveTo(result.Version, h.now())
 	}
@@ -152,9 +151,9 @@ func (h *host) Wait(step string, wait catalog.Wait, mode walker.Mode) (walker.Wo
 		if !until.IsZero() {
 			timer = workflow.NewTimer(ctx, until.Sub(now))
 		}
-		h.Standing.Status, h.Standing.WaitingOn = wire.Waiting, conditions(wait.Signals, until)
+		h.Standing.Status, h.Standing.WaitingOn = durabletype.Waiting, conditions(wait.Signals, until)
 		h.sleepUntil(over)
-		h.Standing.Status, h.Standing.WaitingOn, h.claimed = wire.Running, nil, true
+		h.Standing.Status, h.Standing.WaitingOn, h.claimed = durabletype.Running, nil, true
 	}
 
 	if h.interrupts(mode) {
@@ -170,12 +169,12 @@ func (h *host) Wait(step string, wait catalog.Wait, mode walker.Mode) (walker.Wo
 	return walker.Woken{Elapsed: elapsed}, nil
 }
 
-func conditions(signals []string, until time.Time) (all []wire.Condition) {
+func conditions(signals []string, until time.Time) (all []durabletype.Condition) {
 	for _, name := range signals {
-		all = append(all, wire.Condition{Kind: wire.OnSignal, Name: name})
+		all = append(all, durabletype.Condition{Kind: durabletype.OnSignal, Name: name})
 	}
 	if !until.IsZero() {
-		all = append(all, wire.Condition{Kind: wire.OnTimer, Until: until})
+		all = append(all, durabletype.Condition{Kind: durabletype.OnTimer, Until: until})
 	}
 	return all
 }

@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog"
-	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
@@ -74,15 +72,15 @@ func (b *mailbox) judge(m message, ended bool) (news bool, refusal error) {
 	case m.Cancel == nil && slices.Contains(b.Keys, m.Key):
 		return false, nil
 	case m.Cancel != nil && ended:
-		return false, durable.ErrEnded
+		return false, durabletype.ErrEnded
 	case m.Cancel != nil && b.Gate.Settled:
-		return false, durable.ErrEnded.Withf("the run is past the point where it can be cancelled")
+		return false, durabletype.ErrEnded.Withf("the run is past the point where it can be cancelled")
 	case m.Cancel != nil:
 		return b.Gate.Cancel == nil, nil
 	case closed != nil:
 		return false, closed
 	case b.Accepted-b.Gate.Read+m.size() > MaxUnread:
-		return false, durable.ErrTooLarge.Withf("on Temporal a run holds at most %d bytes of signals that it has not acted on", MaxUnread)
+		return false, durabletype.ErrTooLarge.Withf("on Temporal a run holds at most %d bytes of signals that it has not acted on", MaxUnread)
 	}
 	return true, nil
 }
@@ -116,8 +114,8 @@ func (b *mailbox) take(at int) message {
 }
 
 // cancellation is the failure that an accepted cancel ends the run with.
-func (g gate) cancellation() *catalog.Failure {
-	failure := catalog.Failure(*durable.ErrCancelled)
+func (g gate) cancellation() *durabletype.Error {
+	failure := *durabletype.ErrCancelled
 	if g.Cancel != nil {
 		failure.Message = cmp.Or(g.Cancel.Reason, failure.Message)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // The fields of a run's memo. Lists get the memo, so no search attribute has to be registered.
@@ -33,16 +34,16 @@ type origin struct {
 
 // standing is what a run records of itself before it sleeps. It is zero until a worker has seen the run.
 type standing struct {
-	Status    wire.Status      `json:"status,omitempty"`
-	Gate      gate             `json:"gate,omitzero"`
-	WaitingOn []wire.Condition `json:"waiting_on,omitempty"`
+	Status    durabletype.Status      `json:"status,omitempty"`
+	Gate      gate                    `json:"gate,omitzero"`
+	WaitingOn []durabletype.Condition `json:"waiting_on,omitempty"`
 	// Interrupted is the wait or the call that a cancel took the place of. No event says so.
-	Interrupted operation         `json:"interrupted,omitzero"`
-	Error       *wire.Error       `json:"error,omitempty"`
-	Version     string            `json:"version,omitempty"`
-	Generations []wire.Generation `json:"generations,omitempty"`
-	CreatedAt   time.Time         `json:"created_at,omitzero"`
-	UpdatedAt   time.Time         `json:"updated_at,omitzero"`
+	Interrupted operation          `json:"interrupted,omitzero"`
+	Error       *durabletype.Error `json:"error,omitempty"`
+	Version     string             `json:"version,omitempty"`
+	Generations []wire.Generation  `json:"generations,omitempty"`
+	CreatedAt   time.Time          `json:"created_at,omitzero"`
+	UpdatedAt   time.Time          `json:"updated_at,omitzero"`
 }
 
 type operation struct {
@@ -68,8 +69,8 @@ func (s *standing) moveTo(version string, now time.Time) {
 	s.Version = version
 }
 
-func listed(failure *catalog.Failure) *wire.Error {
-	return &wire.Error{Code: failure.Code, Message: fmt.Sprintf("%.*s", maxListedMessage, failure.Message), Step: failure.Step}
+func listed(failure *durabletype.Error) *durabletype.Error {
+	return &durabletype.Error{Code: failure.Code, Message: fmt.Sprintf("%.*s", maxListedMessage, failure.Message), Step: failure.Step}
 }
 
 // memoField reads one field into value, and reports whether it was there.
@@ -79,20 +80,20 @@ func memoField(memo *commonpb.Memo, field string, value any) bool {
 }
 
 // endings maps how a Temporal execution closed. One that continued as new is still open.
-var endings = map[enumspb.WorkflowExecutionStatus]wire.Status{
-	enumspb.WORKFLOW_EXECUTION_STATUS_COMPLETED:  wire.Completed,
-	enumspb.WORKFLOW_EXECUTION_STATUS_FAILED:     wire.Failed,
-	enumspb.WORKFLOW_EXECUTION_STATUS_TIMED_OUT:  wire.Failed,
-	enumspb.WORKFLOW_EXECUTION_STATUS_CANCELED:   wire.Cancelled,
-	enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED: wire.Cancelled,
+var endings = map[enumspb.WorkflowExecutionStatus]durabletype.Status{
+	enumspb.WORKFLOW_EXECUTION_STATUS_COMPLETED:  durabletype.Completed,
+	enumspb.WORKFLOW_EXECUTION_STATUS_FAILED:     durabletype.Failed,
+	enumspb.WORKFLOW_EXECUTION_STATUS_TIMED_OUT:  durabletype.Failed,
+	enumspb.WORKFLOW_EXECUTION_STATUS_CANCELED:   durabletype.Cancelled,
+	enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED: durabletype.Cancelled,
 }
 
 // stoppedOutside is the error of a run that Temporal or its operator ended, not the walker.
-func stoppedOutside(status wire.Status) *wire.Error {
-	if status == wire.Cancelled {
-		return &wire.Error{Code: catalog.CodeCancelled, Message: "the run was terminated in Temporal, with no clean-up"}
+func stoppedOutside(status durabletype.Status) *durabletype.Error {
+	if status == durabletype.Cancelled {
+		return &durabletype.Error{Code: catalog.CodeCancelled, Message: "the run was terminated in Temporal, with no clean-up"}
 	}
-	return &wire.Error{Code: catalog.CodeTimeout, Message: "the run timed out in Temporal, with no clean-up"}
+	return &durabletype.Error{Code: catalog.CodeTimeout, Message: "the run timed out in Temporal, with no clean-up"}
 }
 
 // summarise is a run as a list shows it. It reports false for another application's workflow.
@@ -116,13 +117,13 @@ func summarise(info *workflowpb.WorkflowExecutionInfo) (wire.Run, bool) {
 }
 
 func (s standing) describe(run *wire.Run) {
-	run.Status, run.Error, run.Cancel = cmp.Or(s.Status, wire.Queued), s.Error, s.Gate.Cancel
+	run.Status, run.Error, run.Cancel = cmp.Or(s.Status, durabletype.Queued), s.Error, s.Gate.Cancel
 	run.ApplicationVersion, run.Generations, run.UpdatedAt = s.Version, s.Generations, cmp.Or(s.UpdatedAt, run.CreatedAt)
 }
 
-func end(run *wire.Run, status wire.Status, at time.Time) {
+func end(run *wire.Run, status durabletype.Status, at time.Time) {
 	run.Status, run.UpdatedAt, run.EndedAt, run.WaitingOn = status, instant(at), instant(at), nil
-	if run.Error == nil && status != wire.Completed {
+	if run.Error == nil && status != durabletype.Completed {
 		run.Error = stoppedOutside(status)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Temporal refuses a payload over 2 MiB, and a run carries all that it knows in one. These limits share that out.
@@ -89,7 +90,7 @@ func checkSize(value any, limit int) error {
 }
 
 // checkCarried refuses a reply that would leave the run with more than it can pass to its next step.
-func checkCarried(in catalog.Invocation, reply catalog.Reply) *catalog.Failure {
+func checkCarried(in catalog.Invocation, reply catalog.Reply) *durabletype.Error {
 	if checkSize(reply, smallReply) == nil {
 		return nil
 	}
@@ -98,7 +99,7 @@ func checkCarried(in catalog.Invocation, reply catalog.Reply) *catalog.Failure {
 		in.Outcome.Result = reply.Value
 	}
 	if err := checkSize([]any{in, reply}, MaxCarried); err != nil {
-		failure := catalog.Refusal(catalog.CodeInvalid, "cannot store the step's value: with the run's arguments and earlier values it is %v", err)
+		failure := catalog.Failure(catalog.CodeInvalid, "cannot store the step's value: with the run's arguments and earlier values it is %v", err)
 		failure.Step = in.Step
 		return failure
 	}

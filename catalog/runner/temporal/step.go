@@ -103,7 +103,7 @@ func (e *Engine) step(task context.Context, call stepCall) (stepResult, error) {
 			result.Reply = catalog.Reply{Failure: failure}
 		}
 		return result, nil
-	case errors.Is(cause, catalog.ErrCancelled):
+	case errors.Is(cause, durabletype.ErrCancelled):
 		return stepResult{Version: result.Version, Cancelled: true}, nil
 	default:
 		return result, a.giveUp(cause, begun)
@@ -166,7 +166,7 @@ func (a *attempt) stopIfOver(err error) {
 	_, gone := errors.AsType[*serviceerror.NotFound](err)
 	switch {
 	case temporal.IsCanceledError(err):
-		a.stop(catalog.ErrCancelled)
+		a.stop(durabletype.ErrCancelled)
 	case gone || errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset):
 		a.stop(err)
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/temporal"
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // deadAfter is short enough to wait out, and long enough for a busy machine to send a heartbeat in.
@@ -134,7 +135,7 @@ func TestACancelReachesAStepAndCleanUpWaitsForIt(t *testing.T) {
 
 	run := s.until("run", wire.Cancelled)
 	assert.JSONEq(t, "1", string(run.Steps[1].Result))
-	assert.Equal(t, catalog.ErrCancelled, <-causes)
+	assert.Equal(t, durabletype.ErrCancelled, <-causes)
 }
 
 func TestAWaitHoldsNoSlot(t *testing.T) {

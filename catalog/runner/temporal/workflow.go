@@ -45,7 +45,7 @@ func (e *Engine) walk(ctx workflow.Context, r round) (json.RawMessage, error) {
 		entry = h.terms.Plan.entry(name, entry.Queue)
 	}
 	if h.Standing.CreatedAt.IsZero() {
-		h.Standing.Status, h.Standing.CreatedAt = wire.Queued, instant(info.WorkflowStartTime)
+		h.Standing.Status, h.Standing.CreatedAt = durabletype.Queued, instant(info.WorkflowStartTime)
 		h.State.Run.StartedAt, h.claimed = h.Standing.CreatedAt, true
 	}
 	h.Standing.moveTo(h.terms.Version, h.now())
@@ -62,7 +62,7 @@ func (e *Engine) walk(ctx workflow.Context, r round) (json.RawMessage, error) {
 		return nil, err
 	}
 	if !workflow.IsReplaying(ctx) {
-		telemetry.Observer{}.Ended(name, durabletype.Status(h.State.Outcome.Status))
+		telemetry.Observer{}.Ended(name, h.State.Outcome.Status)
 	}
 	return h.end()
 }
@@ -70,17 +70,17 @@ func (e *Engine) walk(ctx workflow.Context, r round) (json.RawMessage, error) {
 // end closes the workflow so that Temporal's own tools show the run's status too.
 func (h *host) end() (json.RawMessage, error) {
 	outcome := h.State.Outcome
-	if outcome.Status == catalog.Completed {
+	if outcome.Status == durabletype.Completed {
 		h.publish()
 		return outcome.Result, nil
 	}
-	if outcome.Status == catalog.Cancelled {
+	if outcome.Status == durabletype.Cancelled {
 		// As on the other engines, it is the run's steps that say where a cancel found it.
-		outcome.Failure = catalog.Refusal(catalog.CodeCancelled, "%s", outcome.Failure.Message)
+		outcome.Failure = catalog.Failure(catalog.CodeCancelled, "%s", outcome.Failure.Message)
 	}
 	h.Standing.Error = listed(outcome.Failure)
 	h.publish()
-	if outcome.Status == catalog.Cancelled {
+	if outcome.Status == durabletype.Cancelled {
 		return nil, temporal.NewCanceledError(outcome.Failure)
 	}
 	return nil, temporal.NewNonRetryableApplicationError(h.Standing.Error.Message, outcome.Failure.Code, nil, outcome.Failure)

@@ -9,11 +9,12 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Host is what an engine does for the walker. A replay must get the same answers as the first execution.
 //
-// A method reports the run's cancellation, or a lost at-most-once call, as a *catalog.Failure with the code
+// A method reports the run's cancellation, or a lost at-most-once call, as a *durabletype.Error with the code
 // CodeCancelled or CodeMayHaveRun. Any other error stops the walk.
 type Host interface {
 	// Call records the reply of Entry.Invoke. It repeats an invocation that lost its worker, unless mode forbids it.
@@ -117,7 +118,7 @@ func (w *walk) due(step catalog.StepInfo) bool {
 	case catalog.Ordinary:
 		return w.Outcome.Status == "" && !w.Finished
 	case catalog.OnFailure:
-		return w.Outcome.Status != catalog.Completed
+		return w.Outcome.Status != durabletype.Completed
 	default:
 		return true
 	}
@@ -132,7 +133,7 @@ func (w *walk) settle() error {
 		return err
 	}
 	if w.Outcome.Status == "" {
-		w.Outcome.Status = catalog.Completed
+		w.Outcome.Status = durabletype.Completed
 	}
 	w.settled, w.Projection = true, Projection{}
 	return nil
@@ -153,7 +154,7 @@ func (w *walk) turnTo(step string) {
 func (w *walk) step(step catalog.StepInfo) error {
 	w.turnTo(step.Name)
 	for over := false; !over; {
-		if !w.settled && w.Outcome.Status != catalog.Cancelled && w.host.Full() {
+		if !w.settled && w.Outcome.Status != durabletype.Cancelled && w.host.Full() {
 			return ErrFull
 		}
 		// What a lost call left behind is dealt with even if the run was cancelled meanwhile.
@@ -222,14 +223,14 @@ func (w *walk) record(step catalog.StepInfo, reply catalog.Reply) {
 		w.Outcome.Result = reply.Value
 	}
 	w.Finished = w.Finished || reply.Finish
-	if reply.Rescue && step.When == catalog.OnFailure && w.Outcome.Status == catalog.Failed {
-		w.Outcome.Status, w.Outcome.Failure = catalog.Completed, nil
+	if reply.Rescue && step.When == catalog.OnFailure && w.Outcome.Status == durabletype.Failed {
+		w.Outcome.Status, w.Outcome.Failure = durabletype.Completed, nil
 	}
 	if reply.Failure != nil && w.Outcome.Status == "" {
 		reply.Failure.Step = step.Name
-		w.Outcome.Status, w.Outcome.Failure = catalog.Failed, reply.Failure
+		w.Outcome.Status, w.Outcome.Failure = durabletype.Failed, reply.Failure
 		if reply.Failure.Code == catalog.CodeCancelled {
-			w.Outcome.Status = catalog.Cancelled
+			w.Outcome.Status = durabletype.Cancelled
 		}
 	}
 }
@@ -240,9 +241,9 @@ func (w *walk) interrupted(err error, step string) error {
 	if cancellation == nil {
 		return err
 	}
-	if w.Outcome.Status != catalog.Cancelled {
+	if w.Outcome.Status != durabletype.Cancelled {
 		cancellation.Step = step
-		w.Outcome.Status, w.Outcome.Failure = catalog.Cancelled, cancellation
+		w.Outcome.Status, w.Outcome.Failure = durabletype.Cancelled, cancellation
 	}
 	return nil
 }
@@ -313,8 +314,8 @@ const (
 	ProjectResumed = "project_resumed"
 )
 
-func failureWithCode(err error, code string) *catalog.Failure {
-	if failure, ok := errors.AsType[*catalog.Failure](err); ok && failure.Code == code {
+func failureWithCode(err error, code string) *durabletype.Error {
+	if failure, ok := errors.AsType[*durabletype.Error](err); ok && failure.Code == code {
 		return new(*failure)
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/platform"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/tasks"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // The workflow's name, and the queue that it shares with the scheduled run.
@@ -50,14 +51,14 @@ func (a Arguments) deadline(run catalog.Run) time.Time { return run.Expiry(a.tim
 
 // Report is the payload of [Done], and the run's result.
 type Report struct {
-	Status catalog.Status  `json:"status,omitempty" jsonschema:"completed, failed or cancelled; by default failed if there is an error"`
-	Result json.RawMessage `json:"result,omitempty"`
-	Error  string          `json:"error,omitempty"`
+	Status durabletype.Status `json:"status,omitempty" jsonschema:"completed, failed or cancelled; by default failed if there is an error"`
+	Result json.RawMessage    `json:"result,omitempty"`
+	Error  string             `json:"error,omitempty"`
 }
 
-var statuses = map[string]catalog.Status{
-	"completed": catalog.Completed, "succeeded": catalog.Completed, "success": catalog.Completed, "ok": catalog.Completed, "done": catalog.Completed,
-	"failed": catalog.Failed, "error": catalog.Failed, "cancelled": catalog.Cancelled, "canceled": catalog.Cancelled,
+var statuses = map[string]durabletype.Status{
+	"completed": durabletype.Completed, "succeeded": durabletype.Completed, "success": durabletype.Completed, "ok": durabletype.Completed, "done": durabletype.Completed,
+	"failed": durabletype.Failed, "error": durabletype.Failed, "cancelled": durabletype.Cancelled, "canceled": durabletype.Cancelled,
 }
 
 // Validate settles the status.
@@ -69,9 +70,9 @@ func (r *Report) Validate() error {
 	case r.Status != "":
 		return catalog.BadField("status", "must be completed, failed or cancelled")
 	case r.Error != "":
-		r.Status = catalog.Failed
+		r.Status = durabletype.Failed
 	default:
-		r.Status = catalog.Completed
+		r.Status = durabletype.Completed
 	}
 	return nil
 }
@@ -126,9 +127,9 @@ func (w watcher) await(ctx context.Context, call *catalog.Call, args Arguments) 
 
 func ending(report Report) (catalog.Answer, error) {
 	switch report.Status {
-	case catalog.Failed:
+	case durabletype.Failed:
 		return catalog.Refuse(CodeAgentFailed, "%s", cmp.Or(report.Error, "the agent failed"))
-	case catalog.Cancelled:
+	case durabletype.Cancelled:
 		return catalog.Refuse(catalog.CodeCancelled, "%s", cmp.Or(report.Error, "the agent was cancelled"))
 	default:
 		return catalog.Result(report)

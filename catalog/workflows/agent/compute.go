@@ -10,6 +10,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/platform"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/tasks"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // launchTicks is how long a sandbox has to come up: ten minutes, at the usual tick.
@@ -112,7 +113,7 @@ func (s computeSteps[A]) readyRuntime(ctx context.Context, call *catalog.Call, c
 
 func childEnded(child catalog.RunState, code string) error {
 	if child.Failure != nil {
-		return catalog.Refusal(code, "the sandbox's run %s is %s: %v", child.UID, child.Status, child.Failure)
+		return catalog.Refusal(code, "the sandbox's run %s is %s: %s", child.UID, child.Status, catalog.FailureText(child.Failure))
 	}
 	return catalog.Refusal(code, "the sandbox's run %s has ended", child.UID)
 }
@@ -120,7 +121,7 @@ func childEnded(child catalog.RunState, code string) error {
 func (s computeSteps[A]) release(ctx context.Context, call *catalog.Call, _ A) (catalog.Answer, error) {
 	reason := "run " + call.UID + " ended"
 	err := call.Runs.Signal(ctx, computeUID(call), sandbox.Expiry.Name, sandbox.Expire{Reason: reason}, "release")
-	if errors.Is(err, catalog.ErrNoRun) || errors.Is(err, catalog.ErrRunEnded) {
+	if errors.Is(err, durabletype.ErrNotFound) || errors.Is(err, durabletype.ErrEnded) {
 		return catalog.Done(nil)
 	}
 	return catalog.Answer{}, err

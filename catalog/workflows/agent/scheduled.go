@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -151,7 +150,7 @@ func (s scheduledSteps) run(ctx context.Context, call *catalog.Call, args Schedu
 	if outcome.Notebook, err = json.Marshal(document); err != nil {
 		return catalog.Fail(err)
 	}
-	if failure, ok := errors.AsType[*catalog.Failure](runErr); ok {
+	if failure, ok := catalog.AsRefusal(runErr); ok {
 		return catalog.RefuseWith(outcome, failure)
 	}
 	if runErr != nil {
@@ -177,7 +176,7 @@ func (s scheduledSteps) report(ctx context.Context, call *catalog.Call, args Sch
 	}
 	outcome := platform.ScheduleOutcome{Success: true, Result: fmt.Sprintf("Ran %d code cells.", ran.Cells), ExecutedNotebook: ran.Notebook}
 	if failure := call.Outcome.Failure; failure != nil {
-		outcome.Success, outcome.Result, outcome.Error = false, failure.Message, failure.Error()
+		outcome.Success, outcome.Result, outcome.Error = false, failure.Message, catalog.FailureText(failure)
 	}
 	// Not with the task's grant, which a long outage would outlast.
 	owner := s.p.As(platform.Actor{RunUID: call.UID, UserUID: args.UserUID})

@@ -12,6 +12,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/tasks"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // The workflow's name and queue.
@@ -169,7 +170,7 @@ func honourDecision(_ context.Context, call *catalog.Call, _ Arguments) (catalog
 	switch {
 	case decided:
 		return catalog.Rescue(decision)
-	case err != nil || call.Woke.Timer || call.Outcome.Status == catalog.Cancelled:
+	case err != nil || call.Woke.Timer || call.Outcome.Status == durabletype.Cancelled:
 		return catalog.Answer{}, err
 	default:
 		return catalog.Await(catalog.Wait{Signals: []string{Input.Name}, For: time.Millisecond})

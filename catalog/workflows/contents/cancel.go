@@ -5,6 +5,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // tellContents cancels the work before the cancel route answers.
@@ -19,7 +20,7 @@ func (s steps) tellContents(ctx context.Context, _ catalog.Run, args Arguments, 
 	default:
 		work, err := s.p.Contents.Cancel(ctx, family, uid)
 		ending := endings[work.Status]
-		report.State, report.Cancelled = work.Status, err == nil && (ending == "" || ending == catalog.Cancelled)
+		report.State, report.Cancelled = work.Status, err == nil && (ending == "" || ending == durabletype.Cancelled)
 		if err != nil {
 			report.Detail = err.Error()
 		}
@@ -31,7 +32,7 @@ func (s steps) tellContents(ctx context.Context, _ catalog.Run, args Arguments, 
 // from another run.
 func (s steps) confirmCancel(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
 	family, uid := args.work()
-	if call.Outcome.Status != catalog.Cancelled || family == platform.Attachments || !s.p.Contents.Usable() {
+	if call.Outcome.Status != durabletype.Cancelled || family == platform.Attachments || !s.p.Contents.Usable() {
 		return catalog.Done(nil)
 	}
 	work, err := s.p.Contents.Work(ctx, family, uid)

@@ -11,6 +11,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/tasks"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // The workflow's name and queue.
@@ -58,11 +59,11 @@ func (a Arguments) work() (platform.ContentsFamily, string) {
 }
 
 // endings maps each of Contents' states to how it ends the task. A state that ends nothing maps to nothing.
-var endings = map[string]catalog.Status{
+var endings = map[string]durabletype.Status{
 	"pending": "", "running": "", "cancelling": "", "requested": "", "preparing": "", "revoking": "",
-	"succeeded": catalog.Completed, "ready": catalog.Completed, "degraded": catalog.Completed,
-	"failed":    catalog.Failed,
-	"cancelled": catalog.Cancelled, "revoked": catalog.Cancelled,
+	"succeeded": durabletype.Completed, "ready": durabletype.Completed, "degraded": durabletype.Completed,
+	"failed":    durabletype.Failed,
+	"cancelled": durabletype.Cancelled, "revoked": durabletype.Cancelled,
 }
 
 // Report is the payload of [Changed]: the work's state, or nothing to have Contents asked.
@@ -179,9 +180,9 @@ func mirror(_ context.Context, call *catalog.Call, args Arguments) (catalog.Answ
 	}
 	family, uid := args.work()
 	switch endings[work.Status] {
-	case catalog.Completed:
+	case durabletype.Completed:
 		return catalog.Result(Mirrored{Family: family, UID: uid, Work: work})
-	case catalog.Cancelled:
+	case durabletype.Cancelled:
 		return catalog.Refuse(catalog.CodeCancelled, "Contents reports %s", work.Status)
 	default:
 		code := cmp.Or(work.ErrorCode, work.Error.Code, CodeFailed)

@@ -12,6 +12,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/platform"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/environments/builder"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // BuildArguments names one build, or a version whose open builds each get a child run.
@@ -42,7 +43,13 @@ type BuildResult struct {
 	ArtifactUID        string `json:"artifact_uid,omitempty"`
 	ImmutableReference string `json:"immutable_reference,omitempty"`
 	// Error is set in a VersionResult, for a build that did not succeed.
-	Error *catalog.Failure `json:"error,omitempty"`
+	Error *BuildError `json:"error,omitempty"`
+}
+
+// BuildError is the failure of a build's run, written with no step key if no step failed.
+type BuildError struct {
+	*durabletype.Error
+	Step string `json:"step,omitempty"`
 }
 
 // VersionResult is the result of a whole version's run.
@@ -200,7 +207,7 @@ func (f family) buildVariants(ctx context.Context, j job) (catalog.Answer, error
 	result, waiting := VersionResult{VersionUID: j.args.VersionUID}, false
 	for _, b := range j.builds {
 		child, err := j.Runs.Describe(ctx, j.childUID(b))
-		if errors.Is(err, catalog.ErrNoRun) {
+		if errors.Is(err, durabletype.ErrNotFound) {
 			args := j.args
 			args.BuildUID = b.UID
 			child, err = j.Runs.Start(ctx, BuildName, j.childUID(b), args)
@@ -210,7 +217,10 @@ func (f family) buildVariants(ctx context.Context, j job) (catalog.Answer, error
 		}
 		waiting = waiting || !child.Ended()
 		built, _, _ := catalog.Decode[BuildResult](child.Result) // a build that did not succeed has none
-		built.BuildUID, built.Variant, built.Status, built.Error = b.UID, b.Variant, statusOf(child.Outcome).Status, child.Failure
+		built.BuildUID, built.Variant, built.Status = b.UID, b.Variant, statusOf(child.Outcome).Status
+		if child.Failure != nil {
+			built.Error = &BuildError{Error: child.Failure, Step: child.Failure.Step}
+		}
 		result.Builds = append(result.Builds, built)
 	}
 	if waiting {
@@ -239,7 +249,7 @@ func (f family) release(ctx context.Context, j job) (catalog.Answer, error) {
 	}
 	for _, b := range j.builds {
 		err := j.Runs.Cancel(ctx, j.childUID(b), j.Outcome.Failure.Message)
-		if err != nil && !errors.Is(err, catalog.ErrNoRun) && !errors.Is(err, catalog.ErrRunEnded) {
+		if err != nil && !errors.Is(err, durabletype.ErrNotFound) && !errors.Is(err, durabletype.ErrEnded) {
 			return catalog.Fail(err)
 		}
 	}
@@ -261,7 +271,7 @@ func (f family) project(ctx context.Context, j job) (_ catalog.Answer, err error
 		if j.args.wholeVersion() {
 			if _, err := j.Runs.Describe(ctx, j.childUID(b)); err == nil {
 				continue // its own run speaks for it
-			} else if !errors.Is(err, catalog.ErrNoRun) {
+			} else if !errors.Is(err, durabletype.ErrNotFound) {
 				return catalog.Fail(err)
 			}
 		}
@@ -299,7 +309,7 @@ func statusOf(outcome catalog.Outcome) buildStatus {
 	if outcome.Failure == nil {
 		return buildStatus{Status: buildSucceeded}
 	}
-	if outcome.Status == catalog.Cancelled {
+	if outcome.Status == durabletype.Cancelled {
 		return buildStatus{Status: buildCancelled, ErrorDetail: outcome.Failure.Message}
 	}
 	code := outcome.Failure.Code

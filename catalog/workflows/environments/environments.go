@@ -101,7 +101,7 @@ func (f family) ask(ctx context.Context, request builder.Request, log io.Writer)
 
 // failedWith reports whether err is a refusal with this code.
 func failedWith(err error, code string) bool {
-	failure, ok := errors.AsType[*catalog.Failure](err)
+	failure, ok := catalog.AsRefusal(err)
 	return ok && failure.Code == code
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/tasks"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 const (
@@ -183,7 +184,7 @@ func (e *evaluation) expireSlot(ctx context.Context, number int) error {
 }
 
 func unlessOver(err error) error {
-	if errors.Is(err, catalog.ErrNoRun) || errors.Is(err, catalog.ErrRunEnded) {
+	if errors.Is(err, durabletype.ErrNotFound) || errors.Is(err, durabletype.ErrEnded) {
 		return nil
 	}
 	return err

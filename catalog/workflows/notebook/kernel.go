@@ -13,6 +13,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/platform/jupyter"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Codes of a run whose code did not finish.
@@ -80,7 +81,7 @@ func (r Runner) Interrupt(ctx context.Context, kernel Kernel) error {
 }
 
 // Run executes cells in order, up to the first that raises, and returns an execution for each one that was sent.
-// So with an error and no executions, nothing ran. An error that ended a cell is a *catalog.Failure.
+// So with an error and no executions, nothing ran. An error that ended a cell is a catalog.Refusal.
 func (r Runner) Run(ctx context.Context, kernel Kernel, timeout time.Duration, cells []string) ([]jupyter.Execution, error) {
 	server, err := r.server(ctx, kernel.RuntimeName)
 	if err != nil {
@@ -107,7 +108,7 @@ func (r Runner) Run(ctx context.Context, kernel Kernel, timeout time.Duration, c
 
 // leave interrupts an unfinished cell, unless only this worker is going: the run's next owner then decides.
 func (r Runner) leave(ctx context.Context, session *jupyter.Session) {
-	if ctx.Err() != nil && !errors.Is(context.Cause(ctx), catalog.ErrCancelled) {
+	if ctx.Err() != nil && !errors.Is(context.Cause(ctx), durabletype.ErrCancelled) {
 		session.Close()
 		return
 	}
@@ -181,5 +182,5 @@ func (r Runner) explain(ctx, watched context.Context, kernel Kernel, err error) 
 	if gone == nil && kernel.RuntimeName != "" && rest.Sleep(ctx, r.Platform.Settings.Tick) == nil {
 		gone = r.checkSandbox(ctx, kernel)
 	}
-	return cmp.Or(gone, error(catalog.Refusal(CodeKernelLost, "%v", err)))
+	return cmp.Or(gone, catalog.Refusal(CodeKernelLost, "%v", err))
 }

@@ -140,7 +140,7 @@ func (s steps) execute(ctx context.Context, call *catalog.Call, args Arguments) 
 		return catalog.NotAttempted(err)
 	}
 	result := Result{Kernel: kernel, Execution: executions[0]}
-	if failure, ok := errors.AsType[*catalog.Failure](err); ok && failure.Code != sandbox.CodeLost {
+	if failure, ok := catalog.AsRefusal(err); ok && failure.Code != sandbox.CodeLost {
 		return catalog.RefuseWith(result, failure)
 	}
 	if err != nil {

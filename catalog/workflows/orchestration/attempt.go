@@ -12,6 +12,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/store"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // courtesy bounds a call that is made best effort.
@@ -55,7 +56,7 @@ func (f *Family) step(run stepFunc) catalog.StepFunc[Arguments] {
 		answer, err := run(a, ctx)
 		if refusal, ok := errors.AsType[*execution.Error](err); ok {
 			details, _ := json.Marshal(refusal) // for record_failure, which falls back on the code
-			err = &catalog.Failure{Code: string(refusal.Code), Message: refusal.Message, Details: details}
+			err = catalog.RefusalOf(&durabletype.Error{Code: string(refusal.Code), Message: refusal.Message, Details: details})
 		}
 		return answer, err
 	}
@@ -81,7 +82,7 @@ func (f *Family) closing(run stepFunc) catalog.StepFunc[Arguments] {
 	step := f.step(run)
 	return func(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
 		answer, err := step(ctx, call, args)
-		if failure, ok := errors.AsType[*catalog.Failure](err); ok && failure.Code == string(execution.NotFound) {
+		if failure, ok := catalog.AsRefusal(err); ok && failure.Code == string(execution.NotFound) {
 			return catalog.Done(nil)
 		}
 		return answer, err

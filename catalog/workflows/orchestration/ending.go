@@ -11,6 +11,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/store"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/team"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/worker"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // recordFailure is the failure handler: it ends the execution as its run ended, unless another run carries it on.
@@ -21,13 +22,13 @@ func (a *attempt) recordFailure(ctx context.Context) (catalog.Answer, error) {
 	if newest := max(a.execution().AttemptCount, 1); newest < a.number {
 		return catalog.Done(nil)
 	} else if newest > a.number {
-		if _, err := a.call.Runs.Describe(ctx, RunUID(a.ExecutionID, a.number+1)); !errors.Is(err, catalog.ErrNoRun) {
+		if _, err := a.call.Runs.Describe(ctx, RunUID(a.ExecutionID, a.number+1)); !errors.Is(err, durabletype.ErrNotFound) {
 			return catalog.Answer{}, err
 		}
 	}
 
 	failure := a.call.Outcome.Failure
-	if a.call.Outcome.Status != catalog.Cancelled {
+	if a.call.Outcome.Status != durabletype.Cancelled {
 		return catalog.Answer{}, a.fail(ctx, canonical(failure))
 	}
 	// The cancel did not come through ai-agents, so nobody else cascades it.
@@ -39,7 +40,7 @@ func (a *attempt) recordFailure(ctx context.Context) (catalog.Answer, error) {
 }
 
 // canonical returns a run's failure in the terms that ai-agents reads.
-func canonical(failure *catalog.Failure) *execution.Error {
+func canonical(failure *durabletype.Error) *execution.Error {
 	var original execution.Error
 	if json.Unmarshal(failure.Details, &original) == nil && original.Code.Known() {
 		return &original

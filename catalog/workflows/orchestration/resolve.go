@@ -18,6 +18,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/worker"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/tasks"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // How long a launched worker has to be listed with an ingress, and then to be healthy: 600 s and 180 s at the usual tick.
@@ -113,7 +114,7 @@ func (a *attempt) launch(ctx context.Context) (string, error) {
 	}
 
 	// A repeat must not weigh the tree's credits again, now that its own sandbox holds some.
-	if _, err := a.call.Runs.Describe(ctx, uid); uid == holdings.Sandbox && !errors.Is(err, catalog.ErrNoRun) {
+	if _, err := a.call.Runs.Describe(ctx, uid); uid == holdings.Sandbox && !errors.Is(err, durabletype.ErrNotFound) {
 		return uid, err
 	}
 	args, err := a.sandboxArguments(ctx)

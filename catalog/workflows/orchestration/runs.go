@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/store"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 const attemptMark = ":attempt-"
@@ -56,7 +56,7 @@ func runUIDs(record *store.Record) []string {
 
 // unlessOver drops the error of signalling or cancelling a run that has ended or never began.
 func unlessOver(err error) error {
-	if errors.Is(err, catalog.ErrNoRun) || errors.Is(err, catalog.ErrRunEnded) {
+	if errors.Is(err, durabletype.ErrNotFound) || errors.Is(err, durabletype.ErrEnded) {
 		return nil
 	}
 	return err

@@ -11,6 +11,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/store"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/worker"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // watch is one stretch of following a worker. One goroutine hears the worker,
@@ -50,7 +51,7 @@ func (a *attempt) watch(ctx context.Context, remote *remote, handle worker.Handl
 	}()
 	stop, err := w.supervise(ctx)
 	if stop || ctx.Err() != nil {
-		w.windDown(ctx, stop || errors.Is(context.Cause(ctx), catalog.ErrCancelled))
+		w.windDown(ctx, stop || errors.Is(context.Cause(ctx), durabletype.ErrCancelled))
 	}
 	hangUp()
 	<-w.done

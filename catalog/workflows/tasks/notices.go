@@ -7,6 +7,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // A notice is a courtesy, and the run waits for it.
@@ -25,8 +26,8 @@ func (t tracker[A]) tellActivity(ctx context.Context, call *catalog.Call, owner 
 func (t tracker[A]) tellEnding(ctx context.Context, call *catalog.Call, owner Owner, actor platform.Actor) error {
 	return t.tellOnce(ctx, call, owner, func(ctx context.Context) {
 		status := string(call.Outcome.Status)
-		if call.Outcome.Status == catalog.Failed {
-			t.notify(ctx, call, owner, status, "error", call.Outcome.Failure.Error())
+		if call.Outcome.Status == durabletype.Failed {
+			t.notify(ctx, call, owner, status, "error", catalog.FailureText(call.Outcome.Failure))
 		}
 		// The feed takes no service key, so a run with no grant makes no entry.
 		if actor.GrantUID == "" {

@@ -8,6 +8,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 	"github.com/datalayer/datalayer-durable/catalog/platform/solr"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Solr refuses a string field above 32 KB, and a deployment may map any of these to one.
@@ -32,7 +33,7 @@ func (t tracker[A]) projectEnding(ctx context.Context, call *catalog.Call, args 
 	fields := solr.Fields{"status": string(call.Outcome.Status), "status_message": nil, "error": nil}
 	if failure := call.Outcome.Failure; failure != nil {
 		fields["status_message"] = rest.Cut(failure.Message, maxShortField)
-		fields["error"] = rest.Cut(failure.Error(), maxShortField)
+		fields["error"] = rest.Cut(catalog.FailureText(failure), maxShortField)
 	}
 	if err := t.addResult(call, fields); err != nil {
 		call.Log.Error("the task is projected without its result", "error", err)
@@ -48,13 +49,13 @@ func (t tracker[A]) addResult(call *catalog.Call, fields solr.Fields) (err error
 		}
 	}
 	// A cancelled approval must not show the decision that it never acted on.
-	if call.Outcome.Status == catalog.Cancelled || call.Outcome.Result == nil && rendering.Text == "" {
+	if call.Outcome.Status == durabletype.Cancelled || call.Outcome.Result == nil && rendering.Text == "" {
 		return nil
 	}
 	result, err := json.Marshal(toolResult{
 		Content:    []textContent{{Type: "text", Text: rendering.Text}},
 		Structured: call.Outcome.Result,
-		IsError:    rendering.IsError || call.Outcome.Status == catalog.Failed,
+		IsError:    rendering.IsError || call.Outcome.Status == durabletype.Failed,
 	})
 	if err != nil {
 		return err

@@ -11,7 +11,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/platform/solr"
 )
 
-// The statuses of a task that is still open. One that has ended has its run's catalog.Status.
+// The statuses of a task that is still open. One that has ended has its run's durabletype.Status.
 const (
 	Working       = "working"
 	InputRequired = "input_required"
