@@ -6,14 +6,13 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
-// Answer is what a step says when it does not fail. The zero Answer is Done(nil).
+// Answer is what a step says when it does not fail. Make one with [Done], [Result], [Finish], [Rescue], [RefuseWith]
+// or [Await], which say what the fields mean. The zero Answer is Done(nil).
 type Answer struct {
-	value    any
-	isResult bool
-	finish   bool
-	rescue   bool
-	failure  *durabletype.Error
-	wait     *Wait
+	Value                    any
+	IsResult, Finish, Rescue bool
+	Failure                  *durabletype.Error
+	Wait                     *Wait
 }
 
 // Wait holds a run, and no worker, until a signal arrives or a time comes. It needs at least one of the two.
@@ -33,28 +32,28 @@ type Wait struct {
 }
 
 // Done ends the step with a value that later steps can read.
-func Done(value any) (Answer, error) { return Answer{value: value}, nil }
+func Done(value any) (Answer, error) { return Answer{Value: value}, nil }
 
 // Result is [Done], and makes value the run's result, replacing any earlier one.
-func Result(value any) (Answer, error) { return Answer{value: value, isResult: true}, nil }
+func Result(value any) (Answer, error) { return Answer{Value: value, IsResult: true}, nil }
 
 // Finish is [Result], and skips the ordinary steps that are left.
 func Finish(value any) (Answer, error) {
-	return Answer{value: value, isResult: true, finish: true}, nil
+	return Answer{Value: value, IsResult: true, Finish: true}, nil
 }
 
 // Rescue is [Result], and completes a run that had failed. It is for an OnFailure step placed before the Ending ones.
 func Rescue(value any) (Answer, error) {
-	return Answer{value: value, isResult: true, rescue: true}, nil
+	return Answer{Value: value, IsResult: true, Rescue: true}, nil
 }
 
 // RefuseWith fails the run like [Refuse], and keeps what the step has so far for the steps that still run.
 func RefuseWith(value any, failure *durabletype.Error) (Answer, error) {
-	return Answer{value: value, failure: failure}, nil
+	return Answer{Value: value, Failure: failure}, nil
 }
 
 // Await calls the step again when the wait ends.
-func Await(wait Wait) (Answer, error) { return Answer{wait: &wait}, nil }
+func Await(wait Wait) (Answer, error) { return Answer{Wait: &wait}, nil }
 
 // Fail returns err, which is retried unless it is final; see [IsFinal].
 func Fail(err error) (Answer, error) { return Answer{}, err }

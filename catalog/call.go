@@ -73,8 +73,9 @@ type Call struct {
 	// Log carries the run's uid, the workflow and the step.
 	Log *slog.Logger
 
+	entry   *Entry
 	results map[string]json.RawMessage
-	state   *stepState
+	state   StateStore
 }
 
 // Ran reports whether an earlier step answered with a value.
@@ -86,16 +87,12 @@ func (c *Call) Ran(step string) bool {
 // Save stores the step's state in the middle of a call. If the call is repeated, after a crash or an error,
 // [StateOf] returns it. The state belongs to this step alone.
 func (c *Call) Save(ctx context.Context, state any) error {
-	raw, err := marshalBounded(state, "the step's state")
-	if err != nil {
-		return err
-	}
-	return c.state.save(ctx, raw)
+	return c.state.Save(ctx, state)
 }
 
 // StateOf returns what the step last stored through [Call.Save] or Wait.State, or the zero T.
 func StateOf[T any](call *Call) (state T, err error) {
-	raw, err := call.state.load()
+	raw, err := call.state.Load()
 	if err != nil {
 		return state, err
 	}

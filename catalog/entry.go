@@ -25,7 +25,7 @@ type Entry struct {
 	project        func(ctx context.Context, call *Call, activity Activity) error
 }
 
-// StepInfo is the flags of a [Step], with defaults filled in.
+// StepInfo is a [Step] as engines see it, with defaults filled in.
 type StepInfo struct {
 	Name       string
 	When       When
@@ -34,13 +34,14 @@ type StepInfo struct {
 	Timeout    time.Duration
 	Internal   bool
 
-	run, resume erasedStep
+	Run, Resume StepCode
 }
 
-type erasedStep func(ctx context.Context, call *Call) (Answer, error)
+// StepCode is a [StepFunc] that reads its arguments from the call.
+type StepCode func(ctx context.Context, call *Call) (Answer, error)
 
 // Resumable reports whether the step has a Resume function.
-func (s StepInfo) Resumable() bool { return s.resume != nil }
+func (s StepInfo) Resumable() bool { return s.Resume != nil }
 
 // Step finds a step by name.
 func (e *Entry) Step(name string) (StepInfo, bool) {
@@ -87,6 +88,26 @@ func (e *Entry) OnCancel(ctx context.Context, run Run, reason string) (CancelRep
 // Projects reports whether the entry publishes waiting and resuming.
 func (e *Entry) Projects() bool { return e.project != nil }
 
+// Project publishes an activity, if the entry does that.
+func (e *Entry) Project(ctx context.Context, call *Call, activity Activity) error {
+	if e.project == nil {
+		return nil
+	}
+	return e.project(ctx, call, activity)
+}
+
+// StateStore keeps a step's state during one call.
+type StateStore interface {
+	Save(ctx context.Context, state any) error
+	Load() (json.RawMessage, error)
+}
+
+// NewCall completes a call of one of the entry's steps with the earlier steps' values, and the step's state.
+func (e *Entry) NewCall(call Call, results map[string]json.RawMessage, state StateStore) *Call {
+	call.entry, call.results, call.state = e, results, state
+	return &call
+}
+
 func (e *Entry) validate() error {
 	if e.Name == "" || e.Queue == "" || len(e.Steps) == 0 {
 		return errors.New("a workflow needs a name, a queue and steps")
@@ -94,9 +115,9 @@ func (e *Entry) validate() error {
 	seen, settled := map[string]bool{}, false
 	for _, step := range e.Steps {
 		switch {
-		case step.Name == "" || step.run == nil || seen[step.Name]:
+		case step.Name == "" || step.Run == nil || seen[step.Name]:
 			return fmt.Errorf("step %q needs a name of its own and a Run function", step.Name)
-		case step.resume != nil && !step.AtMostOnce:
+		case step.Resume != nil && !step.AtMostOnce:
 			return fmt.Errorf("step %q has Resume but is not AtMostOnce", step.Name)
 		case settled && !step.When.AfterSettling():
 			return fmt.Errorf("step %q must come before the OnFailure and Ending steps", step.Name)

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -74,6 +75,26 @@ func IsFinal(err error) bool {
 	return ok && final.Final()
 }
 
+// FailureOf is the failure that a step's error ends it with.
+func FailureOf(err error) *durabletype.Error {
+	if failure, ok := AsRefusal(err); ok {
+		return failure
+	}
+	code := ""
+	if coded, ok := errors.AsType[codedError](err); ok {
+		code = coded.ErrorCode()
+	}
+	return &durabletype.Error{Code: cmp.Or(code, CodeStepFailed), Message: err.Error()}
+}
+
+// RetryAfter is the least delay that err asks for before a retry.
+func RetryAfter(err error) time.Duration {
+	if delaying, ok := errors.AsType[delayingError](err); ok {
+		return delaying.RetryAfter()
+	}
+	return 0
+}
+
 // FieldError is a bad argument, or a bad field of a signal.
 type FieldError struct {
 	Field   string
@@ -122,3 +143,9 @@ func (e notAttemptedError) Unwrap() error { return e.error }
 
 // NotAttempted marks an error of an AtMostOnce step that certainly came before its effect, so Run may be retried.
 func NotAttempted(err error) (Answer, error) { return Answer{}, notAttemptedError{err} }
+
+// IsNotAttempted reports whether err came from [NotAttempted].
+func IsNotAttempted(err error) bool {
+	_, ok := errors.AsType[notAttemptedError](err)
+	return ok
+}

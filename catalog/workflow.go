@@ -170,11 +170,11 @@ func (s Step[A]) info() StepInfo {
 	}
 	return StepInfo{
 		Name: s.Name, When: s.When, AtMostOnce: s.AtMostOnce, Retry: s.Retry, Timeout: s.Timeout, Internal: s.Internal,
-		run: s.Run.erase(), resume: s.Resume.erase(),
+		Run: s.Run.erase(), Resume: s.Resume.erase(),
 	}
 }
 
-func (f StepFunc[A]) erase() erasedStep {
+func (f StepFunc[A]) erase() StepCode {
 	if f == nil {
 		return nil
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform"
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/catalog/workflows"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/approval"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
@@ -130,7 +130,7 @@ func TestAnApprovalThatCannotBeShownFails(t *testing.T) {
 func TestADecisionAcceptedWhileTheRequestFailsStillCounts(t *testing.T) {
 	onEachEngine(t, func(s *stage) {
 		s.Platform.AIAgents.Answer("POST /tool-approvals", standin.Detail(http.StatusForbidden, "no"))
-		s.Around(func(_ context.Context, in catalog.Invocation, invoke func() catalog.Reply) catalog.Reply {
+		s.Around(func(_ context.Context, in stepcall.Invocation, invoke func() stepcall.Reply) stepcall.Reply {
 			if in.Step == "request_approval" {
 				assert.NoError(s, s.Signal(in.Run.UID, "input", object{"approved": true}))
 			}

@@ -15,6 +15,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 )
 
 // A scenario prepares the stand-ins for one successful run of a workflow.
@@ -51,7 +52,7 @@ func (b boundary) String() string {
 	return name
 }
 
-func boundaryOf(in catalog.Invocation) boundary {
+func boundaryOf(in stepcall.Invocation) boundary {
 	return boundary{step: in.Step, signalled: in.Woke.Signal != ""}
 }
 
@@ -117,7 +118,7 @@ func (s *stage) begin(p play) {
 func (s *stage) holdAt(uid string, at boundary) (held <-chan struct{}, release func()) {
 	reached, released := make(chan struct{}), make(chan struct{})
 	var once sync.Once
-	s.Around(func(ctx context.Context, in catalog.Invocation, invoke func() catalog.Reply) (reply catalog.Reply) {
+	s.Around(func(ctx context.Context, in stepcall.Invocation, invoke func() stepcall.Reply) (reply stepcall.Reply) {
 		here, first := boundaryOf(in), false
 		if here.after = at.after; in.Run.UID == uid && here == at {
 			once.Do(func() { first = true })
@@ -134,7 +135,7 @@ func (s *stage) holdAt(uid string, at boundary) (held <-chan struct{}, release f
 		case <-ctx.Done():
 		}
 		if !at.after {
-			return catalog.Reply{Failure: catalog.Failure("HELD", "the worker was stopped before the step ran")}
+			return stepcall.Reply{Failure: catalog.Failure("HELD", "the worker was stopped before the step ran")}
 		}
 		return reply
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/library"
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
@@ -45,7 +46,7 @@ type process struct {
 }
 
 // around is called in place of each invocation, which it makes by calling invoke.
-type around = func(ctx context.Context, in catalog.Invocation, invoke func() catalog.Reply) catalog.Reply
+type around = func(ctx context.Context, in stepcall.Invocation, invoke func() stepcall.Reply) stepcall.Reply
 
 // stepGrace is how long a stopping worker waits for a repeatable step.
 const stepGrace = 200 * time.Millisecond

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/approval"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
@@ -362,7 +362,7 @@ func TestOrchestrationKeepsALaterCommitAsSuperseded(t *testing.T) {
 		d := o.accept(agents.NewExecution(w.Agent))
 		// Attempt 1 was taken for lost, yet commits before its successor does.
 		var late sync.Once
-		o.Around(func(ctx context.Context, in catalog.Invocation, invoke func() catalog.Reply) catalog.Reply {
+		o.Around(func(ctx context.Context, in stepcall.Invocation, invoke func() stepcall.Reply) stepcall.Reply {
 			if in.Run.UID != d.id {
 				late.Do(func() {
 					assert.NoError(o, d.Register(ctx, 1, artifactOf(d.Record, 1, "art_first"), "Forty-one."))

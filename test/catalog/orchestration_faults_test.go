@@ -13,6 +13,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/store"
@@ -78,7 +79,7 @@ func TestOrchestrationSendsOnceWhenTwoProcessesDispatchAtOnce(t *testing.T) {
 			}
 			return next(r)
 		})
-		o.Around(func(_ context.Context, in catalog.Invocation, invoke func() catalog.Reply) catalog.Reply {
+		o.Around(func(_ context.Context, in stepcall.Invocation, invoke func() stepcall.Reply) stepcall.Reply {
 			if in.Step == "dispatch" {
 				var thawed sync.WaitGroup
 				defer thawed.Wait()

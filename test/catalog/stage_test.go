@@ -20,6 +20,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/catalog/workflows"
 	"github.com/datalayer/datalayer-durable/durable"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
@@ -56,7 +57,7 @@ type stage struct {
 
 	mu          sync.Mutex
 	around      around
-	invocations []catalog.Invocation
+	invocations []stepcall.Invocation
 }
 
 func newStage(t *testing.T, c cluster) *stage {
@@ -94,11 +95,11 @@ func (s *stage) newProcess() (process, *workflows.Catalog) {
 	return process{entries: slices.Concat(built.Entries, s.Entries), log: log, around: s.observe, historyLimit: s.HistoryLimit}, built
 }
 
-func (s *stage) observe(ctx context.Context, in catalog.Invocation, invoke func() catalog.Reply) catalog.Reply {
+func (s *stage) observe(ctx context.Context, in stepcall.Invocation, invoke func() stepcall.Reply) stepcall.Reply {
 	s.mu.Lock()
 	around := s.around
 	s.mu.Unlock()
-	noted := func() catalog.Reply {
+	noted := func() stepcall.Reply {
 		s.mu.Lock()
 		s.invocations = append(s.invocations, in)
 		s.mu.Unlock()
@@ -118,10 +119,10 @@ func (s *stage) Around(around around) {
 }
 
 // Invocations is every call of a step of the run so far.
-func (s *stage) Invocations(uid string) []catalog.Invocation {
+func (s *stage) Invocations(uid string) []stepcall.Invocation {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(s.invocations), func(in catalog.Invocation) bool { return in.Run.UID != uid })
+	return slices.DeleteFunc(slices.Clone(s.invocations), func(in stepcall.Invocation) bool { return in.Run.UID != uid })
 }
 
 // Replica starts the replica alone, so that what it accepts stays queued until StartWorker.

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -28,27 +29,27 @@ func (h *walkHost) context(mode walker.Mode) durable.Context {
 	return h.ctx
 }
 
-func (h *walkHost) Call(in catalog.Invocation, mode walker.Mode) (catalog.Reply, error) {
+func (h *walkHost) Call(in stepcall.Invocation, mode walker.Mode) (stepcall.Reply, error) {
 	var options []durable.Option
 	if mode.AtMostOnce {
 		options = append(options, durable.AtMostOnce())
 	}
-	reply, err := durable.Step(h.context(mode), in.Step, func(ctx context.Context) (catalog.Reply, error) {
+	reply, err := durable.Step(h.context(mode), in.Step, func(ctx context.Context) (stepcall.Reply, error) {
 		return h.invoke(ctx, in)
 	}, options...)
 	h.bytes += len(reply.State)
 	if errors.Is(err, durable.ErrBadValue) || errors.Is(err, durable.ErrTooLarge) {
 		// The run fails as by a refusal, so that it still cleans up.
-		return catalog.Reply{Failure: catalog.Failure(catalog.CodeInvalid, "%v", err)}, nil
+		return stepcall.Reply{Failure: catalog.Failure(catalog.CodeInvalid, "%v", err)}, nil
 	}
 	return reply, err
 }
 
-func (h *walkHost) invoke(step context.Context, in catalog.Invocation) (catalog.Reply, error) {
+func (h *walkHost) invoke(step context.Context, in stepcall.Invocation) (stepcall.Reply, error) {
 	select {
 	case <-h.connected:
 	case <-step.Done():
-		return catalog.Reply{}, context.Cause(step)
+		return stepcall.Reply{}, context.Cause(step)
 	}
 	// The cause of a cancel is the same on every engine, so it leaves out the reason that the library adds.
 	ctx, stop := context.WithCancelCause(context.WithoutCancel(step))
@@ -62,12 +63,12 @@ func (h *walkHost) invoke(step context.Context, in catalog.Invocation) (catalog.
 	})()
 
 	var progress durable.Progress[json.RawMessage]
-	invoke := func() catalog.Reply {
-		return h.service.Invoke(ctx, in, catalog.Progress{
+	invoke := func() stepcall.Reply {
+		return h.service.Invoke(ctx, in, stepcall.Progress{
 			Save: progress.Save, Load: func() (json.RawMessage, error) { return progress.Load(ctx) },
 		})
 	}
-	var reply catalog.Reply
+	var reply stepcall.Reply
 	if h.Around != nil {
 		reply = h.Around(ctx, in, invoke)
 	} else {

@@ -10,6 +10,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/service"
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -21,7 +22,7 @@ type Host struct {
 	// over replays that many at most.
 	HistoryLimit int
 	// Around, if set, is called in place of each invocation, which it makes by calling invoke.
-	Around func(ctx context.Context, in catalog.Invocation, invoke func() catalog.Reply) catalog.Reply
+	Around func(ctx context.Context, in stepcall.Invocation, invoke func() stepcall.Reply) stepcall.Reply
 
 	entries []*catalog.Entry
 	log     *slog.Logger

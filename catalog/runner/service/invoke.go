@@ -6,20 +6,21 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/telemetry"
 )
 
 // Invoke makes one call of a step, in its span. An engine calls it where a step may do I/O, under a context whose
 // cause is durabletype.ErrCancelled if the run is cancelled.
-func (b *Backend) Invoke(ctx context.Context, in catalog.Invocation, progress catalog.Progress) catalog.Reply {
+func (b *Backend) Invoke(ctx context.Context, in stepcall.Invocation, progress stepcall.Progress) stepcall.Reply {
 	run := in.Run
 	entry, err := b.entry(run.Workflow)
 	if err != nil {
-		return catalog.Reply{Failure: catalog.Failure(catalog.CodeInvalid, "%v", err)}
+		return stepcall.Reply{Failure: catalog.Failure(catalog.CodeInvalid, "%v", err)}
 	}
 	ctx, end := telemetry.Step(ctx, telemetry.Run{UID: run.UID, Workflow: run.Workflow, Arguments: run.Arguments, Labels: run.Labels}, in.Step, in.Attempt)
-	reply := entry.Invoke(ctx, in, catalog.Worker{
+	reply := stepcall.Invoke(ctx, entry, in, stepcall.Worker{
 		Runs: runs{backend: b, origin: api.Origin{Caller: catalog.StartedByRun(run.UID), Labels: run.Labels}},
 		Log:  b.log, Progress: progress,
 	})
@@ -27,7 +28,7 @@ func (b *Backend) Invoke(ctx context.Context, in catalog.Invocation, progress ca
 	return reply
 }
 
-func outcomeOf(ctx context.Context, reply catalog.Reply) (outcome telemetry.Outcome, code string) {
+func outcomeOf(ctx context.Context, reply stepcall.Reply) (outcome telemetry.Outcome, code string) {
 	switch {
 	case reply.Wait != nil:
 		return telemetry.Waiting, ""

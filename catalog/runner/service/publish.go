@@ -9,6 +9,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 )
 
 // publish describes the entries. The version changes whenever the description does.
@@ -71,7 +72,7 @@ func fold(step, invocation wire.Step) wire.Step {
 		step.Attempts++
 	}
 	step.Status, step.Error, step.EndedAt = invocation.Status, invocation.Error, invocation.EndedAt
-	var reply catalog.Reply
+	var reply stepcall.Reply
 	if invocation.Status == wire.Completed && json.Unmarshal(invocation.Result, &reply) == nil {
 		step.Result, step.Error = reply.Value, reply.Failure
 	}

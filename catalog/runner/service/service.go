@@ -22,7 +22,7 @@ import (
 //
 // The engine gets only catalog names and checked JSON. It must honour SignalRequest.Before and Once signals. It
 // describes a run with the arguments it was started with, and with one step of kind "step" for each invocation, whose
-// result is the catalog.Reply.
+// result is the stepcall.Reply.
 type Backend struct {
 	engine  api.Backend
 	entries []*catalog.Entry

@@ -18,6 +18,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/service"
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 )
 
 // Config describes one process. Only Settings and Entries are required.
@@ -45,7 +46,7 @@ type Config struct {
 	HistoryLimit int
 
 	// Around, if set, is called in place of each invocation, which it makes by calling invoke.
-	Around func(ctx context.Context, in catalog.Invocation, invoke func() catalog.Reply) catalog.Reply
+	Around func(ctx context.Context, in stepcall.Invocation, invoke func() stepcall.Reply) stepcall.Reply
 	// DialOptions are added to the connection's.
 	DialOptions []grpc.DialOption
 }

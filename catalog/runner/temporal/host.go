@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
@@ -59,7 +60,7 @@ func (h *host) interrupted(name, kind string) error {
 }
 
 // Call implements walker.Host.
-func (h *host) Call(in catalog.Invocation, mode walker.Mode) (catalog.Reply, error) {
+func (h *host) Call(in stepcall.Invocation, mode walker.Mode) (stepcall.Reply, error) {
 	resuming := in.Woke.Lost && h.saved != nil
 	if resuming {
 		in.State = h.saved
@@ -69,27 +70,27 @@ func (h *host) Call(in catalog.Invocation, mode walker.Mode) (catalog.Reply, err
 		reached, known := progressIn(err)
 		switch {
 		case result.OtherPlan:
-			return catalog.Reply{}, walker.ErrFull
+			return stepcall.Reply{}, walker.ErrFull
 		case err == nil && !result.Cancelled:
 			if resuming {
 				h.saved = nil
 			}
 			return result.Reply, nil
 		case err == nil || temporal.IsCanceledError(err) || !mode.AtMostOnce && h.interrupts(mode):
-			return catalog.Reply{}, h.Mailbox.Gate.cancellation()
+			return stepcall.Reply{}, h.Mailbox.Gate.cancellation()
 		case !mode.AtMostOnce: // only an operator can make it fail for good
-			return catalog.Reply{Failure: catalog.Failure(catalog.CodeStepFailed, "%v", err)}, nil
+			return stepcall.Reply{Failure: catalog.Failure(catalog.CodeStepFailed, "%v", err)}, nil
 		case reached.Begun || !known:
 			h.saved, h.recovered = reached.State, !reached.HandedOver
-			return catalog.Reply{}, durabletype.ErrMayHaveRun
+			return stepcall.Reply{}, durabletype.ErrMayHaveRun
 		}
 		// The call was lost on its way to a worker, so making it again is still the first attempt.
 	}
-	return catalog.Reply{}, h.interrupted(in.Step, kindStep)
+	return stepcall.Reply{}, h.interrupted(in.Step, kindStep)
 }
 
 // execute runs one activity to its end, even if it has to be cancelled.
-func (h *host) execute(in catalog.Invocation, mode walker.Mode) (result stepResult, err error) {
+func (h *host) execute(in stepcall.Invocation, mode walker.Mode) (result stepResult, err error) {
 	// Temporal repeats only a call whose worker went away. A step's errors are replies, which the walker retries.
 	retry := &temporal.RetryPolicy{InitialInterval: 100 * time.Millisecond, MaximumInterval: 5 * time.Second}
 	if mode.AtMostOnce {

@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
@@ -90,7 +91,7 @@ func checkSize(value any, limit int) error {
 }
 
 // checkCarried refuses a reply that would leave the run with more than it can pass to its next step.
-func checkCarried(in catalog.Invocation, reply catalog.Reply) *durabletype.Error {
+func checkCarried(in stepcall.Invocation, reply stepcall.Reply) *durabletype.Error {
 	if checkSize(reply, smallReply) == nil {
 		return nil
 	}

@@ -13,6 +13,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/telemetry"
 )
@@ -29,7 +30,7 @@ var errHandedOver = errors.New("the worker is stopping")
 
 // stepCall is the activity's input.
 type stepCall struct {
-	catalog.Invocation
+	stepcall.Invocation
 	Plan       string `json:"plan"`
 	AtMostOnce bool   `json:"at_most_once,omitempty"`
 	// Claimed marks the first call after a start or a wait, and Recovered the first after a lost worker.
@@ -39,8 +40,8 @@ type stepCall struct {
 
 // stepResult is the activity's result. A step's failure is a result too, so Temporal never retries it.
 type stepResult struct {
-	Reply   catalog.Reply `json:"reply,omitzero"`
-	Version string        `json:"version,omitempty"`
+	Reply   stepcall.Reply `json:"reply,omitzero"`
+	Version string         `json:"version,omitempty"`
 	// Cancelled says that a cancel stopped the step.
 	Cancelled bool `json:"cancelled,omitempty"`
 	// OtherPlan says that the step was not called, because this worker's entry has other steps.
@@ -100,7 +101,7 @@ func (e *Engine) step(task context.Context, call stepCall) (stepResult, error) {
 	switch cause := context.Cause(ctx); {
 	case cause == nil || begun && result.Reply.Failure == nil:
 		if failure := checkCarried(call.Invocation, result.Reply); failure != nil {
-			result.Reply = catalog.Reply{Failure: failure}
+			result.Reply = stepcall.Reply{Failure: failure}
 		}
 		return result, nil
 	case errors.Is(cause, durabletype.ErrCancelled):
@@ -125,13 +126,13 @@ type attempt struct {
 	progress progress
 }
 
-func (a *attempt) invoke(ctx context.Context, saved json.RawMessage) catalog.Reply {
+func (a *attempt) invoke(ctx context.Context, saved json.RawMessage) stepcall.Reply {
 	in := a.call.Invocation
-	invoke := func() catalog.Reply {
-		return a.engine.service.Invoke(ctx, in, catalog.Progress{
+	invoke := func() stepcall.Reply {
+		return a.engine.service.Invoke(ctx, in, stepcall.Progress{
 			Load: func() (json.RawMessage, error) { return saved, nil },
 			Save: func(ctx context.Context, state json.RawMessage) error {
-				if failure := checkCarried(in, catalog.Reply{State: state}); failure != nil {
+				if failure := checkCarried(in, stepcall.Reply{State: state}); failure != nil {
 					return failure
 				}
 				return a.record(ctx, func(p *progress) { p.State = state })

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
@@ -17,9 +18,9 @@ import (
 // A method reports the run's cancellation, or a lost at-most-once call, as a *durabletype.Error with the code
 // CodeCancelled or CodeMayHaveRun. Any other error stops the walk.
 type Host interface {
-	// Call records the reply of Entry.Invoke. It repeats an invocation that lost its worker, unless mode forbids it.
+	// Call records the reply of stepcall.Invoke. It repeats an invocation that lost its worker, unless mode forbids it.
 	// On a cancel it ends the step's context, and returns only after the step has.
-	Call(in catalog.Invocation, mode Mode) (catalog.Reply, error)
+	Call(in stepcall.Invocation, mode Mode) (stepcall.Reply, error)
 	// Wait holds the run until a signal or a time. A signal accepted before the time wins.
 	Wait(step string, wait catalog.Wait, mode Mode) (Woken, error)
 	// Settle returns the cancellation if one was accepted. Otherwise cancels and Once signals are refused from now on.
@@ -189,7 +190,7 @@ func (w *walk) call(step catalog.StepInfo, mode Mode) (over bool, err error) {
 			*current = Cursor{Step: step.Name, Resume: true, Woke: catalog.Wake{Lost: true}, State: current.State}
 			return false, nil
 		}
-		reply, err = catalog.Reply{Failure: lost}, nil
+		reply, err = stepcall.Reply{Failure: lost}, nil
 	}
 	if err != nil {
 		return false, err
@@ -211,11 +212,11 @@ func (w *walk) call(step catalog.StepInfo, mode Mode) (over bool, err error) {
 	}
 }
 
-func (w *walk) invocation(step string, failures int, state json.RawMessage) catalog.Invocation {
-	return catalog.Invocation{Run: w.Run, Step: step, Attempt: failures + 1, Outcome: w.Outcome, State: state, Results: w.Results}
+func (w *walk) invocation(step string, failures int, state json.RawMessage) stepcall.Invocation {
+	return stepcall.Invocation{Run: w.Run, Step: step, Attempt: failures + 1, Outcome: w.Outcome, State: state, Results: w.Results}
 }
 
-func (w *walk) record(step catalog.StepInfo, reply catalog.Reply) {
+func (w *walk) record(step catalog.StepInfo, reply stepcall.Reply) {
 	if reply.Value != nil {
 		w.Results[step.Name] = reply.Value
 	}
