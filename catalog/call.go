@@ -78,12 +78,6 @@ type Call struct {
 	state   StateStore
 }
 
-// Ran reports whether an earlier step answered with a value.
-func (c *Call) Ran(step string) bool {
-	_, ok := c.results[step]
-	return ok
-}
-
 // Save stores the step's state in the middle of a call. If the call is repeated, after a crash or an error,
 // [StateOf] returns it. The state belongs to this step alone.
 func (c *Call) Save(ctx context.Context, state any) error {
@@ -97,11 +91,6 @@ func StateOf[T any](call *Call) (state T, err error) {
 		return state, err
 	}
 	return unmarshalStored[T](raw, "the state of step "+call.Step)
-}
-
-// ResultOf returns the value of an earlier step, or the zero T if it gave none.
-func ResultOf[T any](call *Call, step string) (T, error) {
-	return unmarshalStored[T](call.results[step], "the result of step "+step)
 }
 
 func unmarshalStored[T any](raw json.RawMessage, what string) (value T, err error) {

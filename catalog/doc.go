@@ -3,7 +3,7 @@
 // A [Workflow] is a name, a queue, typed arguments and signals, and an ordered list of steps. A [Step] is a plain
 // function with flags. It is handed a [Call] and the run's arguments, and answers in one of these ways:
 //
-//	return catalog.Done(value)                  // later steps read value with ResultOf
+//	return catalog.Done(value)                  // later steps read value through a StepValue
 //	return catalog.Result(value)                // the same, and value is the run's result
 //	return catalog.Finish(value)                // the same, and the ordinary steps left are skipped
 //	return catalog.Await(catalog.Wait{...})     // hold no worker until a signal or a time, then call me again

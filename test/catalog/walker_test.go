@@ -138,12 +138,13 @@ func TestALongStepResumesFromWhatItSaved(t *testing.T) {
 func TestALongPollingRunContinuesAsNewAndLosesNothing(t *testing.T) {
 	onEachEngine(t, func(s *stage) {
 		s.HistoryLimit = 7
+		first := catalog.StepValue[time.Time]{Step: "first"}
 		uid := s.probe(
-			probeStep{Name: "first", Run: answering(func(call *catalog.Call) (catalog.Answer, error) { return catalog.Done(call.StartedAt) })},
+			probeStep{Name: first.Step, Run: answering(func(call *catalog.Call) (catalog.Answer, error) { return first.Done(call.StartedAt) })},
 			probeStep{Name: "sum", Run: answering(func(call *catalog.Call) (catalog.Answer, error) {
 				seen, stateErr := catalog.StateOf[[]int](call)
 				next, nudged, nudgeErr := nudge.Received(call)
-				startedAt, firstErr := catalog.ResultOf[time.Time](call, "first")
+				startedAt, firstErr := first.Get(call)
 				if err := errors.Join(stateErr, nudgeErr, firstErr); err != nil || !startedAt.Equal(call.StartedAt) {
 					return catalog.Refuse("LOST", "%v, started at %s and then %s", err, startedAt, call.StartedAt)
 				}

@@ -91,7 +91,7 @@ func Workflow(p *platform.Platform) *catalog.Entry {
 		SignalDeadline: func(_ string, run catalog.Run, args Arguments) time.Time { return args.deadline(run) },
 		Steps: []catalog.Step[Arguments]{
 			{Name: "mint_run_credential", Run: compute.mint},
-			{Name: "launch_compute", Run: compute.launch},
+			{Name: stepLaunchCompute.Step, Run: compute.launch},
 			{Name: "await_agent", Run: watcher{p.Settings.Tick}.await},
 			{Name: "release_compute", Run: compute.release, When: catalog.Always},
 		},

@@ -48,6 +48,9 @@ type owner interface {
 	compute() (compute Compute, life catalog.Seconds)
 }
 
+// stepLaunchCompute is read by later steps.
+var stepLaunchCompute = catalog.StepValue[string]{Step: "launch_compute"}
+
 // computeSteps hold a sandbox through a child SandboxWorkflow, which is the one place that stops one.
 type computeSteps[A owner] struct{ p *platform.Platform }
 
@@ -80,7 +83,7 @@ func (s computeSteps[A]) launch(ctx context.Context, call *catalog.Call, args A)
 		call.Log.Warn("the sandbox cannot be looked for yet", "error", err)
 	}
 	if name != "" {
-		return catalog.Done(name)
+		return stepLaunchCompute.Done(name)
 	}
 
 	waited, err := catalog.StateOf[launchWait](call)

@@ -60,6 +60,9 @@ type executed struct {
 	Notebook json.RawMessage `json:"notebook"`
 }
 
+// stepRunNotebook is read by later steps.
+var stepRunNotebook = catalog.StepValue[executed]{Step: "run_notebook"}
+
 // Scheduled is the catalog entry of the scheduled notebook run.
 func Scheduled(p *platform.Platform) *catalog.Entry {
 	s := scheduledSteps{computeSteps[ScheduledArguments]{p}}
@@ -70,8 +73,8 @@ func Scheduled(p *platform.Platform) *catalog.Entry {
 		Steps: []catalog.Step[ScheduledArguments]{
 			{Name: "mint_run_credential", Run: s.mint},
 			{Name: "check_notebook", Run: s.checkNotebook, Internal: true},
-			{Name: "launch_compute", Run: s.launch},
-			{Name: "run_notebook", Run: s.run, AtMostOnce: true, Retry: catalog.Retry{Attempts: 7}},
+			{Name: stepLaunchCompute.Step, Run: s.launch},
+			{Name: stepRunNotebook.Step, Run: s.run, AtMostOnce: true, Retry: catalog.Retry{Attempts: 7}},
 			{Name: "release_compute", Run: s.release, When: catalog.Always},
 			{Name: "report_schedule_run", Run: s.report, When: catalog.Ending},
 		},
@@ -116,7 +119,7 @@ func (s scheduledSteps) read(ctx context.Context, call *catalog.Call, args Sched
 }
 
 func (s scheduledSteps) run(ctx context.Context, call *catalog.Call, args ScheduledArguments) (catalog.Answer, error) {
-	runtimeName, err := catalog.ResultOf[string](call, "launch_compute")
+	runtimeName, err := stepLaunchCompute.Get(call)
 	if err != nil {
 		return catalog.Fail(err)
 	}
@@ -157,7 +160,7 @@ func (s scheduledSteps) run(ctx context.Context, call *catalog.Call, args Schedu
 	if runErr != nil {
 		return catalog.Fail(runErr)
 	}
-	return catalog.Done(outcome)
+	return stepRunNotebook.Done(outcome)
 }
 
 func whatWasRaised(execution jupyter.Execution) string {
@@ -171,7 +174,7 @@ func whatWasRaised(execution jupyter.Execution) string {
 
 // report never gives up: without the outcome, the scheduler's run stays open for ever.
 func (s scheduledSteps) report(ctx context.Context, call *catalog.Call, args ScheduledArguments) (catalog.Answer, error) {
-	ran, err := catalog.ResultOf[executed](call, "run_notebook")
+	ran, err := stepRunNotebook.Get(call)
 	if err != nil {
 		return catalog.Fail(err)
 	}

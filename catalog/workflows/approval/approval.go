@@ -101,6 +101,9 @@ func (d *Decision) Validate() error {
 // Input decides the approval. It is taken once, and only until the deadline.
 var Input = catalog.Signal[Decision]{Name: "input", Summary: "The decision.", Once: true}
 
+// stepRequest is read by later steps.
+var stepRequest = catalog.StepValue[string]{Step: "request_approval"}
+
 // Workflow is the catalog entry.
 func Workflow(p *platform.Platform) *catalog.Entry {
 	return tasks.Track(p, catalog.Workflow[Arguments]{
@@ -111,7 +114,7 @@ func Workflow(p *platform.Platform) *catalog.Entry {
 			return args.deadline(run)
 		},
 		Steps: []catalog.Step[Arguments]{
-			{Name: "request_approval", Run: requester{p}.request, Retry: catalog.Retry{Attempts: requestAttempts}},
+			{Name: stepRequest.Step, Run: requester{p}.request, Retry: catalog.Retry{Attempts: requestAttempts}},
 			{Name: "await_decision", Run: awaitDecision},
 			{Name: "honour_decision", Run: honourDecision, When: catalog.OnFailure, Internal: true},
 		},
@@ -123,7 +126,7 @@ type requester struct{ p *platform.Platform }
 func (r requester) request(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
 	deadline := args.deadline(call.Run)
 	if args.UserUID == "" || deadline.Before(call.StartedAt) {
-		return catalog.Done("")
+		return stepRequest.Done("")
 	}
 	if args.ToolArguments == nil {
 		args.ToolArguments = json.RawMessage("{}")
@@ -135,7 +138,7 @@ func (r requester) request(ctx context.Context, call *catalog.Call, args Argumen
 	})
 	switch {
 	case err == nil:
-		return catalog.Done(id)
+		return stepRequest.Done(id)
 	case catalog.IsFinal(err) || call.Attempt == requestAttempts:
 		return catalog.Refuse(CodeNotRequested, "the approval could not be put in front of the person: %v", err)
 	default:
@@ -151,7 +154,7 @@ func awaitDecision(_ context.Context, call *catalog.Call, args Arguments) (catal
 	case decided:
 		return catalog.Result(decision)
 	case call.Woke.Timer:
-		id, err := catalog.ResultOf[string](call, "request_approval")
+		id, err := stepRequest.Get(call)
 		if err != nil {
 			return catalog.Fail(err)
 		}

@@ -88,6 +88,12 @@ type Mirrored struct {
 	platform.Work
 }
 
+// The steps whose values later steps read.
+var (
+	stepClaim = catalog.StepValue[platform.Work]{Step: "claim_operation"}
+	stepRun   = catalog.StepValue[platform.Work]{Step: "run_operation"}
+)
+
 // Workflow is the catalog entry.
 func Workflow(p *platform.Platform) *catalog.Entry {
 	s := steps{p}
@@ -97,8 +103,8 @@ func Workflow(p *platform.Platform) *catalog.Entry {
 		Signals:  []catalog.AnySignal{Changed},
 		OnCancel: s.tellContents,
 		Steps: []catalog.Step[Arguments]{
-			{Name: "claim_operation", Run: s.claim},
-			{Name: "run_operation", Run: s.follow, AtMostOnce: true, Resume: s.follow},
+			{Name: stepClaim.Step, Run: s.claim},
+			{Name: stepRun.Step, Run: s.follow, AtMostOnce: true, Resume: s.follow},
 			{Name: "mirror_state", Run: mirror},
 			{Name: "confirm_cancel", Run: s.confirmCancel, When: catalog.OnFailure, Internal: true, Retry: catalog.Retry{Attempts: 8}},
 		},
@@ -116,7 +122,7 @@ func (s steps) claim(ctx context.Context, call *catalog.Call, args Arguments) (c
 	if err != nil {
 		return catalog.Fail(err)
 	}
-	return catalog.Done(work)
+	return stepClaim.Done(work)
 }
 
 // read returns no state, and no error, when Contents cannot be asked.
@@ -144,7 +150,7 @@ func (s steps) follow(ctx context.Context, call *catalog.Call, args Arguments) (
 		return catalog.Fail(err)
 	}
 	if endings[work.Status] != "" {
-		return catalog.Done(work)
+		return stepRun.Done(work)
 	}
 	state, err := catalog.StateOf[following](call)
 	if err != nil {
@@ -169,12 +175,12 @@ func (s steps) latest(ctx context.Context, call *catalog.Call, args Arguments) (
 	case signalled || call.Woke.Timer:
 		return s.read(ctx, call, args)
 	default:
-		return catalog.ResultOf[platform.Work](call, "claim_operation")
+		return stepClaim.Get(call)
 	}
 }
 
 func mirror(_ context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
-	work, err := catalog.ResultOf[platform.Work](call, "run_operation")
+	work, err := stepRun.Get(call)
 	if err != nil {
 		return catalog.Fail(err)
 	}

@@ -59,12 +59,13 @@ type VersionResult struct {
 	Builds     []BuildResult `json:"builds"`
 }
 
-const (
-	stepClaim     = "claim_build"
-	stepCache     = "check_cache"
-	stepBuild     = "build"
-	stepAttest    = "attest"
-	stepSmokeTest = "smoke_test"
+// The steps whose values later steps read.
+var (
+	stepClaim     = catalog.StepValue[[]build]{Step: "claim_build"}
+	stepCache     = catalog.StepValue[*artifact]{Step: "check_cache"}
+	stepBuild     = catalog.StepValue[*artifact]{Step: "build"}
+	stepAttest    = catalog.StepValue[*artifact]{Step: "attest"}
+	stepSmokeTest = catalog.StepValue[[]builder.Check]{Step: "smoke_test"}
 )
 
 // BuildWorkflow is EnvironmentBuildWorkflow.
@@ -75,14 +76,14 @@ func BuildWorkflow(p *platform.Platform, settings Settings) *catalog.Entry {
 		Summary: "Builds a version of an environment: one build, or a child run per variant.",
 		Ready:   func(BuildArguments) error { return f.ready() },
 		Steps: []catalog.Step[BuildArguments]{
-			{Name: stepClaim, Run: f.claim, Retry: patient},
+			{Name: stepClaim.Step, Run: f.claim, Retry: patient},
 			{Name: "resolve", Run: claimed(f.resolve), Retry: patient},
 			{Name: "build_variants", Run: claimed(f.buildVariants), Retry: patient},
-			{Name: stepCache, Run: claimed(f.checkCache), Retry: patient},
+			{Name: stepCache.Step, Run: claimed(f.checkCache), Retry: patient},
 			{Name: "reserve", Run: claimed(f.reserve), Retry: patient},
-			{Name: stepBuild, Run: claimed(f.build), Retry: patient},
-			{Name: stepAttest, Run: claimed(f.attest), Retry: patient},
-			{Name: stepSmokeTest, Run: claimed(f.smokeTest), Retry: patient},
+			{Name: stepBuild.Step, Run: claimed(f.build), Retry: patient},
+			{Name: stepAttest.Step, Run: claimed(f.attest), Retry: patient},
+			{Name: stepSmokeTest.Step, Run: claimed(f.smokeTest), Retry: patient},
 			{Name: "release", Run: claimed(f.release), When: catalog.Always},
 			{Name: "record_artifact", Run: claimed(f.recordArtifact), When: catalog.Always},
 			{Name: "project_build", Run: claimed(f.project), When: catalog.Ending},
@@ -110,7 +111,7 @@ func (j job) childUID(b build) string {
 
 func claimed(step func(context.Context, job) (catalog.Answer, error)) catalog.StepFunc[BuildArguments] {
 	return func(ctx context.Context, call *catalog.Call, args BuildArguments) (catalog.Answer, error) {
-		builds, err := catalog.ResultOf[[]build](call, stepClaim)
+		builds, err := stepClaim.Get(call)
 		if err != nil {
 			return catalog.Fail(err)
 		}
@@ -139,7 +140,7 @@ func (f family) claim(ctx context.Context, _ *catalog.Call, args BuildArguments)
 	case len(builds) == 0:
 		return catalog.Refuse(catalog.CodeInvalid, "version %s has no open build", args.VersionUID)
 	case args.wholeVersion():
-		return catalog.Done(builds)
+		return stepClaim.Done(builds)
 	case builds[0].Status == buildCancelled:
 		return catalog.Refuse(catalog.CodeCancelled, "build %s was cancelled before it began", args.BuildUID)
 	case builds[0].ended():
@@ -151,7 +152,7 @@ func (f family) claim(ctx context.Context, _ *catalog.Call, args BuildArguments)
 	} else if err != nil {
 		return catalog.Fail(err)
 	}
-	return catalog.Done(builds)
+	return stepClaim.Done(builds)
 }
 
 // resolve gives the version its lock, unless it has one, and moves it on to building.
@@ -258,7 +259,7 @@ func (f family) release(ctx context.Context, j job) (catalog.Answer, error) {
 
 // project writes how the run's builds ended, and moves the version to where its builds leave it.
 func (f family) project(ctx context.Context, j job) (_ catalog.Answer, err error) {
-	if !j.Ran(stepClaim) {
+	if !stepClaim.Answered(j.Call) {
 		if j.builds, err = f.buildsOf(ctx, j.args); rest.IsNotFound(err) {
 			return catalog.Done(nil)
 		} else if err != nil {

@@ -44,9 +44,10 @@ type Problem struct {
 	Reason      string `json:"reason"`
 }
 
-const (
-	stepReconcile  = "reconcile"
-	stepCandidates = "retention_candidates"
+// The steps whose values later steps read.
+var (
+	stepReconcile  = catalog.StepValue[Reconciled]{Step: "reconcile"}
+	stepCandidates = catalog.StepValue[artifactBatch]{Step: "retention_candidates"}
 )
 
 // RetentionWorkflow is EnvironmentsRetentionWorkflow.
@@ -57,8 +58,8 @@ func RetentionWorkflow(p *platform.Platform, settings Settings) *catalog.Entry {
 		Summary: "Checks that retained artifacts exist, and collects those that nothing reaches.",
 		Ready:   func(RetentionArguments) error { return f.ready() },
 		Steps: []catalog.Step[RetentionArguments]{
-			{Name: stepReconcile, Run: f.reconcile, Retry: patient},
-			{Name: stepCandidates, Run: f.candidates, Retry: patient},
+			{Name: stepReconcile.Step, Run: f.reconcile, Retry: patient},
+			{Name: stepCandidates.Step, Run: f.candidates, Retry: patient},
 			{Name: "collect_artifacts", Run: f.collect, Retry: patient},
 		},
 	}.Entry()
@@ -88,7 +89,7 @@ func (f family) reconcile(ctx context.Context, call *catalog.Call, _ RetentionAr
 			found.Drifted = append(found.Drifted, a.UID)
 		}
 	}
-	return catalog.Done(found)
+	return stepReconcile.Done(found)
 }
 
 func (f family) candidates(ctx context.Context, _ *catalog.Call, _ RetentionArguments) (catalog.Answer, error) {
@@ -99,7 +100,7 @@ func (f family) candidates(ctx context.Context, _ *catalog.Call, _ RetentionArgu
 	for i := range batch.Items {
 		batch.Items[i].ScanSummary = nil // large, and of no use here
 	}
-	return catalog.Done(batch)
+	return stepCandidates.Done(batch)
 }
 
 // sweep is the state of collect_artifacts.
@@ -115,11 +116,11 @@ func (f family) collect(ctx context.Context, call *catalog.Call, _ RetentionArgu
 	if err != nil {
 		return catalog.Fail(err)
 	}
-	batch, err := catalog.ResultOf[artifactBatch](call, stepCandidates)
+	batch, err := stepCandidates.Get(call)
 	if err != nil {
 		return catalog.Fail(err)
 	}
-	if state.Result.Reconciled, err = catalog.ResultOf[Reconciled](call, stepReconcile); err != nil {
+	if state.Result.Reconciled, err = stepReconcile.Get(call); err != nil {
 		return catalog.Fail(err)
 	}
 	state.Result.DryRun, state.Result.UnreadableEnvironments = !f.deletes, batch.Unreadable

@@ -77,21 +77,21 @@ func (f family) checkCache(ctx context.Context, j job) (catalog.Answer, error) {
 			return catalog.Fail(context.Cause(ctx))
 		}
 		if err == nil && *response.Exists {
-			return catalog.Done(candidate)
+			return stepCache.Done(&candidate)
 		}
 	}
 	return catalog.Done(nil)
 }
 
 func cacheHit(j job) bool {
-	hit, _ := catalog.ResultOf[*artifact](j.Call, stepCache)
+	hit, _ := stepCache.Get(j.Call)
 	return hit != nil
 }
 
 // artifactSoFar is the build's artifact as the latest step left it. It is nil before there is one.
 func artifactSoFar(j job) (*artifact, error) {
-	for _, step := range []string{stepAttest, stepBuild, stepCache} {
-		if made, err := catalog.ResultOf[*artifact](j.Call, step); made != nil || err != nil {
+	for _, step := range []catalog.StepValue[*artifact]{stepAttest, stepBuild, stepCache} {
+		if made, err := step.Get(j.Call); made != nil || err != nil {
 			return made, err
 		}
 	}
@@ -140,7 +140,7 @@ func (f family) build(ctx context.Context, j job) (catalog.Answer, error) {
 		return catalog.Fail(err)
 	}
 	b, made := j.own(), response.Artifact
-	return catalog.Done(artifact{
+	return stepBuild.Done(&artifact{
 		OwnerUID: b.OwnerUID, Variant: b.Variant, Region: b.Region, LockDigest: v.LockDigest, CacheKey: v.cacheKey(b),
 		ImmutableReference: made.ImmutableReference, ProviderArtifactID: made.ProviderArtifactID,
 		ContractVersion: made.ContractVersion, Architecture: made.Architecture, SizeBytes: made.SizeBytes,
@@ -160,7 +160,7 @@ func (f family) attest(ctx context.Context, j job) (catalog.Answer, error) {
 	attested := response.Attestation
 	made.ScanSummary, made.SBOMRef = attested.ScanSummary, attested.SBOMRef
 	made.ProvenanceRef, made.SignatureRef = attested.ProvenanceRef, attested.SignatureRef
-	return catalog.Done(made)
+	return stepAttest.Done(made)
 }
 
 func (f family) smokeTest(ctx context.Context, j job) (catalog.Answer, error) {
@@ -184,7 +184,7 @@ func (f family) smokeTest(ctx context.Context, j job) (catalog.Answer, error) {
 	if err := f.reportPackages(ctx, v.UID, made.Variant, response.Validation.Packages); err != nil {
 		return catalog.Fail(err)
 	}
-	return catalog.Done(response.Validation.Checks)
+	return stepSmokeTest.Done(response.Validation.Checks)
 }
 
 // reportPackages refuses a variant that installed other versions than another variant did from the same lock.
@@ -212,7 +212,7 @@ func (f family) reportPackages(ctx context.Context, versionUID, variant string, 
 // recordArtifact also records one that failed its checks, or retention would never learn of it.
 func (f family) recordArtifact(ctx context.Context, j job) (catalog.Answer, error) {
 	made, err := artifactSoFar(j)
-	usable := j.Ran(stepSmokeTest) && j.Outcome.Failure == nil
+	usable := stepSmokeTest.Answered(j.Call) && j.Outcome.Failure == nil
 	if made == nil || (cacheHit(j) && !usable) {
 		return catalog.Answer{}, err
 	}

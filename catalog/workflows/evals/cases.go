@@ -81,7 +81,7 @@ func (b *board) progress() Progress {
 }
 
 func (e *evaluation) runCases(ctx context.Context) (catalog.Answer, error) {
-	launched, err := catalog.ResultOf[pool](e.Call, stepPool)
+	launched, err := stepPool.Get(e.Call)
 	if err != nil {
 		return catalog.Fail(err)
 	}
@@ -109,7 +109,7 @@ func (e *evaluation) runCases(ctx context.Context) (catalog.Answer, error) {
 	if err != nil {
 		return catalog.Fail(err)
 	}
-	return catalog.Done(e.tallyOf(b.tasks, *stop))
+	return stepCases.Done(e.tallyOf(b.tasks, *stop))
 }
 
 // stoppage is why a run took no more tasks, and what becomes of those left. It is zero when none are left.

@@ -47,7 +47,7 @@ func (e *evaluation) resolveDefinition(ctx context.Context) (catalog.Answer, err
 			return catalog.Fail(err)
 		}
 	}
-	return catalog.Done(e.definition)
+	return stepDefinition.Done(e.definition)
 }
 
 // resolveRun fills what the arguments left open from the run, then from its launch.

@@ -28,13 +28,13 @@ const (
 	CodeAlreadyEnded   = "RUN_ALREADY_ENDED"
 )
 
-const (
-	stepDefinition = "resolve_definition"
-	stepPool       = "launch_pool"
-	stepCases      = "run_cases"
-	stepAggregate  = "aggregate"
+const scope = "datalayer-durable/evals"
 
-	scope = "datalayer-durable/evals"
+// The steps whose values later steps read.
+var (
+	stepDefinition = catalog.StepValue[definition]{Step: "resolve_definition"}
+	stepPool       = catalog.StepValue[pool]{Step: "launch_pool"}
+	stepCases      = catalog.StepValue[tally]{Step: "run_cases"}
 )
 
 // patient rides out a minute or two without a service, while the pool is being paid for.
@@ -98,10 +98,10 @@ func Workflow(p *platform.Platform) *catalog.Entry {
 		},
 		Steps: []catalog.Step[Arguments]{
 			{Name: "mint_eval_credential", Run: step((*evaluation).mintCredential), Retry: patient},
-			{Name: stepDefinition, Run: step((*evaluation).resolveDefinition), Retry: patient},
-			{Name: stepPool, Run: step((*evaluation).launchPool), Retry: patient},
-			{Name: stepCases, Run: step((*evaluation).runCases), Retry: patient},
-			{Name: stepAggregate, Run: step((*evaluation).aggregate)},
+			{Name: stepDefinition.Step, Run: step((*evaluation).resolveDefinition), Retry: patient},
+			{Name: stepPool.Step, Run: step((*evaluation).launchPool), Retry: patient},
+			{Name: stepCases.Step, Run: step((*evaluation).runCases), Retry: patient},
+			{Name: "aggregate", Run: step((*evaluation).aggregate)},
 			{Name: "release_pool", Run: step((*evaluation).releasePool), When: catalog.Always},
 			{Name: "project_run", Run: step((*evaluation).projectRun), When: catalog.Ending},
 		},
@@ -126,8 +126,8 @@ func newEvaluation(p *platform.Platform, call *catalog.Call, args Arguments) (e 
 		ExperimentUID: args.ExperimentUID, EvalsetUID: args.EvalsetUID, EvalsetVersion: args.EvalsetVersion,
 		RunMode: args.RunMode, Config: args.Config, QueuedAt: call.StartedAt,
 	}
-	if call.Ran(stepDefinition) {
-		e.definition, err = catalog.ResultOf[definition](call, stepDefinition)
+	if stepDefinition.Answered(call) {
+		e.definition, err = stepDefinition.Get(call)
 	}
 	return e, err
 }

@@ -165,7 +165,7 @@ func (d definition) resultOf(sum tally) Result {
 }
 
 func (e *evaluation) aggregate(context.Context) (catalog.Answer, error) {
-	sum, err := catalog.ResultOf[tally](e.Call, stepCases)
+	sum, err := stepCases.Get(e.Call)
 	if err != nil {
 		return catalog.Fail(err)
 	}

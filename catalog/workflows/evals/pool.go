@@ -77,7 +77,7 @@ func (e *evaluation) launchPool(ctx context.Context) (catalog.Answer, error) {
 			return catalog.Fail(err)
 		}
 		if e.poolSize() == 0 {
-			return catalog.Done(state)
+			return stepPool.Done(state)
 		}
 		for number := range e.poolSize() {
 			if err := e.startSlot(ctx, number); err != nil {
@@ -95,7 +95,7 @@ func (e *evaluation) launchPool(ctx context.Context) (catalog.Answer, error) {
 	if len(state.Slots)+len(state.Dropped) < e.poolSize() {
 		return catalog.Await(catalog.Wait{For: e.p.Settings.Tick, State: state})
 	}
-	return catalog.Done(state)
+	return stepPool.Done(state)
 }
 
 func (e *evaluation) startSlot(ctx context.Context, number int) error {
@@ -192,10 +192,10 @@ func unlessOver(err error) error {
 
 // releasePool stops whatever compute the run may have started, however far it got.
 func (e *evaluation) releasePool(ctx context.Context) (catalog.Answer, error) {
-	if e.Subject.Kind == kindTeam && !e.Ran(stepCases) {
+	if e.Subject.Kind == kindTeam && !stepCases.Answered(e.Call) {
 		return catalog.Answer{}, e.cancelExecutions(ctx)
 	}
-	launched, poolErr := catalog.ResultOf[pool](e.Call, stepPool)
+	launched, poolErr := stepPool.Get(e.Call)
 	deadline, stateErr := catalog.StateOf[time.Time](e.Call)
 	if err := errors.Join(poolErr, stateErr); err != nil {
 		return catalog.Fail(err)

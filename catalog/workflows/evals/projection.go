@@ -209,10 +209,10 @@ func (e *evaluation) projectRun(ctx context.Context) (catalog.Answer, error) {
 
 // ending is how the run came out. A run that stopped early keeps the tasks it graded, and the rest are cancelled.
 func (e *evaluation) ending(ctx context.Context) (sum tally, result Result, err error) {
-	if sum, err = catalog.ResultOf[tally](e.Call, stepCases); err != nil {
+	if sum, err = stepCases.Get(e.Call); err != nil {
 		return sum, result, err
 	}
-	if !e.Ran(stepCases) {
+	if !stepCases.Answered(e.Call) {
 		all, err := e.loadTasks(ctx)
 		if err == nil {
 			err = e.closeTasks(ctx, all, stoppage{TaskStatus: statusCancelled})

@@ -44,6 +44,13 @@ type Result struct {
 	Detail  string `json:"detail,omitempty"`
 }
 
+// The steps whose values later steps read.
+var (
+	stepResolve     = catalog.StepValue[Kernel]{Step: "resolve_session_sandbox"}
+	stepAwaitKernel = catalog.StepValue[time.Duration]{Step: "await_kernel"}
+	stepExecute     = catalog.StepValue[Result]{Step: "execute"}
+)
+
 // Workflow is the catalog entry.
 func Workflow(p *platform.Platform) *catalog.Entry {
 	s := steps{p}
@@ -52,9 +59,9 @@ func Workflow(p *platform.Platform) *catalog.Entry {
 		Summary: "Runs a cell on the session's sandbox, at most once, and writes its outputs back.",
 		Ready:   s.ready,
 		Steps: []catalog.Step[Arguments]{
-			{Name: "resolve_session_sandbox", Run: s.resolve, Retry: catalog.Retry{Attempts: 7}},
-			{Name: "await_kernel", Run: s.awaitKernel, Internal: true},
-			{Name: "execute", Run: s.execute, AtMostOnce: true, Resume: s.stopLostCell},
+			{Name: stepResolve.Step, Run: s.resolve, Retry: catalog.Retry{Attempts: 7}},
+			{Name: stepAwaitKernel.Step, Run: s.awaitKernel, Internal: true},
+			{Name: stepExecute.Step, Run: s.execute, AtMostOnce: true, Resume: s.stopLostCell},
 			{Name: "write_outputs", Run: s.writeOutputs, AtMostOnce: true, Resume: s.verifyOutputs},
 		},
 	}, tasks.Options[Arguments]{Access: access, Render: render})
@@ -112,26 +119,26 @@ func (s steps) resolve(ctx context.Context, call *catalog.Call, args Arguments) 
 	if err != nil {
 		return catalog.Fail(err)
 	}
-	return catalog.Done(kernel)
+	return stepResolve.Done(kernel)
 }
 
 // awaitKernel waits out others' cells where a lost worker costs nothing: lost in execute, it would have
 // the kernel interrupted, and theirs with it. Its value is how long that took.
 func (s steps) awaitKernel(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
 	began := time.Now()
-	kernel, err := catalog.ResultOf[Kernel](call, "resolve_session_sandbox")
+	kernel, err := stepResolve.Get(call)
 	if err == nil {
 		_, err = s.runner(call, args).Run(ctx, kernel, cmp.Or(args.Timeout, DefaultTimeout).Duration(), nil)
 	}
 	if err != nil {
 		return catalog.Fail(err)
 	}
-	return catalog.Done(time.Since(began))
+	return stepAwaitKernel.Done(time.Since(began))
 }
 
 func (s steps) execute(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
-	kernel, err := catalog.ResultOf[Kernel](call, "resolve_session_sandbox")
-	waited, waitedErr := catalog.ResultOf[time.Duration](call, "await_kernel")
+	kernel, err := stepResolve.Get(call)
+	waited, waitedErr := stepAwaitKernel.Get(call)
 	if err := cmp.Or(err, waitedErr); err != nil {
 		return catalog.Fail(err)
 	}
@@ -146,12 +153,12 @@ func (s steps) execute(ctx context.Context, call *catalog.Call, args Arguments) 
 	if err != nil {
 		return catalog.Fail(err)
 	}
-	return catalog.Done(result)
+	return stepExecute.Done(result)
 }
 
 // stopLostCell interrupts a cell whose worker was lost: nobody is collecting its outputs any more.
 func (s steps) stopLostCell(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
-	kernel, err := catalog.ResultOf[Kernel](call, "resolve_session_sandbox")
+	kernel, err := stepResolve.Get(call)
 	if err == nil {
 		err = s.runner(call, args).Interrupt(ctx, kernel)
 	}

@@ -33,7 +33,7 @@ func Read(ctx context.Context, p *platform.Platform, as rest.Auth, uid string) (
 }
 
 func (s steps) writeOutputs(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
-	result, err := catalog.ResultOf[Result](call, "execute")
+	result, err := stepExecute.Get(call)
 	if err != nil {
 		return catalog.Fail(err)
 	}
@@ -72,7 +72,7 @@ func (s steps) whyUnwritten(args Arguments) string {
 
 // verifyOutputs looks at whether a lost write landed. It does not write again: the cell may have newer outputs by now.
 func (s steps) verifyOutputs(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
-	result, err := catalog.ResultOf[Result](call, "execute")
+	result, err := stepExecute.Get(call)
 	if err != nil {
 		return catalog.Fail(err)
 	}
@@ -92,7 +92,7 @@ func (s steps) verifyOutputs(ctx context.Context, call *catalog.Call, args Argum
 
 // render shows whatever the cell put out, even when a later step failed.
 func render(call *catalog.Call) (tasks.Rendering, error) {
-	result, err := catalog.ResultOf[Result](call, "execute")
+	result, err := stepExecute.Get(call)
 	rendering := tasks.Rendering{IsError: result.Status != "ok"}
 	var text strings.Builder
 	for index, output := range result.Outputs {

@@ -62,7 +62,7 @@ func (a *attempt) dispatch(ctx context.Context) (catalog.Answer, error) {
 	if err != nil {
 		return catalog.Fail(err)
 	}
-	return catalog.Done(seen)
+	return stepDispatch.Done(seen)
 }
 
 func (a *attempt) send(ctx context.Context) (sighting, error) {
@@ -177,7 +177,7 @@ func (a *attempt) awaitAcceptance(ctx context.Context) (catalog.Answer, error) {
 
 // monitor re-attaches to work whose stream dispatch lost.
 func (a *attempt) monitor(ctx context.Context) (catalog.Answer, error) {
-	seen, err := catalog.ResultOf[sighting](a.call, stepDispatch)
+	seen, err := stepDispatch.Get(a.call)
 	if err != nil {
 		return catalog.Fail(err)
 	}
@@ -188,7 +188,7 @@ func (a *attempt) monitor(ctx context.Context) (catalog.Answer, error) {
 	if err != nil {
 		return catalog.Fail(err)
 	}
-	return catalog.Done(seen)
+	return stepMonitor.Done(seen)
 }
 
 // checkpoint makes sure that a pause is fully recorded, even if the process that saw it was lost halfway.

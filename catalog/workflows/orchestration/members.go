@@ -90,7 +90,7 @@ func (a *attempt) runTeamMembers(ctx context.Context) (catalog.Answer, error) {
 			return a.await(placed.Since, placed)
 		}
 	}
-	return catalog.Done(placed)
+	return stepRunTeam.Done(placed)
 }
 
 func memberFailure(member team.Member, e execution.Execution) *execution.Error {
@@ -182,7 +182,7 @@ func (a *attempt) briefing(ctx context.Context) (string, error) {
 	if err != nil || len(groups) == 0 {
 		return seat.Registration().Routing, err
 	}
-	placed, err := catalog.ResultOf[placement](a.call, stepRunTeam)
+	placed, err := stepRunTeam.Get(a.call)
 	if err != nil {
 		return "", err
 	}

@@ -40,7 +40,7 @@ func (a *attempt) settleUnknown(ctx context.Context) error {
 	if err != nil || recorded.EndedAt != nil {
 		return err
 	}
-	seen, err := catalog.ResultOf[sighting](a.call, stepMonitor)
+	seen, err := stepMonitor.Get(a.call)
 	if err == nil {
 		err = a.note(ctx, execution.Progress, "Nobody saw how the attempt ended, which is not a failure.", execution.Data{"outcome": "unknown"})
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/url"
 
-	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
@@ -77,7 +76,7 @@ func (a *attempt) endpoint(ctx context.Context) (string, error) {
 	if !a.launched() {
 		return string(a.execution().Agent.Endpoint), nil
 	}
-	resolved, err := catalog.ResultOf[resolution](a.call, stepResolveWorker)
+	resolved, err := stepResolveWorker.Get(a.call)
 	if err != nil {
 		return "", err
 	}

@@ -59,7 +59,7 @@ func (a *attempt) resolveWorker(ctx context.Context) (catalog.Answer, error) {
 		return catalog.Fail(err)
 	}
 	if !a.launched() {
-		return catalog.Done(resolution{})
+		return stepResolveWorker.Done(resolution{})
 	}
 
 	state, err := catalog.StateOf[resolution](a.call)
@@ -77,7 +77,7 @@ func (a *attempt) resolveWorker(ctx context.Context) (catalog.Answer, error) {
 	case err != nil:
 		return catalog.Fail(err)
 	case state.Agent != "":
-		return catalog.Done(state)
+		return stepResolveWorker.Done(state)
 	case state.Ticks-state.ListedTicks > launchTicks:
 		return catalog.Fail(noWorker("Runtimes did not list %s with an ingress within %v.", a.runtimeName(), launchTicks*tick))
 	case state.ListedTicks > healthTicks:

@@ -102,12 +102,12 @@ var commands = []string{
 	execution.CommandCancel, execution.CommandCheckpoint, execution.CommandCollect, execution.CommandTerminate,
 }
 
-// Names of the steps whose results others read.
-const (
-	stepResolveWorker = "resolve_worker"
-	stepRunTeam       = "run_team_members"
-	stepDispatch      = "dispatch"
-	stepMonitor       = "monitor"
+// The steps whose values later steps read.
+var (
+	stepResolveWorker = catalog.StepValue[resolution]{Step: "resolve_worker"}
+	stepRunTeam       = catalog.StepValue[placement]{Step: "run_team_members"}
+	stepDispatch      = catalog.StepValue[sighting]{Step: "dispatch"}
+	stepMonitor       = catalog.StepValue[sighting]{Step: "monitor"}
 )
 
 // Entry returns the catalog's entry.
@@ -126,12 +126,12 @@ func (f *Family) Entry() *catalog.Entry {
 			{Name: "mint_execution_credential", Run: f.preparing((*attempt).mintCredential), Retry: before},
 			{Name: "reserve_credits", Run: f.preparing((*attempt).reserveCredits), Retry: before},
 			{Name: "authorize_context", Run: f.preparing((*attempt).authorizeContext), Retry: before},
-			{Name: stepResolveWorker, Run: f.preparing((*attempt).resolveWorker), Retry: before},
-			{Name: stepRunTeam, Run: f.preparing((*attempt).runTeamMembers), Retry: before},
+			{Name: stepResolveWorker.Step, Run: f.preparing((*attempt).resolveWorker), Retry: before},
+			{Name: stepRunTeam.Step, Run: f.preparing((*attempt).runTeamMembers), Retry: before},
 			{Name: "claim_dispatch", Run: f.preparing((*attempt).claimDispatch), Retry: before},
-			{Name: stepDispatch, Run: f.step((*attempt).dispatch), Retry: after},
+			{Name: stepDispatch.Step, Run: f.step((*attempt).dispatch), Retry: after},
 			{Name: "await_acceptance", Run: f.step((*attempt).awaitAcceptance), Retry: after},
-			{Name: stepMonitor, Run: f.step((*attempt).monitor), Retry: after},
+			{Name: stepMonitor.Step, Run: f.step((*attempt).monitor), Retry: after},
 			{Name: "checkpoint", Run: f.step((*attempt).checkpoint), Retry: after},
 			{Name: "reconcile", Run: f.step((*attempt).reconcile), Retry: after},
 			{Name: "commit_artifacts", Run: f.closing((*attempt).commitArtifacts), When: catalog.Always},

@@ -60,11 +60,11 @@ func (s steps) reserve(ctx context.Context, call *catalog.Call, args Arguments) 
 			reserved.Namesakes = append(reserved.Namesakes, runtime.Name)
 		}
 	}
-	return catalog.Done(reserved)
+	return stepReserve.Done(reserved)
 }
 
 func (s steps) launch(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
-	reserved, err := catalog.ResultOf[reservation](call, "reserve")
+	reserved, err := stepReserve.Get(call)
 	if err != nil || call.Outcome.Status != "" {
 		return catalog.Answer{}, err
 	}
@@ -98,7 +98,7 @@ const searchTicks = 60
 
 // findLaunch adopts the runtime of a launch whose answer was lost. It never launches again.
 func (s steps) findLaunch(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
-	reserved, err := catalog.ResultOf[reservation](call, "reserve")
+	reserved, err := stepReserve.Get(call)
 	if err != nil || call.Outcome.Status != "" {
 		return catalog.Answer{}, err
 	}
@@ -133,7 +133,7 @@ func (s steps) findLaunch(ctx context.Context, call *catalog.Call, args Argument
 
 func launched(ctx context.Context, runtime platform.Runtime, launch platform.Launch) (catalog.Answer, error) {
 	telemetry.Sandbox(ctx, runtime.Name)
-	return catalog.Done(Launched{
+	return stepLaunch.Done(Launched{
 		RuntimeName: runtime.Name, RuntimeUID: runtime.UID, GivenName: launch.GivenName, ExpiredAt: runtime.ExpiredAt.Time,
 	})
 }

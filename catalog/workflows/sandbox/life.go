@@ -57,7 +57,7 @@ type life struct {
 }
 
 func (s steps) awaitExpiry(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
-	runtime, launchErr := catalog.ResultOf[Launched](call, "launch")
+	runtime, launchErr := stepLaunch.Get(call)
 	state, stateErr := catalog.StateOf[life](call)
 	expire, expired, expiryErr := Expiry.Received(call)
 	suspend, paused, pauseErr := Pause.Received(call)
@@ -66,9 +66,9 @@ func (s steps) awaitExpiry(ctx context.Context, call *catalog.Call, args Argumen
 	}
 	switch {
 	case expired:
-		return catalog.Done(cmp.Or(rest.Cut(expire.Reason, maxReasonBytes), "expiry"))
+		return stepAwaitExpiry.Done(cmp.Or(rest.Cut(expire.Reason, maxReasonBytes), "expiry"))
 	case call.Woke.Deadline:
-		return catalog.Done("ttl")
+		return stepAwaitExpiry.Done("ttl")
 	case paused || call.Woke.Signal == Resume.Name:
 		if state.Unanswered && paused != state.WantPaused {
 			state.Paused = state.WantPaused // it may have happened, so it has to be undone

@@ -63,6 +63,13 @@ type Ended struct {
 	Reason string `json:"reason"`
 }
 
+// The steps whose values later steps read.
+var (
+	stepReserve     = catalog.StepValue[reservation]{Step: "reserve"}
+	stepLaunch      = catalog.StepValue[Launched]{Step: "launch"}
+	stepAwaitExpiry = catalog.StepValue[string]{Step: "await_expiry"}
+)
+
 // Workflow is the catalog entry.
 func Workflow(p *platform.Platform) *catalog.Entry {
 	s := steps{p}
@@ -72,10 +79,10 @@ func Workflow(p *platform.Platform) *catalog.Entry {
 		Signals: []catalog.AnySignal{Expiry, Pause, Resume},
 		Ready:   func(Arguments) error { return p.Runtimes.Require("launching a sandbox") },
 		Steps: []catalog.Step[Arguments]{
-			{Name: "reserve", Run: s.reserve},
+			{Name: stepReserve.Step, Run: s.reserve},
 			// Shielded, so that a cancel never leaves a launch with an unknown outcome.
-			{Name: "launch", Run: s.launch, AtMostOnce: true, Resume: s.findLaunch, When: catalog.Always, Retry: catalog.Retry{Attempts: 5}},
-			{Name: "await_expiry", Run: s.awaitExpiry},
+			{Name: stepLaunch.Step, Run: s.launch, AtMostOnce: true, Resume: s.findLaunch, When: catalog.Always, Retry: catalog.Retry{Attempts: 5}},
+			{Name: stepAwaitExpiry.Step, Run: s.awaitExpiry},
 			{Name: "terminate", Run: s.terminate, When: catalog.Always},
 		},
 	}, tasks.Options[Arguments]{Access: func(Arguments) (string, []platform.GrantDetail) { return "sandboxes:manage", nil }})
@@ -84,11 +91,11 @@ func Workflow(p *platform.Platform) *catalog.Entry {
 type steps struct{ p *platform.Platform }
 
 func (s steps) terminate(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
-	launched, err := catalog.ResultOf[Launched](call, "launch")
+	launched, err := stepLaunch.Get(call)
 	if err != nil || launched.RuntimeName == "" {
 		return catalog.Answer{}, err
 	}
-	reason, err := catalog.ResultOf[string](call, "await_expiry")
+	reason, err := stepAwaitExpiry.Get(call)
 	if err != nil {
 		return catalog.Fail(err)
 	}

@@ -33,7 +33,7 @@ func (o Owner) Actor(call *catalog.Call) platform.Actor {
 	actor := platform.Actor{RunUID: call.UID, UserUID: o.UserUID}
 	// An operator's fork has its source's grant in its history, and must neither use nor revoke it.
 	if slices.Contains(grantedCallers, call.StartedBy) {
-		actor.GrantUID, _ = catalog.ResultOf[string](call, issueGrant) // only a string is ever stored there
+		actor.GrantUID, _ = stepIssueGrant.Get(call) // only a string is ever stored there
 	}
 	return actor
 }
@@ -74,7 +74,8 @@ type textContent struct {
 	Text string `json:"text"`
 }
 
-const issueGrant = "issue_grant"
+// stepIssueGrant is read by later steps.
+var stepIssueGrant = catalog.StepValue[string]{Step: "issue_grant"}
 
 // Only these callers' task uids are MCP tasks, which is what IAM issues grants for.
 var grantedCallers = []string{"jupyter-mcp-server", "contents"}
@@ -86,7 +87,7 @@ func Track[A Owned](p *platform.Platform, workflow catalog.Workflow[A], options 
 	workflow.Project = t.projectActivity
 	workflow.Steps = slices.Concat(
 		// Shielded, because a grant whose uid was not recorded could not be revoked.
-		[]catalog.Step[A]{{Name: issueGrant, Run: t.issueGrant, When: catalog.Always, Internal: true, Retry: catalog.Retry{Attempts: 5}}},
+		[]catalog.Step[A]{{Name: stepIssueGrant.Step, Run: t.issueGrant, When: catalog.Always, Internal: true, Retry: catalog.Retry{Attempts: 5}}},
 		workflow.Steps,
 		[]catalog.Step[A]{
 			{Name: "project_task", Run: t.projectEnding, When: catalog.Ending, Internal: options.Unlisted},
@@ -107,7 +108,7 @@ type tracker[A Owned] struct {
 func (t tracker[A]) issueGrant(ctx context.Context, call *catalog.Call, args A) (catalog.Answer, error) {
 	owner := args.TaskOwner()
 	if owner.UserUID == "" || !slices.Contains(grantedCallers, call.StartedBy) || !t.p.IAM.Usable() {
-		return catalog.Done("")
+		return stepIssueGrant.Done("")
 	}
 	grant := platform.Grant{TaskUID: call.UID, UserUID: owner.UserUID, OrgUID: owner.OrgUID}
 	grant.Scopes, grant.Details = t.Access(args)
@@ -115,7 +116,7 @@ func (t tracker[A]) issueGrant(ctx context.Context, call *catalog.Call, args A) 
 	if err != nil {
 		return catalog.Fail(fmt.Errorf("issuing the task's grant: %w", err))
 	}
-	return catalog.Done(uid)
+	return stepIssueGrant.Done(uid)
 }
 
 func (t tracker[A]) close(ctx context.Context, call *catalog.Call, args A) (catalog.Answer, error) {
