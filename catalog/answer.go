@@ -15,11 +15,15 @@ type Answer struct {
 	Wait                     *Wait
 }
 
-// Wait holds a run, and no worker, until a signal arrives or a time comes. It needs at least one of the two.
+// Wait holds a run, and no worker, until a signal arrives, a child ends or a time comes. It needs at least one of them.
 // A signal accepted before the time always wins.
 type Wait struct {
 	// Signals are names from Workflow.Signals.
 	Signals []string `json:"signals,omitempty"`
+	// Children are the uids of open runs that this one started; see [Call.UntilOneEnds]. The workflow must set
+	// AwaitsChildren. The step may be called before any has ended, so it has to describe them, and to use Until
+	// rather than For as a time limit.
+	Children []string `json:"children,omitempty"`
 	// Until and For both set a time; the earlier one counts.
 	Until time.Time     `json:"until,omitzero"`
 	For   time.Duration `json:"for,omitempty"`

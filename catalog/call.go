@@ -32,6 +32,14 @@ func StartedByRun(uid string) string { return runCallerPrefix + uid }
 // IsChild reports whether a step of another run started this one.
 func (r Run) IsChild() bool { return strings.HasPrefix(r.StartedBy, runCallerPrefix) }
 
+// ParentUID is the uid of the run whose step started this one, or empty.
+func (r Run) ParentUID() string {
+	if !r.IsChild() {
+		return ""
+	}
+	return strings.TrimPrefix(r.StartedBy, runCallerPrefix)
+}
+
 // Expiry is the time that lies a given length after the run's start, or zero if the length is.
 func (r Run) Expiry(after Seconds) time.Time {
 	if after == 0 {
@@ -53,6 +61,8 @@ type Wake struct {
 	// Signal names the signal that ended the wait; read its payload with [Signal.Received].
 	Signal  string          `json:"signal,omitempty"`
 	Payload json.RawMessage `json:"payload,omitempty"`
+	// Child is the uid of a child that has run its last step. It may not be described as ended yet.
+	Child string `json:"child,omitempty"`
 	// Timer is set when the wait's time came, and Deadline as well when that time was Wait.Until.
 	Timer    bool `json:"timer,omitempty"`
 	Deadline bool `json:"deadline,omitempty"`
@@ -101,6 +111,19 @@ func unmarshalStored[T any](raw json.RawMessage, what string) (value T, err erro
 		return value, Refusal(CodeInvalid, "cannot read %s: %v", what, err)
 	}
 	return value, nil
+}
+
+// UntilOneEnds is the wait for any of the open runs to end. A run tells only the one that started it, so the step is
+// called every poll while it waits for a run that someone else started.
+func (c *Call) UntilOneEnds(open []RunState, poll time.Duration) (wait Wait) {
+	for _, run := range open {
+		if run.ParentUID() == c.UID {
+			wait.Children = append(wait.Children, run.UID)
+		} else {
+			wait.For = poll
+		}
+	}
+	return wait
 }
 
 // Runs lets a step reach other runs. Every method is safe to repeat. A run started here is independent: whoever

@@ -18,6 +18,8 @@ type Entry struct {
 	Arguments Shape
 	Signals   []SignalInfo
 	Steps     []StepInfo
+	// AwaitsChildren is Workflow.AwaitsChildren.
+	AwaitsChildren bool
 
 	ready          func(arguments json.RawMessage) error
 	signalDeadline func(signal string, run Run) (time.Time, error)

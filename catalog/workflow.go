@@ -15,6 +15,8 @@ type Workflow[A any] struct {
 	// Heartbeat is how long a step may be silent before an engine that watches steps takes its worker for lost.
 	Heartbeat time.Duration
 	Signals   []AnySignal
+	// AwaitsChildren has the runs that its steps start report their endings, which Wait.Children needs.
+	AwaitsChildren bool
 	// Steps run in order. Those that are OnFailure or Ending come last.
 	Steps []Step[A]
 
@@ -120,7 +122,7 @@ func (r Retry) Backoff(failures int) time.Duration {
 // Entry erases the type of the arguments. It panics if the definition is inconsistent, which is a programming error.
 func (w Workflow[A]) Entry() *Entry {
 	entry := &Entry{
-		Name: w.Name, Queue: w.Queue, Summary: w.Summary, Heartbeat: w.Heartbeat,
+		Name: w.Name, Queue: w.Queue, Summary: w.Summary, Heartbeat: w.Heartbeat, AwaitsChildren: w.AwaitsChildren,
 		Arguments: shapeOf[A](),
 	}
 	for _, signal := range w.Signals {

@@ -44,6 +44,9 @@ func (h *Host) Handlers() []durable.Handler {
 		for _, signal := range entry.Signals {
 			signals = append(signals, durable.Signal[json.RawMessage]{Name: signal.Name, Once: signal.Once})
 		}
+		if entry.AwaitsChildren {
+			signals = append(signals, durable.Signal[json.RawMessage]{Name: walker.ChildEnded})
+		}
 		workflow := durable.Workflow[json.RawMessage, json.RawMessage]{Name: entry.Name, Queue: entry.Queue, AlwaysRuns: true}
 		handlers = append(handlers, workflow.Handle(func(ctx durable.Context, input json.RawMessage) (json.RawMessage, error) {
 			state := stateOf(input)

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
+	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/telemetry"
 )
@@ -15,13 +15,16 @@ import (
 // cause is durabletype.ErrCancelled if the run is cancelled.
 func (b *Backend) Invoke(ctx context.Context, in stepcall.Invocation, progress stepcall.Progress) stepcall.Reply {
 	run := in.Run
+	if in.Step == walker.NotifyParent {
+		return b.notifyParent(ctx, run)
+	}
 	entry, err := b.entry(run.Workflow)
 	if err != nil {
 		return stepcall.Reply{Failure: catalog.Failure(catalog.CodeInvalid, "%v", err)}
 	}
 	ctx, end := telemetry.Step(ctx, telemetry.Run{UID: run.UID, Workflow: run.Workflow, Arguments: run.Arguments, Labels: run.Labels}, in.Step, in.Attempt)
 	reply := stepcall.Invoke(ctx, entry, in, stepcall.Worker{
-		Runs: runs{backend: b, origin: api.Origin{Caller: catalog.StartedByRun(run.UID), Labels: run.Labels}},
+		Runs: b.runsFor(run),
 		Log:  b.log, Progress: progress,
 	})
 	end(outcomeOf(ctx, reply))

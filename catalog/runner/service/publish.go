@@ -48,6 +48,7 @@ func (b *Backend) withSteps(run wire.Run) wire.Run {
 	if err != nil {
 		return run
 	}
+	run = withChildren(run)
 	var steps []wire.Step
 	for _, invocation := range run.Steps {
 		at := slices.IndexFunc(steps, func(step wire.Step) bool { return step.Name == invocation.Name })

@@ -20,6 +20,10 @@ type runs struct {
 	origin  api.Origin
 }
 
+func (b *Backend) runsFor(run catalog.Run) runs {
+	return runs{backend: b, origin: api.Origin{Caller: catalog.StartedByRun(run.UID), Labels: run.Labels}}
+}
+
 func (r runs) Start(ctx context.Context, workflow, uid string, arguments any) (catalog.RunState, error) {
 	raw, err := json.Marshal(arguments)
 	if err != nil {
@@ -37,10 +41,14 @@ func (r runs) Signal(ctx context.Context, uid, signal string, payload any, key s
 	if err != nil {
 		return catalog.Refusal(catalog.CodeInvalid, "the payload of %s: %v", signal, err)
 	}
-	return stepError(uid, r.backend.Signal(ctx, api.SignalRequest{
-		Origin: r.origin, UID: uid, Name: signal, Payload: raw,
+	return stepError(uid, r.backend.Signal(ctx, r.signalRequest(uid, signal, raw, key)))
+}
+
+func (r runs) signalRequest(uid, signal string, payload json.RawMessage, key string) api.SignalRequest {
+	return api.SignalRequest{
+		Origin: r.origin, UID: uid, Name: signal, Payload: payload,
 		IdempotencyKey: fmt.Sprintf("%x", sha256.Sum256([]byte(r.origin.Caller+"\x00"+key))),
-	}))
+	}
 }
 
 func (r runs) Cancel(ctx context.Context, uid, reason string) error {

@@ -129,8 +129,11 @@ func encode(e *catalog.Entry, answer catalog.Answer, state *stepState) (reply Re
 		value, err := marshalBounded(answer.Value, "the step's value")
 		return Reply{Value: value, IsResult: answer.IsResult, Finish: answer.Finish, Rescue: answer.Rescue, Failure: answer.Failure}, err
 	}
-	if len(wait.Signals) == 0 && wait.Until.IsZero() && wait.For <= 0 {
+	if len(wait.Signals)+len(wait.Children) == 0 && wait.Until.IsZero() && wait.For <= 0 {
 		return reply, catalog.Refusal(catalog.CodeInvalid, "the step waits for nothing")
+	}
+	if len(wait.Children) > 0 && !e.AwaitsChildren {
+		return reply, catalog.Refusal(catalog.CodeInvalid, "the step waits for children, but %s does not set AwaitsChildren", e.Name)
 	}
 	for _, name := range wait.Signals {
 		if _, ok := e.Signal(name); !ok {

@@ -57,6 +57,8 @@ type State struct {
 	// Held is the progress of steps that have to wait for one that new code put before them.
 	Held       []Cursor   `json:"held,omitempty"`
 	Projection Projection `json:"projection,omitzero"`
+	// Notified counts, for each child that has sent ChildEnded, the checks of it since then.
+	Notified map[string]int `json:"notified,omitempty"`
 }
 
 // Cursor is the progress of one step.
@@ -88,7 +90,11 @@ func Walk(host Host, entry *catalog.Entry, state *State) error {
 		state.Results = map[string]json.RawMessage{}
 	}
 	w := &walk{State: state, host: host, entry: entry}
-	for _, step := range entry.Steps {
+	steps := entry.Steps
+	if state.Run.IsChild() {
+		steps = append(slices.Clip(steps), notifyParent)
+	}
+	for _, step := range steps {
 		if slices.Contains(w.Passed, step.Name) {
 			continue
 		}
@@ -203,7 +209,7 @@ func (w *walk) call(step catalog.StepInfo, mode Mode) (over bool, err error) {
 		current.Wait = &catalog.Wait{For: max(step.Retry.Backoff(current.Failures), reply.RetryAfter)}
 		return false, nil
 	case reply.Wait != nil:
-		*current = Cursor{Step: step.Name, Resume: step.AtMostOnce, State: reply.State, Wait: reply.Wait}
+		*current = Cursor{Step: step.Name, Resume: step.AtMostOnce, State: reply.State, Wait: w.watchChildren(*reply.Wait)}
 		w.announce(catalog.Activity{Waiting: reply.Wait.Reason != "", Step: step.Name, Reason: reply.Wait.Reason, ForPerson: reply.Wait.ForPerson})
 		return false, nil
 	default:
@@ -266,6 +272,8 @@ func (w *walk) wait(mode Mode) error {
 	case woken.Elapsed && slice > 0:
 		current.Wait.For = max(current.Wait.For-slice, 0)
 		return nil
+	case woken.Signal == ChildEnded:
+		current.Woke = w.childEnded(woken.Payload)
 	case !current.Backoff:
 		current.Woke = catalog.Wake{Signal: woken.Signal, Payload: woken.Payload, Timer: woken.Signal == ""}
 		current.Woke.Deadline = current.Woke.Timer && !woken.Elapsed

@@ -72,7 +72,7 @@ var (
 func BuildWorkflow(p *platform.Platform, settings Settings) *catalog.Entry {
 	f := newFamily(p, settings)
 	return catalog.Workflow[BuildArguments]{
-		Name: BuildName, Queue: Queue, Heartbeat: heartbeat,
+		Name: BuildName, Queue: Queue, Heartbeat: heartbeat, AwaitsChildren: true,
 		Summary: "Builds a version of an environment: one build, or a child run per variant.",
 		Ready:   func(BuildArguments) error { return f.ready() },
 		Steps: []catalog.Step[BuildArguments]{
@@ -205,7 +205,8 @@ func (f family) buildVariants(ctx context.Context, j job) (catalog.Answer, error
 	if !j.args.wholeVersion() {
 		return catalog.Done(nil)
 	}
-	result, waiting := VersionResult{VersionUID: j.args.VersionUID}, false
+	result := VersionResult{VersionUID: j.args.VersionUID}
+	var open []catalog.RunState
 	for _, b := range j.builds {
 		child, err := j.Runs.Describe(ctx, j.childUID(b))
 		if errors.Is(err, durabletype.ErrNotFound) {
@@ -216,7 +217,9 @@ func (f family) buildVariants(ctx context.Context, j job) (catalog.Answer, error
 		if err != nil {
 			return catalog.Fail(err)
 		}
-		waiting = waiting || !child.Ended()
+		if !child.Ended() {
+			open = append(open, child)
+		}
 		built, _, _ := catalog.Decode[BuildResult](child.Result) // a build that did not succeed has none
 		built.BuildUID, built.Variant, built.Status = b.UID, b.Variant, statusOf(child.Outcome).Status
 		if child.Failure != nil {
@@ -224,8 +227,8 @@ func (f family) buildVariants(ctx context.Context, j job) (catalog.Answer, error
 		}
 		result.Builds = append(result.Builds, built)
 	}
-	if waiting {
-		return catalog.Await(catalog.Wait{For: f.platform.Settings.Tick})
+	if len(open) > 0 {
+		return catalog.Await(j.UntilOneEnds(open, f.platform.Settings.Tick))
 	}
 	v, err := f.registry.version(ctx, j.args.VersionUID)
 	if err != nil {

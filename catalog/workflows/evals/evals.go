@@ -91,7 +91,7 @@ func Workflow(p *platform.Platform) *catalog.Entry {
 		}
 	}
 	return catalog.Workflow[Arguments]{
-		Name: Name, Queue: Queue, Heartbeat: 30 * time.Second,
+		Name: Name, Queue: Queue, Heartbeat: 30 * time.Second, AwaitsChildren: true,
 		Summary: "One run of a benchmark, on a pool of sandboxes, a model or a team.",
 		Ready: func(Arguments) error {
 			return cmp.Or(p.Solr.Require("recording a benchmark run"), p.AIAgents.Require("reading a benchmark"))

@@ -217,8 +217,10 @@ func (e *evaluation) releasePool(ctx context.Context) (catalog.Answer, error) {
 		if unlessOver(err) != nil {
 			return catalog.Fail(err)
 		}
-		if err == nil && !child.Ended() && time.Now().Before(deadline) {
-			return catalog.Await(catalog.Wait{For: e.p.Settings.Tick, State: deadline})
+		if err == nil && !child.Ended() && !e.Woke.Deadline {
+			wait := e.UntilOneEnds([]catalog.RunState{child}, e.p.Settings.Tick)
+			wait.Until, wait.State = deadline, deadline
+			return catalog.Await(wait)
 		}
 	}
 	return catalog.Done(nil)

@@ -36,7 +36,7 @@ var nudge = catalog.Signal[int]{Name: "nudge"}
 // probe adds a workflow of the given steps to the catalog, and starts it.
 func (s *stage) probe(steps ...probeStep) string {
 	s.Entries = append(s.Entries, catalog.Workflow[probeArguments]{
-		Name: "Probe", Queue: approval.Queue, Heartbeat: time.Minute, Signals: []catalog.AnySignal{nudge}, Steps: steps,
+		Name: "Probe", Queue: approval.Queue, Heartbeat: time.Minute, AwaitsChildren: true, Signals: []catalog.AnySignal{nudge}, Steps: steps,
 	}.Entry())
 	return s.Start(gateway, "Probe", object{"word": "kept"})
 }
