@@ -11,7 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/datalayer/datalayer-durable/catalog/check"
+	"github.com/datalayer/datalayer-durable/catalog/platform/check"
 	"github.com/datalayer/datalayer-durable/catalog/runner/temporal"
 	"github.com/datalayer/datalayer-durable/catalog/workflows"
 	"github.com/datalayer/datalayer-durable/cmd/datalayer-durable/internal/settings"
@@ -30,7 +30,7 @@ func (checkCommand) Run(life lifetime) error {
 	}
 	defer catalog.Close()
 
-	findings := append([]check.Finding{tryEngine(life.running, s)}, check.Run(life.running, catalog.Platform, s.Catalog)...)
+	findings := append([]check.Finding{tryEngine(life.running, s)}, check.Run(life.running, catalog.Platform, s.Catalog.CheckTargets())...)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	for _, finding := range findings {
 		fmt.Fprintf(table, "%s\t%s\t%s\n", finding.Verdict, finding.Subject, strings.Join(strings.Fields(finding.Detail), " "))

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/datalayer/datalayer-durable/catalog/check"
+	"github.com/datalayer/datalayer-durable/catalog/platform/check"
 	"github.com/datalayer/datalayer-durable/catalog/workflows"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
@@ -42,7 +42,7 @@ func checked(t *testing.T, edit func(p *standin.Platform, settings *workflows.Se
 	require.NoError(t, err)
 	defer built.Close()
 	findings := map[string]check.Finding{}
-	for _, finding := range check.Run(t.Context(), built.Platform, settings) {
+	for _, finding := range check.Run(t.Context(), built.Platform, settings.CheckTargets()) {
 		words := strings.Fields(finding.Subject)
 		findings[words[len(words)-1]] = finding
 	}

@@ -1,20 +1,15 @@
 package evals
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"strings"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
-	"github.com/datalayer/datalayer-durable/catalog/workflows/evals/grading"
 )
 
 // read decodes one key of an answer of ai-agents' evals API.
@@ -77,74 +72,4 @@ type experimentRecord struct {
 func (x experimentRecord) subject() subject {
 	s := cmp.Or(x.Subject, x.Config.Subject, subject{Kind: kindAgentspec, Ref: x.Config.AgentSpecID})
 	return subject{Kind: strings.ToLower(strings.TrimSpace(s.Kind)), Ref: cmp.Or(strings.TrimSpace(s.Ref), strings.TrimSpace(s.Model))}
-}
-
-// versionRecord is the part of an evalset that each version keeps.
-type versionRecord struct {
-	Cases             []caseRecord        `json:"cases"`
-	EvalsetEvaluators []grading.Evaluator `json:"evalset_evaluators"`
-	ReportEvaluators  []grading.Evaluator `json:"report_evaluators"`
-}
-
-type evalsetRecord struct {
-	versionRecord
-	Name     string  `json:"name"`
-	Version  int     `json:"version"`
-	Dataset  dataset `json:"dataset_ref"`
-	Metadata struct {
-		Preamble string `json:"prompt_preamble"`
-	} `json:"metadata"`
-}
-
-type dataset struct {
-	SourceUID   string `json:"source_uid"`
-	RevisionUID string `json:"revision_uid"`
-}
-
-type caseRecord struct {
-	ID             string              `json:"id"`
-	Name           string              `json:"name"`
-	Inputs         json.RawMessage     `json:"inputs"`
-	ExpectedOutput json.RawMessage     `json:"expected_output"`
-	Expected       json.RawMessage     `json:"expected"`
-	Evaluators     []grading.Evaluator `json:"evaluators"`
-	Metadata       json.RawMessage     `json:"metadata"`
-}
-
-func (c caseRecord) expected() json.RawMessage {
-	if gjson.ParseBytes(c.ExpectedOutput).Type != gjson.Null {
-		return c.ExpectedOutput
-	}
-	return c.Expected
-}
-
-func (c caseRecord) prompt(preamble string) string {
-	if preamble = strings.TrimSpace(preamble); preamble != "" {
-		return preamble + "\n\nInput:\n" + c.prompt("")
-	}
-	inputs := gjson.ParseBytes(c.Inputs)
-	if !inputs.IsObject() {
-		return inputs.String()
-	}
-	for _, key := range []string{"prompt", "text", "query", "message"} {
-		if text := inputs.Get(key).String(); strings.TrimSpace(text) != "" {
-			return text
-		}
-	}
-	return string(bytes.TrimSpace(c.Inputs))
-}
-
-// named gives every case an id and a name, and refuses two with one id, which would share a record.
-func named(cases []caseRecord) ([]caseRecord, error) {
-	seen := map[string]bool{}
-	for i := range cases {
-		c := &cases[i]
-		c.ID = cmp.Or(c.ID, fmt.Sprintf("case-%d", i+1))
-		c.Name = cmp.Or(c.Name, c.ID)
-		if seen[c.ID] {
-			return nil, catalog.Refusal(CodeBadDefinition, "two cases have the id %q", c.ID)
-		}
-		seen[c.ID] = true
-	}
-	return cases, nil
 }

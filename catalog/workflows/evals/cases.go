@@ -12,6 +12,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/evals/evalset"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/evals/grading"
 )
 
@@ -131,7 +132,7 @@ func (e *evaluation) work(ctx context.Context, b *board, launched pool) (*stoppa
 	if err != nil {
 		return nil, err
 	}
-	if !slices.EqualFunc(pinned.Cases, e.Cases, func(c caseRecord, label caseLabel) bool { return c.ID == label.ID }) {
+	if !slices.EqualFunc(pinned.Cases, e.Cases, func(c evalset.Case, label caseLabel) bool { return c.ID == label.ID }) {
 		return nil, catalog.Refusal(CodeBadDefinition, "the cases of version %d changed during the run", e.EvalsetVersion)
 	}
 	if err := e.publish(ctx, statusRunning, b.progress()); err != nil {
@@ -190,7 +191,7 @@ func (e *evaluation) lanes(ctx context.Context, launched pool) []lane {
 	}
 }
 
-func (e *evaluation) serve(ctx context.Context, b *board, l lane, cases []caseRecord) error {
+func (e *evaluation) serve(ctx context.Context, b *board, l lane, cases []evalset.Case) error {
 	for ctx.Err() == nil && !l.retired() {
 		index, t, ok := b.take()
 		if !ok {
@@ -209,8 +210,8 @@ func (e *evaluation) serve(ctx context.Context, b *board, l lane, cases []caseRe
 }
 
 // askTask saves the answer before anything else is done with it, so that no crash has it asked for again.
-func (e *evaluation) askTask(ctx context.Context, l lane, t *task, c caseRecord) error {
-	t.Prompt, t.inherited = c.prompt(e.Preamble), false
+func (e *evaluation) askTask(ctx context.Context, l lane, t *task, c evalset.Case) error {
+	t.Prompt, t.inherited = c.Prompt(e.Preamble), false
 	// A team works on through a change of worker. Any other subject starts over.
 	if t.ExecutionID == "" {
 		t.StartedAt = time.Now()
@@ -236,7 +237,7 @@ func (e *evaluation) askTask(ctx context.Context, l lane, t *task, c caseRecord)
 }
 
 // finishTask takes an answered task to its ending: snapshot, grade, evidence notebook.
-func (e *evaluation) finishTask(ctx context.Context, b *board, index int, t task, c caseRecord) error {
+func (e *evaluation) finishTask(ctx context.Context, b *board, index int, t task, c evalset.Case) error {
 	defer func() { b.update(index, t) }()
 	if !active(t.Status) {
 		return nil
@@ -257,7 +258,7 @@ func (e *evaluation) finishTask(ctx context.Context, b *board, index int, t task
 	return nil
 }
 
-func (e *evaluation) graded(ctx context.Context, t task, c caseRecord) (task, error) {
+func (e *evaluation) graded(ctx context.Context, t task, c evalset.Case) (task, error) {
 	if t.Failure != nil {
 		t.fail(t.Failure)
 		return t, ctx.Err()
@@ -279,7 +280,7 @@ func (e *evaluation) graded(ctx context.Context, t task, c caseRecord) (task, er
 			return verdict, err
 		}
 	}
-	grade := grading.Answer(ctx, t.Output, c.expected(), evaluators, judge)
+	grade := grading.Answer(ctx, t.Output, c.Answer(), evaluators, judge)
 	t.Status, t.EndedAt = statusFailed, time.Now()
 	if grade.Passed {
 		t.Status = statusPassed

@@ -8,6 +8,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/evals/evalset"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/evals/grading"
 )
 
@@ -30,7 +31,7 @@ type definition struct {
 
 	Subject           subject             `json:"subject"`
 	Config            Config              `json:"config"`
-	Dataset           dataset             `json:"dataset"`
+	Dataset           evalset.Dataset     `json:"dataset"`
 	Preamble          string              `json:"preamble"`
 	Cases             []caseLabel         `json:"cases"`
 	EvalsetEvaluators []grading.Evaluator `json:"evalset_evaluators"`
@@ -99,11 +100,11 @@ func (e *evaluation) resolveEvalset(ctx context.Context) error {
 	if e.EvalsetVersion == 0 {
 		return catalog.Refusal(CodeBadDefinition, "run %s pins no evalset_version", e.RunUID)
 	}
-	evalset, err := read[evalsetRecord](ctx, e, "evalset", "/evalsets/%s", e.EvalsetUID)
+	latest, err := read[evalset.Evalset](ctx, e, "evalset", "/evalsets/%s", e.EvalsetUID)
 	if err != nil {
 		return err
 	}
-	e.EvalsetName, e.Dataset, e.Preamble = cmp.Or(evalset.Name, e.EvalsetUID), evalset.Dataset, evalset.Metadata.Preamble
+	e.EvalsetName, e.Dataset, e.Preamble = cmp.Or(latest.Name, e.EvalsetUID), latest.Dataset, latest.Metadata.Preamble
 	if e.Subject.Kind == kindAgentspec && e.Dataset.SourceUID != "" {
 		if err := e.p.Contents.Require("mounting the benchmark's dataset"); err != nil {
 			return err
@@ -123,18 +124,20 @@ func (e *evaluation) resolveEvalset(ctx context.Context) error {
 	return nil
 }
 
-func (e *evaluation) pinnedVersion(ctx context.Context) (versionRecord, error) {
-	pinned, err := read[versionRecord](ctx, e, "version", "/evalsets/%s/versions/%s", e.EvalsetUID, strconv.Itoa(e.EvalsetVersion))
+func (e *evaluation) pinnedVersion(ctx context.Context) (evalset.Content, error) {
+	pinned, err := read[evalset.Content](ctx, e, "version", "/evalsets/%s/versions/%s", e.EvalsetUID, strconv.Itoa(e.EvalsetVersion))
 	if rest.IsNotFound(err) {
 		// A version may get a record of its own only once it is replaced.
-		var current evalsetRecord
-		current, err = read[evalsetRecord](ctx, e, "evalset", "/evalsets/%s", e.EvalsetUID)
-		if pinned = current.versionRecord; err == nil && current.Version != e.EvalsetVersion {
+		var current evalset.Evalset
+		current, err = read[evalset.Evalset](ctx, e, "evalset", "/evalsets/%s", e.EvalsetUID)
+		if pinned = current.Content; err == nil && current.Version != e.EvalsetVersion {
 			err = catalog.Refusal(CodeBadDefinition, "version %d of evalset %s is no longer kept", e.EvalsetVersion, e.EvalsetUID)
 		}
 	}
 	if err == nil {
-		pinned.Cases, err = named(pinned.Cases)
+		if pinned.Cases, err = evalset.Named(pinned.Cases); err != nil {
+			err = catalog.Refusal(CodeBadDefinition, "%v", err)
+		}
 	}
 	return pinned, err
 }

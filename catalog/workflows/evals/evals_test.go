@@ -13,6 +13,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform/solr"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/evals/evalset"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/evals/grading"
 )
 
@@ -52,18 +53,6 @@ func TestTheSubjectIsFoundWhereverTheExperimentKeepsIt(t *testing.T) {
 		require.NoError(t, json.Unmarshal([]byte(raw), &experiment))
 		assert.Equal(t, want, experiment.subject().String())
 	}
-}
-
-func TestThePromptIsTakenFromTheInputs(t *testing.T) {
-	t.Parallel()
-	for inputs, want := range map[string]string{
-		`"as it is"`: "as it is",
-		`{"prompt":" ","query":"q","message":"m"}`: "q",
-		`{"rows":[1]}`: `{"rows":[1]}`,
-	} {
-		assert.Equal(t, want, caseRecord{Inputs: []byte(inputs)}.prompt(""))
-	}
-	assert.Equal(t, "Be brief.\n\nInput:\nq", caseRecord{Inputs: []byte(`"q"`)}.prompt("Be brief.\n"))
 }
 
 func TestAStreamGivesItsTextUsageAndTools(t *testing.T) {
@@ -135,6 +124,6 @@ func TestAReproductionMayDifferByOneTask(t *testing.T) {
 
 func TestAnAnswerStaysInsideItsFenceInTheNotebook(t *testing.T) {
 	t.Parallel()
-	notebook := definition{}.notebookOf(task{reply: reply{Output: "```\n# heading"}}, caseRecord{})
+	notebook := definition{}.notebookOf(task{reply: reply{Output: "```\n# heading"}}, evalset.Case{})
 	assert.Contains(t, asJSON(notebook), asJSON("## Answer\n\n````\n```\n# heading\n````"))
 }

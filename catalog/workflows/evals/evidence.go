@@ -14,6 +14,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/catalog/platform"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/evals/evalset"
 )
 
 // snapshotTicks is how long a snapshot is waited for: half a minute, at the usual tick.
@@ -81,7 +82,7 @@ func (e *evaluation) findSnapshot(ctx context.Context, name string) (string, err
 }
 
 // writeEvidence stores the task's notebook. One that can't be stored doesn't fail the task.
-func (e *evaluation) writeEvidence(ctx context.Context, t *task, c caseRecord) {
+func (e *evaluation) writeEvidence(ctx context.Context, t *task, c evalset.Case) {
 	if e.SpaceUID == "" {
 		return
 	}
@@ -97,7 +98,7 @@ func (e *evaluation) writeEvidence(ctx context.Context, t *task, c caseRecord) {
 }
 
 // notebookOf is an nbformat 4.5 document. What people and agents wrote is fenced, so it is shown and never rendered.
-func (d definition) notebookOf(t task, c caseRecord) map[string]any {
+func (d definition) notebookOf(t task, c evalset.Case) map[string]any {
 	var cells []map[string]any
 	section := func(title, text string) {
 		if text != "" {
@@ -113,7 +114,7 @@ func (d definition) notebookOf(t task, c caseRecord) map[string]any {
 	section("Task", fmt.Sprintf("%s: %s, score %g\nBenchmark: %s, version %d\nSubject: %s\nTook %s and %g credits\nSnapshot: %s",
 		t.Name, t.Status, t.Score, d.EvalsetName, d.EvalsetVersion, d.Subject, t.Duration.Round(time.Millisecond), t.Cost, cmp.Or(t.SnapshotUID, "none")))
 	section("Prompt", t.Prompt)
-	section("Expected", gjson.ParseBytes(c.expected()).String())
+	section("Expected", gjson.ParseBytes(c.Answer()).String())
 	section("Answer", t.Output)
 	section("Failure", pretty(t.Failure))
 	section("Verdicts", pretty(t.Verdicts))

@@ -15,6 +15,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 	"github.com/datalayer/datalayer-durable/catalog/platform/solr"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/evals/evalset"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/evals/grading"
 )
 
@@ -68,7 +69,7 @@ type caseLabel struct {
 	OwnEvaluators bool   `json:"own_evaluators,omitempty"`
 }
 
-func labelOf(c caseRecord) caseLabel {
+func labelOf(c evalset.Case) caseLabel {
 	metadata := func(key string) string { return rest.Cut(gjson.GetBytes(c.Metadata, key).String(), maxLabelBytes) }
 	return caseLabel{
 		ID: c.ID, Name: rest.Cut(c.Name, maxLabelBytes), OwnEvaluators: len(c.Evaluators) > 0,

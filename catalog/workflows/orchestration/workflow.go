@@ -22,6 +22,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/store"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/team"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/worker"
 )
 
 // The workflow's name and queue.
@@ -83,11 +84,11 @@ func New(p *platform.Platform, settings Settings) (*Family, error) {
 	settings.WorkerLifetime = cmp.Or(settings.WorkerLifetime, 3600)
 	settings.TeamsDir = strings.TrimSpace(settings.TeamsDir)
 	f := &Family{platform: p, settings: settings, store: store.New(p.Solr, strings.TrimSpace(settings.Collection)), process: uuid.NewString()}
-	allowed, err := parseNetworks(settings.WorkerNetworks)
+	allowed, err := worker.ParseNetworks(settings.WorkerNetworks)
 	if err != nil {
 		return nil, err
 	}
-	f.outside = rest.NewRestrictedClient(p.HTTP.Timeout, allowed.check)
+	f.outside = rest.NewRestrictedClient(p.HTTP.Timeout, allowed.Check)
 	if settings.TeamsDir != "" {
 		if f.teams, err = team.Load(os.DirFS(settings.TeamsDir)); err != nil {
 			return nil, fmt.Errorf("%s (%s): %w", teamsSetting, settings.TeamsDir, err)

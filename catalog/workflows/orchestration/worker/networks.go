@@ -1,4 +1,4 @@
-package orchestration
+package worker
 
 import (
 	"fmt"
@@ -12,13 +12,13 @@ import (
 
 const networksSetting = "DATALAYER_DURABLE_WORKER_NETWORKS"
 
-// networks are those, beside the public internet, in which a caller may name a worker.
+// Networks are those, beside the public internet, in which a caller may name a worker.
 // Without this a caller could have the service send requests into its own cluster.
-type networks []netip.Prefix
+type Networks []netip.Prefix
 
 var (
 	// notPublic are the special ranges that netip takes for global unicast.
-	notPublic = networks{
+	notPublic = Networks{
 		netip.MustParsePrefix("0.0.0.0/8"), netip.MustParsePrefix("100.64.0.0/10"), netip.MustParsePrefix("192.0.0.0/24"),
 		netip.MustParsePrefix("198.18.0.0/15"), netip.MustParsePrefix("240.0.0.0/4"),
 		netip.MustParsePrefix("::/96"), netip.MustParsePrefix("64:ff9b:1::/48"), netip.MustParsePrefix("2002::/16"), netip.MustParsePrefix("fec0::/10"),
@@ -27,9 +27,9 @@ var (
 	nat64 = netip.MustParsePrefix("64:ff9b::/96")
 )
 
-// parseNetworks reads CIDR ranges and single addresses, separated by commas or spaces.
-func parseNetworks(list string) (networks, error) {
-	var parsed networks
+// ParseNetworks reads CIDR ranges and single addresses, separated by commas or spaces.
+func ParseNetworks(list string) (Networks, error) {
+	var parsed Networks
 	for entry := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
 		network, err := netip.ParsePrefix(entry)
 		if address, notAddress := netip.ParseAddr(entry); notAddress == nil {
@@ -43,12 +43,12 @@ func parseNetworks(list string) (networks, error) {
 	return parsed, nil
 }
 
-func (n networks) contain(address netip.Addr) bool {
+func (n Networks) contain(address netip.Addr) bool {
 	return slices.ContainsFunc(n, func(network netip.Prefix) bool { return network.Contains(address) })
 }
 
-// check refuses an address that is neither public nor listed.
-func (n networks) check(address netip.Addr) error {
+// Check refuses an address that is neither public nor listed.
+func (n Networks) Check(address netip.Addr) error {
 	address = address.Unmap().WithZone("")
 	if nat64.Contains(address) {
 		address = netip.AddrFrom4([4]byte(address.AsSlice()[12:]))

@@ -16,7 +16,6 @@ import (
 
 	"github.com/datalayer/datalayer-durable/catalog/platform"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
-	"github.com/datalayer/datalayer-durable/catalog/workflows"
 )
 
 // Verdict is what came of one try.
@@ -47,8 +46,14 @@ func Judge(subject string, err error, detail string) Finding {
 // nothing is the id asked for: being told that there is no such thing shows that the route and the key are right.
 const nothing = "durable-check-names-nothing"
 
+// Targets are what the workflows' own settings name, beside the platform's services. Either may be empty.
+type Targets struct {
+	OrchestrationCollection string
+	Builder                 string
+}
+
 // Run makes every try at once, and returns the findings in a fixed order.
-func Run(ctx context.Context, p *platform.Platform, settings workflows.Settings) []Finding {
+func Run(ctx context.Context, p *platform.Platform, targets Targets) []Finding {
 	get := func(path string) rest.Request { return rest.Request{Method: http.MethodGet, Path: path} }
 	secret := get("/secrets/" + nothing + "/value")
 	secret.Query = url.Values{"owner_uid": {nothing}}
@@ -74,9 +79,9 @@ func Run(ctx context.Context, p *platform.Platform, settings workflows.Settings)
 	}
 	tries = append(tries,
 		func() []Finding {
-			return collections(ctx, p.Solr, strings.TrimSpace(settings.Orchestration.Collection))
+			return collections(ctx, p.Solr, strings.TrimSpace(targets.OrchestrationCollection))
 		},
-		func() []Finding { return programs(ctx, p, strings.TrimSpace(settings.Environments.Builder)) },
+		func() []Finding { return programs(ctx, p, strings.TrimSpace(targets.Builder)) },
 	)
 
 	found := make([][]Finding, len(tries))
