@@ -6,6 +6,9 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
+// MaxValueBytes bounds a step's value, and its state.
+const MaxValueBytes = 8 << 20
+
 // Answer is what a step says when it does not fail. Make one with [Done], [Result], [Finish], [Rescue], [RefuseWith]
 // or [Await], which say what the fields mean. The zero Answer is Done(nil).
 type Answer struct {

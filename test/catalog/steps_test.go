@@ -15,7 +15,6 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
-	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/catalog/workflows"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/agent"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/approval"
@@ -74,7 +73,7 @@ func TestWhatAStepAnswersDecidesWhichStepsFollow(t *testing.T) {
 			"first clean handle end", catalog.CodeStepFailed},
 		"panic": {probeStep{Run: answering(func(*catalog.Call) (catalog.Answer, error) { panic("bug") })},
 			"first clean handle end", catalog.CodePanic},
-		"too large": {probeStep{Run: answering(func(*catalog.Call) (catalog.Answer, error) { return catalog.Done(make([]byte, stepcall.MaxValueBytes)) })},
+		"too large": {probeStep{Run: answering(func(*catalog.Call) (catalog.Answer, error) { return catalog.Done(make([]byte, catalog.MaxValueBytes)) })},
 			"first clean handle end", catalog.CodeInvalid},
 		"timeout": {probeStep{Timeout: time.Millisecond, Run: func(ctx context.Context, _ *catalog.Call, _ probeArguments) (catalog.Answer, error) {
 			<-ctx.Done()

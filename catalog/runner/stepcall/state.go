@@ -9,9 +9,6 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog"
 )
 
-// MaxValueBytes bounds a step's value, and its state.
-const MaxValueBytes = 8 << 20
-
 // stepState keeps what a step saved. Saves are ordered, so the stored state is the one that Load returns.
 type stepState struct {
 	mu      sync.Mutex
@@ -55,8 +52,8 @@ func (s *stepState) Load() (json.RawMessage, error) {
 
 func marshalBounded(value any, what string) (json.RawMessage, error) {
 	raw, err := json.Marshal(value)
-	if err == nil && len(raw) > MaxValueBytes {
-		err = fmt.Errorf("it is %d bytes, and the limit is %d", len(raw), MaxValueBytes)
+	if err == nil && len(raw) > catalog.MaxValueBytes {
+		err = fmt.Errorf("it is %d bytes, and the limit is %d", len(raw), catalog.MaxValueBytes)
 	}
 	if err != nil {
 		return nil, catalog.Refusal(catalog.CodeInvalid, "cannot store %s: %v", what, err)

@@ -12,7 +12,6 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/platform"
 	"github.com/datalayer/datalayer-durable/catalog/platform/jupyter"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
-	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/notebook"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/tasks"
 )
@@ -27,7 +26,7 @@ const (
 	// The scheduler's own default.
 	defaultNotebookTimeout catalog.Seconds = 300
 	// With its outputs, a notebook of this size is still a value that a step can answer with.
-	maxNotebookBytes = stepcall.MaxValueBytes / 2
+	maxNotebookBytes = catalog.MaxValueBytes / 2
 )
 
 // ScheduledArguments name one run of a schedule.
