@@ -39,7 +39,7 @@ func (s Settings) CheckTargets() check.Targets {
 type Catalog struct {
 	Entries       []*catalog.Entry
 	Platform      *platform.Platform
-	Orchestration *orchestration.Family
+	Orchestration *orchestration.Workflow
 }
 
 // New builds the catalog. It connects to nothing.

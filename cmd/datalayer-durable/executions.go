@@ -10,7 +10,7 @@ import (
 )
 
 // executionRun finds the run of an execution's current attempt.
-func executionRun(executions *orchestration.Family, backend api.Backend) api.Lookup {
+func executionRun(executions *orchestration.Workflow, backend api.Backend) api.Lookup {
 	return api.Lookup{
 		Path: "/v1/executions/{id}/run", Query: []string{"account_uid"},
 		Summary: "Describe the run of an execution's current attempt",

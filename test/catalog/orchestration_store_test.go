@@ -198,7 +198,7 @@ func TestOrchestrationStoreWritesOnceWhenSolrsAnswerIsLost(t *testing.T) {
 		return standin.Hangup()
 	})
 
-	unlucky.BePatient()
+	unlucky.WaitOutOutages()
 	moved, err := unlucky.Observe(t.Context(), store.Change{Attempt: 1}, execution.Complete)
 	require.NoError(t, err)
 	assert.True(t, moved)

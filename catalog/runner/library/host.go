@@ -23,7 +23,7 @@ type walkHost struct {
 }
 
 func (h *walkHost) context(mode walker.Mode) durable.Context {
-	if mode.Shielded {
+	if mode.IgnoreCancel {
 		return h.ctx.WithoutCancel()
 	}
 	return h.ctx

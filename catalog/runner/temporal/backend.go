@@ -140,7 +140,7 @@ func (e *Engine) deliver(ctx context.Context, r *record, m message) error {
 		signal, _ := entry.Signal(m.Name)
 		m.Once = signal.Once
 	}
-	if isNew, refusal := r.mailbox.judge(m, r.ending != ""); !isNew {
+	if isNew, refusal := r.mailbox.check(m, r.ending != ""); !isNew {
 		return refusal
 	}
 	// Not found means that the run has just ended, which its history is about to show.
@@ -152,7 +152,7 @@ func (e *Engine) deliver(ctx context.Context, r *record, m message) error {
 	}
 	verdict, arrived := r.verdicts[m.ID]
 	if !arrived {
-		_, verdict = r.mailbox.judge(m, true)
+		_, verdict = r.mailbox.check(m, true)
 	}
 	return verdict
 }

@@ -21,7 +21,7 @@ type record struct {
 	run wire.Run
 	// runID names the round that is being read, and continued the one after it.
 	runID, continued string
-	standing         standing
+	snapshot         snapshot
 	mailbox          mailbox
 	// verdicts are what came of each message, by its ID.
 	verdicts map[string]error
@@ -101,8 +101,8 @@ func (r *record) apply(event *historypb.HistoryEvent) error {
 			r.verdicts[m.ID] = r.mailbox.admit(m)
 		}
 	case *historypb.HistoryEvent_WorkflowPropertiesModifiedEventAttributes:
-		if next := (standing{}); memoField(a.WorkflowPropertiesModifiedEventAttributes.UpsertedMemo, standingField, &next) {
-			r.stand(next, at)
+		if next := (snapshot{}); memoField(a.WorkflowPropertiesModifiedEventAttributes.UpsertedMemo, snapshotField, &next) {
+			r.applySnapshot(next, at)
 		}
 
 	case *historypb.HistoryEvent_ActivityTaskScheduledEventAttributes:
@@ -140,15 +140,15 @@ func (r *record) begin(started *historypb.WorkflowExecutionStartedEventAttribute
 	var input round
 	err := payloads.FromPayloads(started.Input, &input)
 	*r = record{
-		run: r.run, runID: r.runID, updatedAt: r.updatedAt, standing: input.Standing, mailbox: input.Mailbox,
+		run: r.run, runID: r.runID, updatedAt: r.updatedAt, snapshot: input.Snapshot, mailbox: input.Mailbox,
 		verdicts: map[string]error{}, calls: map[int64]recordedCall{},
 	}
 	r.run.Arguments, r.run.Steps, r.run.StepsTruncated = input.State.Run.Arguments, nil, started.ContinuedExecutionRunId != ""
 	return err
 }
 
-func (r *record) stand(next standing, at time.Time) {
-	if interrupted := next.Interrupted; interrupted != r.standing.Interrupted {
+func (r *record) applySnapshot(next snapshot, at time.Time) {
+	if interrupted := next.Interrupted; interrupted != r.snapshot.Interrupted {
 		// The memo is written after the clean-up's first call is scheduled, which came later.
 		place := len(r.run.Steps)
 		for id, call := range r.calls {
@@ -158,10 +158,10 @@ func (r *record) stand(next standing, at time.Time) {
 		}
 		r.run.Steps = slices.Insert(r.run.Steps, place, wire.Step{
 			Name: interrupted.Name, Kind: interrupted.Kind, Status: durabletype.Cancelled,
-			Error: next.Gate.cancellation(), StartedAt: at, EndedAt: at,
+			Error: next.Reader.cancellation(), StartedAt: at, EndedAt: at,
 		})
 	}
-	r.standing, r.mailbox.Gate = next, next.Gate
+	r.snapshot, r.mailbox.Reader = next, next.Reader
 }
 
 // closeCall returns the step of a call that has just ended.
@@ -194,7 +194,7 @@ func (r *record) answered(completed *historypb.ActivityTaskCompletedEventAttribu
 func (r *record) stopped(scheduled int64, lost bool, at time.Time) {
 	mayHaveRun := lost && r.calls[scheduled].atMostOnce
 	step := r.closeCall(scheduled, at)
-	step.Status, step.Error = durabletype.Cancelled, r.mailbox.Gate.cancellation()
+	step.Status, step.Error = durabletype.Cancelled, r.mailbox.Reader.cancellation()
 	if mayHaveRun {
 		step.Status, step.Error = durabletype.Failed, new(*durabletype.ErrMayHaveRun)
 		step.Error.Step = step.Name
@@ -204,15 +204,15 @@ func (r *record) stopped(scheduled int64, lost bool, at time.Time) {
 func (r *record) fail(status durabletype.Status, details *commonpb.Payloads) error {
 	var failure *durabletype.Error
 	err := payloads.FromPayloads(details, &failure)
-	r.ending, r.standing.Error = status, failure
+	r.ending, r.snapshot.Error = status, failure
 	return err
 }
 
 // finish completes r.run. Only live says that a worker has taken a call: the history says so once the call is over.
 func (r *record) finish(live *workflowservice.DescribeWorkflowExecutionResponse) {
 	run := &r.run
-	r.standing.describe(run)
-	run.Cancel, run.WaitingOn, run.UpdatedAt, run.EndedAt = r.mailbox.Gate.Cancel, r.standing.WaitingOn, r.updatedAt, time.Time{}
+	r.snapshot.describe(run)
+	run.Cancel, run.WaitingOn, run.UpdatedAt, run.EndedAt = r.mailbox.Reader.Cancel, r.snapshot.WaitingOn, r.updatedAt, time.Time{}
 	for _, m := range r.mailbox.Unread {
 		run.Signals = append(run.Signals, wire.Signal{Name: m.Name, Payload: m.Payload, SentBy: m.By, SentAt: m.At})
 	}

@@ -25,15 +25,15 @@ const (
 // host is the walker's host for one round of a run.
 type host struct {
 	round
-	terms terms
+	config roundConfig
 	// outer ends on a cancel made with Temporal's own tools. ctx never ends.
 	outer, ctx  workflow.Context
 	mail        workflow.ReceiveChannel
 	stepTimeout time.Duration
 
-	published   standing
-	heardCancel bool
-	calls       int
+	published        snapshot
+	sawOutsideCancel bool
+	calls            int
 	// saved is what a lost at-most-once call had saved, for the call that resumes it.
 	saved json.RawMessage
 	// claimed and recovered go to the next call, for the metrics.
@@ -43,7 +43,7 @@ type host struct {
 func newHost(outer workflow.Context, r round, stepTimeout time.Duration) *host {
 	ctx, _ := workflow.NewDisconnectedContext(outer)
 	return &host{
-		round: r, published: r.Standing, outer: outer, ctx: ctx, stepTimeout: stepTimeout,
+		round: r, published: r.Snapshot, outer: outer, ctx: ctx, stepTimeout: stepTimeout,
 		mail: workflow.GetSignalChannel(ctx, messageSignal),
 	}
 }
@@ -51,12 +51,12 @@ func newHost(outer workflow.Context, r round, stepTimeout time.Duration) *host {
 func (h *host) now() time.Time { return instant(workflow.Now(h.ctx)) }
 
 func (h *host) interrupts(mode walker.Mode) bool {
-	return h.Mailbox.Gate.Cancel != nil && !mode.Shielded
+	return h.Mailbox.Reader.Cancel != nil && !mode.IgnoreCancel
 }
 
 func (h *host) interrupted(name, kind string) error {
-	h.Standing.Interrupted = operation{name, kind}
-	return h.Mailbox.Gate.cancellation()
+	h.Snapshot.Interrupted = operation{name, kind}
+	return h.Mailbox.Reader.cancellation()
 }
 
 // Call implements walker.Host.
@@ -77,7 +77,7 @@ func (h *host) Call(in stepcall.Invocation, mode walker.Mode) (stepcall.Reply, e
 			}
 			return result.Reply, nil
 		case err == nil || temporal.IsCanceledError(err) || !mode.AtMostOnce && h.interrupts(mode):
-			return stepcall.Reply{}, h.Mailbox.Gate.cancellation()
+			return stepcall.Reply{}, h.Mailbox.Reader.cancellation()
 		case !mode.AtMostOnce: // only an operator can make it fail for good
 			return stepcall.Reply{Failure: catalog.Failure(catalog.CodeStepFailed, "%v", err)}, nil
 		case reached.Begun || !known:
@@ -103,7 +103,7 @@ func (h *host) execute(in stepcall.Invocation, mode walker.Mode) (result stepRes
 	}))
 	defer cancel()
 	future := workflow.ExecuteActivity(ctx, stepActivity, stepCall{
-		Invocation: in, Plan: h.terms.Plan.Digest, AtMostOnce: mode.AtMostOnce, Claimed: h.claimed, Recovered: h.recovered,
+		Invocation: in, Plan: h.config.Plan.Digest, AtMostOnce: mode.AtMostOnce, Claimed: h.claimed, Recovered: h.recovered,
 	})
 	h.claimed, h.recovered = false, false
 
@@ -112,9 +112,9 @@ func (h *host) execute(in stepcall.Invocation, mode walker.Mode) (result stepRes
 		cancel()
 		h.sleepUntil(future.IsReady)
 	}
-	h.Standing.Status = durabletype.Running
+	h.Snapshot.Status = durabletype.Running
 	if err = future.Get(h.ctx, &result); err == nil {
-		h.Standing.moveTo(result.Version, h.now())
+		h.Snapshot.moveTo(result.Version, h.now())
 	}
 	return result, err
 }
@@ -152,9 +152,9 @@ func (h *host) Wait(step string, wait catalog.Wait, mode walker.Mode) (walker.Wo
 		if !until.IsZero() {
 			timer = workflow.NewTimer(ctx, until.Sub(now))
 		}
-		h.Standing.Status, h.Standing.WaitingOn = durabletype.Waiting, conditions(wait.Signals, until)
+		h.Snapshot.Status, h.Snapshot.WaitingOn = durabletype.Waiting, conditions(wait.Signals, until)
 		h.sleepUntil(over)
-		h.Standing.Status, h.Standing.WaitingOn, h.claimed = durabletype.Running, nil, true
+		h.Snapshot.Status, h.Snapshot.WaitingOn, h.claimed = durabletype.Running, nil, true
 	}
 
 	if h.interrupts(mode) {
@@ -164,8 +164,8 @@ func (h *host) Wait(step string, wait catalog.Wait, mode walker.Mode) (walker.Wo
 		signal := h.Mailbox.take(at)
 		return walker.Woken{Signal: signal.Name, Payload: signal.Payload}, nil
 	}
-	if until.After(h.Mailbox.Gate.Clock) {
-		h.Mailbox.Gate.Clock = until
+	if until.After(h.Mailbox.Reader.Clock) {
+		h.Mailbox.Reader.Clock = until
 	}
 	return walker.Woken{Elapsed: elapsed}, nil
 }
@@ -182,16 +182,16 @@ func conditions(signals []string, until time.Time) (all []durabletype.Condition)
 
 // Settle implements walker.Host.
 func (h *host) Settle() error {
-	if h.Mailbox.Gate.Cancel != nil {
-		return h.Mailbox.Gate.cancellation()
+	if h.Mailbox.Reader.Cancel != nil {
+		return h.Mailbox.Reader.cancellation()
 	}
-	h.Mailbox.Gate.Settled = true
+	h.Mailbox.Reader.Settled = true
 	return nil
 }
 
 // Full implements walker.Host. Every round makes at least one call, so that a run always gets on.
 func (h *host) Full() bool {
 	info := workflow.GetInfo(h.ctx)
-	return h.calls > 0 && (info.GetCurrentHistoryLength() >= h.terms.HistoryLimit ||
+	return h.calls > 0 && (info.GetCurrentHistoryLength() >= h.config.HistoryLimit ||
 		info.GetCurrentHistorySize() >= maxHistoryBytes || info.GetContinueAsNewSuggested())
 }

@@ -37,8 +37,8 @@ type message struct {
 
 func (m message) size() int { return len(m.Payload) + envelopeBytes }
 
-// gate is the part of a mailbox that the run itself changes.
-type gate struct {
+// readerState is the part of a mailbox that the run itself changes.
+type readerState struct {
 	Cancel  *wire.Cancellation `json:"cancel,omitempty"`
 	Settled bool               `json:"settled,omitempty"`
 	// Clock is the latest time that the run has waited until.
@@ -49,11 +49,11 @@ type gate struct {
 
 // mailbox decides which messages count. The run keeps one, and whoever reads its history rebuilds it.
 //
-// They agree because the run admits its messages before anything else whenever it wakes, and records its gate before
+// They agree because the run admits its messages before anything else whenever it wakes, and records its readerState before
 // it sleeps. A message that arrives while it is awake is put by Temporal after what the run then records.
 type mailbox struct {
-	Gate   gate      `json:"gate,omitzero"`
-	Unread []message `json:"unread,omitempty"`
+	Reader readerState `json:"gate,omitzero"`
+	Unread []message   `json:"unread,omitempty"`
 	// Accepted is the size of all the signals admitted.
 	Accepted int      `json:"accepted,omitempty"`
 	Keys     []string `json:"keys,omitempty"`
@@ -61,25 +61,25 @@ type mailbox struct {
 	Spent []string `json:"spent,omitempty"`
 }
 
-// judge says whether a message would be refused, and if not, whether it would add anything.
-func (b *mailbox) judge(m message, ended bool) (news bool, refusal error) {
+// check says whether a message would be refused, and if not, whether it would add anything.
+func (b *mailbox) check(m message, ended bool) (isNew bool, refusal error) {
 	closed := durabletype.SignalCheck{
 		Name: m.Name, Once: m.Once, AlreadySent: slices.Contains(b.Spent, m.Name),
-		Before: m.Before, Now: slices.MaxFunc([]time.Time{m.At, b.Gate.Clock}, time.Time.Compare),
-		RunEnding: b.Gate.Cancel != nil || b.Gate.Settled, RunEnded: ended,
+		Before: m.Before, Now: slices.MaxFunc([]time.Time{m.At, b.Reader.Clock}, time.Time.Compare),
+		RunEnding: b.Reader.Cancel != nil || b.Reader.Settled, RunEnded: ended,
 	}.Refusal()
 	switch {
 	case m.Cancel == nil && slices.Contains(b.Keys, m.Key):
 		return false, nil
 	case m.Cancel != nil && ended:
 		return false, durabletype.ErrEnded
-	case m.Cancel != nil && b.Gate.Settled:
+	case m.Cancel != nil && b.Reader.Settled:
 		return false, durabletype.ErrEnded.Withf("the run is past the point where it can be cancelled")
 	case m.Cancel != nil:
-		return b.Gate.Cancel == nil, nil
+		return b.Reader.Cancel == nil, nil
 	case closed != nil:
 		return false, closed
-	case b.Accepted-b.Gate.Read+m.size() > MaxUnread:
+	case b.Accepted-b.Reader.Read+m.size() > MaxUnread:
 		return false, durabletype.ErrTooLarge.Withf("on Temporal a run holds at most %d bytes of signals that it has not acted on", MaxUnread)
 	}
 	return true, nil
@@ -87,12 +87,12 @@ func (b *mailbox) judge(m message, ended bool) (news bool, refusal error) {
 
 // admit takes a message in, or returns why not.
 func (b *mailbox) admit(m message) error {
-	news, refusal := b.judge(m, false)
+	isNew, refusal := b.check(m, false)
 	switch {
-	case !news:
+	case !isNew:
 		return refusal
 	case m.Cancel != nil:
-		b.Gate.Cancel = m.Cancel
+		b.Reader.Cancel = m.Cancel
 		return nil
 	case m.Once:
 		b.Spent = append(b.Spent, m.Name)
@@ -109,12 +109,12 @@ func (b *mailbox) find(names []string) int {
 
 func (b *mailbox) take(at int) message {
 	m := b.Unread[at]
-	b.Unread, b.Gate.Read = slices.Delete(b.Unread, at, at+1), b.Gate.Read+m.size()
+	b.Unread, b.Reader.Read = slices.Delete(b.Unread, at, at+1), b.Reader.Read+m.size()
 	return m
 }
 
 // cancellation is the failure that an accepted cancel ends the run with.
-func (g gate) cancellation() *durabletype.Error {
+func (g readerState) cancellation() *durabletype.Error {
 	failure := *durabletype.ErrCancelled
 	if g.Cancel != nil {
 		failure.Message = cmp.Or(g.Cancel.Reason, failure.Message)

@@ -17,7 +17,7 @@ import (
 // The fields of a run's memo. Lists get the memo, so no search attribute has to be registered.
 const (
 	originField   = "datalayer.origin"
-	standingField = "datalayer.standing"
+	snapshotField = "datalayer.standing"
 )
 
 const (
@@ -32,10 +32,10 @@ type origin struct {
 	Labels    map[string]string `json:"labels,omitempty"`
 }
 
-// standing is what a run records of itself before it sleeps. It is zero until a worker has seen the run.
-type standing struct {
+// snapshot is what a run records of itself before it sleeps. It is zero until a worker has seen the run.
+type snapshot struct {
 	Status    durabletype.Status      `json:"status,omitempty"`
-	Gate      gate                    `json:"gate,omitzero"`
+	Reader    readerState             `json:"gate,omitzero"`
 	WaitingOn []durabletype.Condition `json:"waiting_on,omitempty"`
 	// Interrupted is the wait or the call that a cancel took the place of. No event says so.
 	Interrupted operation          `json:"interrupted,omitzero"`
@@ -58,7 +58,7 @@ const (
 )
 
 // moveTo notes which version now executes the run.
-func (s *standing) moveTo(version string, now time.Time) {
+func (s *snapshot) moveTo(version string, now time.Time) {
 	if s.Version != "" && s.Version != version {
 		retired := wire.Generation{Number: 1, ApplicationVersion: s.Version, Reason: "adopted", RetiredAt: now}
 		if count := len(s.Generations); count > 0 {
@@ -102,8 +102,8 @@ func summarise(info *workflowpb.WorkflowExecutionInfo) (wire.Run, bool) {
 	if !memoField(info.GetMemo(), originField, &from) {
 		return wire.Run{}, false
 	}
-	var now standing
-	memoField(info.GetMemo(), standingField, &now)
+	var now snapshot
+	memoField(info.GetMemo(), snapshotField, &now)
 	uid := info.GetExecution().GetWorkflowId()
 	run := wire.Run{
 		UID: uid, TaskUID: uid, Workflow: info.GetType().GetName(), Queue: info.GetTaskQueue(),
@@ -116,8 +116,8 @@ func summarise(info *workflowpb.WorkflowExecutionInfo) (wire.Run, bool) {
 	return run, true
 }
 
-func (s standing) describe(run *wire.Run) {
-	run.Status, run.Error, run.Cancel = cmp.Or(s.Status, durabletype.Queued), s.Error, s.Gate.Cancel
+func (s snapshot) describe(run *wire.Run) {
+	run.Status, run.Error, run.Cancel = cmp.Or(s.Status, durabletype.Queued), s.Error, s.Reader.Cancel
 	run.ApplicationVersion, run.Generations, run.UpdatedAt = s.Version, s.Generations, cmp.Or(s.UpdatedAt, run.CreatedAt)
 }
 

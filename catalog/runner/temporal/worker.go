@@ -37,7 +37,7 @@ func newQueueWorker(e *Engine, queue string) *queueWorker {
 
 func (w *queueWorker) state() workerState { return *w.current.Load() }
 
-// report logs a state that is news, so that an outage is one line.
+// report logs a state that has changed, so that an outage is one line.
 func (w *queueWorker) report(state workerState) {
 	if previous := w.current.Swap(&state); *previous != state && state != (workerState{}) {
 		w.config.Logger.Warn("the workers of a queue "+state.fault+state.unversioned, "queue", w.queue)

@@ -19,11 +19,11 @@ import (
 type round struct {
 	State    walker.State `json:"state"`
 	Mailbox  mailbox      `json:"mailbox,omitzero"`
-	Standing standing     `json:"standing,omitzero"`
+	Snapshot snapshot     `json:"standing,omitzero"`
 }
 
-// terms are what a round takes from the worker that begins it. They are recorded, since a replay's may differ.
-type terms struct {
+// roundConfig is what a round takes from the worker that begins it. It is recorded, since a replay's may differ.
+type roundConfig struct {
 	Plan         plan   `json:"plan"`
 	Version      string `json:"version"`
 	HistoryLimit int    `json:"history_limit"`
@@ -35,20 +35,20 @@ func (e *Engine) walk(ctx workflow.Context, r round) (json.RawMessage, error) {
 	name := info.WorkflowType.Name
 	h := newHost(ctx, r, e.stepTimeout(e.entries[name]))
 	err := workflow.SideEffect(ctx, func(workflow.Context) any {
-		return terms{Plan: e.plans[name], Version: e.config.Version, HistoryLimit: e.config.HistoryLimit}
-	}).Get(&h.terms)
+		return roundConfig{Plan: e.plans[name], Version: e.config.Version, HistoryLimit: e.config.HistoryLimit}
+	}).Get(&h.config)
 	if err != nil {
 		return nil, err
 	}
 	entry := e.entries[name]
-	if h.terms.Plan.Digest != e.plans[name].Digest {
-		entry = h.terms.Plan.entry(name, entry.Queue)
+	if h.config.Plan.Digest != e.plans[name].Digest {
+		entry = h.config.Plan.entry(name, entry.Queue)
 	}
-	if h.Standing.CreatedAt.IsZero() {
-		h.Standing.Status, h.Standing.CreatedAt = durabletype.Queued, instant(info.WorkflowStartTime)
-		h.State.Run.StartedAt, h.claimed = h.Standing.CreatedAt, true
+	if h.Snapshot.CreatedAt.IsZero() {
+		h.Snapshot.Status, h.Snapshot.CreatedAt = durabletype.Queued, instant(info.WorkflowStartTime)
+		h.State.Run.StartedAt, h.claimed = h.Snapshot.CreatedAt, true
 	}
-	h.Standing.moveTo(h.terms.Version, h.now())
+	h.Snapshot.moveTo(h.config.Version, h.now())
 	h.readMail()
 
 	switch err := walker.Walk(h, entry, &h.State); {
@@ -78,12 +78,12 @@ func (h *host) end() (json.RawMessage, error) {
 		// As on the other engines, it is the run's steps that say where a cancel found it.
 		outcome.Failure = catalog.Failure(catalog.CodeCancelled, "%s", outcome.Failure.Message)
 	}
-	h.Standing.Error = listed(outcome.Failure)
+	h.Snapshot.Error = listed(outcome.Failure)
 	h.publish()
 	if outcome.Status == durabletype.Cancelled {
 		return nil, temporal.NewCanceledError(outcome.Failure)
 	}
-	return nil, temporal.NewNonRetryableApplicationError(h.Standing.Error.Message, outcome.Failure.Code, nil, outcome.Failure)
+	return nil, temporal.NewNonRetryableApplicationError(h.Snapshot.Error.Message, outcome.Failure.Code, nil, outcome.Failure)
 }
 
 // readMail admits what has arrived. A cancel made with Temporal's own tools counts as any other.
@@ -92,22 +92,22 @@ func (h *host) readMail() {
 		_ = h.Mailbox.admit(m) // the sender works the refusal out for itself
 	}
 	if h.cancelledOutside() {
-		h.heardCancel = true
+		h.sawOutsideCancel = true
 		_ = h.Mailbox.admit(message{Cancel: &wire.Cancellation{Reason: "cancelled in Temporal", RequestedBy: "temporal", RequestedAt: h.now()}})
 	}
 }
 
-func (h *host) cancelledOutside() bool { return h.outer.Err() != nil && !h.heardCancel }
+func (h *host) cancelledOutside() bool { return h.outer.Err() != nil && !h.sawOutsideCancel }
 
-// publish records the run's standing if it has changed.
+// publish records the run's snapshot if it has changed.
 func (h *host) publish() {
-	h.Standing.Gate = h.Mailbox.Gate
-	if reflect.DeepEqual(h.Standing, h.published) {
+	h.Snapshot.Reader = h.Mailbox.Reader
+	if reflect.DeepEqual(h.Snapshot, h.published) {
 		return
 	}
-	h.Standing.UpdatedAt = h.now()
-	h.published = h.Standing
-	if err := workflow.UpsertMemo(h.ctx, map[string]any{standingField: h.Standing}); err != nil {
+	h.Snapshot.UpdatedAt = h.now()
+	h.published = h.Snapshot
+	if err := workflow.UpsertMemo(h.ctx, map[string]any{snapshotField: h.Snapshot}); err != nil {
 		panic(err) // fails the workflow task, and not the run
 	}
 }

@@ -33,8 +33,8 @@ type Host interface {
 // Mode says how a call or a wait is made.
 type Mode struct {
 	AtMostOnce bool
-	// Shielded means that a cancel, earlier or later, does not affect it.
-	Shielded bool
+	// IgnoreCancel means that a cancel, earlier or later, does not affect it.
+	IgnoreCancel bool
 }
 
 // Woken is how a wait ended: by a signal, else by Wait.For running out, else by Wait.Until.
@@ -54,8 +54,8 @@ type State struct {
 	// Finished is set once a step has finished the run early.
 	Finished bool   `json:"finished,omitempty"`
 	Current  Cursor `json:"current,omitzero"`
-	// Held is the progress of steps that have to wait for one that new code put before them.
-	Held       []Cursor   `json:"held,omitempty"`
+	// Deferred is the progress of steps that have to wait for one that new code put before them.
+	Deferred   []Cursor   `json:"held,omitempty"`
 	Projection Projection `json:"projection,omitzero"`
 	// Notified counts, for each child that has sent ChildEnded, the checks of it since then.
 	Notified map[string]int `json:"notified,omitempty"`
@@ -76,7 +76,7 @@ type Cursor struct {
 // Projection is the run's latest activity, and whether it has been published.
 type Projection struct {
 	Activity catalog.Activity `json:"activity"`
-	Owed     bool             `json:"owed,omitempty"`
+	Pending  bool             `json:"owed,omitempty"`
 	Failures int              `json:"failures,omitempty"`
 	State    json.RawMessage  `json:"state,omitempty"`
 }
@@ -146,26 +146,26 @@ func (w *walk) settle() error {
 	return nil
 }
 
-// turnTo makes a step the current one. No step that is under way starts again.
-func (w *walk) turnTo(step string) {
+// switchTo makes a step the current one. No step that is under way starts again.
+func (w *walk) switchTo(step string) {
 	if w.Current.Step != "" && !slices.Contains(w.Passed, w.Current.Step) {
-		w.Held = append(w.Held, w.Current)
+		w.Deferred = append(w.Deferred, w.Current)
 	}
 	w.Current = Cursor{Step: step}
-	if at := slices.IndexFunc(w.Held, func(held Cursor) bool { return held.Step == step }); at >= 0 {
-		w.Current = w.Held[at]
-		w.Held = slices.Delete(w.Held, at, at+1)
+	if at := slices.IndexFunc(w.Deferred, func(deferred Cursor) bool { return deferred.Step == step }); at >= 0 {
+		w.Current = w.Deferred[at]
+		w.Deferred = slices.Delete(w.Deferred, at, at+1)
 	}
 }
 
 func (w *walk) step(step catalog.StepInfo) error {
-	w.turnTo(step.Name)
+	w.switchTo(step.Name)
 	for over := false; !over; {
 		if !w.settled && w.Outcome.Status != durabletype.Cancelled && w.host.Full() {
 			return ErrFull
 		}
 		// What a lost call left behind is dealt with even if the run was cancelled meanwhile.
-		mode := Mode{Shielded: step.When != catalog.Ordinary || w.Current.Woke.Lost && w.Current.Wait == nil}
+		mode := Mode{IgnoreCancel: step.When != catalog.Ordinary || w.Current.Woke.Lost && w.Current.Wait == nil}
 		err := w.project(mode)
 		switch {
 		case err != nil:
@@ -178,8 +178,8 @@ func (w *walk) step(step catalog.StepInfo) error {
 			return w.interrupted(err, step.Name)
 		}
 	}
-	if w.announce(catalog.Activity{Step: step.Name}) {
-		return w.interrupted(w.project(Mode{Shielded: step.When != catalog.Ordinary}), step.Name)
+	if w.setActivity(catalog.Activity{Step: step.Name}) {
+		return w.interrupted(w.project(Mode{IgnoreCancel: step.When != catalog.Ordinary}), step.Name)
 	}
 	return nil
 }
@@ -210,7 +210,7 @@ func (w *walk) call(step catalog.StepInfo, mode Mode) (over bool, err error) {
 		return false, nil
 	case reply.Wait != nil:
 		*current = Cursor{Step: step.Name, Resume: step.AtMostOnce, State: reply.State, Wait: w.watchChildren(*reply.Wait)}
-		w.announce(catalog.Activity{Waiting: reply.Wait.Reason != "", Step: step.Name, Reason: reply.Wait.Reason, ForPerson: reply.Wait.ForPerson})
+		w.setActivity(catalog.Activity{Waiting: reply.Wait.Reason != "", Step: step.Name, Reason: reply.Wait.Reason, ForPerson: reply.Wait.ForPerson})
 		return false, nil
 	default:
 		w.record(step, reply)
@@ -258,9 +258,9 @@ func (w *walk) interrupted(err error, step string) error {
 func (w *walk) wait(mode Mode) error {
 	current := &w.Current
 	wait := *current.Wait
-	// While a projection is owed, a long wait is taken in slices, with another try after each.
+	// While a projection is pending, a long wait is taken in slices, with another try after each.
 	var slice time.Duration
-	if w.Projection.Owed {
+	if w.Projection.Pending {
 		if delay := (catalog.Retry{}).Backoff(w.Projection.Failures); wait.For == 0 || delay < wait.For {
 			slice, wait.For = delay, delay
 		}
@@ -282,24 +282,24 @@ func (w *walk) wait(mode Mode) error {
 	return nil
 }
 
-// announce owes a projection if the activity is news.
-func (w *walk) announce(activity catalog.Activity) (news bool) {
+// setActivity makes a projection pending if the activity differs from the one shown.
+func (w *walk) setActivity(activity catalog.Activity) (changed bool) {
 	shown := w.Projection.Activity
-	news = w.entry.Projects() && activity != shown && (activity.Waiting || shown.Waiting)
-	if news {
-		w.Projection = Projection{Activity: activity, Owed: true}
+	changed = w.entry.Projects() && activity != shown && (activity.Waiting || shown.Waiting)
+	if changed {
+		w.Projection = Projection{Activity: activity, Pending: true}
 	}
-	return news
+	return changed
 }
 
-// project tries once to publish what is owed. An outage there must not keep a run from its signal or its clean-up.
+// project tries once to publish what is pending. An outage there must not keep a run from its signal or its clean-up.
 func (w *walk) project(mode Mode) error {
 	projection := &w.Projection
 	if w.Outcome.Status != "" {
-		projection.Owed = false // the ending replaces it
+		projection.Pending = false // the ending replaces it
 	}
 	// A step that was just woken is about to say what is current.
-	if justWoken := w.Current.Wait == nil && projection.Activity.Waiting; !projection.Owed || justWoken {
+	if justWoken := w.Current.Wait == nil && projection.Activity.Waiting; !projection.Pending || justWoken {
 		return nil
 	}
 	name := ProjectResumed
@@ -312,7 +312,7 @@ func (w *walk) project(mode Mode) error {
 	if err != nil {
 		return err
 	}
-	projection.Owed, projection.State = reply.Retryable, reply.State
+	projection.Pending, projection.State = reply.Retryable, reply.State
 	projection.Failures++
 	return nil
 }

@@ -70,23 +70,23 @@ var (
 
 // BuildWorkflow is EnvironmentBuildWorkflow.
 func BuildWorkflow(p *platform.Platform, settings Settings) *catalog.Entry {
-	f := newFamily(p, settings)
+	s := newSteps(p, settings)
 	return catalog.Workflow[BuildArguments]{
 		Name: BuildName, Queue: Queue, Heartbeat: heartbeat, AwaitsChildren: true,
 		Summary: "Builds a version of an environment: one build, or a child run per variant.",
-		Ready:   func(BuildArguments) error { return f.ready() },
+		Ready:   func(BuildArguments) error { return s.ready() },
 		Steps: []catalog.Step[BuildArguments]{
-			{Name: stepClaim.Step, Run: f.claim, Retry: patient},
-			{Name: "resolve", Run: claimed(f.resolve), Retry: patient},
-			{Name: "build_variants", Run: claimed(f.buildVariants), Retry: patient},
-			{Name: stepCache.Step, Run: claimed(f.checkCache), Retry: patient},
-			{Name: "reserve", Run: claimed(f.reserve), Retry: patient},
-			{Name: stepBuild.Step, Run: claimed(f.build), Retry: patient},
-			{Name: stepAttest.Step, Run: claimed(f.attest), Retry: patient},
-			{Name: stepSmokeTest.Step, Run: claimed(f.smokeTest), Retry: patient},
-			{Name: "release", Run: claimed(f.release), When: catalog.Always},
-			{Name: "record_artifact", Run: claimed(f.recordArtifact), When: catalog.Always},
-			{Name: "project_build", Run: claimed(f.project), When: catalog.Ending},
+			{Name: stepClaim.Step, Run: s.claim, Retry: longRetry},
+			{Name: "resolve", Run: claimed(s.resolve), Retry: longRetry},
+			{Name: "build_variants", Run: claimed(s.buildVariants), Retry: longRetry},
+			{Name: stepCache.Step, Run: claimed(s.checkCache), Retry: longRetry},
+			{Name: "reserve", Run: claimed(s.reserve), Retry: longRetry},
+			{Name: stepBuild.Step, Run: claimed(s.build), Retry: longRetry},
+			{Name: stepAttest.Step, Run: claimed(s.attest), Retry: longRetry},
+			{Name: stepSmokeTest.Step, Run: claimed(s.smokeTest), Retry: longRetry},
+			{Name: "release", Run: claimed(s.release), When: catalog.Always},
+			{Name: "record_artifact", Run: claimed(s.recordArtifact), When: catalog.Always},
+			{Name: "project_build", Run: claimed(s.project), When: catalog.Ending},
 		},
 	}.Entry()
 }
@@ -123,17 +123,17 @@ func claimed(step func(context.Context, job) (catalog.Answer, error)) catalog.St
 }
 
 // buildsOf reads the builds that the arguments name.
-func (f family) buildsOf(ctx context.Context, args BuildArguments) ([]build, error) {
+func (s steps) buildsOf(ctx context.Context, args BuildArguments) ([]build, error) {
 	if args.wholeVersion() {
-		builds, err := f.registry.builds(ctx, args.VersionUID)
+		builds, err := s.registry.builds(ctx, args.VersionUID)
 		return openBuilds(builds), err
 	}
-	b, _, err := f.registry.inputs(ctx, args.BuildUID)
+	b, _, err := s.registry.inputs(ctx, args.BuildUID)
 	return []build{b}, err
 }
 
-func (f family) claim(ctx context.Context, _ *catalog.Call, args BuildArguments) (catalog.Answer, error) {
-	builds, err := f.buildsOf(ctx, args)
+func (s steps) claim(ctx context.Context, _ *catalog.Call, args BuildArguments) (catalog.Answer, error) {
+	builds, err := s.buildsOf(ctx, args)
 	switch {
 	case err != nil:
 		return catalog.Fail(err)
@@ -146,7 +146,7 @@ func (f family) claim(ctx context.Context, _ *catalog.Call, args BuildArguments)
 	case builds[0].ended():
 		return catalog.Refuse(catalog.CodeInvalid, "build %s has already %s", args.BuildUID, builds[0].Status)
 	}
-	err = f.registry.setBuildStatus(ctx, args.BuildUID, buildStatus{Status: buildRunning})
+	err = s.registry.setBuildStatus(ctx, args.BuildUID, buildStatus{Status: buildRunning})
 	if isConflict(err) {
 		return catalog.Fail(catalog.Transient(err)) // it has just ended, and the next attempt reads how
 	} else if err != nil {
@@ -156,35 +156,35 @@ func (f family) claim(ctx context.Context, _ *catalog.Call, args BuildArguments)
 }
 
 // resolve gives the version its lock, unless it has one, and moves it on to building.
-func (f family) resolve(ctx context.Context, j job) (catalog.Answer, error) {
-	v, err := f.advance(ctx, j.builds[0].VersionUID, stateResolving, nil)
+func (s steps) resolve(ctx context.Context, j job) (catalog.Answer, error) {
+	v, err := s.advance(ctx, j.builds[0].VersionUID, stateResolving, nil)
 	if err != nil {
 		return catalog.Fail(err)
 	}
 	if v.LockDigest == "" {
 		request, variants := v.request(builder.Resolve), v.variants()
 		request.Variants = slices.Concat(variants.Required, variants.Optional)
-		response, err := f.operate(ctx, j, v, request)
+		response, err := s.operate(ctx, j, v, request)
 		if err != nil {
 			return catalog.Fail(err)
 		}
 		// On a conflict another variant's run stored its lock first, and every variant builds from that one.
-		err = f.registry.storeLock(ctx, v.UID, lock{response.Lock.Text, digest(response.Lock.Text), response.Lock.Bases})
+		err = s.registry.storeLock(ctx, v.UID, lock{response.Lock.Text, digest(response.Lock.Text), response.Lock.Bases})
 		if err != nil && !isConflict(err) {
 			return catalog.Fail(err)
 		}
 	}
-	if v, err = f.advance(ctx, v.UID, stateBuilding, nil); err != nil {
+	if v, err = s.advance(ctx, v.UID, stateBuilding, nil); err != nil {
 		return catalog.Fail(err)
 	}
 	return catalog.Done(v.LockDigest)
 }
 
 // advance makes the legal moves that take a version towards goal, and returns it as it then stands.
-func (f family) advance(ctx context.Context, versionUID string, goal versionState, unavailable []string) (version, error) {
+func (s steps) advance(ctx context.Context, versionUID string, goal versionState, unavailable []string) (version, error) {
 	var refused versionState
 	for {
-		v, err := f.registry.version(ctx, versionUID)
+		v, err := s.registry.version(ctx, versionUID)
 		next, ok := nextState(v.Status, goal)
 		if err != nil || !ok {
 			return v, err
@@ -193,7 +193,7 @@ func (f family) advance(ctx context.Context, versionUID string, goal versionStat
 			return v, fmt.Errorf("version %s stays %s, though it was told to become %s", versionUID, v.Status, next)
 		}
 		// After a conflict, another build has moved it.
-		if err := f.registry.moveVersion(ctx, versionUID, v.Status, next, unavailable); err != nil && !isConflict(err) {
+		if err := s.registry.moveVersion(ctx, versionUID, v.Status, next, unavailable); err != nil && !isConflict(err) {
 			return v, err
 		}
 		refused = next
@@ -201,7 +201,7 @@ func (f family) advance(ctx context.Context, versionUID string, goal versionStat
 }
 
 // buildVariants is where a whole version's run ends: it starts a child per build, and waits for them all.
-func (f family) buildVariants(ctx context.Context, j job) (catalog.Answer, error) {
+func (s steps) buildVariants(ctx context.Context, j job) (catalog.Answer, error) {
 	if !j.args.wholeVersion() {
 		return catalog.Done(nil)
 	}
@@ -228,9 +228,9 @@ func (f family) buildVariants(ctx context.Context, j job) (catalog.Answer, error
 		result.Builds = append(result.Builds, built)
 	}
 	if len(open) > 0 {
-		return catalog.Await(j.UntilOneEnds(open, f.platform.Settings.Tick))
+		return catalog.Await(j.UntilOneEnds(open, s.platform.Settings.Tick))
 	}
-	v, err := f.registry.version(ctx, j.args.VersionUID)
+	v, err := s.registry.version(ctx, j.args.VersionUID)
 	if err != nil {
 		return catalog.Fail(err)
 	}
@@ -244,9 +244,9 @@ func (f family) buildVariants(ctx context.Context, j job) (catalog.Answer, error
 }
 
 // release lets go of what the run holds: a version's children, or a build's credits.
-func (f family) release(ctx context.Context, j job) (catalog.Answer, error) {
+func (s steps) release(ctx context.Context, j job) (catalog.Answer, error) {
 	if !j.args.wholeVersion() {
-		return catalog.Answer{}, f.closeReservation(ctx, j)
+		return catalog.Answer{}, s.closeReservation(ctx, j)
 	}
 	if j.Outcome.Failure == nil {
 		return catalog.Done(nil)
@@ -261,9 +261,9 @@ func (f family) release(ctx context.Context, j job) (catalog.Answer, error) {
 }
 
 // project writes how the run's builds ended, and moves the version to where its builds leave it.
-func (f family) project(ctx context.Context, j job) (_ catalog.Answer, err error) {
+func (s steps) project(ctx context.Context, j job) (_ catalog.Answer, err error) {
 	if !stepClaim.Answered(j.Call) {
-		if j.builds, err = f.buildsOf(ctx, j.args); rest.IsNotFound(err) {
+		if j.builds, err = s.buildsOf(ctx, j.args); rest.IsNotFound(err) {
 			return catalog.Done(nil)
 		} else if err != nil {
 			return catalog.Fail(err)
@@ -279,23 +279,23 @@ func (f family) project(ctx context.Context, j job) (_ catalog.Answer, err error
 				return catalog.Fail(err)
 			}
 		}
-		if err := f.registry.setBuildStatus(ctx, b.UID, status); err != nil && !isConflict(err) {
+		if err := s.registry.setBuildStatus(ctx, b.UID, status); err != nil && !isConflict(err) {
 			return catalog.Fail(err)
 		}
 	}
 	if len(j.builds) == 0 {
 		return catalog.Done(nil)
 	}
-	return catalog.Answer{}, f.settleVersion(ctx, j.builds[0].VersionUID)
+	return catalog.Answer{}, s.settleVersion(ctx, j.builds[0].VersionUID)
 }
 
 // settleVersion runs after a build's status is written, so the last build to end sees that all have.
-func (f family) settleVersion(ctx context.Context, versionUID string) error {
-	builds, err := f.registry.builds(ctx, versionUID)
+func (s steps) settleVersion(ctx context.Context, versionUID string) error {
+	builds, err := s.registry.builds(ctx, versionUID)
 	if err != nil {
 		return err
 	}
-	v, err := f.registry.version(ctx, versionUID)
+	v, err := s.registry.version(ctx, versionUID)
 	if err != nil || v.Status == stateDraft {
 		return err // nothing began, and the draft can still be edited
 	}
@@ -304,7 +304,7 @@ func (f family) settleVersion(ctx context.Context, versionUID string) error {
 		outcome, decided = stateFailed, true // nobody is left to resolve it
 	}
 	if decided {
-		_, err = f.advance(ctx, versionUID, outcome, unavailable)
+		_, err = s.advance(ctx, versionUID, outcome, unavailable)
 	}
 	return err
 }
@@ -323,6 +323,6 @@ func statusOf(outcome catalog.Outcome) buildStatus {
 	return buildStatus{Status: buildFailed, ErrorCode: code, ErrorDetail: outcome.Failure.Message, Retryable: builder.Retryable(code)}
 }
 
-func (f family) actor(j job) platform.Actor {
+func (s steps) actor(j job) platform.Actor {
 	return platform.Actor{RunUID: j.UID, UserUID: cmp.Or(j.args.UserUID, j.own().OwnerUID)}
 }

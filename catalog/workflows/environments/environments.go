@@ -30,8 +30,8 @@ const (
 	builderSetting = "DATALAYER_DURABLE_BUILDER"
 )
 
-// patient rides out a minute or two without Runtimes, which would otherwise waste a long build.
-var patient = catalog.Retry{Attempts: 9}
+// longRetry rides out a minute or two without Runtimes, which would otherwise waste a long build.
+var longRetry = catalog.Retry{Attempts: 9}
 
 // Settings configures both workflows.
 type Settings struct {
@@ -43,56 +43,56 @@ type Settings struct {
 	RetentionDeletes bool `env:"DATALAYER_DURABLE_RETENTION_DELETE"`
 }
 
-// family is what the steps of both workflows share.
-type family struct {
+// steps is what the steps of both workflows share.
+type steps struct {
 	platform *platform.Platform
 	registry registry
 	program  builder.Program
 	deletes  bool
 }
 
-func newFamily(p *platform.Platform, settings Settings) family {
+func newSteps(p *platform.Platform, settings Settings) steps {
 	internal := p.Runtimes.Service
 	internal.Key = p.Settings.RuntimesInternalAPIKey
-	return family{
+	return steps{
 		platform: p, registry: registry{internal}, deletes: settings.RetentionDeletes,
 		program: builder.Program{Path: strings.TrimSpace(settings.Builder), Timeout: cmp.Or(settings.BuilderTimeout.Duration(), defaultTimeout)},
 	}
 }
 
 // ready looks at settings only: the pod that takes a start need not be one that has the program.
-func (f family) ready() error {
+func (s steps) ready() error {
 	const neededFor = "building and collecting environments"
 	switch {
-	case f.program.Path == "":
+	case s.program.Path == "":
 		return catalog.MissingSetting(builderSetting, neededFor)
-	case f.registry.Configured() && f.registry.Key == "":
+	case s.registry.Configured() && s.registry.Key == "":
 		return catalog.MissingSetting("DATALAYER_DURABLE_RUNTIMES_API_KEY", neededFor)
 	default:
-		return f.registry.Require(neededFor)
+		return s.registry.Require(neededFor)
 	}
 }
 
 // installed is whether this worker can run the builder.
-func (f family) installed() error {
-	if err := f.ready(); err != nil {
+func (s steps) installed() error {
+	if err := s.ready(); err != nil {
 		return err
 	}
-	if _, err := exec.LookPath(f.program.Path); err != nil {
+	if _, err := exec.LookPath(s.program.Path); err != nil {
 		return catalog.Refusal(catalog.CodeNotConfigured, "%s names no program that this worker can run: %v", builderSetting, err)
 	}
 	return nil
 }
 
 // ask runs one operation, with the owner's credentials for the variant's provider.
-func (f family) ask(ctx context.Context, request builder.Request, log io.Writer) (response builder.Response, err error) {
-	if err := f.installed(); err != nil {
+func (s steps) ask(ctx context.Context, request builder.Request, log io.Writer) (response builder.Response, err error) {
+	if err := s.installed(); err != nil {
 		return response, err
 	}
-	if request.Provider, err = f.providerCredentials(ctx, request.Variant, request.OwnerUID); err != nil {
+	if request.Provider, err = s.providerCredentials(ctx, request.Variant, request.OwnerUID); err != nil {
 		return response, err
 	}
-	response, err = f.program.Run(ctx, request, log)
+	response, err = s.program.Run(ctx, request, log)
 	if failure, ok := errors.AsType[*builder.Error](err); ok {
 		return response, catalog.Refusal(failure.Code, "%s", clip(failure.Message))
 	}

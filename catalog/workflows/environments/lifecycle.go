@@ -37,18 +37,18 @@ func nextState(from, goal versionState) (next versionState, ok bool) {
 	}
 }
 
-// standing is how a variant's builds stand. Of two attempts, the higher one counts.
-type standing int
+// variantState is how a variant's builds stand. Of two attempts, the higher one counts.
+type variantState int
 
 const (
-	unbuilt standing = iota
+	unbuilt variantState = iota
 	lost
 	underway
 	available
 )
 
-func standingOf(variant string, builds []build) standing {
-	regions := map[string]standing{}
+func variantStateOf(variant string, builds []build) variantState {
+	regions := map[string]variantState{}
 	for _, b := range builds {
 		if b.Variant != variant {
 			continue
@@ -77,7 +77,7 @@ func standingOf(variant string, builds []build) standing {
 func outcomeOf(variants variantSet, builds []build) (outcome versionState, unavailable []string, decided bool) {
 	decided = true
 	for _, variant := range variants.Required {
-		stands := standingOf(variant, builds)
+		stands := variantStateOf(variant, builds)
 		if stands == lost {
 			return stateFailed, nil, true
 		}
@@ -85,7 +85,7 @@ func outcomeOf(variants variantSet, builds []build) (outcome versionState, unava
 	}
 	outcome = stateReady
 	for _, variant := range variants.Optional {
-		if stands := standingOf(variant, builds); stands != available {
+		if stands := variantStateOf(variant, builds); stands != available {
 			outcome, unavailable = statePartiallyReady, append(unavailable, variant)
 			decided = decided && stands != underway
 		}

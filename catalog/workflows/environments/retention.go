@@ -52,31 +52,31 @@ var (
 
 // RetentionWorkflow is EnvironmentsRetentionWorkflow.
 func RetentionWorkflow(p *platform.Platform, settings Settings) *catalog.Entry {
-	f := newFamily(p, settings)
+	s := newSteps(p, settings)
 	return catalog.Workflow[RetentionArguments]{
 		Name: RetentionName, Queue: Queue, Heartbeat: heartbeat,
 		Summary: "Checks that retained artifacts exist, and collects those that nothing reaches.",
-		Ready:   func(RetentionArguments) error { return f.ready() },
+		Ready:   func(RetentionArguments) error { return s.ready() },
 		Steps: []catalog.Step[RetentionArguments]{
-			{Name: stepReconcile.Step, Run: f.reconcile, Retry: patient},
-			{Name: stepCandidates.Step, Run: f.candidates, Retry: patient},
-			{Name: "collect_artifacts", Run: f.collect, Retry: patient},
+			{Name: stepReconcile.Step, Run: s.reconcile, Retry: longRetry},
+			{Name: stepCandidates.Step, Run: s.candidates, Retry: longRetry},
+			{Name: "collect_artifacts", Run: s.collect, Retry: longRetry},
 		},
 	}.Entry()
 }
 
 // reconcile only counts drift. Rebuilding is the owner's decision.
-func (f family) reconcile(ctx context.Context, call *catalog.Call, _ RetentionArguments) (catalog.Answer, error) {
-	if err := f.installed(); err != nil {
+func (s steps) reconcile(ctx context.Context, call *catalog.Call, _ RetentionArguments) (catalog.Answer, error) {
+	if err := s.installed(); err != nil {
 		return catalog.Fail(err)
 	}
-	retained, err := f.registry.retained(ctx)
+	retained, err := s.registry.retained(ctx)
 	if err != nil {
 		return catalog.Fail(err)
 	}
 	var found Reconciled
 	for _, a := range retained.Items {
-		response, err := f.ask(ctx, a.request(builder.Exists), io.Discard)
+		response, err := s.ask(ctx, a.request(builder.Exists), io.Discard)
 		switch {
 		case ctx.Err() != nil:
 			return catalog.Fail(context.Cause(ctx))
@@ -92,8 +92,8 @@ func (f family) reconcile(ctx context.Context, call *catalog.Call, _ RetentionAr
 	return stepReconcile.Done(found)
 }
 
-func (f family) candidates(ctx context.Context, _ *catalog.Call, _ RetentionArguments) (catalog.Answer, error) {
-	batch, err := f.registry.collectable(ctx)
+func (s steps) candidates(ctx context.Context, _ *catalog.Call, _ RetentionArguments) (catalog.Answer, error) {
+	batch, err := s.registry.collectable(ctx)
 	if err != nil {
 		return catalog.Fail(err)
 	}
@@ -111,7 +111,7 @@ type sweep struct {
 	Deleted bool `json:"deleted,omitempty"`
 }
 
-func (f family) collect(ctx context.Context, call *catalog.Call, _ RetentionArguments) (catalog.Answer, error) {
+func (s steps) collect(ctx context.Context, call *catalog.Call, _ RetentionArguments) (catalog.Answer, error) {
 	state, err := catalog.StateOf[sweep](call)
 	if err != nil {
 		return catalog.Fail(err)
@@ -123,22 +123,22 @@ func (f family) collect(ctx context.Context, call *catalog.Call, _ RetentionArgu
 	if state.Result.Reconciled, err = stepReconcile.Get(call); err != nil {
 		return catalog.Fail(err)
 	}
-	state.Result.DryRun, state.Result.UnreadableEnvironments = !f.deletes, batch.Unreadable
-	if !f.deletes {
+	state.Result.DryRun, state.Result.UnreadableEnvironments = !s.deletes, batch.Unreadable
+	if !s.deletes {
 		for _, a := range batch.Items[state.Done:] {
 			state.Result.WouldCollect = append(state.Result.WouldCollect, a.UID)
 		}
 		return catalog.Result(state.Result)
 	}
 
-	mayDelete, err := f.deletable(ctx)
+	mayDelete, err := s.deletable(ctx)
 	if err != nil {
 		return catalog.Fail(err)
 	}
 	for _, a := range batch.Items[state.Done:] {
 		if !state.Deleted {
 			if err = mayDelete(a); err == nil {
-				_, err = f.ask(ctx, a.request(builder.Delete), io.Discard)
+				_, err = s.ask(ctx, a.request(builder.Delete), io.Discard)
 			}
 			if ctx.Err() != nil {
 				return catalog.Fail(context.Cause(ctx))
@@ -150,7 +150,7 @@ func (f family) collect(ctx context.Context, call *catalog.Call, _ RetentionArgu
 			if err := call.Save(ctx, state); err != nil {
 				return catalog.Fail(err)
 			}
-			if err = f.registry.markCollected(ctx, a.UID); err != nil && !catalog.IsFinal(err) {
+			if err = s.registry.markCollected(ctx, a.UID); err != nil && !catalog.IsFinal(err) {
 				return catalog.Fail(err)
 			}
 		}
@@ -167,12 +167,12 @@ func (f family) collect(ctx context.Context, call *catalog.Call, _ RetentionArgu
 
 // deletable asks Runtimes again, since a sweep may resume long after it was given its candidates. It also
 // protects an artifact that a cache hit shared with a version that is still retained.
-func (f family) deletable(ctx context.Context) (func(artifact) error, error) {
-	offered, err := f.registry.collectable(ctx)
+func (s steps) deletable(ctx context.Context) (func(artifact) error, error) {
+	offered, err := s.registry.collectable(ctx)
 	if err != nil {
 		return nil, err
 	}
-	retained, err := f.registry.retained(ctx)
+	retained, err := s.registry.retained(ctx)
 	return func(a artifact) error {
 		if !slices.ContainsFunc(offered.Items, func(other artifact) bool { return other.UID == a.UID }) {
 			return errors.New("it is no longer a candidate")

@@ -15,10 +15,10 @@ import (
 const secretsKeySetting = "DATALAYER_DURABLE_IAM_API_KEY"
 
 // buildSecrets fetches the secrets that a version names, for one operation of the builder.
-func (f family) buildSecrets(ctx context.Context, v version) (map[string]string, error) {
+func (s steps) buildSecrets(ctx context.Context, v version) (map[string]string, error) {
 	secrets := map[string]string{}
 	for _, id := range v.specList("buildSecrets.#.id") {
-		value, err := f.secret(ctx, rest.Path("/secrets/%s/value", id), v.OwnerUID, "build secret "+id)
+		value, err := s.secret(ctx, rest.Path("/secrets/%s/value", id), v.OwnerUID, "build secret "+id)
 		if err != nil {
 			return nil, err
 		}
@@ -29,12 +29,12 @@ func (f family) buildSecrets(ctx context.Context, v version) (map[string]string,
 
 // providerCredentials fetches the owner's account at a managed provider. With no key for IAM's secrets, the
 // builder is left to use credentials of its own.
-func (f family) providerCredentials(ctx context.Context, variant, ownerUID string) (variables map[string]string, err error) {
-	if variant == "" || variant == ownVariant || f.platform.Settings.IAMSecretsAPIKey == "" {
+func (s steps) providerCredentials(ctx context.Context, variant, ownerUID string) (variables map[string]string, err error) {
+	if variant == "" || variant == ownVariant || s.platform.Settings.IAMSecretsAPIKey == "" {
 		return nil, nil
 	}
 	what := "the owner's " + variant + " credentials"
-	value, err := f.secret(ctx, rest.Path("/secrets/provider/%s/value", variant), ownerUID, what)
+	value, err := s.secret(ctx, rest.Path("/secrets/provider/%s/value", variant), ownerUID, what)
 	if err != nil {
 		return nil, err
 	}
@@ -47,9 +47,9 @@ func (f family) providerCredentials(ctx context.Context, variant, ownerUID strin
 	return variables, nil
 }
 
-func (f family) secret(ctx context.Context, path, ownerUID, what string) (string, error) {
-	iam := f.platform.IAM.Service
-	if iam.Key = f.platform.Settings.IAMSecretsAPIKey; iam.Key == "" {
+func (s steps) secret(ctx context.Context, path, ownerUID, what string) (string, error) {
+	iam := s.platform.IAM.Service
+	if iam.Key = s.platform.Settings.IAMSecretsAPIKey; iam.Key == "" {
 		return "", catalog.Refusal(builder.CodeSecretUnavailable, "%s can't be read: %s is not set", what, secretsKeySetting)
 	}
 	var answer struct {

@@ -21,17 +21,17 @@ const (
 )
 
 // operate asks the builder about a version, and sends what it logs to the log of the job's first build.
-func (f family) operate(ctx context.Context, j job, v version, request builder.Request) (response builder.Response, err error) {
+func (s steps) operate(ctx context.Context, j job, v version, request builder.Request) (response builder.Response, err error) {
 	if request.Operation == builder.Resolve || request.Operation == builder.Build {
-		if request.Secrets, err = f.buildSecrets(ctx, v); err != nil {
+		if request.Secrets, err = s.buildSecrets(ctx, v); err != nil {
 			return response, err
 		}
 	}
-	log := &buildLog{registry: f.registry, buildUID: j.builds[0].UID}
-	defer log.follow(ctx, f.platform.Settings.Tick, j.Log)()
+	log := &buildLog{registry: s.registry, buildUID: j.builds[0].UID}
+	defer log.follow(ctx, s.platform.Settings.Tick, j.Log)()
 
 	fmt.Fprintf(log, "==> %s\n", request.Operation)
-	response, err = f.ask(ctx, request, log)
+	response, err = s.ask(ctx, request, log)
 	if err != nil {
 		fmt.Fprintf(log, "\n==> %s stopped: %v\n", request.Operation, err)
 	}
@@ -42,8 +42,8 @@ func (f family) operate(ctx context.Context, j job, v version, request builder.R
 }
 
 // operateOn asks about the job's own build. The version is read afresh, to keep its lock out of the run's history.
-func (f family) operateOn(ctx context.Context, j job, operation builder.Operation, made *builder.Artifact) (version, builder.Response, error) {
-	b, v, err := f.registry.inputs(ctx, j.own().UID)
+func (s steps) operateOn(ctx context.Context, j job, operation builder.Operation, made *builder.Artifact) (version, builder.Response, error) {
+	b, v, err := s.registry.inputs(ctx, j.own().UID)
 	if err != nil {
 		return v, builder.Response{}, err
 	}
@@ -53,17 +53,17 @@ func (f family) operateOn(ctx context.Context, j job, operation builder.Operatio
 	request := v.request(operation)
 	request.BuildUID, request.Variant, request.Region = b.UID, b.Variant, b.Region
 	request.ResolvedBase, request.Artifact = v.ResolvedBases[b.Variant], made
-	response, err := f.operate(ctx, j, v, request)
+	response, err := s.operate(ctx, j, v, request)
 	return v, response, err
 }
 
 // checkCache answers an artifact of the owner's that can stand in for the build, if its provider still has it.
-func (f family) checkCache(ctx context.Context, j job) (catalog.Answer, error) {
-	b, v, err := f.registry.inputs(ctx, j.own().UID)
+func (s steps) checkCache(ctx context.Context, j job) (catalog.Answer, error) {
+	b, v, err := s.registry.inputs(ctx, j.own().UID)
 	if err != nil || b.Force {
 		return catalog.Answer{}, err
 	}
-	cached, err := f.registry.cached(ctx, b.OwnerUID, v.cacheKey(b))
+	cached, err := s.registry.cached(ctx, b.OwnerUID, v.cacheKey(b))
 	if err != nil {
 		return catalog.Fail(err)
 	}
@@ -72,7 +72,7 @@ func (f family) checkCache(ctx context.Context, j job) (catalog.Answer, error) {
 			continue
 		}
 		candidate.OwnerUID = b.OwnerUID
-		response, err := f.ask(ctx, candidate.request(builder.Exists), io.Discard)
+		response, err := s.ask(ctx, candidate.request(builder.Exists), io.Discard)
 		if ctx.Err() != nil {
 			return catalog.Fail(context.Cause(ctx))
 		}
@@ -98,22 +98,22 @@ func artifactSoFar(j job) (*artifact, error) {
 	return nil, nil
 }
 
-func (f family) holdsCredits(j job) bool {
-	return len(j.builds) > 0 && j.own().Variant == ownVariant && !cacheHit(j) && f.platform.IAM.Usable()
+func (s steps) holdsCredits(j job) bool {
+	return len(j.builds) > 0 && j.own().Variant == ownVariant && !cacheHit(j) && s.platform.IAM.Usable()
 }
 
 func reservationID(b build) string { return "environment-build:" + b.UID }
 
-func (f family) reserve(ctx context.Context, j job) (catalog.Answer, error) {
-	if !f.holdsCredits(j) {
+func (s steps) reserve(ctx context.Context, j job) (catalog.Answer, error) {
+	if !s.holdsCredits(j) {
 		return catalog.Done(nil)
 	}
 	reservation := platform.Reservation{
-		ID: reservationID(j.own()), Credits: buildBurningRate * f.program.Timeout.Seconds(),
+		ID: reservationID(j.own()), Credits: buildBurningRate * s.program.Timeout.Seconds(),
 		Resource: j.own().UID, ResourceType: "environment-build",
 	}
 	// A cancel must not let release come before the reservation that it is to close.
-	err := f.platform.IAM.OpenReservation(context.WithoutCancel(ctx), f.platform.As(f.actor(j)), reservation)
+	err := s.platform.IAM.OpenReservation(context.WithoutCancel(ctx), s.platform.As(s.actor(j)), reservation)
 	if isConflict(err) {
 		return catalog.Refuse(builder.CodeQuotaExceeded, "no credits could be reserved for the build: %v", err)
 	} else if err != nil {
@@ -123,19 +123,19 @@ func (f family) reserve(ctx context.Context, j job) (catalog.Answer, error) {
 }
 
 // closeReservation doesn't ask whether reserve answered: it may have been interrupted after IAM took the call.
-func (f family) closeReservation(ctx context.Context, j job) error {
-	if !f.holdsCredits(j) {
+func (s steps) closeReservation(ctx context.Context, j job) error {
+	if !s.holdsCredits(j) {
 		return nil
 	}
-	defer f.platform.Credentials.Forget(f.actor(j))
-	return f.platform.IAM.CloseReservation(ctx, f.platform.As(f.actor(j)), reservationID(j.own()))
+	defer s.platform.Credentials.Forget(s.actor(j))
+	return s.platform.IAM.CloseReservation(ctx, s.platform.As(s.actor(j)), reservationID(j.own()))
 }
 
-func (f family) build(ctx context.Context, j job) (catalog.Answer, error) {
+func (s steps) build(ctx context.Context, j job) (catalog.Answer, error) {
 	if cacheHit(j) {
 		return catalog.Done(nil)
 	}
-	v, response, err := f.operateOn(ctx, j, builder.Build, nil)
+	v, response, err := s.operateOn(ctx, j, builder.Build, nil)
 	if err != nil {
 		return catalog.Fail(err)
 	}
@@ -148,12 +148,12 @@ func (f family) build(ctx context.Context, j job) (catalog.Answer, error) {
 }
 
 // attest runs for a cached artifact too, since a scan finds more as time passes.
-func (f family) attest(ctx context.Context, j job) (catalog.Answer, error) {
+func (s steps) attest(ctx context.Context, j job) (catalog.Answer, error) {
 	made, err := artifactSoFar(j)
 	if err != nil {
 		return catalog.Fail(err)
 	}
-	_, response, err := f.operateOn(ctx, j, builder.Attest, made.built())
+	_, response, err := s.operateOn(ctx, j, builder.Attest, made.built())
 	if err != nil {
 		return catalog.Fail(err)
 	}
@@ -163,12 +163,12 @@ func (f family) attest(ctx context.Context, j job) (catalog.Answer, error) {
 	return stepAttest.Done(made)
 }
 
-func (f family) smokeTest(ctx context.Context, j job) (catalog.Answer, error) {
+func (s steps) smokeTest(ctx context.Context, j job) (catalog.Answer, error) {
 	made, err := artifactSoFar(j)
 	if err != nil {
 		return catalog.Fail(err)
 	}
-	v, response, err := f.operateOn(ctx, j, builder.SmokeTest, made.built())
+	v, response, err := s.operateOn(ctx, j, builder.SmokeTest, made.built())
 	if err != nil {
 		return catalog.Fail(err)
 	}
@@ -181,18 +181,18 @@ func (f family) smokeTest(ctx context.Context, j job) (catalog.Answer, error) {
 	if len(failed) > 0 {
 		return catalog.Refuse(builder.CodeSmokeTestFailed, "%s", clip(strings.Join(failed, "; ")))
 	}
-	if err := f.reportPackages(ctx, v.UID, made.Variant, response.Validation.Packages); err != nil {
+	if err := s.reportPackages(ctx, v.UID, made.Variant, response.Validation.Packages); err != nil {
 		return catalog.Fail(err)
 	}
 	return stepSmokeTest.Done(response.Validation.Checks)
 }
 
 // reportPackages refuses a variant that installed other versions than another variant did from the same lock.
-func (f family) reportPackages(ctx context.Context, versionUID, variant string, packages map[string]string) error {
+func (s steps) reportPackages(ctx context.Context, versionUID, variant string, packages map[string]string) error {
 	if len(packages) == 0 {
 		return nil
 	}
-	v, err := f.registry.version(ctx, versionUID)
+	v, err := s.registry.version(ctx, versionUID)
 	if err != nil {
 		return err
 	}
@@ -203,14 +203,14 @@ func (f family) reportPackages(ctx context.Context, versionUID, variant string, 
 			}
 		}
 	}
-	if err = f.registry.reportPackages(ctx, versionUID, variant, packages); isConflict(err) {
+	if err = s.registry.reportPackages(ctx, versionUID, variant, packages); isConflict(err) {
 		return catalog.Transient(err) // another variant has just reported, and the next attempt compares with it
 	}
 	return err
 }
 
 // recordArtifact also records one that failed its checks, or retention would never learn of it.
-func (f family) recordArtifact(ctx context.Context, j job) (catalog.Answer, error) {
+func (s steps) recordArtifact(ctx context.Context, j job) (catalog.Answer, error) {
 	made, err := artifactSoFar(j)
 	usable := stepSmokeTest.Answered(j.Call) && j.Outcome.Failure == nil
 	if made == nil || (cacheHit(j) && !usable) {
@@ -221,7 +221,7 @@ func (f family) recordArtifact(ctx context.Context, j job) (catalog.Answer, erro
 	if usable {
 		made.Status = artifactReady
 	}
-	stored, err := f.registry.recordArtifact(ctx, *made)
+	stored, err := s.registry.recordArtifact(ctx, *made)
 	if err != nil || !usable {
 		return catalog.Answer{}, err
 	}

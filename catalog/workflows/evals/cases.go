@@ -36,8 +36,8 @@ type lane interface {
 	retired() bool
 }
 
-// board is the run's tasks, shared by its lanes.
-type board struct {
+// taskQueue is the run's tasks, shared by its lanes.
+type taskQueue struct {
 	mu     sync.Mutex
 	tasks  []task
 	next   int // no task before it will be given out
@@ -46,9 +46,11 @@ type board struct {
 	halted bool
 }
 
-func (b *board) overBudget() bool { return b.budget > 0 && grading.RoundCredits(b.spent) >= b.budget }
+func (b *taskQueue) overBudget() bool {
+	return b.budget > 0 && grading.RoundCredits(b.spent) >= b.budget
+}
 
-func (b *board) take() (index int, t task, ok bool) {
+func (b *taskQueue) take() (index int, t task, ok bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for ; b.next < len(b.tasks) && !b.halted; b.next++ {
@@ -61,7 +63,7 @@ func (b *board) take() (index int, t task, ok bool) {
 	return 0, task{}, false
 }
 
-func (b *board) update(index int, t task) {
+func (b *taskQueue) update(index int, t task) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.spent += t.Cost - b.tasks[index].Cost
@@ -69,13 +71,13 @@ func (b *board) update(index int, t task) {
 }
 
 // halt lets the tasks under way finish, and gives out no more.
-func (b *board) halt() {
+func (b *taskQueue) halt() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.halted = true
 }
 
-func (b *board) progress() Progress {
+func (b *taskQueue) progress() Progress {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return progressOf(b.tasks)
@@ -86,7 +88,7 @@ func (e *evaluation) runCases(ctx context.Context) (catalog.Answer, error) {
 	if err != nil {
 		return catalog.Fail(err)
 	}
-	b := &board{budget: e.Config.Budget}
+	b := &taskQueue{budget: e.Config.Budget}
 	if b.tasks, err = e.loadTasks(ctx); err != nil {
 		return catalog.Fail(err)
 	}
@@ -98,7 +100,7 @@ func (e *evaluation) runCases(ctx context.Context) (catalog.Answer, error) {
 		}
 	}
 	// How the run ends is saved before the tasks left are closed, since it can't be told from them afterwards.
-	stop, err := catalog.StateOf[*stoppage](e.Call)
+	stop, err := catalog.StateOf[*stopReason](e.Call)
 	if err == nil && stop == nil {
 		if stop, err = e.work(ctx, b, launched); err == nil {
 			err = e.Save(ctx, stop)
@@ -113,8 +115,8 @@ func (e *evaluation) runCases(ctx context.Context) (catalog.Answer, error) {
 	return stepCases.Done(e.tallyOf(b.tasks, *stop))
 }
 
-// stoppage is why a run took no more tasks, and what becomes of those left. It is zero when none are left.
-type stoppage struct {
+// stopReason is why a run took no more tasks, and what becomes of those left. It is zero when none are left.
+type stopReason struct {
 	TaskStatus    string        `json:"task_status,omitempty"`
 	BlockedReason string        `json:"blocked_reason,omitempty"`
 	Cause         *FailureCause `json:"cause,omitempty"`
@@ -122,9 +124,9 @@ type stoppage struct {
 }
 
 // work runs tasks until none is left, or none can be taken.
-func (e *evaluation) work(ctx context.Context, b *board, launched pool) (*stoppage, error) {
+func (e *evaluation) work(ctx context.Context, b *taskQueue, launched pool) (*stopReason, error) {
 	if e.poolSize() > 0 && len(launched.Slots) == 0 {
-		return &stoppage{TaskStatus: statusBlocked, BlockedReason: ReasonNoCompute, Cause: &FailureCause{
+		return &stopReason{TaskStatus: statusBlocked, BlockedReason: ReasonNoCompute, Cause: &FailureCause{
 			Stage: stageInfrastructure, Message: "no sandbox came up: " + launched.Dropped[0],
 		}}, nil
 	}
@@ -153,7 +155,7 @@ func (e *evaluation) work(ctx context.Context, b *board, launched pool) (*stoppa
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
 	if !b.progress().unfinished() {
-		return &stoppage{}, nil
+		return &stopReason{}, nil
 	}
 
 	lanes := e.lanes(ctx, launched)
@@ -166,13 +168,13 @@ func (e *evaluation) work(ctx context.Context, b *board, launched pool) (*stoppa
 	}
 	switch {
 	case b.overBudget() && b.progress().unfinished():
-		return &stoppage{TaskStatus: statusBlocked, BlockedReason: ReasonBudget}, nil
+		return &stopReason{TaskStatus: statusBlocked, BlockedReason: ReasonBudget}, nil
 	case !slices.ContainsFunc(lanes, func(l lane) bool { return !l.retired() }):
-		return &stoppage{TaskStatus: statusFailed, PoolLost: true, Cause: &FailureCause{
+		return &stopReason{TaskStatus: statusFailed, PoolLost: true, Cause: &FailureCause{
 			Stage: stageInfrastructure, Type: failureSandboxLost, Message: "every sandbox of the pool went away",
 		}}, nil
 	default:
-		return &stoppage{}, nil
+		return &stopReason{}, nil
 	}
 }
 
@@ -191,7 +193,7 @@ func (e *evaluation) lanes(ctx context.Context, launched pool) []lane {
 	}
 }
 
-func (e *evaluation) serve(ctx context.Context, b *board, l lane, cases []evalset.Case) error {
+func (e *evaluation) serve(ctx context.Context, b *taskQueue, l lane, cases []evalset.Case) error {
 	for ctx.Err() == nil && !l.retired() {
 		index, t, ok := b.take()
 		if !ok {
@@ -237,7 +239,7 @@ func (e *evaluation) askTask(ctx context.Context, l lane, t *task, c evalset.Cas
 }
 
 // finishTask takes an answered task to its ending: snapshot, grade, evidence notebook.
-func (e *evaluation) finishTask(ctx context.Context, b *board, index int, t task, c evalset.Case) error {
+func (e *evaluation) finishTask(ctx context.Context, b *taskQueue, index int, t task, c evalset.Case) error {
 	defer func() { b.update(index, t) }()
 	if !active(t.Status) {
 		return nil
@@ -301,7 +303,7 @@ func (t *task) fail(cause *FailureCause) {
 }
 
 // closeTasks ends, in place, the tasks that the run will not finish.
-func (e *evaluation) closeTasks(ctx context.Context, all []task, stop stoppage) error {
+func (e *evaluation) closeTasks(ctx context.Context, all []task, stop stopReason) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(solrCalls)
 	for i := range all {

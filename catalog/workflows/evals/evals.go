@@ -37,8 +37,8 @@ var (
 	stepCases      = catalog.StepValue[tally]{Step: "run_cases"}
 )
 
-// patient rides out a minute or two without a service, while the pool is being paid for.
-var patient = catalog.Retry{Attempts: 9}
+// longRetry rides out a minute or two without a service, while the pool is being paid for.
+var longRetry = catalog.Retry{Attempts: 9}
 
 // Arguments name the run. Whatever is left out is read from ai-agents.
 type Arguments struct {
@@ -97,10 +97,10 @@ func Workflow(p *platform.Platform) *catalog.Entry {
 			return cmp.Or(p.Solr.Require("recording a benchmark run"), p.AIAgents.Require("reading a benchmark"))
 		},
 		Steps: []catalog.Step[Arguments]{
-			{Name: "mint_eval_credential", Run: step((*evaluation).mintCredential), Retry: patient},
-			{Name: stepDefinition.Step, Run: step((*evaluation).resolveDefinition), Retry: patient},
-			{Name: stepPool.Step, Run: step((*evaluation).launchPool), Retry: patient},
-			{Name: stepCases.Step, Run: step((*evaluation).runCases), Retry: patient},
+			{Name: "mint_eval_credential", Run: step((*evaluation).mintCredential), Retry: longRetry},
+			{Name: stepDefinition.Step, Run: step((*evaluation).resolveDefinition), Retry: longRetry},
+			{Name: stepPool.Step, Run: step((*evaluation).launchPool), Retry: longRetry},
+			{Name: stepCases.Step, Run: step((*evaluation).runCases), Retry: longRetry},
 			{Name: "aggregate", Run: step((*evaluation).aggregate)},
 			{Name: "release_pool", Run: step((*evaluation).releasePool), When: catalog.Always},
 			{Name: "project_run", Run: step((*evaluation).projectRun), When: catalog.Ending},

@@ -59,7 +59,7 @@ func progressOf(all []task) Progress {
 
 // tally is the value of run_cases: all that the later steps need to know of the tasks.
 type tally struct {
-	stoppage
+	stopReason
 	Graded      []grading.Graded `json:"graded"`
 	Progress    Progress         `json:"progress"`
 	Executed    int              `json:"executed"`
@@ -71,8 +71,8 @@ type tally struct {
 	Notes        []string      `json:"notes,omitempty"`
 }
 
-func (d definition) tallyOf(all []task, stop stoppage) tally {
-	sum := tally{stoppage: stop, Progress: progressOf(all)}
+func (d definition) tallyOf(all []task, stop stopReason) tally {
+	sum := tally{stopReason: stop, Progress: progressOf(all)}
 	var noSnapshot, noNotebook int
 	for _, t := range all {
 		if !t.StartedAt.IsZero() && (sum.FirstTaskAt.IsZero() || t.StartedAt.Before(sum.FirstTaskAt)) {

@@ -78,8 +78,8 @@ func (e *evaluation) publish(ctx context.Context, status string, progress Progre
 	return err
 }
 
-// followProgress publishes the board as it changes. The context it returns ends if the run's record says it is over.
-func (e *evaluation) followProgress(ctx context.Context, b *board) (_ context.Context, stop func()) {
+// followProgress publishes the tasks' progress as it changes. The context it returns ends if the run's record says it is over.
+func (e *evaluation) followProgress(ctx context.Context, b *taskQueue) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var publisher sync.WaitGroup
 	publisher.Go(func() {
@@ -215,12 +215,12 @@ func (e *evaluation) ending(ctx context.Context) (sum tally, result Result, err 
 	if !stepCases.Answered(e.Call) {
 		all, err := e.loadTasks(ctx)
 		if err == nil {
-			err = e.closeTasks(ctx, all, stoppage{TaskStatus: statusCancelled})
+			err = e.closeTasks(ctx, all, stopReason{TaskStatus: statusCancelled})
 		}
 		if err != nil {
 			return sum, result, err
 		}
-		sum = e.tallyOf(all, stoppage{})
+		sum = e.tallyOf(all, stopReason{})
 	}
 	result = e.resultOf(sum)
 	if failure := e.Outcome.Failure; failure != nil && failure.Code != CodeInfrastructure {

@@ -22,7 +22,7 @@ func TestARunIsMeasuredAndABlockedOneCountsZeroTasks(t *testing.T) {
 	e := &evaluation{definition: definition{RunMode: "Batch", QueuedAt: time.Now()}}
 	for _, sum := range []tally{
 		{Executed: 3, Answered: 2, FirstTaskAt: e.QueuedAt.Add(7 * time.Second)},
-		{stoppage: stoppage{BlockedReason: ReasonNoCompute, Cause: &FailureCause{}}},
+		{stopReason: stopReason{BlockedReason: ReasonNoCompute, Cause: &FailureCause{}}},
 	} {
 		e.measure(t.Context(), sum, e.resultOf(sum))
 	}

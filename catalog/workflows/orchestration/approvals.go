@@ -38,7 +38,7 @@ func newApprovals() *approvals {
 
 // deciding reports whether an approval is open, or timed out only a moment ago.
 func (s *approvals) deciding() bool {
-	return len(s.turn) > 0 || time.Since(time.Unix(0, s.timedOutAt.Load())) < courtesy
+	return len(s.turn) > 0 || time.Since(time.Unix(0, s.timedOutAt.Load())) < bestEffortTimeout
 }
 
 // question is one permission request, as an approval. Its ids come from all that
@@ -131,7 +131,7 @@ func (o *observer) decide(ctx context.Context, q question) (*execution.Error, er
 
 // open writes the approval's row in mcp-tasks, and starts the run that is keyed on it.
 func (a *attempt) open(ctx context.Context, q question) error {
-	ctx, cancel := store.Lingering(ctx) // a row is never left without its run
+	ctx, cancel := store.WithGrace(ctx) // a row is never left without its run
 	defer cancel()
 	if _, err := a.record.UpdateClaim(ctx, a.number, func(c *store.Claim) { c.Approval = q.taskUID }); err != nil {
 		return err

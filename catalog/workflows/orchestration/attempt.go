@@ -15,12 +15,12 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
-// courtesy bounds a call that is made best effort.
-const courtesy = 5 * time.Second
+// bestEffortTimeout bounds a call that is made best effort.
+const bestEffortTimeout = 5 * time.Second
 
 // attempt is one call of one step, with its execution open.
 type attempt struct {
-	*Family
+	*Workflow
 	Arguments
 	call   *catalog.Call
 	record *store.Record
@@ -42,17 +42,17 @@ type Result struct {
 }
 
 // step opens the execution for run, and turns a canonical error into the run's failure.
-func (f *Family) step(run stepFunc) catalog.StepFunc[Arguments] {
+func (w *Workflow) step(run stepFunc) catalog.StepFunc[Arguments] {
 	return func(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
-		record, err := f.store.Open(ctx, args.AccountUID, args.ExecutionID)
+		record, err := w.store.Open(ctx, args.AccountUID, args.ExecutionID)
 		if errors.Is(err, store.ErrNotFound) {
 			return catalog.Refuse(string(execution.NotFound), "account %s has no execution %s", args.AccountUID, args.ExecutionID)
 		}
 		if err != nil {
 			return catalog.Fail(err)
 		}
-		a := &attempt{Family: f, Arguments: args, call: call, record: record, number: attemptNumber(args.ExecutionID, call.UID)}
-		a.id, a.person = execution.AttemptID(args.ExecutionID, a.number), f.platform.As(a.actor())
+		a := &attempt{Workflow: w, Arguments: args, call: call, record: record, number: attemptNumber(args.ExecutionID, call.UID)}
+		a.id, a.person = execution.AttemptID(args.ExecutionID, a.number), w.platform.As(a.actor())
 		answer, err := run(a, ctx)
 		if refusal, ok := errors.AsType[*execution.Error](err); ok {
 			details, _ := json.Marshal(refusal) // for record_failure, which falls back on the code
@@ -63,8 +63,8 @@ func (f *Family) step(run stepFunc) catalog.StepFunc[Arguments] {
 }
 
 // preparing is a step before the dispatch. It finishes the run if the attempt is no longer wanted.
-func (f *Family) preparing(run stepFunc) catalog.StepFunc[Arguments] {
-	return f.step(func(a *attempt, ctx context.Context) (catalog.Answer, error) {
+func (w *Workflow) preparing(run stepFunc) catalog.StepFunc[Arguments] {
+	return w.step(func(a *attempt, ctx context.Context) (catalog.Answer, error) {
 		if a.number > max(a.execution().AttemptCount, 1) {
 			return catalog.Refuse(string(execution.InvalidCommand), "execution %s has no attempt %d", a.ExecutionID, a.number)
 		}
@@ -78,8 +78,8 @@ func (f *Family) preparing(run stepFunc) catalog.StepFunc[Arguments] {
 }
 
 // closing is a step that runs whatever happened, even if there turned out to be no such execution.
-func (f *Family) closing(run stepFunc) catalog.StepFunc[Arguments] {
-	step := f.step(run)
+func (w *Workflow) closing(run stepFunc) catalog.StepFunc[Arguments] {
+	step := w.step(run)
 	return func(ctx context.Context, call *catalog.Call, args Arguments) (catalog.Answer, error) {
 		answer, err := step(ctx, call, args)
 		if failure, ok := catalog.AsRefusal(err); ok && failure.Code == string(execution.NotFound) {
@@ -174,7 +174,7 @@ func (a *attempt) announce(ctx context.Context, executionID string) {
 	}
 	request := rest.Request{
 		Method: http.MethodPost, Path: rest.Path("/orchestration/executions/%s/announce", executionID),
-		Query: platform.InAccount(a.AccountUID), As: a.person, Once: true, Timeout: courtesy,
+		Query: platform.InAccount(a.AccountUID), As: a.person, Once: true, Timeout: bestEffortTimeout,
 	}
 	if err := a.platform.AIAgents.Do(ctx, request, nil); err != nil && ctx.Err() == nil {
 		a.call.Log.Warn("an execution's move was not announced", "execution_id", executionID, "error", err)

@@ -39,7 +39,7 @@ func outOfCredits(format string, args ...any) *execution.Error {
 func (a *attempt) reserveCredits(ctx context.Context) (catalog.Answer, error) {
 	e := a.execution()
 	if credits := e.Policy.Budget.Credits; e.IsRoot() && credits != nil {
-		opening, cancel := store.Lingering(ctx) // or release could come before the reservation it is to close
+		opening, cancel := store.WithGrace(ctx) // or release could come before the reservation it is to close
 		defer cancel()
 		err := a.platform.IAM.OpenReservation(opening, a.person, platform.Reservation{ID: e.ID, Credits: *credits, Resource: e.ID, ResourceType: reservationType})
 		if refusal, ok := errors.AsType[*rest.Error](err); ok && refusal.Final() {

@@ -12,8 +12,8 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/worker"
 )
 
-// sighting is the result of a step that watched the worker.
-type sighting struct {
+// watchResult is the result of a step that watched the worker.
+type watchResult struct {
 	Reattached bool `json:"reattached,omitempty"`
 	// Unseen is why the ending was not seen, if it was not.
 	Unseen execution.Code `json:"unseen,omitempty"`
@@ -38,8 +38,8 @@ func (a *attempt) claimDispatch(ctx context.Context) (catalog.Answer, error) {
 	return catalog.Done(map[string]string{"attempt_id": a.id, "process": claim.Process})
 }
 
-// standing reads the attempt's claim, and whether there is a worker to watch: there is none once it has paused.
-func (a *attempt) standing(ctx context.Context) (claim store.Claim, watchable bool, err error) {
+// currentClaim reads the attempt's claim, and whether there is a worker to watch: there is none once it has paused.
+func (a *attempt) currentClaim(ctx context.Context) (claim store.Claim, watchable bool, err error) {
 	over, err := a.over(ctx)
 	if err != nil {
 		return claim, false, err
@@ -50,7 +50,7 @@ func (a *attempt) standing(ctx context.Context) (claim store.Claim, watchable bo
 
 // dispatch sends the objective and watches the worker. If the objective may have been sent already, it re-attaches.
 func (a *attempt) dispatch(ctx context.Context) (catalog.Answer, error) {
-	claim, watchable, err := a.standing(ctx)
+	claim, watchable, err := a.currentClaim(ctx)
 	if !watchable {
 		return catalog.Answer{}, err
 	}
@@ -65,28 +65,28 @@ func (a *attempt) dispatch(ctx context.Context) (catalog.Answer, error) {
 	return stepDispatch.Done(seen)
 }
 
-func (a *attempt) send(ctx context.Context) (sighting, error) {
+func (a *attempt) send(ctx context.Context) (watchResult, error) {
 	ctx, end := a.trace(ctx, worker.Delegate)
 	defer end()
 	// All that can fail comes before the claim is spent, so that the step can be repeated without costing an attempt.
 	delegation, err := a.delegation(ctx)
 	if err != nil {
-		return sighting{}, err
+		return watchResult{}, err
 	}
 	remote, err := a.meet(ctx, delegation.Credential, meetings)
 	if fault, ok := errors.AsType[*execution.Error](err); ok && fault.Retryable {
-		return sighting{Unseen: fault.Code}, a.noteFault(ctx, fault, nil)
+		return watchResult{Unseen: fault.Code}, a.noteFault(ctx, fault, nil)
 	} else if ok {
-		return sighting{}, a.fail(ctx, fault)
+		return watchResult{}, a.fail(ctx, fault)
 	}
 	if err == nil {
 		err = a.note(ctx, execution.Progress, "", execution.Data{"adapterCapabilities": remote.capabilities})
 	}
 	if err != nil {
-		return sighting{}, err
+		return watchResult{}, err
 	}
 	if refusal := remote.capabilities.Refusal(worker.Resume); refusal != nil && delegation.Attempt.ResumedFrom != "" {
-		return sighting{}, a.fail(ctx, refusal)
+		return watchResult{}, a.fail(ctx, refusal)
 	}
 
 	// Spending the claim is a conditional write, so one caller at most ever passes. A claim that
@@ -98,7 +98,7 @@ func (a *attempt) send(ctx context.Context) (sighting, error) {
 		}
 	})
 	if err != nil || claim.Sender != sender {
-		return sighting{}, err
+		return watchResult{}, err
 	}
 	return a.watch(ctx, remote, worker.Handle{}, claim, func(ctx context.Context, observer worker.Observer) (worker.Ending, error) {
 		return remote.Dispatch(ctx, delegation, observer)
@@ -123,15 +123,15 @@ func (a *attempt) handle(ctx context.Context) (worker.Handle, error) {
 }
 
 // reattach asks the worker about the attempt by its recorded handle, and sends no delegation.
-func (a *attempt) reattach(ctx context.Context) (sighting, error) {
+func (a *attempt) reattach(ctx context.Context) (watchResult, error) {
 	ctx, end := a.trace(ctx, worker.Subscribe)
 	defer end()
-	unseen := func(fault *execution.Error) (sighting, error) {
-		return sighting{Reattached: true, Unseen: fault.Code}, a.noteFault(ctx, fault, nil)
+	unseen := func(fault *execution.Error) (watchResult, error) {
+		return watchResult{Reattached: true, Unseen: fault.Code}, a.noteFault(ctx, fault, nil)
 	}
 	handle, err := a.handle(ctx)
 	if err != nil {
-		return sighting{}, err
+		return watchResult{}, err
 	}
 	if handle == (worker.Handle{}) {
 		return unseen(execution.Errorf(execution.NotFound, "No handle was recorded, so the delivery is unknown. The objective is not sent again.").Transient())
@@ -141,7 +141,7 @@ func (a *attempt) reattach(ctx context.Context) (sighting, error) {
 		err = a.note(ctx, execution.Progress, "Asking the worker about the attempt again.", execution.Data{"reattached": a.number})
 	}
 	if err != nil {
-		return sighting{}, err
+		return watchResult{}, err
 	}
 	// Without its Bearer, an outside worker that is at work would look lost.
 	remote, err := a.meetAgain(ctx, meetings, !a.launched())
@@ -149,7 +149,7 @@ func (a *attempt) reattach(ctx context.Context) (sighting, error) {
 		return unseen(fault)
 	}
 	if err != nil {
-		return sighting{}, err
+		return watchResult{}, err
 	}
 	seen, err := a.watch(ctx, remote, handle, claim, func(ctx context.Context, observer worker.Observer) (worker.Ending, error) {
 		return remote.Reattach(ctx, handle, observer)
@@ -181,7 +181,7 @@ func (a *attempt) monitor(ctx context.Context) (catalog.Answer, error) {
 	if err != nil {
 		return catalog.Fail(err)
 	}
-	claim, watchable, err := a.standing(ctx)
+	claim, watchable, err := a.currentClaim(ctx)
 	if watchable && claim.Sender != "" && !seen.Reattached {
 		seen, err = a.reattach(ctx)
 	}

@@ -63,7 +63,7 @@ func (a *attempt) release(ctx context.Context) (catalog.Answer, error) {
 		return catalog.Fail(err)
 	}
 	// Each is tried whatever came of the others, and the worker is stopped while its token still works.
-	failures := []error{a.letGo(ctx), a.stopDependents(ctx), a.endSandbox(ctx, holdings.Sandbox)}
+	failures := []error{a.stopAttempt(ctx), a.stopDependents(ctx), a.endSandbox(ctx, holdings.Sandbox)}
 	if holdings.Grant != "" {
 		failures = append(failures, a.platform.IAM.RevokeGrant(ctx, holdings.Grant, "the execution is "+string(e.Status)))
 	}
@@ -81,8 +81,8 @@ func (a *attempt) release(ctx context.Context) (catalog.Answer, error) {
 	return catalog.Done(execution.Data{"released": true})
 }
 
-// letGo makes sure that the attempt sends nothing from now on, waits on no approval, and has told its worker to stop.
-func (a *attempt) letGo(ctx context.Context) error {
+// stopAttempt makes sure that the attempt sends nothing from now on, waits on no approval, and has told its worker to stop.
+func (a *attempt) stopAttempt(ctx context.Context) error {
 	if a.number > a.execution().AttemptCount {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (a *attempt) letGo(ctx context.Context) error {
 	if err != nil || handle == (worker.Handle{}) {
 		return err
 	}
-	brief, cancel := context.WithTimeout(ctx, courtesy)
+	brief, cancel := context.WithTimeout(ctx, bestEffortTimeout)
 	defer cancel()
 	remote, err := a.meetAgain(brief, 1, false)
 	if err == nil {

@@ -33,7 +33,7 @@ func (a *attempt) mintCredential(ctx context.Context) (catalog.Answer, error) {
 }
 
 func (a *attempt) issueGrant(ctx context.Context) (store.Holdings, error) {
-	ctx, cancel := store.Lingering(ctx) // a grant that isn't noted would never be revoked
+	ctx, cancel := store.WithGrace(ctx) // a grant that isn't noted would never be revoked
 	defer cancel()
 	grant := platform.Grant{TaskUID: a.ExecutionID, UserUID: a.UserUID}
 	var scopes []string

@@ -56,7 +56,7 @@ type placement struct {
 
 // runTeamMembers delegates a team's members, group after group, and holds no slot while they work.
 func (a *attempt) runTeamMembers(ctx context.Context) (catalog.Answer, error) {
-	crew, groups, err := a.members()
+	definition, groups, err := a.members()
 	if err != nil || len(groups) == 0 {
 		return catalog.Answer{}, err
 	}
@@ -71,7 +71,7 @@ func (a *attempt) runTeamMembers(ctx context.Context) (catalog.Answer, error) {
 		working := false
 		for _, member := range group {
 			if placed.Executions[member.ID] == "" {
-				if placed.Executions[member.ID], err = a.place(ctx, crew, member, placed); err != nil {
+				if placed.Executions[member.ID], err = a.place(ctx, definition, member, placed); err != nil {
 					return catalog.Fail(err)
 				}
 				placed.Since = time.Now()
@@ -104,9 +104,9 @@ func memberFailure(member team.Member, e execution.Execution) *execution.Error {
 }
 
 // place delegates a member through ai-agents. Its key and slot make a repeat answer the same execution.
-func (a *attempt) place(ctx context.Context, crew team.Team, member team.Member, placed placement) (string, error) {
+func (a *attempt) place(ctx context.Context, definition team.Team, member team.Member, placed placement) (string, error) {
 	root := a.execution()
-	needed := slices.DeleteFunc(slices.Clone(crew.Members), func(other team.Member) bool { return !slices.Contains(member.DependsOn, other.ID) })
+	needed := slices.DeleteFunc(slices.Clone(definition.Members), func(other team.Member) bool { return !slices.Contains(member.DependsOn, other.ID) })
 	earlier, err := a.answers(ctx, needed, placed)
 	if err != nil {
 		return "", err
@@ -126,7 +126,7 @@ func (a *attempt) place(ctx context.Context, crew team.Team, member team.Member,
 		Verb: "delegate", AccountUID: a.AccountUID, IdempotencyKey: root.ID + ":" + member.ID, Traceparent: string(root.Trace.Traceparent),
 		Fields: execution.Data{
 			"parentExecutionId": root.ID, "slot": member.ID,
-			"agent":     execution.Agent{ID: crew.SeatID(member), Capability: member.Capability(), Protocol: execution.A2A},
+			"agent":     execution.Agent{ID: definition.SeatID(member), Capability: member.Capability(), Protocol: execution.A2A},
 			"objective": execution.Objective{Goal: cmp.Or(member.Goal, root.Objective.Goal), Instructions: execution.Text(instructions)},
 			"context":   root.Context, "policy": policy, "recovery": root.Recovery, "trace": root.Trace,
 		},

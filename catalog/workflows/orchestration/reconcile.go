@@ -14,10 +14,10 @@ import (
 
 // reconcile decides what follows an attempt that did not end its execution: a wait for a resume, a retry, or failure.
 func (a *attempt) reconcile(ctx context.Context) (catalog.Answer, error) {
-	claim, watchable, err := a.standing(ctx)
+	claim, watchable, err := a.currentClaim(ctx)
 	if watchable {
 		if err = a.settleUnknown(ctx); err == nil {
-			claim, _, err = a.standing(ctx)
+			claim, _, err = a.currentClaim(ctx)
 		}
 	}
 	switch {
@@ -51,10 +51,10 @@ func (a *attempt) settleUnknown(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, watchable, err := a.standing(ctx); !watchable {
+	if _, watchable, err := a.currentClaim(ctx); !watchable {
 		return err
 	}
-	if err := a.letGo(ctx); err != nil {
+	if err := a.stopAttempt(ctx); err != nil {
 		return err
 	}
 	_, err = a.record.UpdateAttempt(ctx, a.number, func(lost *execution.Attempt) {

@@ -122,7 +122,7 @@ func (a *attempt) launch(ctx context.Context) (string, error) {
 		return "", err
 	}
 	// It is noted first, and started even if the run is cancelled meanwhile, so that release always finds it.
-	ctx, cancel := store.Lingering(ctx)
+	ctx, cancel := store.WithGrace(ctx)
 	defer cancel()
 	if _, err := a.record.UpdateHoldings(ctx, func(h *store.Holdings) { h.Sandbox, h.SandboxReady = uid, false }); err != nil {
 		return "", err

@@ -31,11 +31,11 @@ func attemptNumber(executionID, runUID string) int {
 // RunUIDs returns the uids that the runs of one of the account's executions
 // have, newest first, or none if it has no such execution. An attempt is
 // recorded just before its run starts, so the first may not exist yet.
-func (f *Family) RunUIDs(ctx context.Context, accountUID, executionID string) ([]string, error) {
-	if !f.platform.Solr.Configured() {
+func (w *Workflow) RunUIDs(ctx context.Context, accountUID, executionID string) ([]string, error) {
+	if !w.platform.Solr.Configured() {
 		return nil, nil
 	}
-	record, err := f.store.Open(ctx, accountUID, executionID)
+	record, err := w.store.Open(ctx, accountUID, executionID)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, nil
 	}

@@ -33,8 +33,8 @@ type watch struct {
 // watch runs follow until the worker ends, the execution is stopped, or ctx ends.
 func (a *attempt) watch(ctx context.Context, remote *remote, handle worker.Handle, claim store.Claim,
 	follow func(context.Context, worker.Observer) (worker.Ending, error),
-) (sighting, error) {
-	a.record.BePatient()
+) (watchResult, error) {
+	a.record.WaitOutOutages()
 	w := &watch{observer: newObserver(a, remote.link, handle), remote: remote, done: make(chan struct{}), read: max(claim.Inherited, claim.Delivered)}
 
 	// The connection outlives ctx for a moment: a cancel is sent over it, and the handle may be on its way.
@@ -56,18 +56,18 @@ func (a *attempt) watch(ctx context.Context, remote *remote, handle worker.Handl
 	hangUp()
 	<-w.done
 
-	recording, cancel := store.Lingering(ctx)
+	recording, cancel := store.WithGrace(ctx)
 	defer cancel()
 	if flushErr := w.inOrder(recording, func() error { return nil }); w.ending.Move != "" && w.err == nil {
-		return sighting{}, cmp.Or(flushErr, w.conclude(recording, stop || ctx.Err() != nil))
+		return watchResult{}, cmp.Or(flushErr, w.conclude(recording, stop || ctx.Err() != nil))
 	}
 	if err != nil || stop || ctx.Err() != nil {
-		return sighting{}, cmp.Or(context.Cause(ctx), err)
+		return watchResult{}, cmp.Or(context.Cause(ctx), err)
 	}
 	if fault, ok := errors.AsType[*execution.Error](w.err); ok {
-		return sighting{Unseen: fault.Code}, a.noteFault(ctx, fault, nil)
+		return watchResult{Unseen: fault.Code}, a.noteFault(ctx, fault, nil)
 	}
-	return sighting{}, w.err
+	return watchResult{}, w.err
 }
 
 // supervise passes commands on until the adapter returns, ctx ends, or the worker has to stop.
@@ -105,7 +105,7 @@ func (w *watch) mustStop(ctx context.Context) (bool, error) {
 // windDown gives the worker a moment to name its handle, so that it can be found
 // again. If it has to stop, it is told to, and gets a moment to say how it ended.
 func (w *watch) windDown(ctx context.Context, stop bool) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), courtesy)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), bestEffortTimeout)
 	defer cancel()
 	select {
 	case <-w.done:

@@ -66,8 +66,8 @@ func (a *Arguments) Validate() error {
 	return nil
 }
 
-// Family is the workflow, with what its steps need.
-type Family struct {
+// Workflow is the catalog entry, with what its steps need.
+type Workflow struct {
 	platform *platform.Platform
 	settings Settings
 	store    *store.Store
@@ -79,22 +79,22 @@ type Family struct {
 }
 
 // New checks the settings and reads the teams.
-func New(p *platform.Platform, settings Settings) (*Family, error) {
+func New(p *platform.Platform, settings Settings) (*Workflow, error) {
 	settings.WorkerEnvironment = cmp.Or(strings.TrimSpace(settings.WorkerEnvironment), "ai-agents-env")
 	settings.WorkerLifetime = cmp.Or(settings.WorkerLifetime, 3600)
 	settings.TeamsDir = strings.TrimSpace(settings.TeamsDir)
-	f := &Family{platform: p, settings: settings, store: store.New(p.Solr, strings.TrimSpace(settings.Collection)), process: uuid.NewString()}
+	w := &Workflow{platform: p, settings: settings, store: store.New(p.Solr, strings.TrimSpace(settings.Collection)), process: uuid.NewString()}
 	allowed, err := worker.ParseNetworks(settings.WorkerNetworks)
 	if err != nil {
 		return nil, err
 	}
-	f.outside = rest.NewRestrictedClient(p.HTTP.Timeout, allowed.Check)
+	w.outside = rest.NewRestrictedClient(p.HTTP.Timeout, allowed.Check)
 	if settings.TeamsDir != "" {
-		if f.teams, err = team.Load(os.DirFS(settings.TeamsDir)); err != nil {
+		if w.teams, err = team.Load(os.DirFS(settings.TeamsDir)); err != nil {
 			return nil, fmt.Errorf("%s (%s): %w", teamsSetting, settings.TeamsDir, err)
 		}
 	}
-	return f, nil
+	return w, nil
 }
 
 // commands are the names of the signals.
@@ -107,12 +107,12 @@ var commands = []string{
 var (
 	stepResolveWorker = catalog.StepValue[resolution]{Step: "resolve_worker"}
 	stepRunTeam       = catalog.StepValue[placement]{Step: "run_team_members"}
-	stepDispatch      = catalog.StepValue[sighting]{Step: "dispatch"}
-	stepMonitor       = catalog.StepValue[sighting]{Step: "monitor"}
+	stepDispatch      = catalog.StepValue[watchResult]{Step: "dispatch"}
+	stepMonitor       = catalog.StepValue[watchResult]{Step: "monitor"}
 )
 
 // Entry returns the catalog's entry.
-func (f *Family) Entry() *catalog.Entry {
+func (w *Workflow) Entry() *catalog.Entry {
 	var signals []catalog.AnySignal
 	for _, command := range commands {
 		signals = append(signals, catalog.Signal[json.RawMessage]{Name: command, Summary: "Wakes the run, which reads the command from the execution store."})
@@ -122,23 +122,23 @@ func (f *Family) Entry() *catalog.Entry {
 	return catalog.Workflow[Arguments]{
 		Name: Name, Queue: Queue, Heartbeat: 30 * time.Second, Signals: signals,
 		Summary: "One attempt at an execution, delegated to a worker over A2A or ACP.",
-		Ready:   func(Arguments) error { return f.platform.Solr.Require("keeping executions") },
+		Ready:   func(Arguments) error { return w.platform.Solr.Require("keeping executions") },
 		Steps: []catalog.Step[Arguments]{
-			{Name: "mint_execution_credential", Run: f.preparing((*attempt).mintCredential), Retry: before},
-			{Name: "reserve_credits", Run: f.preparing((*attempt).reserveCredits), Retry: before},
-			{Name: "authorize_context", Run: f.preparing((*attempt).authorizeContext), Retry: before},
-			{Name: stepResolveWorker.Step, Run: f.preparing((*attempt).resolveWorker), Retry: before},
-			{Name: stepRunTeam.Step, Run: f.preparing((*attempt).runTeamMembers), Retry: before},
-			{Name: "claim_dispatch", Run: f.preparing((*attempt).claimDispatch), Retry: before},
-			{Name: stepDispatch.Step, Run: f.step((*attempt).dispatch), Retry: after},
-			{Name: "await_acceptance", Run: f.step((*attempt).awaitAcceptance), Retry: after},
-			{Name: stepMonitor.Step, Run: f.step((*attempt).monitor), Retry: after},
-			{Name: "checkpoint", Run: f.step((*attempt).checkpoint), Retry: after},
-			{Name: "reconcile", Run: f.step((*attempt).reconcile), Retry: after},
-			{Name: "commit_artifacts", Run: f.closing((*attempt).commitArtifacts), When: catalog.Always},
-			{Name: "record_failure", Run: f.closing((*attempt).recordFailure), When: catalog.OnFailure, Internal: true},
-			{Name: "release", Run: f.closing((*attempt).release), When: catalog.Ending},
-			{Name: "project_execution", Run: f.closing((*attempt).project), When: catalog.Ending},
+			{Name: "mint_execution_credential", Run: w.preparing((*attempt).mintCredential), Retry: before},
+			{Name: "reserve_credits", Run: w.preparing((*attempt).reserveCredits), Retry: before},
+			{Name: "authorize_context", Run: w.preparing((*attempt).authorizeContext), Retry: before},
+			{Name: stepResolveWorker.Step, Run: w.preparing((*attempt).resolveWorker), Retry: before},
+			{Name: stepRunTeam.Step, Run: w.preparing((*attempt).runTeamMembers), Retry: before},
+			{Name: "claim_dispatch", Run: w.preparing((*attempt).claimDispatch), Retry: before},
+			{Name: stepDispatch.Step, Run: w.step((*attempt).dispatch), Retry: after},
+			{Name: "await_acceptance", Run: w.step((*attempt).awaitAcceptance), Retry: after},
+			{Name: stepMonitor.Step, Run: w.step((*attempt).monitor), Retry: after},
+			{Name: "checkpoint", Run: w.step((*attempt).checkpoint), Retry: after},
+			{Name: "reconcile", Run: w.step((*attempt).reconcile), Retry: after},
+			{Name: "commit_artifacts", Run: w.closing((*attempt).commitArtifacts), When: catalog.Always},
+			{Name: "record_failure", Run: w.closing((*attempt).recordFailure), When: catalog.OnFailure, Internal: true},
+			{Name: "release", Run: w.closing((*attempt).release), When: catalog.Ending},
+			{Name: "project_execution", Run: w.closing((*attempt).project), When: catalog.Ending},
 		},
 	}.Entry()
 }

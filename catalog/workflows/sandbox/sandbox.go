@@ -80,7 +80,7 @@ func Workflow(p *platform.Platform) *catalog.Entry {
 		Ready:   func(Arguments) error { return p.Runtimes.Require("launching a sandbox") },
 		Steps: []catalog.Step[Arguments]{
 			{Name: stepReserve.Step, Run: s.reserve},
-			// Shielded, so that a cancel never leaves a launch with an unknown outcome.
+			// Always, so that a cancel never leaves a launch with an unknown outcome.
 			{Name: stepLaunch.Step, Run: s.launch, AtMostOnce: true, Resume: s.findLaunch, When: catalog.Always, Retry: catalog.Retry{Attempts: 5}},
 			{Name: stepAwaitExpiry.Step, Run: s.awaitExpiry},
 			{Name: "terminate", Run: s.terminate, When: catalog.Always},

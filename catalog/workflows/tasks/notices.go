@@ -10,7 +10,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
-// A notice is a courtesy, and the run waits for it.
+// A notice is best effort, and the run waits for it.
 const noticeTimeout = 5 * time.Second
 
 func (t tracker[A]) tellActivity(ctx context.Context, call *catalog.Call, owner Owner, activity catalog.Activity) error {

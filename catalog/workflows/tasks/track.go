@@ -86,7 +86,7 @@ func Track[A Owned](p *platform.Platform, workflow catalog.Workflow[A], options 
 	t := tracker[A]{p: p, store: NewStore(p), queue: workflow.Queue, Options: options}
 	workflow.Project = t.projectActivity
 	workflow.Steps = slices.Concat(
-		// Shielded, because a grant whose uid was not recorded could not be revoked.
+		// Always, because a grant whose uid was not recorded could not be revoked.
 		[]catalog.Step[A]{{Name: stepIssueGrant.Step, Run: t.issueGrant, When: catalog.Always, Internal: true, Retry: catalog.Retry{Attempts: 5}}},
 		workflow.Steps,
 		[]catalog.Step[A]{

@@ -36,7 +36,7 @@ func (r *Record) Reference(ctx context.Context, artifactID string, contentHash e
 
 // Register stores an attempt's artifact, merging it into one with the same id, and appends the event that carries its body.
 func (r *Record) Register(ctx context.Context, attempt int, artifact execution.Artifact, body string) error {
-	ctx, cancel := Lingering(ctx)
+	ctx, cancel := WithGrace(ctx)
 	defer cancel()
 	artifact.Status = execution.Registered
 	registered := artifact
@@ -76,7 +76,7 @@ type Commit struct {
 // Commit makes an attempt's artifacts the result, unless another attempt's
 // already are; then they are kept as superseded. Repeating it changes nothing.
 func (r *Record) Commit(ctx context.Context, attempt int) (Commit, error) {
-	ctx, cancel := Lingering(ctx)
+	ctx, cancel := WithGrace(ctx)
 	defer cancel()
 	attemptID := string(r.attemptID(attempt))
 	all, err := r.Artifacts(ctx)

@@ -39,11 +39,11 @@ func decode[T any](doc solr.Doc) (stored[T], error) {
 	return s, nil
 }
 
-// persist calls Solr once, or for a patient record until Solr answers.
+// persist calls Solr once, or after WaitOutOutages until Solr answers.
 func (r *Record) persist(ctx context.Context, call func() error) error {
 	for failures := 1; ; failures++ {
 		err := call()
-		if err == nil || !r.patient.Load() || errors.Is(err, solr.ErrConflict) || catalog.IsFinal(err) {
+		if err == nil || !r.waitsOutOutages.Load() || errors.Is(err, solr.ErrConflict) || catalog.IsFinal(err) {
 			return err
 		}
 		if rest.Sleep(ctx, catalog.Retry{Delay: 100 * time.Millisecond, MaxDelay: 5 * time.Second}.Backoff(failures)) != nil {
@@ -273,8 +273,8 @@ func push[T any](ctx context.Context, r *Record, records solr.Records, known int
 	}
 }
 
-// Lingering returns a context that outlives ctx by a few seconds, so that writes which belong together are all made.
-func Lingering(ctx context.Context) (context.Context, context.CancelFunc) {
+// WithGrace returns a context that outlives ctx by a few seconds, so that writes which belong together are all made.
+func WithGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(5*time.Second, cancel) })
 	return lingering, func() {

@@ -41,7 +41,7 @@ func (r *Record) Observe(ctx context.Context, change Change, move execution.Move
 
 // Try applies the first of moves that the lifecycle accepts, and does nothing if it accepts none.
 func (r *Record) Try(ctx context.Context, change Change, moves ...execution.Move) (moved bool, err error) {
-	ctx, cancel := Lingering(ctx)
+	ctx, cancel := WithGrace(ctx)
 	defer cancel()
 	var event execution.Event
 	var after execution.Execution

@@ -17,9 +17,9 @@ import (
 
 // Record is one execution and all that is kept about it. It is safe for concurrent use.
 type Record struct {
-	store       *Store
-	account, id string
-	patient     atomic.Bool
+	store           *Store
+	account, id     string
+	waitsOutOutages atomic.Bool
 
 	mu      sync.Mutex
 	current execution.Execution
@@ -29,9 +29,9 @@ type Record struct {
 	acknowledgements []execution.Acknowledgement
 }
 
-// BePatient makes the record's methods wait out a Solr outage, for as long as
+// WaitOutOutages makes the record's methods wait out a Solr outage, for as long as
 // their context lasts. It is for a caller who could not observe the same thing again.
-func (r *Record) BePatient() { r.patient.Store(true) }
+func (r *Record) WaitOutOutages() { r.waitsOutOutages.Store(true) }
 
 // Execution returns the execution as it was last read or written.
 func (r *Record) Execution() execution.Execution {
@@ -109,7 +109,7 @@ func (r *Record) LastSequence(ctx context.Context) (int, error) {
 
 // Acknowledge stores a milestone or the receipt of a command, and its event. A repeat is kept too, and moves nothing.
 func (r *Record) Acknowledge(ctx context.Context, ack execution.Acknowledgement) error {
-	ctx, cancel := Lingering(ctx)
+	ctx, cancel := WithGrace(ctx)
 	defer cancel()
 	ack.ExecutionID, ack.AcknowledgedAt = r.id, execution.Now()
 	earlier, err := r.Acknowledgements(ctx)
@@ -150,7 +150,7 @@ func (r *Record) Attempt(ctx context.Context, number int) (execution.Attempt, er
 
 // BeginAttempt records an attempt, unless that was done before, and makes it the current one.
 func (r *Record) BeginAttempt(ctx context.Context, number int, resumedFrom string) error {
-	ctx, cancel := Lingering(ctx)
+	ctx, cancel := WithGrace(ctx)
 	defer cancel()
 	e := r.Execution()
 	attempt := execution.Attempt{
@@ -177,7 +177,7 @@ func (r *Record) UpdateAttempt(ctx context.Context, number int, change func(*exe
 
 // Learn records the ids under which the worker knows an attempt.
 func (r *Record) Learn(ctx context.Context, number int, taskID, sessionID string) error {
-	ctx, cancel := Lingering(ctx)
+	ctx, cancel := WithGrace(ctx)
 	defer cancel()
 	session := execution.Text(sessionID)
 	_, err := r.UpdateAttempt(ctx, number, func(a *execution.Attempt) { a.ProtocolTaskID, a.SessionID = execution.Text(taskID), session })
