@@ -33,7 +33,8 @@ test:
 lint: $(filter $(TOOLS)/%,$(GOLANGCI_LINT) $(SQLC))
 	@unformatted=$$(gofmt -l $(wildcard */)); test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }
 	set -e; for config in $(SQLC_CONFIGS); do $(SQLC) diff -f $$config; done
-	set -e; for module in $(MODULES); do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...); done
+	go build -buildvcs=false -o $(TOOLS)/durablevet ./durable/durablevet/cmd/durablevet
+	set -e; for module in $(MODULES); do (cd $$module && go vet ./... && go vet -vettool=$(TOOLS)/durablevet ./... && $(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...); done
 
 # Regenerate the Go code for the SQL queries.
 generate: $(filter $(TOOLS)/%,$(SQLC))

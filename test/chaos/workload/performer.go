@@ -79,6 +79,7 @@ func (p *Performer) do(ctx durable.Context, op Op) (Values, error) {
 }
 
 func (p *Performer) saw(path, value string) string {
+	//durablevet:ignore Every replay logs what it saw, so that the suite can compare them.
 	p.Log.Add(effects.Effect{Kind: effects.Saw, Path: path, Value: value})
 	return value
 }
@@ -101,6 +102,7 @@ func (p *Performer) simple(ctx durable.Context, path string, op Op) (string, err
 			return value, err
 		})
 	case Sleep:
+		//durablevet:ignore The suite times the sleep from outside the journal that it is testing.
 		p.Log.Add(effects.Effect{Kind: effects.Reached, Path: path})
 		return op.Name, durable.Sleep(ctx, op.Takes)
 	case Receive:
