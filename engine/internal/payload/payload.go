@@ -27,27 +27,46 @@ type scratchpad struct {
 	encoder *json.Encoder
 	decoder *json.Decoder
 	// fed counts the bytes given to decoder.
-	fed int64
+	fed  int64
+	pool *sync.Pool
 }
 
-var scratchpads = sync.Pool{New: func() any {
-	c := &scratchpad{}
-	c.encoder, c.decoder = json.NewEncoder(&c.buffer), json.NewDecoder(&c.buffer)
-	c.encoder.SetEscapeHTML(false)
-	c.decoder.UseNumber()
-	return c
-}}
+// The decoders of strictScratchpads report a key that the type lacks.
+var scratchpads, strictScratchpads = newPool(false), newPool(true)
+
+func newPool(strict bool) *sync.Pool {
+	pool := &sync.Pool{}
+	pool.New = func() any {
+		c := &scratchpad{pool: pool}
+		c.encoder, c.decoder = json.NewEncoder(&c.buffer), json.NewDecoder(&c.buffer)
+		c.encoder.SetEscapeHTML(false)
+		c.decoder.UseNumber()
+		if strict {
+			c.decoder.DisallowUnknownFields()
+		}
+		return c
+	}
+	return pool
+}
 
 func (c *scratchpad) recycle() {
 	const maxKept = 64 << 10
 	if c.buffer.Cap() <= maxKept {
 		c.buffer.Reset()
-		scratchpads.Put(c)
+		c.pool.Put(c)
 	}
 }
 
-// Encode stores a value as JSON, through the codec.
+// Encode stores a value as JSON, through the codec. It refuses one that would not come back.
 func (p Coder) Encode(value any) (store.Payload, error) {
+	t := reflect.TypeOf(value)
+	plan := planOf(t)
+	if plan.err != nil {
+		return "", plan.err
+	}
+	if plan.needsAddress {
+		value = addressOfCopy(reflect.ValueOf(value)).Interface()
+	}
 	c := scratchpads.Get().(*scratchpad)
 	defer c.recycle()
 	if err := failure.Catch(func() error { return c.encoder.Encode(value) }); err != nil {
@@ -60,6 +79,9 @@ func (p Coder) Encode(value any) (store.Payload, error) {
 	// encoding/json silently writes this escape for bytes that aren't UTF-8.
 	if !utf8.Valid(text) || bytes.Contains(text, []byte(`\ufffd`)) && holdsBrokenText(reflect.ValueOf(value), 0) {
 		return "", durabletype.ErrBadValue.Withf("the value holds a string that is not UTF-8; use []byte for binary data")
+	}
+	if err := plan.checkValue(reflect.ValueOf(value), text); err != nil {
+		return "", refusal(t, err)
 	}
 	if p.Codec == nil {
 		return store.Payload(text), nil
@@ -95,22 +117,32 @@ func (p Coder) Plain(payload store.Payload) (json.RawMessage, error) {
 
 // Decode fills in what into points to. With nil it only checks that the payload can be read.
 func (p Coder) Decode(payload store.Payload, into any) error {
-	if into != nil {
-		reflect.ValueOf(into).Elem().SetZero() // JSON would merge with what is there.
-	}
-	if into != nil && !strings.HasPrefix(string(payload), codecMark) {
-		return Unmarshal(string(payload), into)
-	}
-	text, err := p.Plain(payload)
+	text, err := p.open(payload, into)
 	if err != nil || into == nil {
 		return err
 	}
 	return Unmarshal(text, into)
 }
 
+// open returns the JSON in a payload, and clears what into points to.
+func (p Coder) open(payload store.Payload, into any) (string, error) {
+	if into != nil {
+		reflect.ValueOf(into).Elem().SetZero() // JSON would merge with what is there.
+	}
+	if !strings.HasPrefix(string(payload), codecMark) {
+		return string(payload), nil
+	}
+	text, err := p.Plain(payload)
+	return string(text), err
+}
+
 // Unmarshal decodes JSON as every payload is decoded: a number in an interface keeps all its digits.
 func Unmarshal[Text ~string | ~[]byte](text Text, into any) error {
-	c := scratchpads.Get().(*scratchpad)
+	return unmarshal(scratchpads, text, into)
+}
+
+func unmarshal[Text ~string | ~[]byte](pool *sync.Pool, text Text, into any) error {
+	c := pool.Get().(*scratchpad)
 	// The newline tells the decoder where a number ends.
 	c.buffer.Write(append(append(c.buffer.AvailableBuffer(), text...), '\n'))
 	c.fed += int64(c.buffer.Len())
@@ -151,33 +183,6 @@ func (p Coder) Failure(payload store.Payload) *durabletype.Error {
 		return failure.Of(err)
 	}
 	return &cause
-}
-
-func holdsBrokenText(value reflect.Value, depth int) bool {
-	const maxDepth = 1000 // A type with its own MarshalJSON may hold a cycle.
-	broken := func(inner reflect.Value) bool { return depth < maxDepth && holdsBrokenText(inner, depth+1) }
-	switch value.Kind() {
-	case reflect.String:
-		return !utf8.ValidString(value.String())
-	case reflect.Pointer, reflect.Interface:
-		return broken(value.Elem())
-	case reflect.Slice, reflect.Array, reflect.Map:
-		if value.Kind() != reflect.Map && value.Type().Elem().Kind() == reflect.Uint8 {
-			return false
-		}
-		for key, element := range value.Seq2() {
-			if broken(key) || broken(element) {
-				return true
-			}
-		}
-	case reflect.Struct:
-		for field, inner := range value.Fields() {
-			if (field.IsExported() || field.Anonymous) && field.Tag.Get("json") != "-" && broken(inner) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // Scratch returns a pointer of the same type to a fresh value, to try a decoding on.
