@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"maps"
 	"os"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -49,7 +48,8 @@ type Config struct {
 	// need not be unique.
 	Name string
 	// Version is the application's version. A run stays with the version that first executed it for as
-	// long as a worker of that version lives. It defaults to the build's revision.
+	// long as a worker of that version lives. It defaults to the commit that the program was built from,
+	// or without one to a hash of the executable.
 	Version string
 
 	// Heartbeat is the time between a worker's beats, and between its sweeps. It defaults to 10 s.
@@ -101,6 +101,8 @@ type Limits struct {
 type (
 	// Observer is told what a process does.
 	Observer = durabletype.Observer
+	// StallObserver is an Observer that is also told of stalls.
+	StallObserver = durabletype.StallObserver
 	// Identity is what never changes about a run.
 	Identity = durabletype.Identity
 )
@@ -109,7 +111,9 @@ type (
 func (c Config) complete() (Config, error) {
 	host, _ := os.Hostname()
 	c.Schema, c.Connections = cmp.Or(c.Schema, defaultSchema), cmp.Or(c.Connections, 4)
-	c.Name, c.Version = cmp.Or(c.Name, host, "worker"), cmp.Or(c.Version, buildRevision())
+	if c.Name = cmp.Or(c.Name, host, "worker"); c.Version == "" {
+		c.Version = defaultVersion()
+	}
 	c.Heartbeat = cmp.Or(c.Heartbeat, min(cmp.Or(c.DeadAfter/3, time.Hour), 10*time.Second))
 	c.DeadAfter, c.CallTimeout = cmp.Or(c.DeadAfter, 3*c.Heartbeat), cmp.Or(c.CallTimeout, 30*time.Second)
 	c.StepGrace, c.AtMostOnceGrace = cmp.Or(c.StepGrace, 5*time.Second), cmp.Or(c.AtMostOnceGrace, 11*time.Minute)
@@ -199,20 +203,4 @@ func (c *Config) queues() (map[string]queue.Queue, error) {
 		queues[name] = queue.Queue{Slots: cmp.Or(q.Slots, defaultSlots), Limits: durabletype.Limits(limits)}
 	}
 	return queues, nil
-}
-
-func buildRevision() string {
-	info, ok := debug.ReadBuildInfo()
-	if !ok {
-		return "devel"
-	}
-	for _, setting := range info.Settings {
-		if setting.Key == "vcs.revision" {
-			return setting.Value
-		}
-	}
-	if version := info.Main.Version; version != "" && version != "(devel)" {
-		return version
-	}
-	return "devel"
 }

@@ -34,6 +34,26 @@ func (c *Client) cancel(ctx context.Context, tx store.Tx, uid, reason string, op
 	return c.engine.Cancel(ctx, tx, uid, reason, s.By)
 }
 
+// Terminate ends an open run at once as cancelled, with [ErrTerminated], even if it is stalled or settled.
+// Its function is not called, so nothing is cleaned up. Its children are cancelled.
+func (c *Client) Terminate(ctx context.Context, uid, reason string, options ...Option) error {
+	s, err := gather(verbOperate, options)
+	if err != nil {
+		return err
+	}
+	return c.engine.Terminate(ctx, uid, reason, s.By)
+}
+
+// Accept has a run go on despite the doubt that stalled it, in the way that the stall's message describes.
+// It refuses with [ErrConflict] unless the stall is Acceptable.
+func (c *Client) Accept(ctx context.Context, uid string, options ...Option) error {
+	s, err := gather(verbOperate, options)
+	if err != nil {
+		return err
+	}
+	return c.engine.Accept(ctx, uid, s.By)
+}
+
 // Pause keeps a run from beginning another step until it is resumed or cancelled. Its signals are
 // still accepted, and its timers and deadline still count.
 func (c *Client) Pause(ctx context.Context, uid string) error {
@@ -45,8 +65,8 @@ func (c *Client) Resume(ctx context.Context, uid string) error {
 	return c.engine.SetPaused(ctx, uid, false)
 }
 
-// Retry has a failed or quarantined run go on from where it stopped, on any version. The operation
-// whose error ended it is done again, and all others replay, compensations included. It refuses
+// Retry has a failed or stalled run go on from where it stopped, on any version. The operation
+// whose error ended a failed run is done again, and all others replay, compensations included. It refuses
 // to repeat an at-most-once step: only a fork does that. If a child's failure ended the run, retry
 // the child first.
 func (c *Client) Retry(ctx context.Context, uid string, options ...Option) error {

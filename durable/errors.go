@@ -25,14 +25,19 @@ var (
 	ErrTimeout = durabletype.ErrTimeout
 	// ErrMayHaveRun is an at-most-once step that began, and whose outcome was lost.
 	ErrMayHaveRun = durabletype.ErrMayHaveRun
-	// ErrPanic has the stack in its Details.
+	// ErrPanic fails a step that panicked, and stalls a run whose function did. It has the stack in its Details.
 	ErrPanic = durabletype.ErrPanic
 	// ErrBadValue is a value that can't be stored exactly, or that doesn't decode as the type asked for.
 	ErrBadValue = durabletype.ErrBadValue
-	// ErrMismatch ends a run whose code no longer fits its journal. [Client.Retry] resumes it.
+	// ErrMismatch stalls a run whose code no longer fits its journal.
 	ErrMismatch = durabletype.ErrMismatch
-	// ErrQuarantined ends a run under which five workers in a row died. [Client.Retry] resumes it.
+	// ErrQuarantined stalls a run under which five workers in a row died. [Client.Retry] resumes it.
 	ErrQuarantined = durabletype.ErrQuarantined
+	// ErrStalled is what [Run.Result] gives for a run that is open, but can't go on as it is. The error is
+	// also its cause, such as ErrMismatch or ErrPanic. See [Stall].
+	ErrStalled = durabletype.ErrStalled
+	// ErrTerminated is the error of a run that [Client.Terminate] ended.
+	ErrTerminated = durabletype.ErrTerminated
 	// ErrInterrupted is the context.Cause of a step whose worker is giving up the run. What the
 	// step then returns is not recorded.
 	ErrInterrupted = durabletype.ErrInterrupted

@@ -25,6 +25,9 @@ type (
 	Executor = durabletype.Executor
 	// QueueInfo describes a queue.
 	QueueInfo = durabletype.QueueInfo
+	// Stall is why an open run can't go on as it is. Any build that hasn't stalled on the run tries it unasked,
+	// so deploying code that fits is the whole repair. See also [Client.Retry], [Client.Accept] and [Client.Terminate].
+	Stall = durabletype.Stall
 	// Condition is one of the things that would wake a waiting run.
 	Condition = durabletype.Condition
 	// Cancellation is an accepted request to stop a run.
@@ -48,6 +51,8 @@ type Filter struct {
 	UID, UIDPrefix             string
 	Workflow, Queue, ParentUID string
 	Statuses                   []Status
+	// Stalled selects only stalled runs.
+	Stalled bool
 	// Limit is 50 by default, and at most 1,000.
 	Limit int
 	// Cursor is a previous page's Next.
@@ -64,7 +69,7 @@ func (c *Client) Timeline(ctx context.Context, uid string, before int) (Timeline
 	return c.engine.Inspector.Timeline(ctx, uid, before)
 }
 
-// Wait returns nil once a run has ended, in whatever way.
+// Wait returns nil once a run has ended, in whatever way, and [ErrStalled] if it stalls.
 func (c *Client) Wait(ctx context.Context, uid string) error { return c.engine.AwaitEnding(ctx, uid) }
 
 // List reads a page of runs: open ones first, oldest first, then ended ones, latest first.

@@ -53,7 +53,7 @@ func Assemble(ctx context.Context, config Config, parts wiring.Parts) (_ *Client
 		return nil, err
 	}
 	if config.hasWorker() {
-		worker.ID = rand.Text()[:16]
+		worker.ID, worker.Executions.Build = rand.Text()[:16], buildOf(config.Version)
 	}
 	if parts.Worker != nil {
 		parts.Worker(&worker)

@@ -22,7 +22,7 @@ const (
 	verbSchedule verb = "a schedule"
 	verbSend     verb = "a signal"
 	verbStep     verb = "a step"
-	verbOperate  verb = "a cancel, retry or fork"
+	verbOperate  verb = "a cancel or a repair"
 )
 
 type settings struct {
@@ -56,7 +56,7 @@ var (
 	forSends = []verb{verbSend}
 )
 
-// By records who asked for a start, signal, cancel, retry or fork.
+// By records who asked for a start, signal, cancel, termination, retry, acceptance or fork.
 func By(caller string) Option {
 	return Option{"By", []verb{verbStart, verbSend, verbOperate}, func(s *settings) { s.By = caller }}
 }

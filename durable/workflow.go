@@ -109,7 +109,7 @@ func newRun[Out any](client *Client, started store.Started, err error) (*Run[Out
 }
 
 // Result waits for the run to end, through any outage, until ctx does. A run that failed or was
-// cancelled gives its [*Error].
+// cancelled gives its [*Error]. One that stalls gives [ErrStalled], and can be waited for again after its repair.
 func (r *Run[Out]) Result(ctx context.Context) (Out, error) {
 	var result Out
 	ref := store.Ref{ID: r.id}

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -93,7 +94,7 @@ func (w *Worker) insert(t *transition.Txn, run store.Insert, slot Slot) *store.I
 
 // claimWoken takes a run that a transaction of this process woke, if the worker has room and need not adopt it.
 func (w *Worker) claimWoken(t *transition.Txn, r *transition.Run) {
-	if w.wouldAdopt(&r.Row) {
+	if w.wouldAdopt(&r.Row) || slices.Contains(r.StalledOn, w.options.Executions.Build) {
 		return
 	}
 	slot := w.spareSlot(&r.Row, t.Fleet, false)

@@ -50,24 +50,26 @@ func (w *Worker) newExecution(run *store.Run) *exec.Execution {
 // record commits an execution's ending. If it can't, the sweep recovers the run.
 func (c *claim) record(ending *exec.Ending) {
 	var apply func(*transition.Txn, *transition.Run)
-	size, mayEnd := 0, true
+	size := 0
 	switch {
 	case ending.Outcome != nil:
 		apply, size = func(t *transition.Txn, r *transition.Run) { end(t, r, ending) }, ending.Outcome.Size()
 	case ending.Next != nil:
 		apply, size = func(t *transition.Txn, r *transition.Run) { continueAsNew(t, r, ending.Next) }, len(ending.Next.Input)
+	case ending.Stall != nil:
+		apply = func(t *transition.Txn, r *transition.Run) { c.stall(t, r, ending.Stall) }
 	case ending.Crashed:
 		apply = c.worker.options.Quarantine.Recover
 	case ending.Postpone:
-		apply, mayEnd = func(t *transition.Txn, r *transition.Run) { t.Postpone(r, transition.PollInterval) }, false
+		apply = func(t *transition.Txn, r *transition.Run) { t.Postpone(r, transition.PollInterval) }
 	case ending.Release:
-		apply, mayEnd = (*transition.Txn).Requeue, false
+		apply = (*transition.Txn).Requeue
 	default:
 		return
 	}
 	next := func(t *transition.Txn, r *transition.Run) (transition.Stage, error) { apply(t, r); return nil, nil }
 	first := c.fenced(next)
-	if parent := c.claimed.Row.Parent; mayEnd && parent != (store.ID{}) {
+	if parent := c.claimed.Row.Parent; (ending.Outcome != nil || ending.Next != nil) && parent != (store.ID{}) {
 		first = func(t *transition.Txn) (transition.Stage, error) {
 			t.Lock(store.Ref{ID: parent}) // Saves WithParent a round trip.
 			return c.fenced(transition.WithParent(next))(t)
@@ -89,6 +91,14 @@ func end(t *transition.Txn, r *transition.Run, ending *exec.Ending) {
 	t.End(r, *ending.Outcome)
 }
 
+func (c *claim) stall(t *transition.Txn, r *transition.Run, stall *exec.Stall) {
+	if r.Cancel != nil && !stall.Cancelled {
+		t.Requeue(r) // The way to its clean-up may avoid what it stalled on.
+		return
+	}
+	t.Stall(r, store.Stall{Doubt: stall.Doubt}, stall.Cause, c.worker.options.Executions.Build)
+}
+
 // continueAsNew starts the run's next round, with an empty journal and the signals that it has not read.
 func continueAsNew(t *transition.Txn, r *transition.Run, next *exec.NextRound) {
 	if next.SawCancel {
@@ -99,6 +109,7 @@ func continueAsNew(t *transition.Txn, r *transition.Run, next *exec.NextRound) {
 	r.NewRound = &store.NewRound{Run: r.ID, Through: next.LastMessage, Keep: next.Unread}
 	r.Round++
 	r.Input, r.Version, r.Settled, r.Crashes, r.StreamBytes = next.Input, "", false, 0, 0
+	r.Position, r.Expects, r.StalledOn = nil, nil, nil
 	r.InboxSpent, r.InboxBytes = next.LastMessage-len(next.Unread), r.InboxBytes-next.SpentBytes
 	t.Enqueue(r)
 }

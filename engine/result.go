@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -18,7 +19,7 @@ func (e *Engine) Result(ctx context.Context, ref store.Ref, out any) error {
 	return e.Coder.Decode(outcome.Value, out)
 }
 
-// AwaitEnding waits for a run to end, in whatever way.
+// AwaitEnding waits for a run to end, in whatever way, or returns the error of its stall.
 func (e *Engine) AwaitEnding(ctx context.Context, uid string) error {
 	_, err := e.awaitEnding(ctx, store.Ref{UID: uid}, false)
 	return err
@@ -44,8 +45,26 @@ func (e *Engine) awaitEnding(ctx context.Context, ref store.Ref, withValue bool)
 		if err != nil {
 			return false, err
 		}
+		if run.Status == store.Stalled {
+			return false, e.stalled(ctx, run)
+		}
 		outcome = run.Outcome
 		return run.Status.Ended(), nil
 	}, store.Notice{Kind: store.RunEnded, ID: ref.ID})
 	return outcome, err
 }
+
+// stalled returns the error for those who wait for a stalled run, or nil if a live build has yet to try it.
+func (e *Engine) stalled(ctx context.Context, run *store.Run) error {
+	fleet, err := e.ReadFleet(ctx)
+	if err != nil || run.Stall == nil || fleet.Untried(&run.Row) != nil {
+		return err
+	}
+	return stallError{e.Coder.Failure(run.Stall.Cause)}
+}
+
+// stallError is both its cause and ErrStalled.
+type stallError struct{ cause *durabletype.Error }
+
+func (e stallError) Error() string   { return durabletype.ErrStalled.Message + ": " + e.cause.Error() }
+func (e stallError) Unwrap() []error { return []error{e.cause, durabletype.ErrStalled} }

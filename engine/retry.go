@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -23,9 +22,9 @@ func withHistory(uid string, next func(t *transition.Txn, r *transition.Run, run
 	})
 }
 
-// Retry queues a failed run again. The operation whose error ended it is done anew; all else replays.
+// Retry queues a failed or stalled run again. The operation whose error ended a failed one is done anew; all else replays.
 func (e *Engine) Retry(ctx context.Context, uid, by string) error {
-	if err := cmp.Or(durabletype.CheckName("uid", uid), durabletype.CheckOptionalName("the caller", by)); err != nil {
+	if err := checkCall(uid, by); err != nil {
 		return err
 	}
 	token := store.NewID()
@@ -33,8 +32,18 @@ func (e *Engine) Retry(ctx context.Context, uid, by string) error {
 		if slices.ContainsFunc(r.Retired, func(g store.Retirement) bool { return g.Token == token }) {
 			return nil, nil
 		}
+		retried := store.Retirement{Generation: durabletype.Generation{Reason: "retried", By: by}, Token: token}
+		if r.Status == store.Stalled {
+			if r.Stall != nil {
+				r.Version = r.Stall.Version // For the generation's description.
+			}
+			t.Retire(r, retried)
+			r.Version = ""
+			t.Unstall(r)
+			return nil, nil
+		}
 		if r.Status != durabletype.Failed {
-			return nil, durabletype.ErrConflict.Withf("the run is %s; only a failed run can be retried", r.Status)
+			return nil, durabletype.ErrConflict.Withf("the run is %s; only a failed or stalled run can be retried", r.Status)
 		}
 		culprits, err := e.culprits(e.Coder.Failure(run.Failure), history.Records)
 		if err != nil {
@@ -44,10 +53,10 @@ func (e *Engine) Retry(ctx context.Context, uid, by string) error {
 			return nil, err
 		}
 		for i, c := range culprits {
-			reset := &store.Record{Seq: history.Records[len(history.Records)-1].Seq + 1 + i, Key: c.Key, Phase: store.PhaseReset}
+			reset := &store.Record{Seq: nextSeq(history) + i, Key: c.Key, Phase: store.PhaseReset}
 			t.Batch.Appends = append(t.Batch.Appends, &store.Append{Run: r.ID, Epoch: r.Epoch, Record: reset})
 		}
-		t.Retire(r, store.Retirement{Generation: durabletype.Generation{Reason: "retried", By: by}, Token: token})
+		t.Retire(r, retried)
 		r.Version, r.Settled = "", false // The fix is most likely in another version.
 		t.Enqueue(r)
 		return nil, nil

@@ -40,7 +40,7 @@ type Quarantine interface {
 	// Admit reports whether the worker may execute a run now. If so, leave must be called when it is done
 	// with the run, or has seen it make progress.
 	Admit(run *store.Row) (leave func(), ok bool)
-	// Recover takes a running run from a worker that was lost under it. The parent's lock must have been asked for.
+	// Recover takes a running run from a worker that was lost under it.
 	Recover(t *transition.Txn, r *transition.Run)
 }
 
@@ -49,10 +49,12 @@ type WorkerOptions struct {
 	// ID is unique to this start of the process.
 	ID, Name, Version string
 	Bodies            map[string]exec.Body
-	Queues            []string
-	Slots             Slots
-	Quarantine        Quarantine
-	DeadAfter         time.Duration
+	// Signals is [durabletype.Executor.Signals].
+	Signals    map[string]map[string]string
+	Queues     []string
+	Slots      Slots
+	Quarantine Quarantine
+	DeadAfter  time.Duration
 	// CachedRuns bounds the parked executions kept in memory.
 	CachedRuns int
 	// Retention is how long ended runs are kept. Zero keeps them for ever.
@@ -99,7 +101,7 @@ func (w *Worker) Claiming() context.Context { return w.claiming }
 func (w *Worker) Executor() durabletype.Executor {
 	o := &w.options
 	return durabletype.Executor{
-		ID: o.ID, Name: o.Name, Version: o.Version, DeadAfter: o.DeadAfter, Draining: w.claiming.Err() != nil,
+		ID: o.ID, Name: o.Name, Version: o.Version, Build: o.Executions.Build, Signals: o.Signals, DeadAfter: o.DeadAfter, Draining: w.claiming.Err() != nil,
 		Queues: slices.Sorted(slices.Values(o.Queues)), Workflows: slices.Sorted(maps.Keys(o.Bodies)),
 	}
 }

@@ -25,6 +25,15 @@ func (f fleet) Serves(run *store.Row) bool {
 	return slices.ContainsFunc(f, func(x durabletype.Executor) bool { return !x.Silent && x.Serves(run.Queue, run.Workflow) })
 }
 
+func (f fleet) Untried(run *store.Row) *durabletype.Executor {
+	for i := range f {
+		if run.MayTry(&f[i]) {
+			return &f[i]
+		}
+	}
+	return nil
+}
+
 func (f fleet) Route(run *store.Row) string {
 	if run.Version != "" && f.Keeps(run) {
 		return store.Route(run.Workflow, run.Version)

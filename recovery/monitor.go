@@ -31,6 +31,9 @@ type Monitor struct {
 	stop      context.CancelFunc
 	loops     sync.WaitGroup
 
+	// stalledSince is the time, by the store's clock, from which stalls are yet to be offered to this worker.
+	stalledSince time.Time
+
 	mu sync.Mutex
 	// lastBeat is when the latest stored beat was sent. Beats have come without a gap since steadySince.
 	lastBeat, steadySince time.Time

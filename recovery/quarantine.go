@@ -42,8 +42,6 @@ func recoverRun(t *transition.Txn, r *transition.Run) {
 		t.Requeue(r)
 		return
 	}
-	t.End(r, t.Failed(durabletype.ErrQuarantined.Withf(
-		"this run lost its worker, or its transaction's connection, %d times in a row; retry it once the cause is fixed", r.Crashes)))
+	t.Stall(r, store.Stall{Quarantined: true}, durabletype.ErrQuarantined.Withf(
+		"this run lost its worker, or its transaction's connection, %d times in a row; retry it once the cause is fixed", r.Crashes), "")
 }
-
-func recoveryEnds(_ *transition.Txn, r *transition.Run) bool { return r.Crashes+1 >= MaxCrashes }

@@ -7,7 +7,8 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
 
-// sweep queues the runs of dead executors again, and reroutes the queued runs that nothing would fetch.
+// sweep queues the runs of dead executors again, reroutes the queued runs that nothing would fetch,
+// and has this worker try the stalled runs that its build has not.
 func (m *Monitor) sweep(ctx context.Context) error {
 	if m.mayJudge() {
 		// A verdict that arrives late may be about an outage that began after it was decided on.
@@ -29,6 +30,9 @@ func (m *Monitor) sweep(ctx context.Context) error {
 		return RerouteStranded(ctx, m.runner, max(m.Interval, time.Second))
 	})
 	if err != nil {
+		return err
+	}
+	if err := m.offerStalled(ctx); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, m.Timeout)
@@ -67,7 +71,7 @@ func RecoverOrphans(ctx context.Context, runner *transition.Runner) (found, busy
 	if _, err := runner.ReadFleet(ctx); err != nil {
 		return 0, 0, err
 	}
-	busy, err = runner.ChangeUnmoved(ctx, orphans, transition.Change{Apply: recoverRun, MayEnd: recoveryEnds})
+	busy, err = runner.ChangeUnmoved(ctx, orphans, transition.Change{Apply: recoverRun})
 	return len(orphans), busy, err
 }
 

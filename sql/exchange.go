@@ -140,14 +140,18 @@ func (x *exchange) addFleet() {
 	}
 	query(&x.pipeline, func(q *db.Queries) ([]string, error) { return q.LimitedQueues(x.ctx) }, into(&fleet.Limited))
 	query(&x.pipeline, func(q *db.Queries) ([]db.ExecutorsRow, error) { return q.Executors(x.ctx) },
-		func(rows []db.ExecutorsRow) error {
-			fleet.Executors = column(rows, func(row db.ExecutorsRow) durabletype.Executor {
-				return durabletype.Executor{
-					ID: row.ID, Name: row.Name, Version: row.Version, Queues: row.Queues, Workflows: row.Workflows,
-					Draining: row.Draining, DeadAfter: fromInterval(row.DeadAfter),
-					StartedAt: row.StartedAt.Time, LastSeen: row.LastSeen.Time, Silent: row.Silent,
-				}
-			})
-			return nil
+		func(rows []db.ExecutorsRow) (err error) {
+			fleet.Executors, err = convert(rows, fromHeartbeat)
+			return err
 		})
+}
+
+func fromHeartbeat(row *db.ExecutorsRow) (durabletype.Executor, error) {
+	x := durabletype.Executor{
+		ID: row.ID, Name: row.Name, Version: row.Version, Build: row.Build, Queues: row.Queues, Workflows: row.Workflows,
+		Draining: row.Draining, DeadAfter: fromInterval(row.DeadAfter),
+		StartedAt: row.StartedAt.Time, LastSeen: row.LastSeen.Time, Silent: row.Silent,
+	}
+	err := fromJSON(row.Signals, &x.Signals)
+	return x, err
 }

@@ -67,6 +67,13 @@ func (s *Store) Orphans(ctx context.Context, limit int) ([]store.Row, error) {
 	return s.findRows(ctx, func(q *db.Queries) ([]db.RunState, error) { return q.OrphanedRuns(ctx, int32(limit)) })
 }
 
+// Stalled implements [store.Finder].
+func (s *Store) Stalled(ctx context.Context, afterTime time.Time, afterID store.ID, limit int) ([]store.Row, error) {
+	return s.findRows(ctx, func(q *db.Queries) ([]db.RunState, error) {
+		return q.StalledRuns(ctx, pgtype.Timestamptz{Time: afterTime, Valid: true}, toUUID(afterID), int32(limit))
+	})
+}
+
 // Stranded implements [store.Finder].
 func (s *Store) Stranded(ctx context.Context, served []store.Lane, patience time.Duration, limit int) (ids []store.ID, err error) {
 	lanes := column(served, func(lane store.Lane) string { return lane.Queue + " " + lane.Route })
@@ -106,7 +113,7 @@ func (s *Store) SetLimits(ctx context.Context, queue string, limits durabletype.
 func (s *Store) Beat(ctx context.Context, x durabletype.Executor) error {
 	return execute(ctx, s.schema, s.beats, func(q *db.Queries) error {
 		return q.Beat(ctx, db.BeatParams{
-			ID: x.ID, Name: x.Name, Version: x.Version, Queues: x.Queues, Workflows: x.Workflows,
+			ID: x.ID, Name: x.Name, Version: x.Version, Build: x.Build, Signals: toJSON(x.Signals), Queues: x.Queues, Workflows: x.Workflows,
 			Draining: x.Draining, DeadAfter: toInterval(x.DeadAfter),
 		})
 	})

@@ -85,6 +85,16 @@ func (s *Store) Backlogs(ctx context.Context) ([]store.Backlog, error) {
 	}), err
 }
 
+// CountStalled implements [store.Inspector].
+func (s *Store) CountStalled(ctx context.Context) (map[string]int, error) {
+	rows, err := inquire(ctx, s, s.tune(ctx), func(q *db.Queries) ([]db.CountStalledRow, error) { return q.CountStalled(ctx) })
+	counts := map[string]int{}
+	for _, row := range rows {
+		counts[row.Workflow] = int(row.Runs)
+	}
+	return counts, err
+}
+
 // Replicated implements [store.Inspector].
 func (s *Store) Replicated(ctx context.Context) (bool, error) {
 	return inquire(ctx, s, nil, func(q *db.Queries) (bool, error) { return q.Replicated(ctx) })

@@ -54,6 +54,8 @@ var (
 	ErrBadValue     = &Error{Code: "BAD_VALUE"}
 	ErrMismatch     = &Error{Code: "JOURNAL_MISMATCH"}
 	ErrQuarantined  = &Error{Code: "QUARANTINED"}
+	ErrStalled      = &Error{Code: "STALLED", Message: "the run is stalled"}
+	ErrTerminated   = &Error{Code: "TERMINATED", Message: "the run was terminated"}
 	ErrInterrupted  = &Error{Code: "INTERRUPTED", Message: "this worker no longer executes the run"}
 	ErrMisuse       = &Error{Code: "MISUSE"}
 	ErrInvalid      = &Error{Code: "INVALID"}

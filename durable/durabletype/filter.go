@@ -17,6 +17,8 @@ type Filter struct {
 	UID, UIDPrefix             string
 	Workflow, Queue, ParentUID string
 	Statuses                   []Status
+	// Stalled selects only stalled runs.
+	Stalled bool
 	// Limit is 50 by default, and at most 1,000.
 	Limit int
 	// Cursor is a previous page's Next.

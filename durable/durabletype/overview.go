@@ -13,6 +13,8 @@ type Overview struct {
 	Queues []QueueInfo
 	// Recent holds the twenty runs whose status changed last.
 	Recent []Summary
+	// Stalled counts the stalled runs of each workflow that has any.
+	Stalled map[string]int
 	// Replicated is set if each commit waits for a standby.
 	Replicated bool
 }
@@ -20,8 +22,12 @@ type Overview struct {
 // Executor is one start of one worker process, as its heartbeat describes it.
 type Executor struct {
 	// ID is unique to this start. Name is what people call it, and may be shared.
-	ID, Name  string
-	Version   string
+	ID, Name string
+	Version  string
+	// Build identifies the Version together with the executable.
+	Build string
+	// Signals has, for each workflow that declares its signals, the shape of each one's JSON by its name.
+	Signals   map[string]map[string]string
 	Queues    []string
 	Workflows []string
 	// Draining executors finish what they must, and claim nothing.

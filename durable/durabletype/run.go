@@ -38,6 +38,8 @@ type Summary struct {
 	// Unserved is set for an open run that no live worker could execute.
 	Unserved bool
 	Paused   bool
+	// Stalled is set for a run that can't go on as it is. Its Status is then Waiting.
+	Stalled *Stall
 	// Cancel is set once a cancel is accepted. The run may still be cleaning up.
 	Cancel *Cancellation
 	// Crashes counts the workers lost under it since it last made progress.
@@ -87,12 +89,16 @@ type Cancellation struct {
 	At     time.Time `json:"at"`
 	// Expired is set when the run's deadline made the request.
 	Expired bool `json:"expired,omitzero"`
+	// Terminated is set if the run was ended at once, with no clean-up.
+	Terminated bool `json:"terminated,omitzero"`
 }
 
 // Failure is the error that the cancelled run gets.
 func (c *Cancellation) Failure() *Error {
 	kind := ErrCancelled
-	if c.Expired {
+	if c.Terminated {
+		kind = ErrTerminated
+	} else if c.Expired {
 		kind = ErrDeadline
 	}
 	return kind.Withf("%s", cmp.Or(c.Reason, kind.Message))

@@ -48,6 +48,10 @@ const (
 	KindMark Kind = "mark"
 	// KindCut is no operation: it lists the branches that were unfinished when their parent returned.
 	KindCut Kind = "cut"
+	// KindVerdict is no operation: it says how changed code was found to fit the records before it.
+	KindVerdict Kind = "verdict"
+	// KindAccepted is no operation: it is an operator's word that a doubt need not stall the run.
+	KindAccepted Kind = "accepted"
 )
 
 // Key identifies an operation by where and what it is, not by its position, so that timing and

@@ -17,6 +17,8 @@ type Ending struct {
 	SelfCancel *SelfCancel
 	// Next continues the run as new.
 	Next *NextRound
+	// Stall sets the run aside, for a cause that its code can't catch.
+	Stall *Stall
 	// Release queues the run again, after a pause if Postpone is set.
 	Release, Postpone bool
 	// Crashed counts the release as a lost worker, so that a step that always loses its connection can't loop for ever.
@@ -24,6 +26,15 @@ type Ending struct {
 }
 
 func (*Ending) Error() string { return "the execution is over" }
+
+// Stall is why an execution can't go on.
+type Stall struct {
+	Cause *durabletype.Error
+	// Doubt names what an operator may accept, if anything.
+	Doubt string
+	// Cancelled is set if the execution knew of a cancel.
+	Cancelled bool
+}
 
 // NextRound is what a run takes along when it continues as new.
 type NextRound struct {
@@ -54,6 +65,9 @@ func (x *Execution) startRoot() {
 		result, err = x.body(x.root, func(into any) error { return x.config.Coder.Decode(input, into) })
 		return err
 	}, func(err error) {
+		if cause, ok := errors.AsType[*durabletype.Error](err); ok && cause.Is(durabletype.ErrPanic) && cause.Step == "" {
+			x.finish(Ending{Stall: &Stall{Cause: cause, Cancelled: x.cancel != nil}})
+		}
 		var ending Ending
 		x.unlocked(func() { ending = endingOf(x.config.Coder, result, err) })
 		x.finish(ending)
@@ -93,6 +107,9 @@ func (x *Execution) finish(ending Ending) {
 
 // halt ends the run with a failure that its code can't catch.
 func (x *Execution) halt(cause *durabletype.Error) {
+	if cause.Is(durabletype.ErrMismatch) {
+		x.finish(Ending{Stall: &Stall{Cause: cause, Cancelled: x.cancel != nil}})
+	}
 	x.finish(Ending{Outcome: &store.Outcome{Failure: x.config.Coder.EncodeFailure(cause)}})
 }
 

@@ -70,6 +70,8 @@ type StepFunc = func(ctx context.Context) (any, error)
 
 // Config is what the executions of one worker share.
 type Config struct {
+	// Build identifies the code. It is exact only for runs whose records it has reached before.
+	Build    string
 	Coder    payload.Coder
 	Observer durabletype.Observer
 	Logger   *slog.Logger

@@ -27,9 +27,7 @@ func (in Inspector) List(ctx context.Context, filter durabletype.Filter) (page d
 	for _, ended := range []bool{false, true} {
 		query := store.ListQuery{Filter: filter, OldestFirst: !ended}
 		query.Limit = limit + 1 - len(runs)
-		query.Statuses = slices.DeleteFunc(durabletype.Statuses(), func(s durabletype.Status) bool {
-			return s.Ended() != ended || len(filter.Statuses) > 0 && !slices.Contains(filter.Statuses, s)
-		})
+		query.Statuses = storedStatuses(&filter, ended)
 		if after.Ended == ended {
 			query.AfterTime, query.AfterID = after.Time, after.ID
 		}
@@ -75,4 +73,20 @@ func (in Inspector) summariseAll(runs []store.Run) []durabletype.Summary {
 		summaries[i] = in.Summarise(&runs[i])
 	}
 	return summaries
+}
+
+// storedStatuses lists the open statuses, or the ended ones, that a filter selects in the store.
+func storedStatuses(filter *durabletype.Filter, ended bool) (statuses []durabletype.Status) {
+	for _, status := range durabletype.Statuses() {
+		if status.Ended() != ended || len(filter.Statuses) > 0 && !slices.Contains(filter.Statuses, status) {
+			continue
+		}
+		if !filter.Stalled {
+			statuses = append(statuses, status)
+		}
+		if status == durabletype.Waiting {
+			statuses = append(statuses, store.Stalled)
+		}
+	}
+	return statuses
 }

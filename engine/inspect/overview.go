@@ -18,12 +18,15 @@ func (in Inspector) Overview(ctx context.Context) (o durabletype.Overview, err e
 	if err != nil {
 		return o, err
 	}
-	recent, err := in.list(ctx, store.ListQuery{Filter: durabletype.Filter{Statuses: durabletype.Statuses(), Limit: recentRuns}})
+	recent, err := in.list(ctx, store.ListQuery{Filter: durabletype.Filter{Statuses: append(durabletype.Statuses(), store.Stalled), Limit: recentRuns}})
 	if err != nil {
 		return o, err
 	}
 	backlogs, err := transition.Ask(ctx, in.runner.CallTimeout, in.runner.Store.Backlogs)
 	if err != nil {
+		return o, err
+	}
+	if o.Stalled, err = transition.Ask(ctx, in.runner.CallTimeout, in.runner.Store.CountStalled); err != nil {
 		return o, err
 	}
 	if o.Replicated, err = transition.Ask(ctx, in.runner.CallTimeout, in.runner.Store.Replicated); err != nil {

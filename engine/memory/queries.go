@@ -199,3 +199,22 @@ func (s *Store) DeleteSchedule(_ context.Context, name string) (bool, error) {
 	delete(s.schedules, name)
 	return existed, nil
 }
+
+// Stalled implements [store.Finder].
+func (s *Store) Stalled(_ context.Context, afterTime time.Time, afterID store.ID, limit int) ([]store.Row, error) {
+	order := func(a, b store.Row) int { return cmp.Or(a.UpdatedAt.Compare(b.UpdatedAt), compareIDs(a.ID, b.ID)) }
+	rows := s.search(math.MaxInt, func(r *run) bool {
+		return r.Status == store.Stalled && order(r.Row, store.Row{UpdatedAt: afterTime, ID: afterID}) > 0
+	})
+	slices.SortFunc(rows, order)
+	return rows[:min(limit, len(rows))], nil
+}
+
+// CountStalled implements [store.Inspector].
+func (s *Store) CountStalled(context.Context) (map[string]int, error) {
+	counts := map[string]int{}
+	for _, row := range s.search(math.MaxInt, func(r *run) bool { return r.Status == store.Stalled }) {
+		counts[row.Workflow]++
+	}
+	return counts, nil
+}

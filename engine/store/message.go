@@ -19,6 +19,8 @@ const (
 	SignalPrefix = "signal:"
 	// ChildPrefix starts the topic of every child's ending.
 	ChildPrefix = "child:"
+	// RetryPrefix starts the topic that a step waits on between attempts. No message has it.
+	RetryPrefix = "retry:"
 	// OnceKeyPrefix starts the keys that must be remembered for as long as their run.
 	OnceKeyPrefix = "once:"
 )

@@ -12,7 +12,7 @@ type NoticeKind byte
 const (
 	// RunChanged tells a run's owner to look at its row.
 	RunChanged NoticeKind = iota
-	// RunEnded is for those who wait for a run's result.
+	// RunEnded tells those who wait for a run's result that it has ended or stalled.
 	RunEnded
 	// StreamGrew is for those who follow a run's streams.
 	StreamGrew

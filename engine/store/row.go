@@ -73,6 +73,16 @@ type Detail struct {
 	StreamItems int `json:"posts,omitzero"`
 	StreamBytes int `json:"post_bytes,omitzero"`
 
+	// Build is the build whose code last reached all the run's records, or [Rehearsed], or empty if none has.
+	Build string `json:"build,omitzero"`
+	// Position is where the code stood when an execution last let go of the run.
+	Position *Position `json:"position,omitzero"`
+	// Expects has the shapes of the signals that the run was then waiting for, by name.
+	Expects map[string]string `json:"expects,omitzero"`
+	// Stall is set while the run is Stalled. StalledOn lists the builds that have stalled on it since it last parked.
+	Stall     *Stall   `json:"stall,omitzero"`
+	StalledOn []string `json:"stalled_on,omitzero"`
+
 	// Crashes counts the workers lost under the run since it last made progress.
 	Crashes int `json:"crashes,omitzero"`
 	// Round counts the times the run has continued as new.
@@ -128,6 +138,9 @@ func (r *Run) Summary() durabletype.Summary {
 		Paused: r.Paused, Crashes: r.Crashes,
 		Round: r.Round, Generation: r.Generation,
 		CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt,
+	}
+	if r.Status == Stalled {
+		s.Status = durabletype.Waiting
 	}
 	if r.Cancel != nil {
 		s.Cancel = new(r.Cancel.Cancellation)

@@ -58,6 +58,8 @@ type Finder interface {
 	// Stranded lists queued runs that nothing will fetch: those pinned to a lane that is not served,
 	// those that await admission to a queue without limits, and those whose job is gone, or was fetched longer ago than patience.
 	Stranded(ctx context.Context, served []Lane, patience time.Duration, limit int) ([]ID, error)
+	// Stalled pages through the stalled runs, by UpdatedAt and then ID.
+	Stalled(ctx context.Context, afterTime time.Time, afterID ID, limit int) ([]Row, error)
 	// Compact frees the room of spent jobs, if they have piled up.
 	Compact(ctx context.Context) error
 	// Purge deletes runs that ended longer ago than age, with all they stored, and counts them.
@@ -95,6 +97,8 @@ type Inspector interface {
 	ReadPublications(ctx context.Context, run ID, kind PublicationKind, name string, after, limit int) ([]Publication, error)
 	// Backlogs measures each queue that has runs waiting for a worker.
 	Backlogs(ctx context.Context) ([]Backlog, error)
+	// CountStalled counts the stalled runs of each workflow that has any.
+	CountStalled(ctx context.Context) (map[string]int, error)
 	// Endings counts, among the latest limit runs of each ended status, those that ended since a time.
 	Endings(ctx context.Context, since time.Time, interval time.Duration, limit int) ([]durabletype.Endings, error)
 	// Replicated reports whether commits wait for a standby.
@@ -107,7 +111,7 @@ type Inspector interface {
 
 // ListQuery selects the runs that match a filter and have one of its Statuses, which are never empty.
 type ListQuery struct {
-	// Filter's Cursor does not apply.
+	// Filter's Cursor and Stalled do not apply: [Stalled] is among its Statuses.
 	durabletype.Filter
 	// OldestFirst orders by CreatedAt and ID, and is for open statuses only. The other order is by
 	// UpdatedAt and ID, newest first.

@@ -16,6 +16,8 @@ type Router interface {
 	Keeps(run *store.Row) bool
 	// Serves reports whether any worker can take the run.
 	Serves(run *store.Row) bool
+	// Untried returns a worker that should try a stalled run, or nil.
+	Untried(run *store.Row) *durabletype.Executor
 	// Route names the workers that may take a run which has become due.
 	Route(run *store.Row) string
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
-// This file is the state machine: every change of a run's status is made here.
+// This file, with stall.go, is the state machine: every change of a run's status is made here.
 
 const maxRetired = 20
 
@@ -18,12 +18,13 @@ func (t *Txn) Move(r *Run, status durabletype.Status) {
 	if r.Status == durabletype.Running || status == durabletype.Running {
 		r.Epoch++
 	}
+	r.Position = r.LastPosition()
 	if r.Status != status {
 		r.UpdatedAt = t.Now
 	}
 	r.Status = status
 	r.Executor, r.Route, r.NeedsAdmission, r.NewJob = "", "", false, false
-	r.WakeAt, r.WaitingOn, r.WaitingOnMore = time.Time{}, nil, false
+	r.WakeAt, r.WaitingOn, r.WaitingOnMore, r.Stall = time.Time{}, nil, false, nil
 	t.Touch(r)
 }
 
@@ -57,7 +58,7 @@ func (t *Txn) Postpone(r *Run, delay time.Duration) {
 func (t *Txn) Park(r *Run, topics []string, more bool, wakeAt time.Time) {
 	t.Move(r, durabletype.Waiting)
 	r.WaitingOn, r.WaitingOnMore, r.WakeAt = topics, more, wakeAt
-	r.Crashes = 0
+	r.Crashes, r.StalledOn = 0, nil
 }
 
 // Alert has an open run look at its row and inbox, wherever it is.
@@ -94,6 +95,7 @@ func (t *Txn) End(r *Run, outcome store.Outcome) {
 	}
 	t.Move(r, status)
 	r.Outcome, r.Deadline, r.Paused, r.Crashes = outcome, time.Time{}, false, 0
+	r.Build, r.Position, r.Expects, r.StalledOn = "", nil, nil, nil
 	t.announce(store.Notice{Kind: store.RunEnded, ID: r.ID}, &outcome)
 	if observer := t.runner.Observer; observer != nil {
 		t.Then(func() { observer.Ended(r.Workflow, status) })
@@ -125,6 +127,8 @@ func (t *Txn) Cancel(r *Run, request store.CancelRequest) {
 	switch {
 	case t.CancelEnds(r):
 		t.End(r, store.Outcome{}) // It never began, so it has nothing to clean up.
+	case r.Status == store.Stalled:
+		t.Unstall(r) // The way to its clean-up may avoid what it stalled on.
 	case r.Status == durabletype.Queued && r.Route == "":
 		t.Enqueue(r)
 	default:

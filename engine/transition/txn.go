@@ -109,7 +109,7 @@ func (t *Txn) takeAnswers() {
 func (t *Txn) addSaves() {
 	claim := t.runner.onWoken.Load()
 	for _, r := range t.changed {
-		if r.Was == durabletype.Waiting && r.NewJob && claim != nil && !t.joined {
+		if (r.Was == durabletype.Waiting || r.Was == store.Stalled) && r.NewJob && claim != nil && !t.joined {
 			(*claim)(t, r)
 		}
 		if r.NeedsAdmission || r.Was == durabletype.Running && r.Status != durabletype.Running && t.Fleet.Limits(r.Queue) {

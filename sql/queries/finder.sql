@@ -26,6 +26,10 @@ SELECT * FROM durable.run_state
 WHERE status = 'running' AND executor NOT IN (SELECT beat.id FROM durable.datalayer_durable_heartbeat AS beat)
 LIMIT @at_most::integer;
 
+-- name: StalledRuns :many
+SELECT * FROM durable.run_state WHERE status = 'stalled' AND (updated_at, id) > (@after_time::timestamptz, @after_id::uuid)
+ORDER BY updated_at, id LIMIT @at_most::integer;
+
 -- name: RunsOnUnservedLanes :many
 SELECT id FROM durable.run
 WHERE route <> '' AND route > @pinned_prefix::text AND queue || ' ' || route <> ALL(@lanes::text[])

@@ -1,6 +1,6 @@
 -- name: Beat :exec
-INSERT INTO durable.datalayer_durable_heartbeat (id, name, version, queues, workflows, draining, dead_after, started_at, last_seen)
-VALUES (@id, @name, @version, @queues, @workflows, @draining, @dead_after, now(), now())
+INSERT INTO durable.datalayer_durable_heartbeat (id, name, version, build, signals, queues, workflows, draining, dead_after, started_at, last_seen)
+VALUES (@id, @name, @version, @build, @signals, @queues, @workflows, @draining, @dead_after, now(), now())
 ON CONFLICT (id) DO UPDATE SET last_seen = now(), draining = datalayer_durable_heartbeat.draining OR excluded.draining;
 
 -- name: Leave :exec

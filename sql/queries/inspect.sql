@@ -10,10 +10,16 @@ WITH matching AS NOT MATERIALIZED (
         AND (@filter::jsonb ->> 'ParentUID' = '' OR run.parent_uid = @filter::jsonb ->> 'ParentUID')
 )
 (SELECT oldest.* FROM (SELECT unnest(@statuses::text[]) AS status) AS wanted, LATERAL (
-    SELECT * FROM matching
+    (SELECT * FROM matching
     WHERE matching.status = wanted.status AND matching.status IN ('queued', 'running', 'waiting')
         AND (matching.created_at, matching.id) > (@after_time::timestamptz, @after_id::uuid)
-    ORDER BY matching.created_at, matching.id LIMIT @at_most::integer
+    ORDER BY matching.created_at, matching.id LIMIT @at_most::integer)
+    UNION ALL
+    -- The index of open runs leaves out the stalled, which are few, and are sorted here.
+    (SELECT * FROM matching
+    WHERE wanted.status = 'stalled' AND matching.status = 'stalled'
+        AND (matching.created_at, matching.id) > (@after_time::timestamptz, @after_id::uuid)
+    ORDER BY matching.created_at, matching.id LIMIT @at_most::integer)
 ) AS oldest WHERE @oldest_first::boolean ORDER BY oldest.created_at, oldest.id LIMIT @at_most::integer)
 UNION ALL
 (SELECT latest.* FROM (SELECT unnest(@statuses::text[]) AS status) AS wanted, LATERAL (
@@ -41,3 +47,6 @@ ORDER BY position LIMIT @at_most::integer;
 -- name: Backlogs :many
 SELECT queue, count(*) AS runs, min(updated_at)::timestamptz AS since, now()::timestamptz AS now
 FROM durable.run WHERE route <> '' GROUP BY queue;
+
+-- name: CountStalled :many
+SELECT workflow, count(*) AS runs FROM durable.run WHERE status = 'stalled' GROUP BY workflow;

@@ -294,3 +294,55 @@ func (q *Queries) RunsToAdmitWithoutLimits(ctx context.Context, atMost int32) ([
 	}
 	return items, nil
 }
+
+const stalledRuns = `-- name: StalledRuns :many
+SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM durable.run_state WHERE status = 'stalled' AND (updated_at, id) > ($1::timestamptz, $2::uuid)
+ORDER BY updated_at, id LIMIT $3::integer
+`
+
+func (q *Queries) StalledRuns(ctx context.Context, afterTime pgtype.Timestamptz, afterID pgtype.UUID, atMost int32) ([]RunState, error) {
+	rows, err := q.db.Query(ctx, stalledRuns, afterTime, afterID, atMost)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []RunState
+	for rows.Next() {
+		var i RunState
+		if err := rows.Scan(
+			&i.ID,
+			&i.UID,
+			&i.Workflow,
+			&i.Queue,
+			&i.ParentID,
+			&i.ParentUID,
+			&i.Priority,
+			&i.Key,
+			&i.Status,
+			&i.Epoch,
+			&i.Executor,
+			&i.Version,
+			&i.Route,
+			&i.Held,
+			&i.JobID,
+			&i.WakeAt,
+			&i.Deadline,
+			&i.Cascading,
+			&i.Inbox,
+			&i.CreatedAt,
+			&i.UpdatedAt,
+			&i.QueuedAt,
+			&i.Detail,
+			&i.StartedBy,
+			&i.Labels,
+			&i.Error,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}

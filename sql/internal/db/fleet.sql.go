@@ -10,8 +10,8 @@ import (
 )
 
 const beat = `-- name: Beat :exec
-INSERT INTO durable.datalayer_durable_heartbeat (id, name, version, queues, workflows, draining, dead_after, started_at, last_seen)
-VALUES ($1, $2, $3, $4, $5, $6, $7, now(), now())
+INSERT INTO durable.datalayer_durable_heartbeat (id, name, version, build, signals, queues, workflows, draining, dead_after, started_at, last_seen)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, now(), now())
 ON CONFLICT (id) DO UPDATE SET last_seen = now(), draining = datalayer_durable_heartbeat.draining OR excluded.draining
 `
 
@@ -19,6 +19,8 @@ type BeatParams struct {
 	ID        string
 	Name      string
 	Version   string
+	Build     string
+	Signals   string
 	Queues    []string
 	Workflows []string
 	Draining  bool
@@ -30,6 +32,8 @@ func (q *Queries) Beat(ctx context.Context, arg BeatParams) error {
 		arg.ID,
 		arg.Name,
 		arg.Version,
+		arg.Build,
+		arg.Signals,
 		arg.Queues,
 		arg.Workflows,
 		arg.Draining,
@@ -80,7 +84,7 @@ func (q *Queries) EndDeadTransactions(ctx context.Context, patience pgtype.Inter
 }
 
 const executors = `-- name: Executors :many
-SELECT id, name, version, queues, workflows, draining, dead_after, started_at, last_seen, (last_seen + dead_after < now())::boolean AS silent FROM durable.datalayer_durable_heartbeat ORDER BY started_at, id
+SELECT id, name, version, queues, workflows, draining, dead_after, started_at, last_seen, build, signals, (last_seen + dead_after < now())::boolean AS silent FROM durable.datalayer_durable_heartbeat ORDER BY started_at, id
 `
 
 type ExecutorsRow struct {
@@ -93,6 +97,8 @@ type ExecutorsRow struct {
 	DeadAfter pgtype.Interval
 	StartedAt pgtype.Timestamptz
 	LastSeen  pgtype.Timestamptz
+	Build     string
+	Signals   string
 	Silent    bool
 }
 
@@ -115,6 +121,8 @@ func (q *Queries) Executors(ctx context.Context) ([]ExecutorsRow, error) {
 			&i.DeadAfter,
 			&i.StartedAt,
 			&i.LastSeen,
+			&i.Build,
+			&i.Signals,
 			&i.Silent,
 		); err != nil {
 			return nil, err

@@ -46,6 +46,35 @@ func (q *Queries) Backlogs(ctx context.Context) ([]BacklogsRow, error) {
 	return items, nil
 }
 
+const countStalled = `-- name: CountStalled :many
+SELECT workflow, count(*) AS runs FROM durable.run WHERE status = 'stalled' GROUP BY workflow
+`
+
+type CountStalledRow struct {
+	Workflow string
+	Runs     int64
+}
+
+func (q *Queries) CountStalled(ctx context.Context) ([]CountStalledRow, error) {
+	rows, err := q.db.Query(ctx, countStalled)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []CountStalledRow
+	for rows.Next() {
+		var i CountStalledRow
+		if err := rows.Scan(&i.Workflow, &i.Runs); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const latestRecords = `-- name: LatestRecords :many
 SELECT run_id, at, took_ns, seq, occurrence, message, branch, kind, name, phase,
     (CASE WHEN octet_length(value) <= $1::integer THEN value ELSE '' END)::text AS value, error
@@ -171,10 +200,16 @@ WITH matching AS NOT MATERIALIZED (
         AND ($1::jsonb ->> 'ParentUID' = '' OR run.parent_uid = $1::jsonb ->> 'ParentUID')
 )
 (SELECT oldest.id, oldest.uid, oldest.workflow, oldest.queue, oldest.parent_id, oldest.parent_uid, oldest.priority, oldest.key, oldest.status, oldest.epoch, oldest.executor, oldest.version, oldest.route, oldest.held, oldest.job_id, oldest.wake_at, oldest.deadline, oldest.cascading, oldest.inbox, oldest.created_at, oldest.updated_at, oldest.queued_at, oldest.detail, oldest.started_by, oldest.labels, oldest.error FROM (SELECT unnest($2::text[]) AS status) AS wanted, LATERAL (
-    SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM matching
+    (SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM matching
     WHERE matching.status = wanted.status AND matching.status IN ('queued', 'running', 'waiting')
         AND (matching.created_at, matching.id) > ($3::timestamptz, $4::uuid)
-    ORDER BY matching.created_at, matching.id LIMIT $5::integer
+    ORDER BY matching.created_at, matching.id LIMIT $5::integer)
+    UNION ALL
+    -- The index of open runs leaves out the stalled, which are few, and are sorted here.
+    (SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM matching
+    WHERE wanted.status = 'stalled' AND matching.status = 'stalled'
+        AND (matching.created_at, matching.id) > ($3::timestamptz, $4::uuid)
+    ORDER BY matching.created_at, matching.id LIMIT $5::integer)
 ) AS oldest WHERE $6::boolean ORDER BY oldest.created_at, oldest.id LIMIT $5::integer)
 UNION ALL
 (SELECT latest.id, latest.uid, latest.workflow, latest.queue, latest.parent_id, latest.parent_uid, latest.priority, latest.key, latest.status, latest.epoch, latest.executor, latest.version, latest.route, latest.held, latest.job_id, latest.wake_at, latest.deadline, latest.cascading, latest.inbox, latest.created_at, latest.updated_at, latest.queued_at, latest.detail, latest.started_by, latest.labels, latest.error FROM (SELECT unnest($2::text[]) AS status) AS wanted, LATERAL (
