@@ -1,6 +1,15 @@
 package durable
 
-import "github.com/datalayer/datalayer-durable/durable/durabletype"
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/replaycheck"
+	"github.com/datalayer/datalayer-durable/sql"
+)
 
 type (
 	// Verdict is what a rehearsal of a run found.
@@ -20,3 +29,34 @@ const (
 	Stalls     = durabletype.Stalls     // The run would stall.
 	NoWorkflow = durabletype.NoWorkflow // The build doesn't have the run's workflow.
 )
+
+// CheckReplay says what this build would do with the open runs in a database, before it is deployed. It rehearses
+// each with config's Workflows and Codec, as a worker would. It calls no step, writes nothing and applies no
+// migration, so pool may lead to a standby. progress, if not nil, is told how many runs it has covered so far.
+func CheckReplay(ctx context.Context, pool *pgxpool.Pool, config Config, progress func(runs int)) (*ReplayReport, error) {
+	config, err := config.complete()
+	if err != nil {
+		return nil, err
+	}
+	bodies, err := config.bodies()
+	switch {
+	case err != nil:
+		return nil, err
+	case pool == nil:
+		return nil, errNoPool
+	case len(bodies) == 0:
+		return nil, ErrInvalid.Withf("Config has no Workflows to rehearse the runs with")
+	}
+	postgres, err := sql.Open(ctx, pool.Config(), config.storeOptions(""))
+	if err != nil {
+		return nil, err
+	}
+	defer postgres.Close(ctx)
+	if err := postgres.CheckReadable(ctx); err != nil {
+		return nil, err
+	}
+	return replaycheck.Check(ctx, replaycheck.Options{
+		Store: postgres, Codec: config.Codec, Bodies: bodies, Timeout: config.CallTimeout, Progress: progress,
+		Executions: exec.Config{Build: buildOf(config.Version), Logger: config.Logger},
+	})
+}

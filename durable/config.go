@@ -157,10 +157,15 @@ func (c *Config) workerOptions() (engine.WorkerOptions, *queue.Queues, error) {
 		return engine.WorkerOptions{}, nil, err
 	}
 	served, err := c.queues()
-	queues := queue.New(served)
+	queues, signals := queue.New(served), map[string]map[string]string{}
+	for _, h := range c.Workflows {
+		if len(h.signals) > 0 {
+			signals[h.Name] = h.signalShapes()
+		}
+	}
 	return engine.WorkerOptions{
 		Name: c.Name, Version: c.Version, DeadAfter: c.DeadAfter, CachedRuns: cachedRuns, Retention: c.Retention,
-		Bodies: bodies, Queues: slices.Collect(maps.Keys(served)), Slots: queues, Quarantine: &recovery.Quarantine{},
+		Bodies: bodies, Signals: signals, Queues: slices.Collect(maps.Keys(served)), Slots: queues, Quarantine: &recovery.Quarantine{},
 		Executions: exec.Config{StepGrace: c.StepGrace, AtMostOnceGrace: c.AtMostOnceGrace},
 	}, queues, err
 }
@@ -173,6 +178,8 @@ func (c *Config) bodies() (map[string]exec.Body, error) {
 			return nil, err
 		case h.body == nil:
 			return nil, ErrInvalid.Withf("workflow %q has no function; make its Handler with Workflow.Handle", h.Name)
+		case h.badType != nil:
+			return nil, ErrInvalid.Withf("workflow %q: %v", h.Name, h.badType)
 		case bodies[h.Name] != nil:
 			return nil, ErrInvalid.Withf("workflow %q is in Config.Workflows twice", h.Name)
 		}

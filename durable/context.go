@@ -55,6 +55,11 @@ func (c Context) Random() *rand.Rand { return rand.New(rand.NewChaCha8(must(c.br
 // It panics if the Context is misused.
 func (c Context) Patched(name string) bool { return must(c.branch.Patched(name)) }
 
+// Removed stands where a step, a wait, a child or a branch of that name was, so that open runs pass over what they
+// recorded of it. A sleep's name is "sleep". Most removals need no such line; the message of a run that stalls for
+// want of one has the exact call. It panics if the Context is misused.
+func (c Context) Removed(name string) { must(struct{}{}, c.branch.Removed(name)) }
+
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)

@@ -22,9 +22,18 @@ type Future[T any] struct {
 
 // Go runs fn alongside its caller, as a branch with its own [Context]. Branches must share nothing
 // but futures. One that is unfinished when the function that started it returns is ended with it.
-func Go[T any](ctx Context, name string, fn func(Context) (T, error)) *Future[T] {
+// Its only option is [Was].
+func Go[T any](ctx Context, name string, fn func(Context) (T, error), options ...Option) *Future[T] {
+	s, err := gather(verbBranch, options)
+	if err != nil {
+		return &Future[T]{err: err}
+	}
+	return startBranch(ctx, name, s.edit.Was, fn)
+}
+
+func startBranch[T any](ctx Context, name string, was *exec.Former, fn func(Context) (T, error)) *Future[T] {
 	f := &Future[T]{}
-	f.branch, f.err = ctx.branch.Go(name, func(branch *exec.Branch) (err error) {
+	f.branch, f.err = ctx.branch.Go(name, was, func(branch *exec.Branch) (err error) {
 		f.value, err = fn(Context{branch: branch, ignoresCancel: ctx.ignoresCancel})
 		return err
 	})
@@ -33,7 +42,8 @@ func Go[T any](ctx Context, name string, fn func(Context) (T, error)) *Future[T]
 
 // GoStep runs a [Step] in a branch of its own.
 func GoStep[T any](ctx Context, name string, fn func(context.Context) (T, error), options ...Option) *Future[T] {
-	return Go(ctx, name, func(ctx Context) (T, error) { return Step(ctx, name, fn, options...) })
+	s, _ := gather(verbStep, options) // The step reports a bad option.
+	return startBranch(ctx, name, s.edit.Was, func(ctx Context) (T, error) { return Step(ctx, name, fn, options...) })
 }
 
 // Wait returns the outcome, holding no slot while it waits for a child. A cancel interrupts the wait
@@ -76,8 +86,8 @@ func All[T any](ctx Context, futures ...*Future[T]) ([]T, error) {
 }
 
 // Map calls fn for each item in a branch of its own, at most limit at a time, and returns as [All]
-// does. One item's failure doesn't stop the others.
-func Map[In, Out any](ctx Context, name string, items []In, limit int, fn func(Context, In) (Out, error)) ([]Out, error) {
+// does. One item's failure doesn't stop the others. Its only option is [Was].
+func Map[In, Out any](ctx Context, name string, items []In, limit int, fn func(Context, In) (Out, error), options ...Option) ([]Out, error) {
 	if limit < 1 {
 		return nil, ErrInvalid.Withf("the limit of %q must be at least 1", name)
 	}
@@ -86,14 +96,14 @@ func Map[In, Out any](ctx Context, name string, items []In, limit int, fn func(C
 	_, err := Go(ctx, name, func(ctx Context) (struct{}, error) {
 		futures := make([]*Future[Out], len(items))
 		for i, item := range items {
-			if err := ctx.branch.Throttle(limit); err != nil {
+			if err := ctx.branch.Throttle(limit, strconv.Itoa(i)); err != nil {
 				return struct{}{}, err
 			}
 			futures[i] = Go(ctx, strconv.Itoa(i), func(ctx Context) (Out, error) { return fn(ctx, item) })
 		}
 		results, failures = All(ctx, futures...)
 		return struct{}{}, nil
-	}).Wait(ctx)
+	}, options...).Wait(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"reflect"
 	"slices"
 
 	"github.com/datalayer/datalayer-durable/engine"
@@ -20,26 +21,27 @@ type Handler struct {
 
 	body       exec.Body
 	alwaysRuns bool
-	check      func(input json.RawMessage) error
-	signals    []AnySignal
+	// badType is why its input or its result could not be stored, if so.
+	badType error
+	check   func(input json.RawMessage) error
+	signals []AnySignal
 }
 
 // Handle gives the workflow its function. The function must do the same thing each time that it is
 // replayed: whatever varies or has an effect belongs in a [Step]. Declaring its signals is optional,
-// and lets [Handler.Send] check their names and payloads.
+// and has a signal of another name or type refused when it is sent.
 func (w Workflow[In, Out]) Handle(fn func(Context, In) (Out, error), signals ...AnySignal) Handler {
 	h := Handler{Name: w.Name, Queue: cmp.Or(w.Queue, defaultQueue), alwaysRuns: w.AlwaysRuns, check: checkJSON[In], signals: signals}
 	for _, signal := range signals {
 		h.Signals = append(h.Signals, signal.untyped().Name)
 	}
+	h.badType = cmp.Or(engine.CheckType(reflect.TypeFor[In]()), engine.CheckType(reflect.TypeFor[Out]()))
 	if fn == nil {
 		return h
 	}
-	h.body = func(root *exec.Branch, decode func(any) error) (any, error) {
+	h.body = func(root *exec.Branch, decode func(any)) (any, error) {
 		var input In
-		if err := decode(&input); err != nil {
-			return nil, ErrBadValue.Withf("the run's input: %v", err)
-		}
+		decode(&input)
 		return fn(Context{branch: root}, input)
 	}
 	return h
@@ -49,7 +51,7 @@ func checkJSON[T any](text json.RawMessage) error {
 	if !json.Valid(text) {
 		return ErrInvalid.Withf("the value is not JSON")
 	}
-	return engine.Unmarshal(text, new(T))
+	return engine.CheckJSON(text, new(T))
 }
 
 // asInvalid blames the caller for a value that doesn't fit.
@@ -69,7 +71,7 @@ func (h Handler) Start(ctx context.Context, client *Client, uid string, input js
 		return nil, asInvalid("arguments", err)
 	}
 	start.Summarise = true
-	started, err := client.engine.Start(ctx, nil, start)
+	started, err := client.engine.Start(ctx, nil, start.Start)
 	switch {
 	case err != nil:
 		return nil, asInvalid("arguments", err)
@@ -91,5 +93,14 @@ func (h Handler) Send(ctx context.Context, client *Client, uid, name string, pay
 	if err := signal.check(payload); err != nil {
 		return asInvalid("payload", err)
 	}
-	return asInvalid("payload", signal.untyped().Send(ctx, client, uid, payload, options...))
+	return asInvalid("payload", signal.untyped().send(ctx, client, nil, uid, payload, signal.shape(), options))
+}
+
+// signalShapes has the shape of each declared signal, by its name.
+func (h Handler) signalShapes() map[string]string {
+	shapes := map[string]string{}
+	for _, signal := range h.signals {
+		shapes[signal.untyped().Name] = signal.shape()
+	}
+	return shapes
 }

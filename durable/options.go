@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -22,12 +23,15 @@ const (
 	verbSchedule verb = "a schedule"
 	verbSend     verb = "a signal"
 	verbStep     verb = "a step"
+	verbChild    verb = "a child"
+	verbBranch   verb = "a branch"
 	verbOperate  verb = "a cancel or a repair"
 )
 
 type settings struct {
 	store.Start
 	retry          *durabletype.RetryPolicy
+	edit           exec.Edit
 	atMostOnce     bool
 	idempotencyKey string
 	before         time.Time
@@ -51,20 +55,20 @@ func gather(v verb, options []Option) (settings, error) {
 }
 
 var (
-	forRuns  = []verb{verbStart, verbSchedule}
+	forRuns  = []verb{verbStart, verbChild, verbSchedule}
 	forSteps = []verb{verbStep}
 	forSends = []verb{verbSend}
 )
 
 // By records who asked for a start, signal, cancel, termination, retry, acceptance or fork.
 func By(caller string) Option {
-	return Option{"By", []verb{verbStart, verbSend, verbOperate}, func(s *settings) { s.By = caller }}
+	return Option{"By", []verb{verbStart, verbChild, verbSend, verbOperate}, func(s *settings) { s.By = caller }}
 }
 
 // Timeout bounds each attempt of a step, through its context. On a start it sets the run's deadline,
 // counted from the start: the run is then cancelled, with [ErrDeadline].
 func Timeout(d time.Duration) Option {
-	return Option{"Timeout", []verb{verbStart, verbSchedule, verbStep}, func(s *settings) { s.Timeout = d }}
+	return Option{"Timeout", []verb{verbStart, verbChild, verbSchedule, verbStep}, func(s *settings) { s.Timeout = d }}
 }
 
 // OnQueue starts a run on another queue than its workflow's.
@@ -98,7 +102,7 @@ func Key(key string) Option { return Option{"Key", forRuns, func(s *settings) { 
 
 // Delay keeps a run from beginning for a while.
 func Delay(d time.Duration) Option {
-	return Option{"Delay", []verb{verbStart}, func(s *settings) { s.Delay = d }}
+	return Option{"Delay", []verb{verbStart, verbChild}, func(s *settings) { s.Delay = d }}
 }
 
 // RetryPolicy says how often a failing step is tried, and how long it waits in between.
@@ -124,6 +128,20 @@ func Retry(policy RetryPolicy) Option {
 // fails with [ErrMayHaveRun] instead of running again.
 func AtMostOnce() Option {
 	return Option{"AtMostOnce", forSteps, func(s *settings) { s.atMostOnce = true }}
+}
+
+// Was says that a step or a branch had another name, so that open runs use what they recorded under it.
+// For a step that was moved into or out of a [Go] or [GoStep], give its name as it was, and then the names of any
+// branches that it was in and is no longer. The message of a stalled run has the exact call.
+func Was(name string, branches ...string) Option {
+	former := &exec.Former{Name: name, Branches: branches}
+	return Option{"Was", []verb{verbStep, verbBranch}, func(s *settings) { s.edit.Was = former }}
+}
+
+// Added says that a step or a child is new, and is no other under a new name. It is needed only when
+// the same deploy also removes something.
+func Added() Option {
+	return Option{"Added", []verb{verbStep, verbChild}, func(s *settings) { s.edit.Added = true }}
 }
 
 // IdempotencyKey makes a signal safe to send again: a repeat with the same name and key succeeds,

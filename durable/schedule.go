@@ -52,7 +52,7 @@ func (w Workflow[In, Out]) Schedule(ctx context.Context, client *Client, schedul
 	}
 	return client.engine.PutSchedule(ctx, store.Schedule{
 		Name: schedule.Name, Cron: schedule.Cron, TimeZone: schedule.TimeZone, Overlap: schedule.Overlap, CatchUp: schedule.CatchUp,
-	}, start)
+	}, start.Start)
 }
 
 // Unschedule deletes a schedule. The runs it has started go on.

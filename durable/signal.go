@@ -3,6 +3,7 @@ package durable
 import (
 	"context"
 	"encoding/json"
+	"reflect"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -25,14 +26,17 @@ type Signal[T any] struct {
 type AnySignal interface {
 	untyped() Signal[json.RawMessage]
 	check(payload json.RawMessage) error
+	shape() string
 }
 
 func (s Signal[T]) untyped() Signal[json.RawMessage]  { return Signal[json.RawMessage](s) }
 func (Signal[T]) check(payload json.RawMessage) error { return checkJSON[T](payload) }
+func (Signal[T]) shape() string                       { return engine.ShapeOf(reflect.TypeFor[T]()) }
 
-// Send stores a signal for an open run, and returns once that has committed.
+// Send stores a signal for an open run, and returns once that has committed. It refuses with [ErrInvalid] a name or a
+// type that the workflow has not declared, if it declares any, and a type other than the one that the run is waiting for.
 func (s Signal[T]) Send(ctx context.Context, client *Client, uid string, value T, options ...Option) error {
-	return s.send(ctx, client, nil, uid, value, options)
+	return s.send(ctx, client, nil, uid, value, s.shape(), options)
 }
 
 // SendTx is Send inside the caller's transaction. The run can record nothing until that ends.
@@ -41,16 +45,16 @@ func (s Signal[T]) SendTx(ctx context.Context, client *Client, tx pgx.Tx, uid st
 	if err != nil {
 		return err
 	}
-	return s.send(ctx, client, joined, uid, value, options)
+	return s.send(ctx, client, joined, uid, value, s.shape(), options)
 }
 
-func (s Signal[T]) send(ctx context.Context, client *Client, tx store.Tx, uid string, value T, options []Option) error {
+func (s Signal[T]) send(ctx context.Context, client *Client, tx store.Tx, uid string, value T, shape string, options []Option) error {
 	set, err := gather(verbSend, options)
 	if err != nil {
 		return err
 	}
 	return client.engine.Signal(ctx, tx, engine.Signal{
-		UID: uid, Name: s.Name, Value: value, By: set.By, Key: set.idempotencyKey, Once: s.Once, Before: set.before,
+		UID: uid, Name: s.Name, Value: value, Shape: shape, By: set.By, Key: set.idempotencyKey, Once: s.Once, Before: set.before,
 	})
 }
 

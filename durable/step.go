@@ -65,6 +65,7 @@ func runStep[T any](ctx Context, step exec.Step, options []Option) (T, error) {
 	s, err := gather(verbStep, options)
 	if err == nil {
 		step.Retry, step.Timeout, step.AtMostOnce, step.IgnoresCancel = s.retry, s.Timeout, s.atMostOnce, ctx.ignoresCancel
+		step.Edit = s.edit
 		err = ctx.branch.Step(&step, &result)
 	}
 	return orZero(&result, err)
@@ -72,6 +73,7 @@ func runStep[T any](ctx Context, step exec.Step, options []Option) (T, error) {
 
 // StepKey returns, inside a step, a UUID that is the same on every attempt of that step, on any
 // worker and version. Pass it to the services that the step calls as their idempotency key.
+// It panics if ctx is not the one that the step was given, or derived from it.
 func StepKey(ctx context.Context) string { return exec.StepKey(ctx) }
 
 // StepAttempt returns, inside a step, the number of the attempt, from 1. A repeat after a crash

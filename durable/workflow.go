@@ -21,10 +21,10 @@ type Workflow[In, Out any] struct {
 	AlwaysRuns bool
 }
 
-func (w Workflow[In, Out]) describe(v verb, uid string, input In, options []Option) (store.Start, error) {
+func (w Workflow[In, Out]) describe(v verb, uid string, input In, options []Option) (settings, error) {
 	s, err := gather(v, options)
 	s.UID, s.Workflow, s.Queue, s.Input, s.AlwaysRuns = uid, w.Name, cmp.Or(s.Queue, w.Queue, defaultQueue), input, w.AlwaysRuns
-	return s.Start, err
+	return s, err
 }
 
 // Start stores a run, and returns once that has committed. If a run of this workflow has the uid, it
@@ -47,7 +47,7 @@ func (w Workflow[In, Out]) start(ctx context.Context, client *Client, tx store.T
 	if err != nil {
 		return nil, err
 	}
-	started, err := client.engine.Start(ctx, tx, start)
+	started, err := client.engine.Start(ctx, tx, start.Start)
 	if err == nil && started.Workflow != w.Name {
 		return nil, ErrUIDTaken.Withf("the uid %q belongs to a run of %s", uid, started.Workflow)
 	}
@@ -63,11 +63,11 @@ func (w Workflow[In, Out]) Run(client *Client, uid string) *Run[Out] {
 // parent cancels the child, unless it was started under [Context.WithoutCancel]; otherwise the child
 // outlives a parent that doesn't wait for it. The uid may be empty, and must not be in use.
 func (w Workflow[In, Out]) Child(ctx Context, uid string, input In, options ...Option) (*Future[Out], error) {
-	start, err := w.describe(verbStart, uid, input, options)
+	start, err := w.describe(verbChild, uid, input, options)
 	if err != nil {
 		return nil, err
 	}
-	child, err := ctx.branch.StartChild(start, ctx.ignoresCancel)
+	child, err := ctx.branch.StartChild(start.Start, ctx.ignoresCancel, start.edit.Added)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,10 @@ func (w Workflow[In, Out]) Call(ctx Context, uid string, input In, options ...Op
 
 // ContinueAsNew returns the error by which this workflow's function has itself called again, with a new
 // input and an empty history. The run keeps its uid, its deadline and the signals it has not received.
-func (w Workflow[In, Out]) ContinueAsNew(input In) error { return &exec.Continuation{Input: input} }
+// Returned by another workflow's function, it stalls that run with [ErrMisuse].
+func (w Workflow[In, Out]) ContinueAsNew(input In) error {
+	return &exec.Continuation{Workflow: w.Name, Input: input}
+}
 
 // EndCancelled returns the error by which a workflow's function ends its own run as cancelled.
 func EndCancelled(reason string) error { return &exec.SelfCancel{Reason: reason} }

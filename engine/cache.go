@@ -25,6 +25,7 @@ type parked struct {
 	id                store.ID
 	epoch             int64
 	round, generation int
+	build             string
 	bytes             int
 }
 
@@ -39,7 +40,7 @@ func (c *cache) put(run *store.Row, x *exec.Execution, bytes int) {
 	if stale := c.remove(run.ID); stale != nil {
 		stale.execution.Evict()
 	}
-	c.entries[run.ID] = c.oldest.PushBack(&parked{x, run.ID, run.Epoch, run.Round, run.Generation, bytes})
+	c.entries[run.ID] = c.oldest.PushBack(&parked{x, run.ID, run.Epoch, run.Round, run.Generation, run.Build, bytes})
 	c.bytes += bytes
 	c.trim()
 }
@@ -49,7 +50,8 @@ func (c *cache) take(run *store.Row) *parked {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	p := c.remove(run.ID)
-	if p != nil && (p.round != run.Round || p.generation != run.Generation) {
+	if p != nil && (p.round != run.Round || p.generation != run.Generation || p.build != run.Build ||
+		p.build == store.Rehearsed && !p.lastToOwn(run)) {
 		p.execution.Evict()
 		return nil
 	}

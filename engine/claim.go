@@ -43,6 +43,7 @@ type claim struct {
 	done chan struct{}
 	// ctx ends with the claim.
 	ctx context.Context
+	end context.CancelFunc
 }
 
 // newClaim registers a claim before it commits, so that no notice can slip past it.
@@ -85,6 +86,7 @@ func (w *Worker) insert(t *transition.Txn, run store.Insert, slot Slot) *store.I
 	if slot != nil && !slot.Used() && !t.Fleet.Limits(run.Queue) {
 		if c := w.newClaim(t, run.ID, slot); c != nil {
 			run.Status, run.Epoch, run.Executor, run.Version = durabletype.Running, 1, w.options.ID, w.options.Version
+			run.Build = w.build()
 			c.insert, c.claimed.Row = &run, run.Row
 		}
 	}
@@ -94,7 +96,7 @@ func (w *Worker) insert(t *transition.Txn, run store.Insert, slot Slot) *store.I
 
 // claimWoken takes a run that a transaction of this process woke, if the worker has room and need not adopt it.
 func (w *Worker) claimWoken(t *transition.Txn, r *transition.Run) {
-	if w.wouldAdopt(&r.Row) || slices.Contains(r.StalledOn, w.options.Executions.Build) {
+	if w.wouldAdopt(&r.Row) || slices.Contains(r.StalledOn, w.build()) {
 		return
 	}
 	slot := w.spareSlot(&r.Row, t.Fleet, false)
@@ -173,7 +175,9 @@ func (w *Worker) claim(t *transition.Txn, r *transition.Run, slot Slot) *claim {
 	}
 	hasJournal := r.Epoch > 0
 	t.Move(r, durabletype.Running)
-	r.Executor, r.Version = w.options.ID, w.options.Version
+	if r.Executor, r.Version = w.options.ID, w.options.Version; !hasJournal {
+		r.Build = w.build()
+	}
 
 	// These reads follow the statement that took the lock, so they see all that the last owner wrote.
 	afterRecord, afterMessage := 0, 0

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -17,30 +18,35 @@ const lastWriteTimeout = time.Second
 func (c *claim) drive() {
 	w := c.worker
 	defer c.close()
-	var endClaim context.CancelFunc
-	c.ctx, endClaim = context.WithCancel(w.working)
-	defer endClaim()
+	c.ctx, c.end = context.WithCancel(w.working)
+	defer c.end()
 
 	if c.insert != nil {
 		c.claimed.Now, c.execution = c.insert.CreatedAt, w.newExecution(&c.insert.Run)
 	} else if c.lookup != nil {
 		c.execution = w.newExecution(c.lookup.Run)
 	}
-	x := c.execution
 	c.publisher.lastOffset = c.claimed.Row.StreamItems
 	if observer := w.engine.Observer; observer != nil {
-		observer.Claimed(x.Identity(), c.waited, c.claimed.Row.Crashes > 0)
+		observer.Claimed(c.execution.Identity(), c.waited, c.claimed.Row.Crashes > 0)
 	}
-	// A drain must be able to cut short a write that waits for a store that is away.
-	defer context.AfterFunc(w.keeping, func() { x.Drain(c.ctx); endClaim() })()
-
-	ending := x.Resume(c.ctx, c, c.show(&c.claimed), c.changed)
+	ending := c.resume(&c.claimed)
+	for last := (rehearsals{}); ending != nil && ending.Disagreed; {
+		ending = c.rehearse(&last)
+	}
 	// What is left is the engine's work, not the workflow's.
 	c.slot.Release()
 	close(c.done)
 	if ending != nil {
 		c.record(ending)
 	}
+}
+
+func (c *claim) resume(update *exec.Update) *exec.Ending {
+	x := c.execution
+	// A drain must be able to cut short a write that waits for a store that is away.
+	defer context.AfterFunc(c.worker.keeping, func() { x.Drain(c.ctx); c.end() })()
+	return x.Resume(c.ctx, c, c.show(update), c.changed)
 }
 
 func (w *Worker) newExecution(run *store.Run) *exec.Execution {
@@ -55,7 +61,7 @@ func (c *claim) record(ending *exec.Ending) {
 	case ending.Outcome != nil:
 		apply, size = func(t *transition.Txn, r *transition.Run) { end(t, r, ending) }, ending.Outcome.Size()
 	case ending.Next != nil:
-		apply, size = func(t *transition.Txn, r *transition.Run) { continueAsNew(t, r, ending.Next) }, len(ending.Next.Input)
+		apply, size = func(t *transition.Txn, r *transition.Run) { continueAsNew(t, r, ending.Next, c.worker.build()) }, len(ending.Next.Input)
 	case ending.Stall != nil:
 		apply = func(t *transition.Txn, r *transition.Run) { c.stall(t, r, ending.Stall) }
 	case ending.Crashed:
@@ -63,7 +69,10 @@ func (c *claim) record(ending *exec.Ending) {
 	case ending.Postpone:
 		apply = func(t *transition.Txn, r *transition.Run) { t.Postpone(r, transition.PollInterval) }
 	case ending.Release:
-		apply = (*transition.Txn).Requeue
+		apply = func(t *transition.Txn, r *transition.Run) {
+			t.Requeue(r)
+			r.Position = cmp.Or(ending.Position, r.Position)
+		}
 	default:
 		return
 	}
@@ -96,11 +105,11 @@ func (c *claim) stall(t *transition.Txn, r *transition.Run, stall *exec.Stall) {
 		t.Requeue(r) // The way to its clean-up may avoid what it stalled on.
 		return
 	}
-	t.Stall(r, store.Stall{Doubt: stall.Doubt}, stall.Cause, c.worker.options.Executions.Build)
+	t.Stall(r, store.Stall{Doubt: stall.Doubt}, stall.Cause, c.worker.build())
 }
 
 // continueAsNew starts the run's next round, with an empty journal and the signals that it has not read.
-func continueAsNew(t *transition.Txn, r *transition.Run, next *exec.NextRound) {
+func continueAsNew(t *transition.Txn, r *transition.Run, next *exec.NextRound, build string) {
 	if next.SawCancel {
 		t.End(r, store.Outcome{})
 		return
@@ -109,7 +118,7 @@ func continueAsNew(t *transition.Txn, r *transition.Run, next *exec.NextRound) {
 	r.NewRound = &store.NewRound{Run: r.ID, Through: next.LastMessage, Keep: next.Unread}
 	r.Round++
 	r.Input, r.Version, r.Settled, r.Crashes, r.StreamBytes = next.Input, "", false, 0, 0
-	r.Position, r.Expects, r.StalledOn = nil, nil, nil
+	r.Build, r.Position, r.Expects, r.StalledOn = build, nil, nil, nil
 	r.InboxSpent, r.InboxBytes = next.LastMessage-len(next.Unread), r.InboxBytes-next.SpentBytes
 	t.Enqueue(r)
 }

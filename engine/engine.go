@@ -5,8 +5,6 @@ import (
 	"sync/atomic"
 
 	"github.com/datalayer/datalayer-durable/engine/inspect"
-	"github.com/datalayer/datalayer-durable/engine/internal/failure"
-	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
@@ -28,9 +26,3 @@ func New(ctx context.Context, s store.Store, options transition.Options) (*Engin
 	}
 	return &Engine{Runner: runner, Inspector: inspect.New(runner)}, nil
 }
-
-// Refuse marks a step's error as one that no retry policy applies to.
-func Refuse(err error) error { return failure.Refuse(err) }
-
-// Unmarshal decodes JSON as every stored value is decoded.
-func Unmarshal(text []byte, into any) error { return payload.Unmarshal(text, into) }

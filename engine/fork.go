@@ -98,10 +98,12 @@ func (e *Engine) historyBefore(step string, history *store.History) (store.Histo
 		}
 		var child store.Started
 		if record.Kind == durabletype.KindChild && payload.Unmarshal([]byte(record.Value), &child) == nil {
-			if !ended[store.ChildTopic(child.ID)] {
-				continue
+			if topic := store.ChildTopic(child.ID); ended[topic] {
+				children[topic] = true
+			} else {
+				// The fork starts a child of its own here, and replay must not take that for a change to the code.
+				record.Phase, record.Outcome = store.PhaseReset, store.Outcome{}
 			}
-			children[store.ChildTopic(child.ID)] = true
 		}
 		taken[record.Message] = true
 		past.Records = append(past.Records, record)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -117,6 +118,10 @@ func (c *claim) Refresh(change exec.Change, afterMessage int) (*exec.Update, err
 			r.Settled = true
 			t.Touch(r)
 		}
+		if change.Confirm {
+			r.Build, r.Position = c.worker.build(), change.Position
+			t.Touch(r)
+		}
 		if change.Progressed {
 			r.Crashes = 0
 			t.Touch(r)
@@ -143,8 +148,11 @@ func (c *claim) Park(wait exec.Wait) (*exec.Update, error) {
 			return nil, nil
 		}
 		t.Park(r, wait.Topics, wait.More, wait.WakeAt)
+		r.Position, r.Expects = cmp.Or(wait.Position, r.Position), wait.Expects
+		claimed := c.claimed.Row
+		claimed.Build = r.Build
 		// This runs before the next group commit, which may claim the run again.
-		t.Then(func() { parked = true; c.worker.cache.put(&c.claimed.Row, c.execution, wait.Bytes) })
+		t.Then(func() { parked = true; c.worker.cache.put(&claimed, c.execution, wait.Bytes) })
 		return nil, nil
 	})
 	if err != nil || parked {

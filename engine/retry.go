@@ -75,13 +75,13 @@ type culprit struct {
 // error says nothing of its source, a branch's last operation is taken for it, if that failed.
 func (e *Engine) culprits(failure *durabletype.Error, records []store.Record) (culprits []culprit, err error) {
 	sourceKnown := errors.Is(failure, durabletype.ErrMismatch) || errors.Is(failure, durabletype.ErrQuarantined) || errors.Is(failure, durabletype.ErrPanic)
-	j := journal.New()
-	for i := range records {
-		j.Apply(&records[i])
+	j := journal.New(e.Coder)
+	if err := j.Load(records); err != nil {
+		return nil, err
 	}
 	passed, found := map[string]bool{}, map[string]bool{}
 	for _, record := range slices.Backward(records) {
-		op := j.Operations[record.Key]
+		op := j.Find(record.Key)
 		if op == nil || op.Done == nil || op.Done.Seq != record.Seq || found[record.Branch] {
 			continue
 		}

@@ -91,6 +91,8 @@ func (e *Engine) NewWorker(options WorkerOptions) *Worker {
 	return w
 }
 
+func (w *Worker) build() string { return w.options.Executions.Build }
+
 // Engine returns the worker's engine.
 func (w *Worker) Engine() *Engine { return w.engine }
 

@@ -41,8 +41,7 @@ func (x *exchange) addBatch() {
 	x.addQueueLocks()
 	x.addScheduleLocks()
 	if len(b.Locks)+len(b.QueueLocks)+len(b.ScheduleLocks) > 0 {
-		query(&x.pipeline, func(q *db.Queries) (pgtype.Timestamptz, error) { return q.Now(x.ctx) },
-			func(now pgtype.Timestamptz) error { b.Now = now.Time; return nil })
+		x.addNow()
 	}
 	x.addDeliveries()
 	x.addPublications()
@@ -64,6 +63,11 @@ func (x *exchange) addBatch() {
 	x.addHistories()
 	x.addLookups()
 	x.addFleet()
+}
+
+func (x *exchange) addNow() {
+	query(&x.pipeline, func(q *db.Queries) (pgtype.Timestamptz, error) { return q.Now(x.ctx) },
+		func(now pgtype.Timestamptz) error { x.b.Now = now.Time; return nil })
 }
 
 func (x *exchange) addQueueLocks() {

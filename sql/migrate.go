@@ -43,10 +43,7 @@ func Migrate(ctx context.Context, config *pgxpool.Config, schemaName string) err
 		return err
 	}
 	defer pool.Close()
-	m := migrator{schema: schema, pool: pool}
-	if m.files, err = fs.Glob(migrationFiles, "migrations/*.sql"); err != nil {
-		return err
-	}
+	m := migrator{schema: schema, pool: pool, files: migrationNames()}
 	m.river, err = newRiverMigrator(pool, schema)
 	if err != nil {
 		return err
@@ -55,6 +52,11 @@ func Migrate(ctx context.Context, config *pgxpool.Config, schemaName string) err
 		return fmt.Errorf("preparing schema %q: %w", schemaName, err)
 	}
 	return nil
+}
+
+func migrationNames() []string {
+	names, _ := fs.Glob(migrationFiles, "migrations/*.sql") // It fails only on a bad pattern.
+	return names
 }
 
 type migrator struct {

@@ -58,7 +58,6 @@ func (b boundary) String() string {
 	return strings.ReplaceAll(fmt.Sprintf("crash %s %s is %s", side, describe(b.Key), b.phase), "/", ".")
 }
 
-// describe names an operation.
 func describe(key durabletype.Key) string {
 	text := string(key.Kind) + " " + key.Name
 	if key.Occurrence > 0 {

@@ -28,6 +28,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/memory"
 )
 
@@ -48,6 +49,7 @@ type Env struct {
 	t      *testing.T
 	config durable.Config
 	store  *memory.Store
+	bodies map[string]exec.Body
 	// crash is nil in a pass without one.
 	crash *boundary
 	// restart covers the replacing of a crashed worker.
@@ -86,6 +88,7 @@ func pass(t *testing.T, config durable.Config, crash *boundary, test func(*testi
 			t.Fatalf("durabletest: %v", err)
 		}
 		defer e.stopWorker()
+		e.bodies = e.worker.bodies
 		// It outlives the worker's crashes.
 		if e.Client, err = newClient(e.store, durable.Config{Codec: config.Codec, Logger: config.Logger}, nil, nil); err != nil {
 			t.Fatalf("durabletest: %v", err)
@@ -98,6 +101,9 @@ func pass(t *testing.T, config durable.Config, crash *boundary, test func(*testi
 		time.Sleep(replayLag)
 		if err := e.replayAll(); err != nil {
 			t.Errorf("durabletest: a workflow is not deterministic; between steps it must do the same thing every time\n%v", err)
+		}
+		if crash == nil {
+			e.checkStubs()
 		}
 		passed = e.passed
 	})

@@ -190,7 +190,7 @@ var faultyWorkflows = map[string]struct {
 	"clock": {"it had completed with 946684800, and now has completed with", func(durable.Context, int) (int, error) {
 		return int(time.Now().Unix()), nil
 	}},
-	"global": {"never reached the recorded step first", func(ctx durable.Context, _ int) (int, error) {
+	"global": {`recorded:    step "first"`, func(ctx durable.Context, _ int) (int, error) {
 		name := "later"
 		firstTime.Do(func() { name = "first" })
 		return durable.Step(ctx, name, give(1))
@@ -241,10 +241,11 @@ func TestRunsThatEndBadlyOrNotAtAllAreNoFalseAlarm(t *testing.T) {
 			require.NoError(t, err)
 		}
 		env.Advance(time.Hour)
-		for way, want := range []durable.Status{durable.Failed, durable.Cancelled, durable.Running, durable.Waiting, durable.Cancelled} {
+		for way, want := range []durable.Status{durable.Waiting, durable.Cancelled, durable.Running, durable.Waiting, durable.Cancelled} {
 			run, err := env.Client.Describe(env.Ctx, fmt.Sprint(way))
 			require.NoError(t, err)
 			assert.Equal(t, want, run.Status)
+			assert.Equal(t, way == 0, run.Stalled != nil)
 		}
 	})
 }

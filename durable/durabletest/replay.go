@@ -1,24 +1,20 @@
 package durabletest
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
-	"testing/synctest"
+	"time"
 
 	"github.com/datalayer/datalayer-durable/durable"
-	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/exec"
-	"github.com/datalayer/datalayer-durable/engine/memory"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -36,14 +32,22 @@ func LoadHistory(t testing.TB, path string) *durable.History {
 	return &history
 }
 
-// Replay runs the Env's code against an exported history, apart from the Env's own runs. It returns
-// an error if the code can't read a record, never reaches one, or ends an ended run otherwise.
+// Replay rehearses an exported history with the Env's code, exactly as a worker of a new build would. It returns the
+// error that the run would stall with or, for a run that has ended, says how the code would now end it otherwise.
 //
-// No step's function is called. A step that the history lacks stops its branch, unless it has a stub:
-// stub the steps that you have added on purpose.
-func (e *Env) Replay(history *durable.History) error { return e.replay(history, e.stubOf) }
+// No step's function is called. A step that the history lacks answers with its stub, or else with its zero value.
+func (e *Env) Replay(history *durable.History) error { return e.replay(history, false) }
 
-// replayAll replays each of the Env's runs.
+// Rehearse is [Env.Replay] that returns the whole verdict, which also says what a run that goes on would add or drop.
+func (e *Env) Rehearse(history *durable.History) (durable.Verdict, error) {
+	rehearsal, err := e.rehearse(history, false)
+	if err != nil {
+		return durable.Verdict{}, err
+	}
+	return rehearsal.Verdict.Verdict, nil
+}
+
+// replayAll replays each of the Env's runs under the build that ran it.
 func (e *Env) replayAll() error {
 	const maxReported = 5
 	var faults []error
@@ -53,11 +57,7 @@ func (e *Env) replayAll() error {
 			return err
 		}
 		for _, run := range page.Runs {
-			history, err := e.Client.Export(context.Background(), run.UID)
-			if err == nil && history.Begun {
-				err = e.replay(history, func(string) stepFunc { return nil })
-			}
-			if err != nil && len(faults) < maxReported {
+			if err := e.replayOwn(run); err != nil && len(faults) < maxReported {
 				faults = append(faults, err)
 			}
 		}
@@ -67,138 +67,104 @@ func (e *Env) replayAll() error {
 	}
 }
 
-func (e *Env) replay(history *durable.History, stubOf func(step string) stepFunc) error {
+func (e *Env) replayOwn(run durable.Summary) error {
 	switch {
-	case history == nil || history.UID == "" || history.Input == "":
-		return errors.New("the history did not come from Client.Export")
-	case !slices.ContainsFunc(e.config.Workflows, func(h durable.Handler) bool { return h.Name == history.Workflow }):
-		return fmt.Errorf("run %s is of %s, which is not in Config.Workflows", history.UID, history.Workflow)
-	case !history.Begun:
-		return nil
+	case run.Stalled != nil && errors.Is(run.Stalled.Cause, durable.ErrMismatch):
+		return fmt.Errorf("run %s of %s: %w", run.UID, run.Workflow, run.Stalled.Cause)
+	case run.Stalled != nil || run.Cancel != nil && run.Cancel.Terminated:
+		return nil // It would only stall again, as the test has been able to see.
 	}
-	imported, r := memory.New(), &replay{history: history, stubOf: stubOf, reached: map[durabletype.Key]bool{}}
-	imported.Import(history)
-	client, err := newClient(imported, durable.Config{
-		Workflows: e.config.Workflows, Queues: map[string]durable.Queue{history.Queue: {}}, Logger: slog.New(slog.DiscardHandler),
-	}, nil, func(options *engine.WorkerOptions) {
-		options.Executions.Tracer, options.Executions.Intercept = r, r.intercept
-	})
-	if err != nil {
+	history, err := e.Client.Export(context.Background(), run.UID)
+	if err != nil || !history.Begun {
 		return err
 	}
-	defer stop(client)
-	synctest.Wait()
-	replayed, err := client.Export(context.Background(), history.UID)
-	if err != nil {
+	return e.replay(history, true)
+}
+
+func (e *Env) replay(history *durable.History, sameBuild bool) error {
+	rehearsal, err := e.rehearse(history, sameBuild)
+	switch {
+	case err != nil:
 		return err
+	case rehearsal.Cause != nil:
+		err = rehearsal.Cause
+	case hasReturned(history):
+		err = compareEndings(history, rehearsal)
 	}
-	if faults := r.compare(replayed); len(faults) > 0 {
-		return fmt.Errorf("run %s of %s: %s", history.UID, history.Workflow, strings.Join(faults, "; "))
+	if err != nil {
+		return fmt.Errorf("run %s of %s: %w", history.UID, history.Workflow, err)
 	}
 	return nil
 }
 
-// replay follows the code through one history.
-type replay struct {
-	history *durable.History
-	stubOf  func(step string) stepFunc
-
-	mu      sync.Mutex
-	reached map[durabletype.Key]bool
-	// cutShort holds the branches that ended with their parent. How far those get is a matter of timing.
-	cutShort []string
-	// stoppedAt holds the steps that have neither a record nor a stub.
-	stoppedAt []string
+func (e *Env) rehearse(history *durable.History, sameBuild bool) (*exec.Rehearsal, error) {
+	switch {
+	case history == nil || history.UID == "" || history.Input == "":
+		return nil, errors.New("the history did not come from Client.Export")
+	case e.bodies[history.Workflow] == nil:
+		return nil, fmt.Errorf("run %s is of %s, which is not in Config.Workflows", history.UID, history.Workflow)
+	}
+	config := &exec.Config{Build: "this", Logger: slog.New(slog.DiscardHandler), StepContext: e.Ctx}
+	run, answer := history.Run("another"), e.stubOf
+	if history.Rehearsed {
+		run.Build = store.Rehearsed
+	} else if sameBuild {
+		run.Build, answer = config.Build, nil
+	}
+	if hasReturned(history) {
+		run.Position = &store.Position{After: math.MaxInt32} // No branch stood anywhere.
+	}
+	update := &exec.Update{Row: run.Row, Now: time.Now(), History: store.History{Records: history.Records, Messages: history.Messages}}
+	return exec.Rehearse(context.Background(), config, e.bodies[history.Workflow], run, update, answer), nil
 }
 
-func (r *replay) Reached(uid string, operation durabletype.Key) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if uid == r.history.UID {
-		r.reached[operation] = true
+// hasReturned reports whether the run's function ended it. The first version failed the runs that would now stall.
+func hasReturned(history *durable.History) bool {
+	if !history.Status.Ended() || !history.Begun || history.Cancel != nil && history.Cancel.Terminated {
+		return false
 	}
-}
-
-func (r *replay) CutShort(uid, branch string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if uid == r.history.UID {
-		r.cutShort = append(r.cutShort, branch)
-	}
-}
-
-func (r *replay) intercept(ctx context.Context, step string, _ stepFunc) (any, error) {
-	if stub := r.stubOf(step); stub != nil {
-		return stub(ctx)
-	}
-	r.mu.Lock()
-	r.stoppedAt = append(r.stoppedAt, step)
-	r.mu.Unlock()
-	<-ctx.Done()
-	return nil, context.Cause(ctx)
-}
-
-// compare says how the replayed run differs from the recorded one.
-func (r *replay) compare(replayed *durable.History) (faults []string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	was, is := endingOf(r.history), endingOf(replayed)
-	if is.resumable {
-		return []string{is.text}
-	}
-	if missed := r.unreached(); len(missed) > 0 {
-		faults = append(faults, "the code never reached the recorded "+strings.Join(missed, ", "))
-	}
-	switch ended := r.history.Status.Ended() && !was.resumable; {
-	case replayed.Status.Ended():
-		if ended && was != is {
-			faults = append(faults, fmt.Sprintf("it had %.300s, and now has %.300s", was.text, is.text))
-		}
-	case !ended && len(faults) == 0:
-	case len(r.stoppedAt) > 0:
-		faults = append(faults, fmt.Sprintf("it would run step %s, which the history lacks", r.stoppedAt[0]))
-	default:
-		faults = append(faults, "it now waits for something that the history lacks")
-	}
-	return faults
-}
-
-// unreached names the first few recorded operations that the code did not come to.
-func (r *replay) unreached() (missed []string) {
-	const maxNamed = 3
-	for _, record := range r.history.Records {
-		if r.reached[record.Key] || record.Kind == durabletype.KindCut || exec.IsPatch(record.Key) || slices.ContainsFunc(r.cutShort, record.Within) {
-			continue
-		}
-		if name := describe(record.Key); !slices.Contains(missed, name) {
-			missed = append(missed, name)
-		}
-		if len(missed) == maxNamed {
-			break
-		}
-	}
-	return missed
-}
-
-// ending is what a replay must repeat of a run's outcome. A panic's stack is no part of it.
-type ending struct {
-	text string
-	// resumable is set if the engine stopped the run, and its function did not end it.
-	resumable bool
-}
-
-func endingOf(history *durable.History) ending {
-	if history.Failure == "" {
-		return ending{text: "completed with " + string(history.Value)}
-	}
-	failure := &durable.Error{}
-	_ = json.Unmarshal([]byte(history.Failure), failure) // What doesn't decode shows as a bare error.
+	failure := failureIn(history.Outcome)
 	// A parent may pass on the error of a child that was stopped.
 	inherited := slices.ContainsFunc(history.Records, func(record store.Record) bool {
 		return record.Message != 0 && strings.Contains(string(record.Failure), failure.Code)
 	})
-	return ending{
-		text:      fmt.Sprintf("%s with %s (%v)", history.Status, cmp.Or(failure.Code, durable.ErrFailed.Code), failure),
-		resumable: !inherited && (errors.Is(failure, durable.ErrMismatch) || errors.Is(failure, durable.ErrQuarantined)),
+	return inherited || !errors.Is(failure, durable.ErrMismatch) && !errors.Is(failure, durable.ErrQuarantined)
+}
+
+func compareEndings(history *durable.History, rehearsal *exec.Rehearsal) error {
+	ending, was := rehearsal.Ending, describeEnding(history.Status, history.Outcome)
+	var is string
+	switch {
+	case ending == nil && rehearsal.Next != "":
+		return fmt.Errorf("it had %.300s, and would now go on to %s, which the history lacks", was, rehearsal.Next)
+	case ending == nil:
+		return fmt.Errorf("it had %.300s, and now waits for something that the history lacks", was)
+	case history.Status == durable.Cancelled:
+		return nil // A cancel decides the ending, whatever the function returns.
+	case ending.Outcome == nil:
+		is = "continued as new"
+	case ending.Outcome.Failure != "":
+		is = describeEnding(durable.Failed, *ending.Outcome)
+	default:
+		is = describeEnding(durable.Completed, *ending.Outcome)
 	}
+	if was != is {
+		return fmt.Errorf("it had %.300s, and now has %.300s", was, is)
+	}
+	return nil
+}
+
+// describeEnding is what a replay must repeat of a run's outcome. A panic's stack is no part of it.
+func describeEnding(status durable.Status, outcome store.Outcome) string {
+	if outcome.Failure == "" {
+		return "completed with " + string(outcome.Value)
+	}
+	failure := failureIn(outcome)
+	return fmt.Sprintf("%s with %s (%v)", status, failure.Code, failure)
+}
+
+func failureIn(outcome store.Outcome) *durable.Error {
+	failure := &durable.Error{Code: durable.ErrFailed.Code}
+	_ = json.Unmarshal([]byte(outcome.Failure), failure) // What doesn't decode shows as a bare error.
+	return failure
 }

@@ -76,12 +76,12 @@ func TestReplayTellsHarmlessChangesFromHarmfulOnes(t *testing.T) {
 		{"pay:once a :signal b", "", ""},
 		{"a new:patched pay:once :signal b", "", ""},
 		{"a stubbed pay:once :signal b", "", ""},
-		{"a pay:once :signal b c", "", "it would run step c, which the history lacks"},
+		{"a pay:once :signal b c", "", "would now go on to step \"c\", which the history lacks"},
 		{"a pay:once :signal b :plus", "", "it had completed with 112, and now has completed with 113"},
-		{"a :sleep pay:once :signal b", "it now waits for something", "it now waits for something"},
-		{"pay:once :signal b", "never reached the recorded step a", "never reached the recorded step a"},
-		{"renamed pay:once :signal b", "it would run step renamed", "it would run step renamed"},
-		{"a charge:once :signal b", `not the recorded one, "pay"`, "JOURNAL_MISMATCH"},
+		{"a :sleep pay:once :signal b", "", "would now go on to a sleep"},
+		{"pay:once :signal b", "", "it had completed with 112, and now has completed with 111"},
+		{"renamed pay:once :signal b", `durable.Was("a")`, `durable.Was("a")`},
+		{"a charge:once :signal b", `the recorded step "pay" is not reached`, `the recorded step "pay" is not reached`},
 		{"a:text pay:once :signal b", "doesn't decode as string", "doesn't decode as string"},
 	} {
 		t.Run(c.code, func(t *testing.T) {

@@ -1,12 +1,21 @@
 package durabletest
 
-import "context"
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/hbollon/go-edlib"
+)
 
 type stepFunc = func(context.Context) (any, error)
 
 // Stub has every step of a name, in any workflow, answer with result and err in place of its function.
 // The answer is stored and decoded like a real one, and the step's retry policy applies to err.
 // A durable.TxStep needs a stub, since there is no database.
+// The test fails if the stub goes unused while a step of nearly that name runs for real.
 func (e *Env) Stub(step string, result any, err error) {
 	StubFunc(e, step, func(context.Context) (any, error) { return result, err })
 }
@@ -39,4 +48,41 @@ func (e *Env) intercept(ctx context.Context, step string, run stepFunc) (any, er
 		return stub(ctx)
 	}
 	return run(ctx)
+}
+
+// checkStubs fails the test for a stub whose name is most likely a step's, misspelt. Any other stub that went
+// unused may be for a path that this test doesn't take.
+func (e *Env) checkStubs() {
+	e.t.Helper()
+	for _, stub := range slices.Sorted(maps.Keys(e.stubs)) {
+		for _, step := range slices.Sorted(maps.Keys(e.calls)) {
+			if e.calls[stub] == 0 && e.stubs[step] == nil && misspells(stub, step) {
+				e.t.Errorf("durabletest: no step %q was called, and the step %q ran for real; is the stub's name misspelt?", stub, step)
+			}
+		}
+	}
+}
+
+// misspells reports whether two names differ only by case and punctuation, or by a slip or two of the hand.
+// Names that differ in a number, or by a prefix such as "un", are different steps.
+func misspells(a, b string) bool {
+	only := func(name string, keep func(rune) bool) string {
+		return strings.Map(func(r rune) rune {
+			if keep(r) {
+				return unicode.ToLower(r)
+			}
+			return -1
+		}, name)
+	}
+	if only(a, unicode.IsDigit) != only(b, unicode.IsDigit) {
+		return false
+	}
+	a, b = only(a, unicode.IsLetter), only(b, unicode.IsLetter)
+	if len(a) < len(b) {
+		a, b = b, a
+	}
+	if len(a) > len(b)+1 && strings.HasSuffix(a, b) {
+		return false
+	}
+	return edlib.OSADamerauLevenshteinDistance(a, b) <= 1+len(a)/8
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/memory"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/internal/faulty"
@@ -22,6 +23,7 @@ type worker struct {
 	client *durable.Client
 	link   faulty.Link
 	id     string
+	bodies map[string]exec.Body
 	// logLevel silences it once it has crashed.
 	logLevel slog.LevelVar
 }
@@ -49,6 +51,7 @@ func (e *Env) startWorker(prepare func(*worker)) (_ *worker, err error) {
 		prepare(w)
 	}
 	w.client, err = newClient(e.store, config, w.link.Wrap, func(options *engine.WorkerOptions) {
+		w.bodies = options.Bodies
 		w.id, options.CachedRuns, options.Executions.Intercept = options.ID, 0, e.intercept
 	})
 	return w, err

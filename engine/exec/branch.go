@@ -2,7 +2,6 @@ package exec
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"runtime"
 	"sync"
@@ -12,11 +11,12 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
+	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
 
 // Branch is one goroutine of a run's body. Its fields are guarded by the execution's mu, except
-// goroutine and inStep, which only its own goroutine writes.
+// goroutine, inStep and misused, which only its own goroutine writes.
 type Branch struct {
 	x      *Execution
 	parent *Branch
@@ -26,7 +26,15 @@ type Branch struct {
 	inStep    bool
 	// reached counts its operations by kind and name, to number the next.
 	reached map[series]int
-	patches map[string]bool
+	// borrowed counts those that it took from other branches' records, by their former names.
+	borrowed int
+	patches  map[string]bool
+	// at is the operation that it is in, if any. latest is the latest place in the journal that it has been through.
+	at     request
+	latest float64
+	progress
+	// misused is set if its Context was used inside the step in flight.
+	misused bool
 	// replaying is set while its latest operation was answered from the journal.
 	replaying bool
 
@@ -46,6 +54,9 @@ type Branch struct {
 	err      error
 }
 
+// kindBranch only numbers branches.
+const kindBranch durabletype.Kind = "branch"
+
 type series struct {
 	kind durabletype.Kind
 	name string
@@ -58,7 +69,13 @@ type blocker struct {
 	deadline time.Time
 	// beforeStep is set if the branch may not begin its step here, because of a pause or a drain.
 	beforeStep bool
-	newOnce    string
+	// held is set if it has come to the end of its records, and replay is not yet confirmed.
+	held bool
+	// joins is the branch that it waits for. returning is set while a rehearsal lets its own branches go first.
+	joins     *Branch
+	returning bool
+	// expects has the shape of each signal that it waits for.
+	expects map[string]string
 }
 
 // start runs code on the branch's own goroutine. Unless the branch is killed first, conclude is then
@@ -68,22 +85,30 @@ func (b *Branch) start(code func() error, conclude func(error)) {
 	b.resume.L = &x.mu
 	x.active++
 	go func() {
-		err := error(durabletype.ErrPanic.Withf("the workflow's goroutine exited"))
+		var err error
+		cause := errExited
 		defer func() {
 			x.mu.Lock()
 			defer x.mu.Unlock()
 			defer b.retire()
-			b.inStep = false
-			if !b.dead {
-				conclude(err)
+			if b.inStep = false; b.dead {
+				return
 			}
+			if cause != nil {
+				err = b.panicked(cause)
+			}
+			b.awaitBranches()
+			b.note(verdict.Return, "")
+			conclude(err)
 		}()
 		x.mu.Lock()
 		b.goroutine = goid.Get()
 		x.mu.Unlock()
-		err = failure.Catch(code)
+		cause, err = failure.Call(code)
 	}()
 }
+
+var errExited = durabletype.ErrPanic.Withf("the workflow's goroutine exited")
 
 // retire accounts for a branch whose goroutine is done.
 func (b *Branch) retire() {
@@ -111,6 +136,7 @@ func (b *Branch) kill() {
 	b.killBranches()
 	if b.parent != nil {
 		delete(b.parent.branches, b)
+		b.parent.subPassed = b.parent.subPassed || b.past
 		b.watchers = append(b.watchers, b.parent)
 	}
 	x.finished++
@@ -124,15 +150,10 @@ func (b *Branch) kill() {
 }
 
 func (b *Branch) killBranches() {
-	x := b.x
 	for sub := range b.branches {
 		sub.err = durabletype.ErrCancelled.Withf("the branch ended with its parent")
 		sub.kill()
-		if tracer := x.config.Tracer; tracer != nil {
-			tracer.CutShort(x.identity.UID, sub.path)
-		}
-		x.journal.ForgetBranch(sub.path)
-		x.releaseNewOnce()
+		b.x.excuse(sub.path)
 	}
 }
 
@@ -149,15 +170,22 @@ func (b *Branch) interrupt(cause error) {
 	}
 }
 
+// No attempt of a step can mend a misuse of a Context, and each would repeat the effects before it, so these are not retried.
+var (
+	errOtherGoroutine = failure.Refuse(durabletype.ErrMisuse.Withf("a Context was used from another goroutine; start parallel work with durable.Go"))
+	errInsideStep     = failure.Refuse(durabletype.ErrMisuse.Withf("a Context was used inside a step; make the call from the workflow's body"))
+)
+
 // enter begins a durable operation, and takes mu unless it returns an error.
 func (b *Branch) enter() error {
 	switch {
 	case b == nil:
 		return durabletype.ErrMisuse.Withf("the Context did not come from a workflow")
 	case b.goroutine != goid.Get():
-		return durabletype.ErrMisuse.Withf("a Context was used from another goroutine; start parallel work with durable.Go")
+		return errOtherGoroutine
 	case b.inStep:
-		return durabletype.ErrMisuse.Withf("a Context was used inside a step; make the call from the workflow's body")
+		b.misused = true
+		return errInsideStep
 	}
 	b.x.mu.Lock()
 	if b.dead {
@@ -212,74 +240,6 @@ func (b *Branch) unblock() {
 	}
 }
 
-// nextKey numbers the branch's next operation of a kind and name.
-func (b *Branch) nextKey(kind durabletype.Kind, name string) durabletype.Key {
-	if b.reached == nil {
-		b.reached = map[series]int{}
-	}
-	occurrence := b.reached[series{kind, name}]
-	b.reached[series{kind, name}] = occurrence + 1
-	return durabletype.Key{Branch: b.path, Kind: kind, Name: name, Occurrence: occurrence}
-}
-
-// Go starts a branch below b.
-func (b *Branch) Go(name string, code func(*Branch) error) (*Branch, error) {
-	if err := durabletype.CheckName("the branch's name", name); err != nil {
-		return nil, err
-	}
-	if err := b.enter(); err != nil {
-		return nil, err
-	}
-	defer b.x.mu.Unlock()
-	sub := &Branch{x: b.x, parent: b, path: b.subPath(name, b.nextKey(kindBranch, name).Occurrence), replaying: b.replaying}
-	if b.branches == nil {
-		b.branches = map[*Branch]struct{}{}
-	}
-	b.branches[sub] = struct{}{}
-	sub.start(func() error { return code(sub) }, func(err error) {
-		sub.cutBranches()
-		if cause, ok := errors.AsType[*durabletype.Error](err); ok && errors.Is(cause, durabletype.ErrPanic) && cause.Step == "" {
-			// Nobody may wait for this branch, and its panic must not go unseen.
-			err = sub.recordPanic(cause)
-		}
-		sub.err = err
-	})
-	return sub, nil
-}
-
-// Join waits for another branch of the run and returns its error. A cancel doesn't interrupt it,
-// but does reach the operations of the branch that it waits for.
-func (b *Branch) Join(other *Branch) error {
-	if err := b.enter(); err != nil {
-		return err
-	}
-	defer b.x.mu.Unlock()
-	if other.x != b.x {
-		return durabletype.ErrMisuse.Withf("a Future was used outside the run that started it")
-	}
-	if other.finished == 0 {
-		if other.parent == b && b.x.journal.Cuts[other.path] && !b.wasCut() {
-			b.undoCuts()
-		}
-		other.watchers = append(other.watchers, b)
-		b.block(blocker{ready: func() bool { return other.finished > 0 }})
-	}
-	b.replaying = b.replaying && other.replaying
-	return other.err
-}
-
-// Throttle waits until fewer than limit of b's own branches are unfinished.
-func (b *Branch) Throttle(limit int) error {
-	if err := b.enter(); err != nil {
-		return err
-	}
-	defer b.x.mu.Unlock()
-	if ready := func() bool { return len(b.branches) < limit }; !ready() {
-		b.block(blocker{ready: ready})
-	}
-	return nil
-}
-
 // Identity describes the branch's run.
 func (b *Branch) Identity() *durabletype.Identity { return &b.x.identity }
 
@@ -290,7 +250,7 @@ func (b *Branch) Logger() *slog.Logger { return b.x.config.Logger }
 func (b *Branch) Replaying() bool {
 	b.x.mu.Lock()
 	defer b.x.mu.Unlock()
-	return b.replaying || b.dead
+	return b.replaying || b.dead || b.x.rehearsal != nil
 }
 
 // Operations counts the durable operations that this branch has begun. Replay arrives at the same count.
@@ -300,8 +260,5 @@ func (b *Branch) Operations() (count int) {
 	for _, n := range b.reached {
 		count += n
 	}
-	return count
+	return count + b.borrowed
 }
-
-// kindBranch only numbers branches.
-const kindBranch durabletype.Kind = "branch"

@@ -1,12 +1,10 @@
 package exec
 
 import (
-	"net/url"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -25,18 +23,23 @@ func (b *Branch) cutBranches() {
 	b.killBranches()
 	if len(paths) > 0 {
 		slices.Sort(paths)
-		b.record(&store.Record{Key: durabletype.Key{Branch: b.path, Kind: durabletype.KindCut, Name: "unfinished branches"}, Phase: store.PhaseDone, Outcome: store.PlainValue(paths)})
+		b.x.recordAside(&store.Record{Key: durabletype.Key{Branch: b.path, Kind: durabletype.KindCut, Name: "unfinished branches"}, Phase: store.PhaseDone, Outcome: store.PlainValue(paths)})
+		b.exitIfDead()
 	}
 }
 
 // wasCut reports whether an earlier execution cut the branch short, or one above it.
-func (b *Branch) wasCut() bool {
-	for above := b; len(b.x.journal.Cuts) > 0 && above != nil; above = above.parent {
-		if b.x.journal.Cuts[above.path] {
-			return true
-		}
+func (b *Branch) wasCut() bool { return journal.Below(b.x.journal.Cuts, b.path) }
+
+// excuse lets a branch, and those below it, leave their records unreached.
+func (x *Execution) excuse(path string) {
+	if x.journal.Pending == 0 {
+		return
 	}
-	return false
+	if x.ended == nil {
+		x.ended = map[string]bool{}
+	}
+	x.ended[path] = true
 }
 
 // undoCuts voids the cuts that b made. It is going further than it did then, after a retry or on new code.
@@ -52,33 +55,4 @@ func (b *Branch) undoCuts() {
 	if voided {
 		x.wakeReady()
 	}
-}
-
-// subPath is the path of a branch that b starts.
-func (b *Branch) subPath(name string, occurrence int) string {
-	path := b.path + "/" + url.PathEscape(name)
-	if occurrence > 0 {
-		path += "#" + strconv.Itoa(occurrence)
-	}
-	return path
-}
-
-// continues reports whether the journal shows b going on from here: to an operation, or to a branch
-// that it has yet to start.
-func (b *Branch) continues() bool {
-	for key, op := range b.x.journal.Operations {
-		if op.InUse || !key.Within(b.path) {
-			continue
-		}
-		if key.Branch == b.path {
-			return true
-		}
-		sub, _, _ := strings.Cut(key.Branch[len(b.path)+1:], "/")
-		escaped, number, _ := strings.Cut(sub, "#")
-		name, _ := url.PathUnescape(escaped)
-		if occurrence, _ := strconv.Atoi(number); occurrence >= b.reached[series{kindBranch, name}] {
-			return true
-		}
-	}
-	return false
 }

@@ -19,22 +19,17 @@ type Ending struct {
 	Next *NextRound
 	// Stall sets the run aside, for a cause that its code can't catch.
 	Stall *Stall
+	// Disagreed is set if the code differs from the journal, so that the run must be rehearsed.
+	Disagreed bool
 	// Release queues the run again, after a pause if Postpone is set.
 	Release, Postpone bool
+	// Position is where a released run stood, if that is known.
+	Position *store.Position
 	// Crashed counts the release as a lost worker, so that a step that always loses its connection can't loop for ever.
 	Crashed bool
 }
 
 func (*Ending) Error() string { return "the execution is over" }
-
-// Stall is why an execution can't go on.
-type Stall struct {
-	Cause *durabletype.Error
-	// Doubt names what an operator may accept, if anything.
-	Doubt string
-	// Cancelled is set if the execution knew of a cancel.
-	Cancelled bool
-}
 
 // NextRound is what a run takes along when it continues as new.
 type NextRound struct {
@@ -47,7 +42,10 @@ type NextRound struct {
 }
 
 // Continuation is the error by which a body asks to be started again with a new input.
-type Continuation struct{ Input any }
+type Continuation struct {
+	Workflow string
+	Input    any
+}
 
 func (*Continuation) Error() string { return "continue as new" }
 
@@ -59,24 +57,41 @@ func (c *SelfCancel) Error() string { return "end as cancelled: " + c.Reason }
 // startRoot calls the run's body.
 func (x *Execution) startRoot() {
 	input := x.input
-	x.root, x.input = &Branch{x: x, replaying: x.journal.LastSeq > 0}, ""
+	x.root, x.input = &Branch{x: x, replaying: x.journal.LastOperation > 0}, ""
+	decode := func(into any) {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		x.root.decode(input, into, durabletype.ErrBadValue, func() string { return "the run's input" })
+	}
 	var result any
 	x.root.start(func() (err error) {
-		result, err = x.body(x.root, func(into any) error { return x.config.Coder.Decode(input, into) })
+		result, err = x.body(x.root, decode)
 		return err
-	}, func(err error) {
-		if cause, ok := errors.AsType[*durabletype.Error](err); ok && cause.Is(durabletype.ErrPanic) && cause.Step == "" {
-			x.finish(Ending{Stall: &Stall{Cause: cause, Cancelled: x.cancel != nil}})
-		}
-		var ending Ending
-		x.unlocked(func() { ending = endingOf(x.config.Coder, result, err) })
+	}, func(err error) { x.conclude(result, err) })
+}
+
+// conclude acts on what the body returned.
+func (x *Execution) conclude(result any, err error) {
+	if next, ok := errors.AsType[*Continuation](err); ok && next.Workflow != "" && next.Workflow != x.identity.Workflow {
+		x.root.stallOn(durabletype.ErrMisuse.Withf("%s returned %s.ContinueAsNew, but a run can continue only as its own workflow; start %[2]s as a child instead",
+			x.identity.Workflow, next.Workflow), "")
+	}
+	var ending Ending
+	x.unlocked(func() { ending = endingOf(x.config.Coder, result, err) })
+	if x.stall != nil {
+		x.root.stop()
+	}
+	x.root.killBranches()
+	if next := ending.Next; next != nil {
+		var keptBytes int
+		next.Unread, keptBytes = x.inbox.Unread()
+		next.LastMessage, next.SpentBytes, next.SawCancel = x.inbox.LastSeq, x.inbox.Bytes-keptBytes, x.cancelShown
+	}
+	if x.confirmed {
 		x.finish(ending)
-		if next := ending.Next; next != nil {
-			var keptBytes int
-			next.Unread, keptBytes = x.inbox.Unread()
-			next.LastMessage, next.SpentBytes, next.SawCancel = x.inbox.LastSeq, x.inbox.Bytes-keptBytes, x.cancelShown
-		}
-	})
+	} else {
+		x.returned = &ending
+	}
 }
 
 func endingOf(coder payload.Coder, result any, err error) (ending Ending) {
@@ -105,11 +120,8 @@ func (x *Execution) finish(ending Ending) {
 	}
 }
 
-// halt ends the run with a failure that its code can't catch.
-func (x *Execution) halt(cause *durabletype.Error) {
-	if cause.Is(durabletype.ErrMismatch) {
-		x.finish(Ending{Stall: &Stall{Cause: cause, Cancelled: x.cancel != nil}})
-	}
+// fail ends the run with a failure that its code can't catch.
+func (x *Execution) fail(cause *durabletype.Error) {
 	x.finish(Ending{Outcome: &store.Outcome{Failure: x.config.Coder.EncodeFailure(cause)}})
 }
 

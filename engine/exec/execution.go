@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"time"
@@ -23,6 +24,7 @@ type Execution struct {
 	inputBytes int
 
 	mu      sync.Mutex
+	ctx     context.Context
 	host    Host
 	journal journal.Journal
 	// issuedSeq is ahead of the journal while records are in flight.
@@ -51,8 +53,17 @@ type Execution struct {
 	alarm time.Time
 	// onceInFlight counts the at-most-once steps between their two records.
 	onceInFlight int
-	newOnceWaits bool
 	finished     int
+
+	replay
+	// rehearsal is set if the execution is one. It then has no host.
+	rehearsal *rehearsal
+	// changedDigests has the Seq of each operation that a rehearsal matched despite its digest.
+	changedDigests map[int]string
+	// taken counts the records that steps have taken from other branches, by the key of the first.
+	taken map[durabletype.Key]int
+	// stall is set from when a branch can't go on, until the others have stopped.
+	stall *Stall
 
 	// ending is set, once, when the execution is over.
 	ending *Ending
@@ -67,7 +78,22 @@ func New(config *Config, body Body, run *store.Run) *Execution {
 		identity: durabletype.Identity{
 			UID: run.UID, Workflow: run.Workflow, Queue: run.Queue, StartedBy: run.StartedBy, StartedAt: run.CreatedAt, Labels: run.Labels,
 		},
-		journal: journal.New(), blocked: map[*Branch]struct{}{},
+		journal: journal.New(config.Coder), blocked: map[*Branch]struct{}{},
+	}
+}
+
+// Follow has an execution that has yet to be resumed go on as a rehearsal has found that it may.
+func (x *Execution) Follow(r *Rehearsal) {
+	if x.changedDigests = r.Amendment.Digests; r.SameBuild {
+		return
+	}
+	x.plan = r.Plan
+	for _, plan := range r.Plan {
+		for _, planned := range plan {
+			if planned.Awaited {
+				x.awaited++
+			}
+		}
 	}
 }
 
@@ -81,6 +107,12 @@ func (x *Execution) Position() (lastRecord, lastMessage int) {
 	return x.journal.LastSeq, x.inbox.LastSeq
 }
 
+// begin takes in the update that comes with a claim, which alone may have records.
+func (x *Execution) begin(u *Update) {
+	x.beginReplay(u)
+	x.learn(u)
+}
+
 // learn takes in an update, and wakes the branches that it concerns.
 func (x *Execution) learn(u *Update) {
 	onlyMessages := len(u.History.Records) == 0 && (u.Row.Cancel != nil) == (x.cancel != nil) && u.Row.Paused == x.paused &&
@@ -90,7 +122,6 @@ func (x *Execution) learn(u *Update) {
 	}
 	x.inbox.LastSeq = max(x.inbox.LastSeq, u.Row.Inbox)
 	for _, record := range u.History.Records {
-		x.journal.Apply(&record)
 		x.inbox.Take(record.Message)
 	}
 	if u.Row.Cancel != nil && x.cancel == nil {

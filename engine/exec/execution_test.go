@@ -43,8 +43,8 @@ func TestAnAtMostOnceStepThatBeganIsNotCalledAgain(t *testing.T) {
 func TestABranchThatEndedWithItsParentGetsNoFurtherOnReplay(t *testing.T) {
 	s := newScript(t)
 	body := func(b *exec.Branch) error {
-		outer, _ := b.Go("outer", func(b *exec.Branch) error {
-			_, _ = b.Go("inner", func(b *exec.Branch) error { return errors.Join(receive(b, "late"), s.step(b, "never")) })
+		outer, _ := b.Go("outer", nil, func(b *exec.Branch) error {
+			_, _ = b.Go("inner", nil, func(b *exec.Branch) error { return errors.Join(receive(b, "late"), s.step(b, "never")) })
 			return s.step(b, "work")
 		})
 		return errors.Join(b.Join(outer), receive(b, "go"))

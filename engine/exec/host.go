@@ -46,6 +46,9 @@ type Change struct {
 	Settle bool
 	// Progressed clears the count of workers lost under the run.
 	Progressed bool
+	// Confirm notes that the execution's build has reached all the run's records, and stores Position.
+	Confirm  bool
+	Position *store.Position
 }
 
 // Wait is what an execution's branches, all blocked, wait for.
@@ -54,6 +57,10 @@ type Wait struct {
 	Topics []string
 	More   bool
 	WakeAt time.Time
+	// Expects has the shapes of the signals among the topics, by name.
+	Expects map[string]string
+	// Position is nil if the run's stored one still holds.
+	Position *store.Position
 
 	// LastMessage and Cancelled are what the execution knows of the row.
 	LastMessage int
@@ -62,8 +69,8 @@ type Wait struct {
 	Bytes int
 }
 
-// Body is a workflow's code. decode fills in its input.
-type Body func(root *Branch, decode func(input any) error) (result any, err error)
+// Body is a workflow's code. decode fills in its input, or stalls the run.
+type Body func(root *Branch, decode func(input any)) (result any, err error)
 
 // StepFunc is a step's code.
 type StepFunc = func(ctx context.Context) (any, error)
@@ -81,14 +88,4 @@ type Config struct {
 	StepGrace, AtMostOnceGrace time.Duration
 	// Intercept, if set, is called in place of each step's function. It is for tests.
 	Intercept func(ctx context.Context, step string, run StepFunc) (any, error)
-	// Tracer, if set, is told where each body goes. It is for tests.
-	Tracer Tracer
-}
-
-// Tracer follows executions. It is called with their lock.
-type Tracer interface {
-	// Reached is called as a branch enters an operation, whether or not that is recorded.
-	Reached(uid string, operation durabletype.Key)
-	// CutShort is called for a branch that is ended with its parent.
-	CutShort(uid, branch string)
 }

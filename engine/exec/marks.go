@@ -2,7 +2,6 @@ package exec
 
 import (
 	"crypto/rand"
-	"strings"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -11,9 +10,12 @@ import (
 )
 
 // mark decodes into out a value that is produced once, and recorded. A cancel doesn't stop it.
-func (b *Branch) mark(name string, out any, produce func() any) error {
-	done := b.operate(durabletype.KindMark, name, func(key durabletype.Key, _ *journal.Operation) {
-		b.record(&store.Record{Key: key, Phase: store.PhaseDone, Outcome: store.PlainValue(produce())})
+func (b *Branch) mark(r *request, out any, produce func() any, invent func() invention) error {
+	done, _ := b.operate(r, actions{
+		advance: func(op *journal.Operation) {
+			b.record(&store.Record{Key: op.Key, Phase: store.PhaseDone, Outcome: store.PlainValue(produce())})
+		},
+		invent: func(*journal.Operation) invention { return invent() },
 	})
 	return b.open(done.Key, done.Outcome, out)
 }
@@ -24,11 +26,11 @@ func (b *Branch) Now() (now time.Time, err error) {
 		return now, err
 	}
 	defer b.x.mu.Unlock()
-	err = b.mark("now", &now, func() any {
+	err = b.mark(&request{kind: durabletype.KindMark, name: "now", anonymous: true}, &now, func() any {
 		b.x.refresh(Change{})
 		b.exitIfDead()
 		return b.x.now.UTC()
-	})
+	}, func() invention { return invention{Outcome: store.PlainValue(b.x.now.UTC()), guessed: true} })
 	return now, err
 }
 
@@ -39,35 +41,10 @@ func (b *Branch) Seed() (seed [32]byte, err error) {
 	}
 	defer b.x.mu.Unlock()
 	var recorded []byte
-	err = b.mark("random", &recorded, func() any { _, _ = rand.Read(seed[:]); return seed[:] })
+	err = b.mark(&request{kind: durabletype.KindMark, name: "random", anonymous: true}, &recorded,
+		func() any { _, _ = rand.Read(seed[:]); return seed[:] }, func() invention { return invention{guessed: true} })
 	copy(seed[:], recorded)
 	return seed, err
-}
-
-const patchPrefix = "patch:"
-
-// IsPatch reports whether the operation is a call of [Branch.Patched], which later code may drop.
-func IsPatch(k durabletype.Key) bool {
-	return k.Kind == durabletype.KindMark && strings.HasPrefix(k.Name, patchPrefix)
-}
-
-// Patched is false if code without this call had already gone past it, and true otherwise.
-// A branch's first answer for a name holds for the rest of it.
-func (b *Branch) Patched(name string) (bool, error) {
-	if err := b.begin("the patch's name", name, nil); err != nil {
-		return false, err
-	}
-	defer b.x.mu.Unlock()
-	patched, known := b.patches[name]
-	if known {
-		return patched, nil
-	}
-	err := b.mark(patchPrefix+name, &patched, func() any { return !b.continues() })
-	if b.patches == nil {
-		b.patches = map[string]bool{}
-	}
-	b.patches[name] = patched
-	return patched, err
 }
 
 // Settle returns the run's cancellation if it has one, and otherwise has cancels refused from now on.
@@ -78,7 +55,13 @@ func (b *Branch) Settle() error {
 	}
 	x := b.x
 	defer x.mu.Unlock()
-	if x.cancel == nil && !x.settled {
+	switch {
+	case x.cancel != nil || x.settled || x.rehearsal != nil:
+	case x.stall != nil:
+		b.stop()
+	case !x.confirmed && x.plan == nil:
+		x.owed.settle = true
+	default:
 		x.refresh(Change{Settle: true})
 		b.exitIfDead()
 	}

@@ -1,11 +1,16 @@
 package exec
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"io"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
+	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -16,15 +21,21 @@ func (b *Branch) Publish(kind store.PublicationKind, name string, values ...any)
 	}
 	x := b.x
 	defer x.mu.Unlock()
-	done := b.operate(durabletype.KindMark, string(kind)+":"+name, func(key durabletype.Key, _ *journal.Operation) {
-		items, err := x.encodeItems(kind, name, values)
-		if b.exitIfDead(); err == nil {
-			err = b.recordThrough(func(h Host, record *store.Record) (bool, error) { return h.Publish(record, items) },
-				&store.Record{Key: key, Phase: store.PhaseDone, Outcome: store.PlainValue(len(items))})
-		}
-		if err != nil {
-			b.fail(key, failure.Of(err))
-		}
+	items, digest, refusal := x.encodeItems(kind, name, values)
+	b.exitIfDead()
+	done, _ := b.operate(&request{kind: durabletype.KindMark, name: string(kind) + ":" + name, digest: digest, anonymous: true}, actions{
+		advance: func(op *journal.Operation) {
+			// A hash gives away a value that is easy to guess, so it too goes through the codec.
+			stored, err := x.config.Coder.Encode(digest)
+			if err = cmp.Or(refusal, err); err == nil {
+				err = b.recordThrough(func(h Host, record *store.Record) (bool, error) { return h.Publish(record, items) },
+					&store.Record{Key: op.Key, Phase: store.PhaseDone, Outcome: store.Outcome{Value: stored}})
+			}
+			if err != nil {
+				b.fail(op.Key, failure.Of(err))
+			}
+		},
+		invent: func(*journal.Operation) invention { return invention{} },
 	})
 	return b.open(done.Key, done.Outcome, nil)
 }
@@ -50,7 +61,7 @@ func PublishInStep(ctx context.Context, kind store.PublicationKind, name string,
 	// The run must not park under this write, even if the step returns meanwhile.
 	x.active++
 	defer x.deactivate()
-	items, err := x.encodeItems(kind, name, values)
+	items, _, err := x.encodeItems(kind, name, values)
 	if err == nil && x.ending == nil {
 		err = x.ask(func(h Host) error { _, err := h.Publish(nil, items); return err })
 	}
@@ -60,15 +71,20 @@ func PublishInStep(ctx context.Context, kind store.PublicationKind, name string,
 	return err
 }
 
-func (x *Execution) encodeItems(kind store.PublicationKind, name string, values []any) (items []store.Publication, err error) {
+func (x *Execution) encodeItems(kind store.PublicationKind, name string, values []any) (items []store.Publication, digest string, err error) {
 	items = make([]store.Publication, len(values))
+	sum := sha256.New()
 	x.unlocked(func() {
 		for i := 0; i < len(values) && err == nil; i++ {
-			items[i] = store.Publication{Run: x.id, Kind: kind, Name: name}
-			items[i].Value, err = x.config.Coder.Encode(values[i])
+			var text store.Payload
+			if text, err = (payload.Coder{}).Encode(values[i]); err == nil {
+				_, _ = io.WriteString(sum, string(text)+"\n")
+				items[i] = store.Publication{Run: x.id, Kind: kind, Name: name}
+				items[i].Value, err = x.config.Coder.Seal(text)
+			}
 		}
 	})
-	return items, err
+	return items, hex.EncodeToString(sum.Sum(nil)[:8]), err
 }
 
 // ProgressOf says where the step that ctx belongs to keeps its progress.

@@ -2,11 +2,10 @@ package exec
 
 import (
 	"context"
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
@@ -23,8 +22,9 @@ const (
 func (x *Execution) Resume(ctx context.Context, host Host, update *Update, changed <-chan *store.Outcome) *Ending {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	x.ctx = ctx
 	x.host, x.recheck, x.crashed, x.issuedSeq = host, make(chan struct{}, 1), update.Row.Crashes > 0, 0
-	x.learn(update)
+	x.begin(update)
 	update.History = store.History{}
 	if x.root == nil {
 		x.startRoot()
@@ -32,18 +32,29 @@ func (x *Execution) Resume(ctx context.Context, host Host, update *Update, chang
 	for x.ending == nil {
 		switch {
 		case ctx.Err() != nil:
-			x.finish(Ending{Release: true})
-		case x.active == 0:
-			if x.park() {
-				return nil
-			}
-		default:
+			x.release()
+		case x.active > 0:
 			if x.awaitChange(ctx, changed) {
 				x.refresh(Change{})
 			}
+		case x.stall != nil:
+			x.finish(Ending{Stall: x.stall})
+		case !x.confirmed && (x.plan == nil || x.returned != nil || x.holdsBranches()):
+			x.judgeReplay()
+		case x.park():
+			return nil
 		}
 	}
 	return x.ending
+}
+
+func (x *Execution) holdsBranches() bool {
+	for b := range x.blocked {
+		if b.blocker.held {
+			return true
+		}
+	}
+	return false
 }
 
 // awaitChange sleeps until something happens, and reports whether the row must be read to learn what.
@@ -70,22 +81,15 @@ func (x *Execution) awaitChange(ctx context.Context, changed <-chan *store.Outco
 // Once it has parked, another claim may already have resumed the execution.
 func (x *Execution) park() (parked bool) {
 	wait := Wait{LastMessage: x.inbox.LastSeq, Cancelled: x.cancel != nil, Bytes: x.footprint()}
-	newOnce := ""
 	for b := range x.blocked {
 		if b.blocker.beforeStep {
-			x.finish(Ending{Release: true})
+			x.release()
 			return false
 		}
-		newOnce = max(newOnce, b.blocker.newOnce)
 		wait.add(b.blocker)
 	}
-	if newOnce != "" {
-		recorded := slices.Collect(maps.Keys(x.journal.UnmatchedOnce))[0].Name
-		x.halt(durabletype.ErrMismatch.Withf("the code reached the new at-most-once step %q, but not the recorded one, %q; "+
-			"if it was renamed, restore its name, then retry the run", newOnce, recorded))
-		return false
-	}
 	slices.Sort(wait.Topics)
+	wait.Position = x.whereBranchesStand()
 	var update *Update
 	err := x.ask(func(h Host) (err error) { update, err = h.Park(wait); return err })
 	if update != nil {
@@ -101,14 +105,27 @@ func (w *Wait) add(on *blocker) {
 			w.More = true
 		} else if !slices.Contains(w.Topics, topic) {
 			w.Topics = append(w.Topics, topic)
+			w.expect(topic, on.expects[topic])
+		} else if name := strings.TrimPrefix(topic, store.SignalPrefix); w.Expects[name] != on.expects[topic] {
+			delete(w.Expects, name) // Two branches would read it as different types.
 		}
 	}
+}
+
+func (w *Wait) expect(topic, shape string) {
+	if shape == "" {
+		return
+	}
+	if w.Expects == nil {
+		w.Expects = map[string]string{}
+	}
+	w.Expects[strings.TrimPrefix(topic, store.SignalPrefix)] = shape
 }
 
 // footprint estimates the memory that the execution holds while parked. Whatever it has replayed or
 // recorded may still be in its variables.
 func (x *Execution) footprint() int {
-	return len(x.blocked)*branchBytes + (len(x.inbox.BySeq)+len(x.journal.Operations))*entryBytes +
+	return len(x.blocked)*branchBytes + (len(x.inbox.BySeq)+x.journal.Len())*entryBytes +
 		x.inputBytes + x.journal.Bytes + x.inbox.Bytes
 }
 

@@ -33,7 +33,7 @@ func newScript(t *testing.T) *script {
 // resume replays the run from the top with a body, and returns its ending, or nil if it parked.
 func (s *script) resume(body func(b *exec.Branch) error) *exec.Ending {
 	config := &exec.Config{StepContext: s.t.Context(), Logger: slog.New(slog.DiscardHandler)}
-	x := exec.New(config, func(root *exec.Branch, _ func(any) error) (any, error) { return nil, body(root) }, &s.run)
+	x := exec.New(config, func(root *exec.Branch, _ func(any)) (any, error) { return nil, body(root) }, &s.run)
 	defer x.Evict()
 	update := s.update(0)
 	update.History.Records = slices.Clone(s.records)

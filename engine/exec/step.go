@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
+	"reflect"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
+	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -34,10 +37,13 @@ type Step struct {
 	IgnoresCancel bool
 	// Begin, if set, opens a transaction for each attempt, which the step's record then joins.
 	Begin BeginTx
+	Edit
 }
 
 func (s *Step) check() error {
 	switch p := s.Retry; {
+	case s.Was != nil && s.Added:
+		return durabletype.ErrInvalid.Withf("step %q can't both be new and have had another name", s.Name)
 	case s.Timeout < 0:
 		return durabletype.ErrInvalid.Withf("step %q has a negative timeout", s.Name)
 	case s.Begin != nil && s.AtMostOnce:
@@ -58,7 +64,8 @@ func (b *Branch) Step(s *Step, out any) error {
 	x := b.x
 	defer x.mu.Unlock()
 	decoded := false
-	done := b.operate(durabletype.KindStep, s.Name, func(key durabletype.Key, op *journal.Operation) {
+	advance := func(op *journal.Operation) {
+		key := op.Key
 		var retryAt time.Time
 		if op.Failures > 0 && s.Retry != nil {
 			retryAt = op.Since.Add(backoff(s.Retry, op.Failures, x.id))
@@ -70,22 +77,47 @@ func (b *Branch) Step(s *Step, out any) error {
 			b.fail(key, x.cancel)
 		case retryAt.After(x.now):
 			failures := op.Failures
-			b.await(op, s.IgnoresCancel, blocker{topics: []string{"retry:" + s.Name}, deadline: retryAt},
+			b.await(op, s.IgnoresCancel, blocker{topics: []string{store.RetryPrefix + s.Name}, deadline: retryAt},
 				func() bool { return op.Failures != failures || op.Begun })
 		case x.paused || x.draining:
 			b.await(op, s.IgnoresCancel, blocker{beforeStep: true}, func() bool { return !x.paused && !x.draining })
-		case s.AtMostOnce && len(x.journal.UnmatchedOnce) > 0:
-			// Other branches may yet match them. If all come to a stop first, a step was renamed.
-			x.newOnceWaits = true
-			b.await(op, s.IgnoresCancel, blocker{newOnce: s.Name}, func() bool { return len(x.journal.UnmatchedOnce) == 0 })
 		default:
 			decoded = b.attempt(s, key, op.Failures+1, out)
 		}
-	})
+	}
+	done, _ := b.operate(&request{kind: durabletype.KindStep, name: s.Name, Edit: s.Edit},
+		actions{advance: advance, invent: func(op *journal.Operation) invention { return b.inventStep(s, op, out) }})
 	if decoded {
 		return nil
 	}
 	return b.open(done.Key, done.Outcome, out)
+}
+
+// inventStep answers a step in a rehearsal: with a test's stub, or else with its zero value.
+func (b *Branch) inventStep(s *Step, op *journal.Operation, out any) (answer invention) {
+	x := b.x
+	switch {
+	case op.Begun:
+		return invention{Outcome: x.failed(op.Key, durabletype.ErrMayHaveRun)}
+	case x.cancelled(s.IgnoresCancel):
+		return x.inventCancel(op)
+	case x.rehearsal.answer != nil && x.rehearsal.answer(s.Name) != nil:
+		stub, record := Step{Name: s.Name, Run: x.rehearsal.answer(s.Name)}, &store.Record{}
+		if err := b.call(&stepContext{Context: x.config.StepContext, branch: b, key: op.Key, attempt: 1, over: true}, &stub, record, out); err != nil {
+			return invention{Outcome: x.failed(op.Key, failure.Of(err)), stubbed: true}
+		}
+		return invention{Outcome: record.Outcome, stubbed: true}
+	}
+	return inventZero(out)
+}
+
+// inventZero leaves a zero value in out. A pointer gets one to point to, since code rarely expects nil with no error.
+func inventZero(out any) invention {
+	value := reflect.ValueOf(out).Elem()
+	if value.Kind() == reflect.Pointer {
+		value.Set(reflect.New(value.Type().Elem()))
+	}
+	return invention{guessed: value.Type().Size() > 0}
 }
 
 // await blocks inside an operation until ready, its deadline, a cancel, or another worker's record of it.
@@ -100,6 +132,10 @@ func (b *Branch) await(op *journal.Operation, ignoresCancel bool, on blocker, re
 // attempt runs a step once and records what came of it. It reports whether out holds its result.
 func (b *Branch) attempt(s *Step, key durabletype.Key, number int, out any) bool {
 	x := b.x
+	if err := payload.CheckType(reflect.TypeOf(out).Elem()); err != nil {
+		b.fail(key, failure.Of(err)) // Before the step has had an effect whose result would be lost.
+		return false
+	}
 	if s.AtMostOnce {
 		x.onceInFlight++
 		defer func() { x.onceInFlight-- }()
@@ -113,7 +149,7 @@ func (b *Branch) attempt(s *Step, key durabletype.Key, number int, out any) bool
 	scope := &stepContext{Context: x.config.StepContext, branch: b, key: key, attempt: number}
 	ctx, stop := context.WithCancelCause(scope)
 	defer stop(durabletype.ErrInterrupted)
-	b.stopStep, b.stepIgnoresCancel = stop, s.IgnoresCancel
+	b.stopStep, b.stepIgnoresCancel, b.misused = stop, s.IgnoresCancel, false
 	record := &store.Record{Key: key, Phase: store.PhaseDone}
 	var err error
 	if s.Begin == nil {
@@ -124,6 +160,9 @@ func (b *Branch) attempt(s *Step, key durabletype.Key, number int, out any) bool
 	b.stopStep, scope.over = nil, true
 	b.exitIfDead()
 
+	if err != nil && b.misused && !errors.Is(err, errInsideStep) {
+		err = fmt.Errorf("%w: %v", errInsideStep, err)
+	}
 	switch _, refused := errors.AsType[failure.Refusal](err); {
 	case err == nil && s.Begin != nil:
 		return true
@@ -178,42 +217,4 @@ func (b *Branch) call(ctx context.Context, s *Step, record *store.Record, out an
 		}
 	})
 	return err
-}
-
-// callInTx is call inside a transaction. When it returns nil, the record has committed with it.
-func (b *Branch) callInTx(ctx context.Context, s *Step, record *store.Record, out any) error {
-	x := b.x
-	var called, interrupted bool
-	err := x.ask(func(h Host) (err error) {
-		interrupted, err = h.AppendInTx(ctx, s.Begin, func() (*store.Record, error) {
-			x.mu.Lock()
-			defer x.mu.Unlock()
-			called = true
-			if err := b.call(ctx, s, record, out); err != nil {
-				return nil, err
-			}
-			b.exitIfDead()
-			x.number(record)
-			return record, nil
-		})
-		return err
-	})
-	if !called && errors.Is(err, durabletype.ErrMisuse) {
-		return b.callWithoutTx(ctx, *s, record, out, err)
-	}
-	if err == nil {
-		b.recorded(record, interrupted)
-	}
-	return err
-}
-
-// callWithoutTx is callInTx on a store that has no transactions, where only a test's stub can succeed.
-func (b *Branch) callWithoutTx(ctx context.Context, s Step, record *store.Record, out any, reason error) error {
-	s.Run = func(context.Context) (any, error) { return nil, failure.Refuse(reason) }
-	if err := b.call(ctx, &s, record, out); err != nil {
-		return err
-	}
-	b.exitIfDead()
-	b.record(record)
-	return nil
 }

@@ -35,11 +35,11 @@ func stepOf(ctx context.Context) (*stepContext, error) {
 	return nil, ErrNotInStep
 }
 
-// StepKey returns the idempotency key of the step that ctx belongs to, or "" outside a step.
+// StepKey returns the idempotency key of the step that ctx belongs to, and panics outside a step.
 func StepKey(ctx context.Context) string {
 	step, err := stepOf(ctx)
 	if err != nil {
-		return ""
+		panic(durabletype.ErrMisuse.Withf("StepKey was given a context that did not come from a step; pass it the one that the step's function gets"))
 	}
 	return step.branch.x.operationID(step.key)
 }

@@ -2,6 +2,8 @@ package exec
 
 import (
 	"cmp"
+	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,49 +12,10 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/payload"
+	"github.com/datalayer/datalayer-durable/engine/internal/shape"
+	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
-
-// Case is one thing that a wait can end on. Make one with the On functions.
-type Case struct {
-	// topic is set for a signal or a child.
-	topic  string
-	into   any
-	branch *Branch
-	timer  bool
-	after  time.Duration
-	at     time.Time
-	// problem is why the case can't be waited for.
-	problem error
-}
-
-// OnSignal is met by the next signal of a name, whose value is decoded into into.
-func OnSignal(name string, into any) Case {
-	return Case{topic: store.SignalTopic(name), into: into, problem: durabletype.CheckName("the signal's name", name)}
-}
-
-// OnChild is met when a child has ended.
-func OnChild(child store.ID) Case { return Case{topic: store.ChildTopic(child)} }
-
-// OnBranch is met when a branch has finished.
-func OnBranch(branch *Branch) Case { return Case{branch: branch} }
-
-// OnDelay is met so long after the wait first began.
-func OnDelay(d time.Duration) Case { return Case{timer: true, after: d} }
-
-// OnTime is met at a time on the store's clock. The zero time has passed.
-func OnTime(at time.Time) Case {
-	// Beyond these, times overflow on their way to the store.
-	if epoch := time.Unix(0, 0); at.Before(epoch) {
-		at = epoch
-	} else if at.After(store.Never) {
-		at = store.Never
-	}
-	return Case{timer: true, at: at}
-}
-
-// Unmeetable makes the wait that it is given to return err.
-func Unmeetable(err error) Case { return Case{problem: err} }
 
 // wait is a set of cases. The journal names the winner by a label that survives reordering.
 type wait struct {
@@ -60,27 +23,34 @@ type wait struct {
 	cases         []Case
 	labels        []string
 	ignoresCancel bool
+	// durations has each timer's, or "at" if it names a time.
+	durations []string
 }
 
+// timerPrefix starts the label of a timer, which its number among the wait's timers ends.
+const timerPrefix = "timer:"
+
 // Wait blocks until one of the cases is met, records which, and returns its index.
-// A signal that doesn't decode is consumed, and returned as an error with its index.
+// A signal that doesn't decode stalls the run. If that is accepted, it is consumed and returned as an error with its index.
 func (b *Branch) Wait(name string, ignoresCancel bool, cases ...Case) (int, error) {
 	var problem error
 	if len(cases) == 0 {
 		problem = durabletype.ErrInvalid.Withf("wait %q has nothing to wait for", name)
 	}
 	w := wait{b: b, cases: cases, ignoresCancel: ignoresCancel}
-	timers := 0
+	r := request{kind: durabletype.KindWait, name: name, anonymous: true}
 	for _, c := range cases {
 		label := c.topic
 		switch {
 		case c.timer:
-			label = "timer:" + strconv.Itoa(timers)
-			timers++
+			label = timerPrefix + strconv.Itoa(len(w.durations))
+			w.durations = append(w.durations, c.duration())
 		case c.branch != nil && b != nil && c.branch.x == b.x:
 			label = "branch:" + c.branch.path
 		case label == "":
 			problem = cmp.Or(problem, c.problem, error(durabletype.ErrMisuse.Withf("wait %q has a case that is not of this run", name)))
+		default:
+			r.topics = append(r.topics, c.topic)
 		}
 		problem = cmp.Or(problem, c.problem)
 		w.labels = append(w.labels, label)
@@ -89,20 +59,31 @@ func (b *Branch) Wait(name string, ignoresCancel bool, cases ...Case) (int, erro
 		return -1, err
 	}
 	defer b.x.mu.Unlock()
-	return w.outcome(b.operate(durabletype.KindWait, name, w.advance))
+	r.digest = w.digest()
+	return w.outcome(b.operate(&r, actions{advance: w.advance, invent: w.invent}))
 }
 
-func (w *wait) advance(key durabletype.Key, op *journal.Operation) {
-	b, x := w.b, w.b.x
+func (w *wait) digest() string { return strings.Join(w.durations, " or ") }
+
+// invent ends a wait at once if only time can end it. Nothing can stand in for a signal, or say who wins a race.
+func (w *wait) invent(op *journal.Operation) invention {
+	if w.b.x.cancelled(w.ignoresCancel) {
+		return w.b.x.inventCancel(op)
+	}
+	return invention{Outcome: store.PlainValue(w.labels[0]), none: len(w.cases) > 1 || !w.cases[0].timer}
+}
+
+func (w *wait) advance(op *journal.Operation) {
+	b, x, key := w.b, w.b.x, op.Key
 	timer, deadline := w.earliestTimer(op)
 	winner, message := w.met(deadline)
 	switch {
 	case x.cancelled(w.ignoresCancel):
-		b.fail(key, x.cancel)
+		b.record(&store.Record{Key: key, Phase: store.PhaseDone, Outcome: w.failed(key, x.cancel)})
 	case winner >= 0:
 		w.win(key, winner, message)
 	case op.Since.IsZero() && slices.ContainsFunc(w.cases, func(c Case) bool { return c.timer && c.at.IsZero() }):
-		b.record(&store.Record{Key: key, Phase: store.PhaseTimer})
+		b.record(&store.Record{Key: key, Phase: store.PhaseTimer, Outcome: store.PlainValue(w.digest())})
 	case timer >= 0 && !deadline.After(x.now):
 		w.win(key, timer, nil)
 	default:
@@ -112,6 +93,12 @@ func (w *wait) advance(key durabletype.Key, op *journal.Operation) {
 				c.branch.watchers = append(c.branch.watchers, b)
 			} else if c.topic != "" {
 				on.topics = append(on.topics, c.topic)
+			}
+			if c.into != nil {
+				if on.expects == nil {
+					on.expects = map[string]string{}
+				}
+				on.expects[c.topic] = shape.Of(reflect.TypeOf(c.into).Elem())
 			}
 		}
 		b.await(op, w.ignoresCancel, on, func() bool { winner, _ := w.met(deadline); return winner >= 0 })
@@ -153,25 +140,54 @@ func (w *wait) met(deadline time.Time) (index int, message *journal.Entry) {
 	return index, nil
 }
 
+// failed is the outcome of a wait that fails. That may be its only record, so it has the digest too.
+func (w *wait) failed(key durabletype.Key, cause *durabletype.Error) store.Outcome {
+	outcome := w.b.x.failed(key, cause)
+	if key.Name == journal.Sleep {
+		outcome.Value = store.PlainValue(w.digest()).Value
+	}
+	return outcome
+}
+
 func (w *wait) win(key durabletype.Key, index int, message *journal.Entry) {
-	x := w.b.x
 	record := &store.Record{Key: key, Phase: store.PhaseDone, Outcome: store.PlainValue(w.labels[index])}
 	if message != nil {
 		record.Message = message.Seq
-		x.inbox.Take(message.Seq)
-		if into := w.cases[index].into; into != nil {
-			var err error
-			x.unlocked(func() { err = x.config.Coder.Decode(message.Value, payload.Scratch(into)) })
-			if err != nil {
-				record.Outcome = x.failed(key, durabletype.ErrBadValue.Withf("%s: %v", message.Topic, err))
-			}
+		w.b.x.inbox.Take(message.Seq)
+		if err := w.checkSignal(message, w.cases[index].into); err != nil {
+			record.Outcome = w.failed(key, durabletype.ErrBadValue.Withf("%s: %v", message.Topic, err))
 		}
 	}
 	w.b.record(record)
 }
 
+// checkSignal stalls the run at a signal that the code can't read, since the code may be what is wrong.
+// Once an operator has accepted that, it returns the error.
+func (w *wait) checkSignal(message *journal.Entry, into any) error {
+	if into == nil {
+		return nil
+	}
+	b, what := w.b, describeSignal(message)
+	b.decode(message.Value, nil, durabletype.ErrBadValue, what) // A key that is missing is no doubt to accept.
+	err := b.tryDecode(message.Value, payload.Scratch(into), durabletype.ErrBadValue, what)
+	if err != nil {
+		b.stallUnlessAccepted("signal:"+strconv.Itoa(message.Seq), func() *durabletype.Error {
+			return durabletype.ErrBadValue.Withf("%s can't be read at %s: %v\n"+
+				"  to settle:   if the signal is right, deploy code that can read it\n"+
+				"  if accepted: the signal is consumed, and the receive returns this error", what(), b.site()(), err)
+		})
+	}
+	return err
+}
+
+func describeSignal(message *journal.Entry) func() string {
+	return func() string {
+		return fmt.Sprintf("the signal %q", strings.TrimPrefix(message.Topic, store.SignalPrefix))
+	}
+}
+
 // outcome returns what a wait's record says, to its first execution and to a replay alike.
-func (w *wait) outcome(done *store.Record) (int, error) {
+func (w *wait) outcome(done *store.Record, recordedDigest string) (int, error) {
 	b := w.b
 	message := b.x.inbox.Release(done.Message)
 	var label string
@@ -181,12 +197,31 @@ func (w *wait) outcome(done *store.Record) (int, error) {
 		}
 		return -1, err
 	}
-	index := slices.Index(w.labels, label)
+	index := slices.Index(w.labels, w.relabel(label, recordedDigest))
 	if index < 0 {
-		b.halt(durabletype.ErrMismatch.Withf("wait %q ended on %s, which the code no longer waits for; fix the code, then retry the run", done.Name, label))
+		b.stallOn(durabletype.ErrMismatch.Withf("%s ended on %s, which the code at %s no longer waits for; keep that case while such runs are open, under ctx.Patched if need be",
+			verdict.Describe(done.Key, recordedDigest), label, b.site()()), "")
 	}
 	if into := w.cases[index].into; into != nil && message != nil {
-		return index, b.open(done.Key, message.Outcome, into)
+		b.decode(message.Value, into, durabletype.ErrMismatch, describeSignal(message))
 	}
 	return index, nil
+}
+
+// relabel finds the timer that won among the code's, which may have gained or lost some, or changed their order.
+// It returns no label if that can't be told.
+func (w *wait) relabel(label, recordedDigest string) string {
+	number, isTimer := strings.CutPrefix(label, timerPrefix)
+	if !isTimer || recordedDigest == "" || recordedDigest == w.digest() {
+		return label
+	}
+	recorded := strings.Split(recordedDigest, " or ")
+	won, _ := strconv.Atoi(number)
+	if at := slices.Index(w.durations, recorded[won]); at >= 0 {
+		return timerPrefix + strconv.Itoa(at)
+	}
+	if len(recorded) != len(w.durations) || slices.Contains(recorded, w.durations[won]) {
+		return ""
+	}
+	return label
 }

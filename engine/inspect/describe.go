@@ -8,6 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
@@ -126,6 +127,9 @@ func (in Inspector) fold(records []store.Record) (steps []durabletype.StepInfo) 
 		case store.PhaseRetry, store.PhaseDone:
 			step.Attempts++
 			step.Result, _ = in.runner.Coder.Plain(record.Value)
+			if record.Failure != "" || record.Kind == durabletype.KindMark && journal.FoundByDigest(record.Key) {
+				step.Result = nil // It is only a digest.
+			}
 			step.Error, step.Status = in.runner.Coder.Failure(record.Failure), durabletype.Completed
 			if record.Phase == store.PhaseRetry {
 				step.Status = durabletype.Waiting

@@ -25,19 +25,23 @@ type Export struct {
 	Cancel  *CancelRequest `json:"cancel,omitzero"`
 	Settled bool           `json:"settled,omitzero"`
 
+	// Position is where an open run stood, if that is known. Rehearsed is set if its build is [Rehearsed].
+	Position  *Position `json:"position,omitzero"`
+	Rehearsed bool      `json:"rehearsed,omitzero"`
+
 	Records  []Record  `json:"records"`
 	Messages []Message `json:"messages,omitzero"`
 }
 
-// Queued returns the run as one that any worker of its workflow would claim and replay.
-func (x *Export) Queued() Run {
-	row := Row{ID: NewID(), UID: x.UID, Workflow: x.Workflow, Queue: x.Queue, Status: durabletype.Queued, Epoch: 1, CreatedAt: x.StartedAt}
-	// A settled run can have a cancel only because its own function ended it so.
-	if row.Route, row.Settled = Route(x.Workflow, ""), x.Settled; !x.Settled {
+// Run returns the run as a store would have it before a build's claim.
+func (x *Export) Run(build string) *Run {
+	row := Row{ID: NewID(), UID: x.UID, Workflow: x.Workflow, Queue: x.Queue, Status: durabletype.Queued, CreatedAt: x.StartedAt}
+	// A settled run can have a cancel only because its own function, or a termination, ended it so.
+	if row.Build, row.Position, row.Settled = build, x.Position, x.Settled; !x.Settled && x.Cancel != nil && !x.Cancel.Terminated {
 		row.Cancel = x.Cancel
 	}
 	for _, message := range x.Messages {
 		row.Inbox = message.Seq
 	}
-	return Run{Row: row, StartedBy: x.StartedBy, Labels: x.Labels, Input: x.Input}
+	return &Run{Row: row, StartedBy: x.StartedBy, Labels: x.Labels, Input: x.Input}
 }

@@ -154,3 +154,12 @@ type Heartbeats interface {
 	// the locks that executors without a heartbeat have held for longer than patience.
 	Bury(ctx context.Context, patience time.Duration) ([]string, error)
 }
+
+// Snapshots reads runs without locking or writing anything, so that a standby can serve it.
+type Snapshots interface {
+	List(ctx context.Context, query ListQuery) ([]Run, error)
+	// HistorySizes measures, in bytes, the input, records and messages of each run.
+	HistorySizes(ctx context.Context, runs []ID) (map[ID]int, error)
+	// ReadSnapshot answers a batch's Histories and Lookups as they were at one moment, which it leaves in Now.
+	ReadSnapshot(ctx context.Context, batch *Batch) error
+}

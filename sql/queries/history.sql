@@ -87,3 +87,11 @@ INSERT INTO durable.post (run_id, kind, name, position, value, at)
 SELECT unnest(@run_ids::uuid[]), unnest(@kinds::text[]), unnest(@names::text[]), unnest(@positions::bigint[]),
     unnest(@results::text[]), statement_timestamp()
 ON CONFLICT (run_id, kind, name, position) DO UPDATE SET value = excluded.value, at = excluded.at;
+
+-- Each row also counts for what it takes in memory. The length of a value is known without reading it.
+-- name: HistorySizes :many
+SELECT run.id, (octet_length(run.input)
+    + (SELECT coalesce(sum(octet_length(journal.value) + octet_length(journal.error) + 400), 0) FROM durable.journal WHERE journal.run_id = run.id)
+    + (SELECT coalesce(sum(octet_length(message.value) + octet_length(message.error) + 400), 0) FROM durable.message
+        WHERE message.run_id = run.id AND NOT message.spent))::bigint AS bytes
+FROM durable.run WHERE run.id = ANY(@ids::uuid[]);

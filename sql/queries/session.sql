@@ -1,6 +1,9 @@
 -- name: Begin :exec
 BEGIN ISOLATION LEVEL READ COMMITTED;
 
+-- name: BeginSnapshot :exec
+BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+
 -- name: Commit :exec
 COMMIT;
 

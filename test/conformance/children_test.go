@@ -48,9 +48,17 @@ func TestAChildThatEndsInAnyWayWakesItsParent(t *testing.T) {
 			return r.Node(durable.Config{Version: v, Workflows: []durable.Handler{handler}})
 		}
 		worker := version("v1")
-		for way, want := range map[string]string{"result": "1", "error": "DECLINED", "panic": "PANIC", "deadline": "DEADLINE_EXCEEDED"} {
+		for way, want := range map[string]string{"result": "1", "error": "DECLINED", "deadline": "DEADLINE_EXCEEDED"} {
 			assert.Equal(t, want, rig.Result(r, rig.Start(r, parent, "", way)))
 		}
+
+		terminate := func(uid string, run *durable.Run[string], cause error) {
+			r.Eventually("the child exists", func() bool { return len(list(r, durable.Filter{UID: uid})) > 0 })
+			rig.Stall(r, ending.Run(r.Client(), uid), cause)
+			require.NoError(t, r.Client().Terminate(r.Ctx, uid, ""))
+			assert.Equal(t, "TERMINATED", rig.Result(r, run))
+		}
+		terminate("panic", rig.Start(r, parent, "", "panic"), durable.ErrPanic)
 
 		run := rig.Start(r, parent, "parent", "cancel")
 		assert.Equal(t, "parent", r.Until("cancel", durable.Waiting).ParentUID)
@@ -70,7 +78,7 @@ func TestAChildThatEndsInAnyWayWakesItsParent(t *testing.T) {
 			worker.Crash()
 			worker = version("v2")
 		}
-		assert.Equal(t, "QUARANTINED", rig.Result(r, run))
+		terminate("quarantine", run, durable.ErrQuarantined)
 	})
 }
 

@@ -129,7 +129,9 @@ func TestWithTheCodecNoTableHoldsAPayloadInClear(t *testing.T) {
 	const secret = "swordfish-4242"
 	keeper, confidant := durable.Workflow[string, string]{Name: "Keeper"}, durable.Workflow[string, string]{Name: "Confidant"}
 	word, words := durable.Signal[string]{Name: "word"}, durable.Stream[string]{Name: "words"}
+	blurter := durable.Workflow[string, string]{Name: "Blurter"}
 	config := handlers(
+		blurter.Handle(func(_ durable.Context, s string) (string, error) { panic(s) }),
 		confidant.Handle(func(_ durable.Context, s string) (string, error) { return "", errors.New(s) }),
 		keeper.Handle(func(ctx durable.Context, s string) (string, error) {
 			_, _ = durable.Step(ctx, "twice", func(ctx context.Context) (string, error) {
@@ -139,7 +141,7 @@ func TestWithTheCodecNoTableHoldsAPayloadInClear(t *testing.T) {
 				return s, nil
 			}, durable.Retry(durable.RetryPolicy{Delay: time.Millisecond}))
 			_, _ = confidant.Call(ctx, "child", s)
-			_, _ = durable.Go(ctx, "branch", func(durable.Context) (int, error) { panic(s) }).Wait(ctx)
+			_, _ = durable.GoStep(ctx, "branch", func(context.Context) (int, error) { panic(s) }).Wait(ctx)
 			heard, err := word.Receive(ctx, durable.Forever)
 			return heard, errors.Join(err, stage.Set(ctx, s), words.Append(ctx, s))
 		}))
@@ -151,6 +153,10 @@ func TestWithTheCodecNoTableHoldsAPayloadInClear(t *testing.T) {
 	assert.Equal(t, secret, rig.Result(r, run))
 	_, err = client.Fork(r.Ctx, "run", "", "fork")
 	require.NoError(t, err)
+
+	blurting, err := blurter.Start(r.Ctx, client, "", secret)
+	require.NoError(t, err)
+	assert.Contains(t, rig.Stall(r, blurting, durable.ErrPanic).Message, secret)
 
 	holding := func(text string) int {
 		return count(r, `pg_tables WHERE schemaname = $1
@@ -200,8 +206,8 @@ func TestARunLivesThroughTheCodecsArrivalAndItsRotation(t *testing.T) {
 		era(codecOf(t, 1), 10, durable.Waiting)
 
 		// Dropping a key too soon stops the run, and loses nothing.
-		hasty := era(codecOf(t, 2), 100, durable.Failed)
-		rig.Failure(r, flow.Run(hasty.Client, "run"), durable.ErrMismatch)
+		hasty := era(codecOf(t, 2), 100, durable.Waiting)
+		rig.Stall(r, flow.Run(hasty.Client, "run"), durable.ErrMismatch)
 		require.NoError(t, hasty.Retry(r.Ctx, "run"))
 		era(codecOf(t, 2, 1), 0, durable.Completed)
 		assert.Equal(t, 1111, rig.Result(r, flow.Run(hasty.Client, "run")))

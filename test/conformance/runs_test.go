@@ -210,7 +210,7 @@ func TestTwoBadRunsAmongAHundredShowWhyAndHarmNoOther(t *testing.T) {
 		for n, run := range runs {
 			assert.Equal(t, 2*n, rig.Result(r, run))
 		}
-		assert.Contains(t, rig.Failure(r, undecodable, durable.ErrBadValue).Message, "input")
+		assert.Contains(t, rig.Stall(r, undecodable, durable.ErrBadValue).Message, "input")
 		unknown := r.Describe("unknown")
 		assert.Equal(t, durable.Queued, unknown.Status)
 		assert.True(t, unknown.Unserved)
@@ -234,7 +234,7 @@ func TestARunThatOutgrowsItsHistoryFailsClearly(t *testing.T) {
 	require.NoError(t, tx.Exchange(r.Ctx, &store.Batch{Locks: []*store.Lock{lock}}, false))
 	save := &store.Save{Row: *lock.Row}
 	save.Epoch += 2
-	last := &store.Record{Seq: durabletype.MaxRecords - 1, Key: durabletype.Key{Kind: durabletype.KindMark, Name: "filler"}, Phase: store.PhaseDone}
+	last := &store.Record{Seq: durabletype.MaxRecords - 1, Key: durabletype.Key{Kind: durabletype.KindMark, Name: "patch:filler"}, Phase: store.PhaseDone}
 	require.NoError(t, tx.Exchange(r.Ctx, &store.Batch{
 		Appends: []*store.Append{{Run: save.ID, Epoch: lock.Row.Epoch, Record: last}}, Saves: []*store.Save{save},
 	}, true))

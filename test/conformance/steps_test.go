@@ -161,13 +161,20 @@ func TestAPanicIsRecordedWithItsStackAndNeighboursCarryOn(t *testing.T) {
 			}
 			return where, nil
 		}))
+		// A step's panic is its failure. The body's stalls the run.
+		panics := func(where int) *durable.Error {
+			if where == 1 || where == 4 {
+				return rig.Failure(r, rig.Start(r, flow, "", where), durable.ErrPanic)
+			}
+			return rig.Stall(r, rig.Start(r, flow, "", where), durable.ErrPanic)
+		}
 		for where := range 3 {
-			failure := rig.Failure(r, rig.Start(r, flow, "", where), durable.ErrPanic)
+			failure := panics(where)
 			assert.Contains(t, failure.Message, "boom")
 			assert.Contains(t, string(failure.Details), "steps_test.go")
 		}
 		for where := 3; where <= 5; where++ {
-			rig.Failure(r, rig.Start(r, flow, "", where), durable.ErrPanic)
+			panics(where)
 		}
 		assert.Equal(t, 6, rig.Result(r, rig.Start(r, flow, "", 6)))
 	})

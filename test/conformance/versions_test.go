@@ -141,13 +141,12 @@ func TestRenamingAnAtMostOnceStepNeverRunsItASecondTime(t *testing.T) {
 
 		v2 := deploy(r, "v2", paying("charge"))
 		require.NoError(t, ping.Send(r.Ctx, r.Client(), "run", 0))
-		message := rig.Failure(r, run, durable.ErrMismatch).Message
+		message := rig.Stall(r, run, durable.ErrMismatch).Message
 		assert.Contains(t, message, `"charge"`)
 		assert.Contains(t, message, `"pay"`)
 		v2.Stop(r.Ctx)
 
 		deploy(r, "v3", paying("pay"))
-		require.NoError(t, r.Client().Retry(r.Ctx, "run"))
 		assert.Equal(t, 1, rig.Result(r, run))
 		assert.Equal(t, 1, tally.Get("paid"))
 	})
@@ -156,18 +155,15 @@ func TestRenamingAnAtMostOnceStepNeverRunsItASecondTime(t *testing.T) {
 func TestANewAtMostOnceStepWaitsForSlowerBranchesToReplay(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		var tally rig.Tally
-		reached := make(chan struct{})
 		r.Node(durable.Config{Workflows: []durable.Handler{flow.Handle(func(ctx durable.Context, _ int) (int, error) {
 			replay := tally.Add("executions") > 1
 			slow := durable.Go(ctx, "slow", func(ctx durable.Context) (int, error) {
 				if replay {
-					<-reached
 					time.Sleep(20 * time.Millisecond)
 				}
 				return durable.Step(ctx, "old", tally.Step("old"), durable.AtMostOnce())
 			})
 			_, _ = receivePing(ctx, 0)
-			close(reached)
 			_, _ = durable.Step(ctx, "new", tally.Step("new"), durable.AtMostOnce())
 			return slow.Wait(ctx)
 		})}}, rig.NoCache)
@@ -197,11 +193,10 @@ func TestARecordThatNoLongerDecodesStopsTheRunResumably(t *testing.T) {
 			return -1, nil
 		}))
 		require.NoError(t, ping.Send(r.Ctx, r.Client(), "run", 0))
-		assert.Contains(t, rig.Failure(r, run, durable.ErrMismatch).Message, `step "step"`)
+		assert.Contains(t, rig.Stall(r, run, durable.ErrMismatch).Message, `step "step"`)
 		v2.Stop(r.Ctx)
 
 		deploy(r, "v1", counting)
-		require.NoError(t, r.Client().Retry(r.Ctx, "run"))
 		assert.Equal(t, 1, rig.Result(r, run))
 	})
 }

@@ -168,16 +168,18 @@ func TestOnlyOneOfManyOnceSignalsIsAcceptedAndItIsTheOneThatCounts(t *testing.T)
 	})
 }
 
-func TestASignalThatDoesNotDecodeIsConsumedAsAnError(t *testing.T) {
+func TestASignalThatDoesNotDecodeStallsTheRunAndOnceAcceptedIsConsumedAsAnError(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		run := rig.Start(r, flow, "run", 0)
+		require.NoError(t, durable.Signal[string]{Name: "ping"}.Send(r.Ctx, r.Client(), "run", "text"), "nothing knows the type yet")
+		require.NoError(t, ping.Send(r.Ctx, r.Client(), "run", 7))
 		r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
 			_, err := receivePing(ctx, 0)
 			assert.ErrorIs(t, err, durable.ErrBadValue)
 			return receivePing(ctx, 0)
 		}))
-		run := rig.Start(r, flow, "run", 0)
-		require.NoError(t, durable.Signal[string]{Name: "ping"}.Send(r.Ctx, r.Client(), "run", "text"))
-		require.NoError(t, ping.Send(r.Ctx, r.Client(), "run", 7))
+		assert.Contains(t, rig.Stall(r, run, durable.ErrBadValue).Message, `the signal "ping" can't be read`)
+		require.NoError(t, r.Client().Accept(r.Ctx, "run"))
 		assert.Equal(t, 7, rig.Result(r, run))
 	})
 }

@@ -180,6 +180,20 @@ func Result[Out any](r *Rig, run *durable.Run[Out]) Out {
 func Failure[Out any](r *Rig, run *durable.Run[Out], code error) *durable.Error {
 	r.T.Helper()
 	_, err := run.Result(r.Ctx)
+	require.NotErrorIs(r.T, err, durable.ErrStalled)
+	return coded(r, err, code)
+}
+
+// Stall waits for a run that must stall with an error of a code.
+func Stall[Out any](r *Rig, run *durable.Run[Out], code error) *durable.Error {
+	r.T.Helper()
+	_, err := run.Result(r.Ctx)
+	require.ErrorIs(r.T, err, durable.ErrStalled)
+	return coded(r, err, code)
+}
+
+func coded(r *Rig, err, code error) *durable.Error {
+	r.T.Helper()
 	require.ErrorIs(r.T, err, code)
 	var failure *durable.Error
 	require.ErrorAs(r.T, err, &failure)

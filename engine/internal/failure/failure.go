@@ -53,11 +53,20 @@ func panicked(value any) *durabletype.Error {
 // unmatchable is the type of no error, so that a search for it walks the whole of a chain.
 type unmatchable struct{ error }
 
-// Catch calls user code and turns its panic into an error.
-func Catch(call func() error) (err error) {
+// Catch calls user code and turns its panic into an error that is not retried.
+func Catch(call func() error) error {
+	cause, err := Call(call)
+	if cause != nil {
+		return Refusal{cause}
+	}
+	return err
+}
+
+// Call calls user code, and describes its panic or else returns its error.
+func Call(call func() error) (cause *durabletype.Error, err error) {
 	defer func() {
 		if value := recover(); value != nil {
-			err = Refusal{panicked(value)}
+			cause, err = panicked(value), nil
 		}
 	}()
 	if err = call(); err != nil {
@@ -65,5 +74,5 @@ func Catch(call func() error) (err error) {
 		_, _ = errors.AsType[unmatchable](err)
 		_ = Of(err)
 	}
-	return err
+	return nil, err
 }

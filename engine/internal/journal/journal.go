@@ -2,7 +2,9 @@
 package journal
 
 import (
-	"maps"
+	"cmp"
+	"iter"
+	"slices"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -10,111 +12,232 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
-// Operation is what the journal knows of one [Key].
+// Standing says whether the code must reach a recorded operation.
+type Standing uint8
+
+const (
+	// Required operations must all be reached before the run does anything new.
+	Required Standing = iota
+	// Dropped operations were passed over by changed code. They still answer if it reaches them later.
+	Dropped
+	// Optional operations followed from a failure that was retried, so the code may now take another way.
+	Optional
+	// Ignorable operations only steer replay, and later code is free to leave them out.
+	Ignorable
+)
+
+// Operation is what the journal knows of one [durabletype.Key].
 type Operation struct {
+	durabletype.Key
+	// Seq is that of its first record, and zero while it has none.
+	Seq int
+	// Place orders it among its branch's operations as the code does. It is Seq, unless a verdict moved it.
+	Place    float64
+	Standing Standing
+	// Digest is a wait's durations or a hash of what was published. It is empty if none was stored.
+	Digest string
+
+	// Begun is set once an at-most-once step has been recorded as begun.
 	Begun    bool
 	Failures int
 	// Since is the time of the latest retry or timer record.
 	Since time.Time
-	Done  *store.Record
-	// InUse is set while a branch is inside the operation.
-	InUse bool
+	// Done is its final record, until a branch has been through it. Finished stays set after that.
+	Done     *store.Record
+	Finished bool
+
+	// Reached is set once a branch has entered it.
+	Reached bool
+	// loaded is set if it was read from the store before any branch reached it.
+	loaded bool
 }
 
 // Journal indexes a run's records. An operation leaves it once a branch has been through it, so
 // what stays is what replay has not matched.
 type Journal struct {
-	Operations map[durabletype.Key]*Operation
-	// UnmatchedOnce holds the at-most-once steps that began and that no branch has reached, with their Seq.
-	UnmatchedOnce map[durabletype.Key]int
+	// Pending counts the required operations that no branch has reached.
+	Pending int
 	// Cuts holds the paths of the branches that were cut short.
 	Cuts map[string]bool
-	// Unmatched counts the operations that no branch has reached.
-	Unmatched int
+	// LastSeq is that of the last record, and LastOperation that of the last which is no verdict or acceptance.
+	LastSeq, LastOperation int
+	Bytes                  int
+
+	coder      payload.Coder
+	operations map[durabletype.Key]*Operation
+	// loaded holds, by Seq, the operations that replay is to reach.
+	loaded []*Operation
 	// spare is a closed operation, for the next to reuse.
-	spare   *Operation
-	LastSeq int
-	Bytes   int
+	spare *Operation
+	// accepted has the Seq at which each doubt was accepted.
+	accepted map[string]int
+	// places are those that a verdict gave to operations with no record yet.
+	places map[durabletype.Key]float64
+	index
 }
 
-func New() Journal {
-	return Journal{Operations: map[durabletype.Key]*Operation{}, UnmatchedOnce: map[durabletype.Key]int{}}
+// New returns an empty journal, which reads digests and verdicts with coder.
+func New(coder payload.Coder) Journal {
+	return Journal{coder: coder, operations: map[durabletype.Key]*Operation{}}
 }
 
-func (j *Journal) at(key durabletype.Key) *Operation {
-	op := j.Operations[key]
-	if op == nil {
-		if op, j.spare = j.spare, nil; op == nil {
-			op = &Operation{}
+// Load takes in records that were read from the store. Its error is that of a verdict which can't be read.
+func (j *Journal) Load(records []store.Record) error {
+	for i := range records {
+		record := &records[i]
+		if record.Kind == durabletype.KindVerdict {
+			var amendment Amendment
+			if err := j.coder.Decode(record.Value, &amendment); err != nil {
+				return err
+			}
+			j.Amend(&amendment)
 		}
-		j.Operations[key] = op
-		j.Unmatched++
+		j.Apply(record)
+	}
+	if len(records) > 0 {
+		j.reindex()
+	}
+	return nil
+}
+
+// Apply takes in a record that has just been committed.
+func (j *Journal) Apply(record *store.Record) {
+	j.LastSeq = max(j.LastSeq, record.Seq)
+	j.Bytes += record.Size()
+	switch record.Kind {
+	case durabletype.KindVerdict:
+	case durabletype.KindAccepted:
+		put(&j.accepted, record.Name, record.Seq)
+	case durabletype.KindCut:
+		var paths []string
+		_ = payload.Unmarshal(record.Value, &paths)
+		for _, path := range paths {
+			put(&j.Cuts, path, true)
+		}
+	default:
+		j.LastOperation = max(j.LastOperation, record.Seq)
+		j.applyTo(j.recorded(record), record)
+	}
+}
+
+// recorded returns a record's operation, which may be new to the journal.
+func (j *Journal) recorded(record *store.Record) *Operation {
+	op := j.operations[record.Key]
+	if op == nil {
+		op = &Operation{Key: record.Key, loaded: true}
+		j.operations[record.Key], j.loaded = op, append(j.loaded, op)
+		j.Pending++
+	}
+	if op.Seq == 0 {
+		op.Seq, op.Place = record.Seq, cmp.Or(j.places[record.Key], float64(record.Seq))
+		if steersOnly(record.Key) {
+			j.setStanding(op, Ignorable)
+		}
 	}
 	return op
 }
 
-func (j *Journal) Apply(record *store.Record) {
-	j.LastSeq = max(j.LastSeq, record.Seq)
-	j.Bytes += record.Size()
-	if record.Kind == durabletype.KindCut {
-		j.applyCut(record)
-		return
+func (j *Journal) applyTo(op *Operation, record *store.Record) {
+	if op.loaded && holdsDigest(record) {
+		_ = j.coder.Decode(record.Value, &op.Digest) // Format 1 stored none.
 	}
-	op := j.at(record.Key)
 	switch record.Phase {
 	case store.PhaseBegun:
 		op.Begun = true
-		if !op.InUse {
-			j.UnmatchedOnce[record.Key] = record.Seq
-		}
 	case store.PhaseRetry:
 		op.Failures++
 		op.Since = record.At
 	case store.PhaseTimer:
 		op.Since = record.At
 	case store.PhaseDone:
-		op.Done = record
+		op.Done, op.Finished = record, true
 	case store.PhaseReset:
-		// What followed from the failure may never be reached now, and that is no renaming.
-		maps.DeleteFunc(j.UnmatchedOnce, func(_ durabletype.Key, seq int) bool { return op.Done != nil && seq > op.Done.Seq })
-		delete(j.Operations, record.Key)
-		j.Unmatched--
+		j.reset(op)
+		return
+	}
+	if op.Standing == Optional {
+		j.setStanding(op, Required)
 	}
 }
 
+// reset has an operation done again. What followed from its outcome may then never be reached.
+func (j *Journal) reset(op *Operation) {
+	for _, later := range slices.Backward(j.loaded) {
+		if op.Done == nil || later.Seq <= op.Done.Seq {
+			break
+		}
+		if later.Standing == Required {
+			j.setStanding(later, Optional)
+		}
+	}
+	j.setStanding(op, Optional)
+	op.Begun, op.Failures, op.Since, op.Done, op.Finished = false, 0, time.Time{}, nil, false
+}
+
+func (j *Journal) setStanding(op *Operation, standing Standing) {
+	if op.Standing == Ignorable {
+		return
+	}
+	if !op.Reached && op.Standing == Required {
+		j.Pending--
+	}
+	if op.Standing = standing; !op.Reached && standing == Required {
+		j.Pending++
+	}
+}
+
+// Find returns the operation of a key if no branch has been through it, and otherwise nil.
+func (j *Journal) Find(key durabletype.Key) *Operation { return j.operations[key] }
+
+// Len counts the operations that no branch has been through.
+func (j *Journal) Len() int { return len(j.operations) }
+
+// Open returns the operation that a branch is entering. It has no Seq if it is new.
 func (j *Journal) Open(key durabletype.Key) *Operation {
-	op := j.at(key)
-	op.InUse = true
-	j.Unmatched--
-	delete(j.UnmatchedOnce, key)
+	op := j.operations[key]
+	if op == nil {
+		if op, j.spare = j.spare, nil; op == nil {
+			op = &Operation{}
+		}
+		op.Key, j.operations[key] = key, op
+	} else if op.Standing == Required {
+		j.Pending--
+	}
+	op.Reached = true
 	return op
 }
 
-func (j *Journal) Close(key durabletype.Key, op *Operation) {
-	delete(j.Operations, key)
-	*op, j.spare = Operation{}, op
+// Close forgets an operation that a branch has been through.
+func (j *Journal) Close(op *Operation) {
+	delete(j.operations, op.Key)
+	if op.Done = nil; !op.loaded {
+		*op, j.spare = Operation{}, op
+	}
 }
 
-// ForgetBranch excuses a branch that was cut short from reaching its at-most-once steps.
-func (j *Journal) ForgetBranch(path string) {
-	for key := range j.UnmatchedOnce {
-		if key.Within(path) {
-			delete(j.UnmatchedOnce, key)
+// Unreached yields the recorded operations that no branch has reached, in no order.
+func (j *Journal) Unreached() iter.Seq[*Operation] {
+	return func(yield func(*Operation) bool) {
+		for _, op := range j.operations {
+			if !op.Reached && !yield(op) {
+				return
+			}
 		}
 	}
 }
 
+// AcceptedAt returns the Seq at which an operator last accepted a doubt, or zero.
+func (j *Journal) AcceptedAt(doubt string) int { return j.accepted[doubt] }
+
+// Full reports whether the journal has reached one of its limits.
 func (j *Journal) Full() bool {
 	return j.LastSeq >= durabletype.MaxRecords || j.Bytes >= durabletype.MaxHistoryBytes
 }
 
-func (j *Journal) applyCut(record *store.Record) {
-	var paths []string
-	_ = payload.Unmarshal(record.Value, &paths)
-	if j.Cuts == nil {
-		j.Cuts = map[string]bool{}
+// put sets an entry of a map that is made when it is first needed. Most runs need none of them.
+func put[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = map[K]V{}
 	}
-	for _, path := range paths {
-		j.Cuts[path] = true
-	}
+	(*m)[key] = value
 }

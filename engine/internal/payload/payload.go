@@ -83,11 +83,16 @@ func (p Coder) Encode(value any) (store.Payload, error) {
 	if err := plan.checkValue(reflect.ValueOf(value), text); err != nil {
 		return "", refusal(t, err)
 	}
+	return p.Seal(store.Payload(text))
+}
+
+// Seal passes a payload that is plain JSON through the codec.
+func (p Coder) Seal(plain store.Payload) (store.Payload, error) {
 	if p.Codec == nil {
-		return store.Payload(text), nil
+		return plain, nil
 	}
 	var stored []byte
-	if err := failure.Catch(func() (err error) { stored, err = p.Codec.Encode(text); return err }); err != nil {
+	if err := failure.Catch(func() (err error) { stored, err = p.Codec.Encode([]byte(plain)); return err }); err != nil {
 		return "", durabletype.ErrBadValue.Withf("the codec refused the value: %v", err)
 	}
 	return store.Payload(codecMark + base64.StdEncoding.EncodeToString(stored)), nil
@@ -187,3 +192,10 @@ func (p Coder) Failure(payload store.Payload) *durabletype.Error {
 
 // Scratch returns a pointer of the same type to a fresh value, to try a decoding on.
 func Scratch(pointer any) any { return reflect.New(reflect.TypeOf(pointer).Elem()).Interface() }
+
+// Holds reports whether a payload is exactly what value would be stored as.
+func (p Coder) Holds(payload store.Payload, value any) bool {
+	stored, err := p.Plain(payload)
+	again, _ := Coder{}.Encode(value)
+	return err == nil && string(stored) == string(again)
+}

@@ -165,6 +165,40 @@ func (q *Queries) BeginRound(ctx context.Context, runID pgtype.UUID, through int
 	return err
 }
 
+const historySizes = `-- name: HistorySizes :many
+SELECT run.id, (octet_length(run.input)
+    + (SELECT coalesce(sum(octet_length(journal.value) + octet_length(journal.error) + 400), 0) FROM durable.journal WHERE journal.run_id = run.id)
+    + (SELECT coalesce(sum(octet_length(message.value) + octet_length(message.error) + 400), 0) FROM durable.message
+        WHERE message.run_id = run.id AND NOT message.spent))::bigint AS bytes
+FROM durable.run WHERE run.id = ANY($1::uuid[])
+`
+
+type HistorySizesRow struct {
+	ID    pgtype.UUID
+	Bytes int64
+}
+
+// Each row also counts for what it takes in memory. The length of a value is known without reading it.
+func (q *Queries) HistorySizes(ctx context.Context, ids []pgtype.UUID) ([]HistorySizesRow, error) {
+	rows, err := q.db.Query(ctx, historySizes, ids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []HistorySizesRow
+	for rows.Next() {
+		var i HistorySizesRow
+		if err := rows.Scan(&i.ID, &i.Bytes); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const insertMessages = `-- name: InsertMessages :exec
 INSERT INTO durable.message (run_id, seq, topic, key, token, sent_by, value, error, at)
 SELECT unnest($1::uuid[]), unnest($2::integer[]), unnest($3::text[]), unnest($1::uuid[])::text || unnest($4::text[]),

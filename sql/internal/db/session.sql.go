@@ -18,6 +18,15 @@ func (q *Queries) Begin(ctx context.Context) error {
 	return err
 }
 
+const beginSnapshot = `-- name: BeginSnapshot :exec
+BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY
+`
+
+func (q *Queries) BeginSnapshot(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, beginSnapshot)
+	return err
+}
+
 const commit = `-- name: Commit :exec
 COMMIT
 `

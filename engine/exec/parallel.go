@@ -1,0 +1,90 @@
+package exec
+
+import (
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
+)
+
+// progress is where a branch stands in a replay of changed code. A branch takes it over from the one that
+// starts it, and from those that it joins.
+type progress struct {
+	// past is set once it has gone past where the run stood, and subPassed once a finished branch of its own had.
+	past, subPassed bool
+	// turn counts its operations under a plan. free is set once the plan has no more to say about it.
+	turn int
+	free bool
+	// In a rehearsal, invented counts its answers since its last record, and inventedAny is set if it has had any.
+	invented    int
+	inventedAny bool
+	traced      *verdict.Event
+	startedAt   func() string
+}
+
+// Go starts a branch below b.
+func (b *Branch) Go(name string, was *Former, code func(*Branch) error) (*Branch, error) {
+	if err := b.begin("the branch's name", name, nil); err != nil {
+		return nil, err
+	}
+	x := b.x
+	defer x.mu.Unlock()
+	sub := &Branch{x: x, parent: b, path: b.nextPath(name, was), replaying: b.replaying}
+	if sub.inventedAny = b.inventedAny; !x.journal.HasBranch(sub.path) {
+		if x.rehearsal != nil && b.past {
+			b.spendInvention()
+		}
+		sub.past, sub.free, sub.invented = b.past, b.free && len(x.plan[sub.path]) == 0, b.invented
+	}
+	if x.rehearsal != nil {
+		sub.startedAt = b.site()
+		b.note(verdict.Start, sub.path)
+	}
+	if b.branches == nil {
+		b.branches = map[*Branch]struct{}{}
+	}
+	b.branches[sub] = struct{}{}
+	sub.start(func() error { return code(sub) }, func(err error) {
+		sub.cutBranches()
+		sub.err = err
+	})
+	return sub, nil
+}
+
+// Join waits for another branch of the run and returns its error. A cancel doesn't interrupt it,
+// but does reach the operations of the branch that it waits for.
+func (b *Branch) Join(other *Branch) error {
+	if err := b.enter(); err != nil {
+		return err
+	}
+	defer b.x.mu.Unlock()
+	if other.x != b.x {
+		return durabletype.ErrMisuse.Withf("a Future was used outside the run that started it")
+	}
+	if other.finished == 0 {
+		if other.parent == b && b.x.journal.Cuts[other.path] && !b.wasCut() {
+			b.undoCuts()
+		}
+		other.watchers = append(other.watchers, b)
+		b.block(blocker{joins: other, ready: func() bool { return other.finished > 0 }})
+	}
+	b.note(verdict.Join, other.path)
+	b.replaying = b.replaying && other.replaying
+	b.past, b.invented, b.inventedAny = b.past || other.past, max(b.invented, other.invented), b.inventedAny || other.inventedAny
+	return other.err
+}
+
+// Throttle waits until fewer than limit of b's own branches are unfinished, before it starts the one named next.
+func (b *Branch) Throttle(limit int, next string) error {
+	if err := b.enter(); err != nil {
+		return err
+	}
+	x := b.x
+	defer x.mu.Unlock()
+	if x.rehearsal != nil && x.journal.HasBranch(b.peekPath(next)) {
+		return nil // Its records are to be found, even if the limit is lower now.
+	}
+	if ready := func() bool { return len(b.branches) < limit }; !ready() {
+		b.block(blocker{ready: ready})
+	}
+	b.past = b.past || b.subPassed
+	return nil
+}

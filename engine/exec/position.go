@@ -1,0 +1,55 @@
+package exec
+
+import (
+	"slices"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
+	"github.com/datalayer/datalayer-durable/engine/store"
+)
+
+// labels is how a [store.Position] names the operation. A sleep has none, since its record shows it.
+func (r *request) labels() []string {
+	switch {
+	case r.kind == durabletype.KindStep:
+		return []string{store.StepLabel(r.name)}
+	case r.kind != durabletype.KindWait || r.name == journal.Sleep:
+		return nil
+	case len(r.topics) > 0:
+		return r.topics
+	}
+	return []string{store.WaitLabel(r.name)}
+}
+
+// whereBranchesStand says where the branches stand, or is nil if the code may yet turn out not to fit the journal.
+func (x *Execution) whereBranchesStand() *store.Position {
+	if !x.confirmed || x.root.dead {
+		return nil
+	}
+	position := &store.Position{After: x.journal.LastSeq}
+	x.root.addTo(position)
+	slices.Sort(position.At)
+	return position
+}
+
+func (b *Branch) addTo(position *store.Position) {
+	labels := b.at.labels()
+	// A blocked branch with no label is asleep, or waits for other branches.
+	position.Partial = position.Partial || len(labels) == 0 && (b.blocker == nil || b.blocker.held)
+	for _, label := range labels {
+		if slices.Contains(position.At, label) {
+			continue
+		}
+		if len(position.At) == maxWaitingOn {
+			position.Partial = true
+			return
+		}
+		position.At = append(position.At, label)
+	}
+	for sub := range b.branches {
+		sub.addTo(position)
+	}
+}
+
+// release ends the execution so that another worker takes the run.
+func (x *Execution) release() { x.finish(Ending{Release: true, Position: x.whereBranchesStand()}) }

@@ -1,0 +1,224 @@
+package exec
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
+	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
+	"github.com/datalayer/datalayer-durable/engine/store"
+)
+
+const (
+	// maxInvented bounds the answers that a branch is given between two records.
+	maxInvented = 1000
+	// maxLookAhead takes its place beyond where the run stood, where only a step that was moved can be found.
+	maxLookAhead = 32
+	// A rehearsal has timeLimit from its first invented answer, which may send the code into an endless loop.
+	timeLimit = 10 * time.Second
+	// Code that has done nothing for stuckLimit before any such answer is waiting for something of its own.
+	stuckLimit = time.Minute
+)
+
+// Rehearsal is the result of replaying a run with no step called and nothing written.
+type Rehearsal struct {
+	*verdict.Verdict
+	// Doubt names what an operator may accept, if the run stalls.
+	Doubt string
+	// SameBuild is set if the verdict changes nothing that need be stored.
+	SameBuild bool
+	// Position is where the run stood, if that is known.
+	Position *store.Position
+	// LastOperation is the Seq of the last record of an operation.
+	LastOperation int
+	// Ending is the body's, if it returned with no answer invented.
+	Ending *Ending
+	// Next describes the first operation that the code came to and that has no record, if there is one.
+	Next string
+}
+
+// rehearsal is the state of an execution that is one.
+type rehearsal struct {
+	events    []*verdict.Event
+	undecided string
+	// answer gives a test's stub for a step, or nil.
+	answer     func(step string) StepFunc
+	inventedAt time.Time
+}
+
+// invention is a rehearsal's answer to an operation that has no final record.
+type invention struct {
+	store.Outcome
+	// none is set if there can be no answer, as for a signal.
+	none bool
+	// guessed is set if the real answer could steer the code elsewhere, and certain if it is the real answer.
+	guessed, certain bool
+	// stubbed is set if a test gave the answer.
+	stubbed bool
+}
+
+// Rehearse replays a whole history, inventing the answers of new operations, and judges what the code does.
+// answer, if not nil, gives stubs for new steps. It returns nil only if ctx ends.
+func Rehearse(ctx context.Context, config *Config, body Body, run *store.Run, update *Update, answer func(step string) StepFunc) *Rehearsal {
+	x := New(config, body, run)
+	x.rehearsal, x.recheck = &rehearsal{answer: answer}, make(chan struct{}, 1)
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	defer func() { x.finish(Ending{}) }()
+	x.begin(update)
+	doubt := "edit:" + config.Build
+	accepted := x.journal.AcceptedAt(doubt) > x.journal.LastOperation
+	x.sameBuild = x.sameBuild && !accepted
+	x.startRoot()
+	if !x.awaitRehearsal(ctx) {
+		return nil
+	}
+	result := &Rehearsal{SameBuild: x.sameBuild, Position: x.position, LastOperation: x.journal.LastOperation}
+	if stall := x.stall; stall != nil {
+		reason, _, _ := strings.Cut(stall.Cause.Message, "\n")
+		result.Verdict = &verdict.Verdict{Verdict: durabletype.Verdict{Outlook: durabletype.Stalls, Reason: reason, Cause: stall.Cause}}
+		result.Doubt = stall.Doubt
+		return result
+	}
+	events := x.rehearsal.events
+	if at := slices.IndexFunc(events, func(e *verdict.Event) bool { return e.Type == verdict.Reach && e.Recorded == nil && !e.Declared }); at >= 0 {
+		result.Next = verdict.Describe(events[at].Key, events[at].Digest)
+	}
+	result.Verdict = verdict.Judge(&verdict.Trace{
+		Events: append(events, x.root.blockedJoins()...), Tracks: x.journal.Tracks(), Excused: x.excused,
+		Position: x.position, SameBuild: x.sameBuild, Accepted: accepted, Undecided: x.rehearsal.undecided,
+	})
+	if result.Doubt = doubt; !x.root.inventedAny {
+		result.Ending = x.returned
+	}
+	return result
+}
+
+// awaitRehearsal returns once every branch has got as far as it can, or the time is up.
+func (x *Execution) awaitRehearsal(ctx context.Context) bool {
+	r, seen, seenAt := x.rehearsal, 0, time.Now()
+	for x.active > 0 || x.resumeReturning() {
+		if len(r.events) > seen {
+			seen, seenAt = len(r.events), time.Now()
+		}
+		if !r.inventedAt.IsZero() && time.Since(r.inventedAt) > timeLimit || time.Since(seenAt) > stuckLimit {
+			r.undecided = "the rehearsal ran out of time"
+			return true
+		}
+		x.unlocked(func() {
+			select {
+			case <-x.recheck:
+			case <-time.After(time.Second):
+			case <-ctx.Done():
+			}
+		})
+		if ctx.Err() != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// awaitBranches has a branch that is returning wait until those that it would end have got as far as they can,
+// so that the trace doesn't depend on their timing.
+func (b *Branch) awaitBranches() {
+	if b.x.rehearsal != nil && len(b.branches) > 0 {
+		b.block(blocker{returning: true, ready: func() bool { return false }})
+	}
+}
+
+func (x *Execution) resumeReturning() bool {
+	for b := range x.blocked {
+		if b.blocker.returning {
+			b.unblock()
+		}
+	}
+	return x.active > 0
+}
+
+// blockedJoins returns the joins that never ended, the innermost first.
+func (b *Branch) blockedJoins() (events []*verdict.Event) {
+	for sub := range b.branches {
+		events = append(events, sub.blockedJoins()...)
+	}
+	if b.blocker != nil && b.blocker.joins != nil {
+		events = append(events, &verdict.Event{Type: verdict.Join, Branch: b.path, Other: b.blocker.joins.path})
+	}
+	return events
+}
+
+// note adds to a rehearsal's trace that the branch started or joined another, or returned.
+func (b *Branch) note(what verdict.EventType, other string) {
+	if r := b.x.rehearsal; r != nil {
+		r.events = append(r.events, &verdict.Event{Type: what, Branch: b.path, Other: other, Past: b.past})
+	}
+}
+
+// trace adds an operation to a rehearsal's trace.
+func (b *Branch) trace(r *request, op *journal.Operation) {
+	e := b.event(r, op)
+	e.Stood = !b.past && b.standsAt(r, op)
+	if b.past = b.past || e.Stood; op.Seq != 0 || e.Stood {
+		b.invented = 0
+	}
+	b.x.rehearsal.events, b.traced = append(b.x.rehearsal.events, e), e
+}
+
+func (b *Branch) event(r *request, op *journal.Operation) *verdict.Event {
+	e := &verdict.Event{
+		Branch: b.path, Past: b.past, Site: b.site(), Key: op.Key, Name: r.name, Digest: r.digest,
+		Anonymous: r.anonymous, Declared: r.Added || r.harmless, OtherTimeout: otherTimeout(r, op),
+	}
+	if r.Was != nil {
+		e.Former = r.Was.Name
+	}
+	if op.Seq != 0 {
+		e.Recorded = op
+	}
+	return e
+}
+
+// invent gives the branch a rehearsal's answer, or stops it if there is no use in going on.
+func (b *Branch) invent(op *journal.Operation, answer invention) *store.Record {
+	if answer.none {
+		b.stop()
+	}
+	if answer.stubbed && b.invented < maxInvented {
+		b.invented++
+	} else if !answer.certain {
+		b.spendInvention()
+	}
+	b.traced.Guessed = answer.guessed
+	return &store.Record{Key: op.Key, Outcome: answer.Outcome}
+}
+
+func (b *Branch) spendInvention() {
+	x := b.x
+	if x.journal.Pending == 0 && (b.past || x.position == nil || len(x.position.At) == 0) {
+		b.stop() // Nothing is left to find.
+	}
+	if b.invented++; b.past && b.invented > maxLookAhead {
+		b.stop()
+	} else if b.invented > maxInvented {
+		b.giveUp(fmt.Sprintf("%d more new operations, and no record", maxInvented))
+	}
+	if b.inventedAny = true; x.rehearsal.inventedAt.IsZero() {
+		x.rehearsal.inventedAt = time.Now()
+	}
+}
+
+// giveUp stops a branch that invented answers have led astray.
+func (b *Branch) giveUp(why string) {
+	b.x.rehearsal.undecided = cmp.Or(b.x.rehearsal.undecided, why)
+	b.stop()
+}
+
+// inventCancel is the answer of an operation that gives way to the run's cancel.
+func (x *Execution) inventCancel(op *journal.Operation) invention {
+	return invention{Outcome: x.failed(op.Key, x.cancel)}
+}

@@ -1,0 +1,253 @@
+package exec
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
+	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
+	"github.com/datalayer/datalayer-durable/engine/store"
+)
+
+// An execution does nothing new until its replay is confirmed: until the code has reached every record that it
+// must. A branch that comes to the end of its records is held meanwhile. If all are held and something is amiss,
+// the execution ends as Disagreed, and the run is rehearsed. The rehearsal's plan then permits what it lists.
+
+// replay is how far an execution has got with checking its code against the journal.
+type replay struct {
+	confirmed bool
+	// sameBuild is set if this build has reached all the run's records before.
+	sameBuild bool
+	// position is where the run stood, if nothing has been recorded since.
+	position *store.Position
+	// differs is set once the code has done something that takes a rehearsal to judge, or has left the plan.
+	differs bool
+	// plan is set for an execution that follows a rehearsal of another build. awaited counts its Awaited operations.
+	plan    map[string][]verdict.Planned
+	awaited int
+	// returned is the ending of a body that returned before its replay was confirmed.
+	returned *Ending
+	// ended holds the paths of the branches that ended with their parent, and so need not reach their records.
+	ended map[string]bool
+	owed  struct {
+		records []*store.Record
+		// kept lists the dropped and optional operations that were reached after all.
+		kept   []int
+		settle bool
+	}
+}
+
+// beginReplay takes in the journal, or its tail, as a claim has read it.
+func (x *Execution) beginReplay(u *Update) {
+	resumed := x.root != nil
+	err := x.journal.Load(u.History.Records)
+	switch {
+	case err != nil:
+		x.stall = &Stall{Cause: durabletype.ErrMismatch.Withf("the run's journal can't be read: %v; restore its key, then retry the run", err)}
+	case resumed && len(u.History.Records) > 0:
+		// Another worker has taken the run further, and what it found may change how earlier records are read.
+		x.confirmed = false
+		x.differs = slices.ContainsFunc(u.History.Records, func(r store.Record) bool { return r.Kind == durabletype.KindVerdict })
+	case !resumed:
+		x.sameBuild = u.Row.Build == x.config.Build
+		x.position = currentPosition(&u.Row, &x.journal)
+		x.differs = u.Row.Build == store.Rehearsed && x.plan == nil
+		if x.changedDigests != nil {
+			x.journal.IgnoreDigests(maps.Keys(x.changedDigests))
+		}
+	}
+}
+
+func currentPosition(row *store.Row, j *journal.Journal) *store.Position {
+	position := row.LastPosition()
+	if position == nil || j.LastOperation > position.After && row.Build != store.Rehearsed {
+		return nil
+	}
+	return &store.Position{At: position.At, Partial: position.Partial, After: min(position.After, j.LastSeq)}
+}
+
+// check compares an operation that a branch is entering with the journal. It reports whether a plan permits it.
+func (b *Branch) check(r *request, op *journal.Operation) (permitted bool) {
+	x := b.x
+	// Another build's rehearsal judges the dropped records itself, and an unconfirmed replay leaves that to it.
+	judged := x.sameBuild || x.confirmed || x.plan != nil
+	switch {
+	case x.rehearsal != nil:
+		b.trace(r, op)
+	case x.confirmed:
+	case x.plan != nil:
+		permitted = b.followPlan(r, op)
+	case !x.sameBuild:
+		x.differs = b.differs(r, op) || x.differs
+	}
+	if judged || op.Seq == 0 && x.rehearsal != nil {
+		b.checkDropped(r, op)
+	}
+	if op.Finished && (op.Standing == journal.Optional || op.Standing == journal.Dropped && judged) {
+		b.keep(op)
+	}
+	return permitted
+}
+
+// differs reports whether another build does other than to reach the records in order, and then where the run stood.
+func (b *Branch) differs(r *request, op *journal.Operation) bool {
+	x := b.x
+	if b.past = b.past || b.standsAt(r, op); op.Seq == 0 {
+		return !b.past && !r.harmless && x.position != nil && len(x.position.At) > 0
+	}
+	next := x.journal.Tracks()[b.path].Next()
+	return op.Standing == journal.Dropped || otherTimeout(r, op) ||
+		op.Standing == journal.Required && (next != nil && next.Place < op.Place || b.past && op.Finished)
+}
+
+// standsAt reports whether the run stood at an operation: it is unfinished and its branch's last, or the position names it.
+func (b *Branch) standsAt(r *request, op *journal.Operation) bool {
+	x := b.x
+	if op.Seq != 0 && !op.Finished && x.journal.Tracks()[op.Branch].EndsBy(op.Place) {
+		return true
+	}
+	if x.position == nil || op.Seq != 0 && op.Seq <= x.position.After {
+		return false
+	}
+	return slices.ContainsFunc(r.labels(), func(label string) bool { return slices.Contains(x.position.At, label) })
+}
+
+func otherTimeout(r *request, op *journal.Operation) bool {
+	return op.Digest != "" && op.Digest != r.digest && !journal.FoundByDigest(op.Key) &&
+		op.Done != nil && strings.HasPrefix(string(op.Done.Value), `"`+timerPrefix)
+}
+
+func (b *Branch) followPlan(r *request, op *journal.Operation) (permitted bool) {
+	x, plan := b.x, b.x.plan[b.path]
+	b.turn++
+	switch {
+	case b.turn <= len(plan) && plan[b.turn-1].Is(r.kind, r.name, op.Seq):
+		if plan[b.turn-1].Awaited {
+			x.awaited--
+		}
+		b.free = b.free || plan[b.turn-1].Free
+		return b.free || !x.differs
+	case b.turn <= len(plan) && !b.free:
+		x.differs = true
+	}
+	return b.free || r.harmless
+}
+
+// checkDropped stalls the run at an operation that may, or may not, be one whose record was dropped.
+func (b *Branch) checkDropped(r *request, op *journal.Operation) {
+	if op.Standing == journal.Dropped && r.anonymous {
+		b.stallOnDropped(op, func() *durabletype.Error { return verdict.Late(op, b.event(r, op)) })
+	} else if op.Seq == 0 && !r.Added {
+		if dropped := b.x.journal.DroppedNear(op.Key); dropped != nil {
+			b.stallOnDropped(dropped, func() *durabletype.Error { return verdict.Moved(dropped, b.event(r, op)) })
+		}
+	}
+}
+
+func (b *Branch) stallOnDropped(dropped *journal.Operation, cause func() *durabletype.Error) {
+	if b.invented > 0 || b.past && b.x.rehearsal != nil {
+		return // The run has yet to get this far.
+	}
+	b.stallUnlessAccepted("dropped:"+strconv.Itoa(dropped.Seq), cause)
+}
+
+// keep has later code reach an operation that this code has reached, though it did not have to.
+func (b *Branch) keep(op *journal.Operation) {
+	x := b.x
+	switch {
+	case x.rehearsal != nil:
+	case !x.confirmed && x.plan == nil:
+		x.owed.kept = append(x.owed.kept, op.Seq)
+	default:
+		kept := journal.Amendment{Keep: []int{op.Seq}}
+		if op.Place < b.latest {
+			op.Place = float64(x.journal.LastSeq) + 0.5
+			kept.Places = []journal.Placement{{Key: op.Key, Place: op.Place}}
+		}
+		x.appendAside(keepRecord(&kept))
+		b.exitIfDead()
+	}
+}
+
+func keepRecord(kept *journal.Amendment) *store.Record {
+	return &store.Record{Key: durabletype.Key{Kind: durabletype.KindVerdict, Name: "reached"}, Phase: store.PhaseDone, Outcome: store.PlainValue(kept)}
+}
+
+// mayAct reports whether a branch may do something that the journal has no record of.
+func (x *Execution) mayAct(permitted bool) bool {
+	if x.stall != nil {
+		return false
+	}
+	// Another build must wait for all its branches, since any of them may yet differ.
+	if !x.confirmed && (x.plan != nil || x.sameBuild && !x.owes()) && x.journal.Pending == 0 && x.awaited == 0 && !x.differs {
+		x.confirm()
+	}
+	return x.ending == nil && x.stall == nil && (x.confirmed || permitted)
+}
+
+func (x *Execution) owes() bool {
+	return len(x.owed.records) > 0 || len(x.owed.kept) > 0 || x.owed.settle
+}
+
+// judgeReplay confirms a replay whose branches have all stopped, or ends the execution.
+func (x *Execution) judgeReplay() {
+	if x.differs || x.awaited > 0 || x.missesRecords() {
+		x.finish(Ending{Disagreed: true})
+		return
+	}
+	// A run that is about to end needs nothing noted for its next replay.
+	if x.returned == nil || x.owed.settle {
+		x.confirm()
+	}
+	if x.returned != nil {
+		x.finish(*x.returned)
+	}
+}
+
+func (x *Execution) missesRecords() bool {
+	if x.journal.Pending == 0 {
+		return false
+	}
+	for op := range x.journal.Unreached() {
+		if op.Standing == journal.Required && !x.excused(op.Branch) {
+			return true
+		}
+	}
+	return false
+}
+
+func (x *Execution) excused(branch string) bool {
+	return journal.Below(x.ended, branch) || journal.Below(x.journal.Cuts, branch)
+}
+
+// confirm notes in the run's row that this build has reached its records, writes what is owed, and lets the branches go on.
+func (x *Execution) confirm() {
+	// Under a plan the row already names no build, so other branches needn't wait for this write.
+	x.confirmed = x.plan != nil
+	for !x.sameBuild || x.owes() {
+		owed, change := x.owed, Change{Settle: x.owed.settle, Confirm: !x.sameBuild, Position: x.position}
+		x.owed.records, x.owed.kept, x.owed.settle, x.sameBuild = nil, nil, false, true
+		if change.Settle || change.Confirm {
+			x.refresh(change)
+		}
+		if change.Settle && !x.settled {
+			x.finish(Ending{Release: true}) // A cancel came first, and the code must be given it.
+		}
+		if len(owed.kept) > 0 {
+			owed.records = append(owed.records, keepRecord(&journal.Amendment{Keep: owed.kept}))
+		}
+		for _, record := range owed.records {
+			if x.ending == nil {
+				x.appendAside(record)
+			}
+		}
+	}
+	x.confirmed, x.plan, x.position = true, nil, nil
+	x.journal.EndReplay()
+	if len(x.blocked) > 0 {
+		x.wakeReady()
+	}
+}

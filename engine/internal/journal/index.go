@@ -1,0 +1,156 @@
+package journal
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"sort"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+)
+
+// index finds recorded operations in other ways than by key.
+type index struct {
+	// tracks is dropped once replay has reached all that it must.
+	tracks map[string]*Track
+	// branches has the path of each branch with a record, and of those above it.
+	branches map[string]bool
+	// byDigest holds, in order of Place, the unreached operations that are found by digest.
+	byDigest map[digestKey][]*Operation
+	// unused has, for their names, the lowest occurrence that no operation has.
+	unused map[digestKey]int
+	// droppedSteps holds the dropped steps by name.
+	droppedSteps map[string][]*Operation
+}
+
+type digestKey struct {
+	branch       string
+	kind         durabletype.Kind
+	name, digest string
+}
+
+func digestKeyOf(key durabletype.Key, digest string) digestKey {
+	return digestKey{key.Branch, key.Kind, key.Name, digest}
+}
+
+// Track is a branch's required and dropped operations, in order of Place.
+type Track struct {
+	Operations []*Operation
+	// next is no later than the first required operation that is unreached.
+	next int
+}
+
+func byPlace(a, b *Operation) int { return cmp.Compare(a.Place, b.Place) }
+
+func (j *Journal) reindex() {
+	j.tracks, j.byDigest, j.droppedSteps = map[string]*Track{}, nil, nil
+	j.loaded = slices.DeleteFunc(j.loaded, func(op *Operation) bool { return op.Reached })
+	ordered := j.loaded
+	if !slices.IsSortedFunc(ordered, byPlace) {
+		ordered = slices.SortedStableFunc(slices.Values(ordered), byPlace)
+	}
+	for _, op := range ordered {
+		for path := op.Branch; path != "" && !j.branches[path]; path = Parent(path) {
+			put(&j.branches, path, true)
+		}
+		if FoundByDigest(op.Key) {
+			name, alike := digestKeyOf(op.Key, ""), digestKeyOf(op.Key, op.Digest)
+			put(&j.unused, name, max(j.unused[name], op.Occurrence+1))
+			put(&j.byDigest, alike, append(j.byDigest[alike], op))
+		}
+		if op.Standing == Dropped && op.Kind == durabletype.KindStep {
+			put(&j.droppedSteps, op.Name, append(j.droppedSteps[op.Name], op))
+		}
+		if op.Standing == Required || op.Standing == Dropped {
+			track := j.tracks[op.Branch]
+			if track == nil {
+				track = &Track{}
+				j.tracks[op.Branch] = track
+			}
+			track.Operations = append(track.Operations, op)
+		}
+	}
+}
+
+// EndReplay frees what only the checking of a replay needs.
+func (j *Journal) EndReplay() {
+	j.tracks, j.loaded = nil, slices.Collect(j.Unreached())
+	slices.SortFunc(j.loaded, func(a, b *Operation) int { return cmp.Compare(a.Seq, b.Seq) })
+}
+
+// Tracks returns each branch's track, by its path.
+func (j *Journal) Tracks() map[string]*Track { return j.tracks }
+
+// Next returns the track's first required operation that is unreached, or nil.
+func (t *Track) Next() *Operation {
+	for ; t != nil && t.next < len(t.Operations); t.next++ {
+		if op := t.Operations[t.next]; !op.Reached && op.Standing == Required {
+			return op
+		}
+	}
+	return nil
+}
+
+// EndsBy reports whether no operation of the track comes after a place.
+func (t *Track) EndsBy(place float64) bool {
+	return t == nil || t.Operations[len(t.Operations)-1].Place <= place
+}
+
+// After yields the track's unreached operations that come after a place, in order.
+func (t *Track) After(place float64) iter.Seq[*Operation] {
+	return func(yield func(*Operation) bool) {
+		if t == nil {
+			return
+		}
+		from := sort.Search(len(t.Operations), func(i int) bool { return t.Operations[i].Place > place })
+		for _, op := range t.Operations[from:] {
+			if !op.Reached && !yield(op) {
+				return
+			}
+		}
+	}
+}
+
+// HasBranch reports whether a record was loaded for the branch at path, or for one below it.
+func (j *Journal) HasBranch(path string) bool { return j.branches[path] }
+
+// OccurrenceByDigest numbers an operation that is found by digest: as the first unreached one that has
+// the same digest or none, or else as no other is.
+func (j *Journal) OccurrenceByDigest(key durabletype.Key, digest string) int {
+	name := digestKeyOf(key, "")
+	op := j.firstUnreached(digestKeyOf(key, digest))
+	if other := j.firstUnreached(name); op == nil || other != nil && other.Place < op.Place {
+		op = other
+	}
+	if op != nil {
+		return op.Occurrence
+	}
+	put(&j.unused, name, j.unused[name]+1)
+	return j.unused[name] - 1
+}
+
+func (j *Journal) firstUnreached(key digestKey) *Operation {
+	for alike := j.byDigest[key]; len(alike) > 0; j.byDigest[key] = alike {
+		if !alike[0].Reached {
+			return alike[0]
+		}
+		alike = alike[1:]
+	}
+	return nil
+}
+
+// DroppedNear returns an unreached, dropped step that a new one may be: it has its name, in a branch above or below.
+func (j *Journal) DroppedNear(key durabletype.Key) *Operation {
+	for _, op := range j.droppedSteps[key.Name] {
+		if !op.Reached && MayHaveMoved(op.Key, key) {
+			return op
+		}
+	}
+	return nil
+}
+
+// MayHaveMoved reports whether two keys could be of one step that was moved into a branch, or out of one.
+func MayHaveMoved(a, b durabletype.Key) bool {
+	return a.Kind == durabletype.KindStep && b.Kind == a.Kind && a.Name == b.Name && a.Branch != b.Branch &&
+		(a.Within(b.Branch) || b.Within(a.Branch))
+}

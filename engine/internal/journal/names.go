@@ -1,0 +1,54 @@
+package journal
+
+import (
+	"strings"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/store"
+)
+
+// The names of the operations that the engine itself names.
+const (
+	// Sleep is every sleep's.
+	Sleep = "sleep"
+	// PatchPrefix and RemovedPrefix start the names of the marks by which code says that it has changed.
+	PatchPrefix   = "patch:"
+	RemovedPrefix = "removed:"
+	// Panic is the mark in which format 1 stored a branch's panic.
+	Panic = "panic"
+)
+
+func steersOnly(key durabletype.Key) bool {
+	return key.Kind == durabletype.KindMark &&
+		(key.Name == Panic || strings.HasPrefix(key.Name, PatchPrefix) || strings.HasPrefix(key.Name, RemovedPrefix))
+}
+
+func isPublication(key durabletype.Key) bool {
+	kind, _, _ := strings.Cut(key.Name, ":")
+	return key.Kind == durabletype.KindMark && (kind == string(store.PublishedState) || kind == string(store.PublishedStream))
+}
+
+// FoundByDigest reports whether an operation is matched by its digest, as well as by its name. Sleeps
+// and publications are, since one of them is otherwise told from another only by number.
+func FoundByDigest(key durabletype.Key) bool {
+	return key.Kind == durabletype.KindWait && key.Name == Sleep || isPublication(key)
+}
+
+// holdsDigest reports whether a record's Value is its operation's digest, where it has one.
+func holdsDigest(record *store.Record) bool {
+	return record.Value != "" &&
+		(record.Phase == store.PhaseTimer || isPublication(record.Key) || record.Kind == durabletype.KindWait && record.Failure != "")
+}
+
+// Parent returns the path of the branch that started the one at path.
+func Parent(path string) string { return path[:max(strings.LastIndexByte(path, '/'), 0)] }
+
+// Below reports whether a branch, or one above it, is in a set of paths.
+func Below(paths map[string]bool, branch string) bool {
+	for ; len(paths) > 0 && branch != ""; branch = Parent(branch) {
+		if paths[branch] {
+			return true
+		}
+	}
+	return false
+}

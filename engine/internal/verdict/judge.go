@@ -1,0 +1,198 @@
+package verdict
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
+)
+
+// Verdict says whether a run goes on, and how.
+type Verdict struct {
+	durabletype.Verdict
+	// Amendment is to be stored before the run goes on.
+	Amendment journal.Amendment
+	// Plan has, by branch, the operations that the rehearsal reached, in order. The verdict holds for no others.
+	Plan map[string][]Planned
+}
+
+// Planned is an operation that a verdict expects a branch to reach.
+type Planned struct {
+	Kind durabletype.Kind
+	Name string
+	// Seq is that of its record, and zero if it is new.
+	Seq int
+	// Free is set if no anchor follows, so that what the branch does from here on is the run's future.
+	Free bool
+	// Awaited is set where the run stood, if new operations come first, whose answers may steer the code elsewhere.
+	Awaited bool
+}
+
+type judge struct {
+	*Trace
+	branches []*branch
+	byPath   map[string]*branch
+	// paired holds the operations that were matched by place.
+	paired map[*journal.Operation]bool
+	// missed holds the required operations that the code did not reach, by Seq.
+	missed []*journal.Operation
+}
+
+// Judge decides on a rehearsal.
+func Judge(t *Trace) *Verdict {
+	j := &judge{Trace: t, paired: map[*journal.Operation]bool{}}
+	j.branches, j.byPath = t.gather()
+	for _, b := range j.branches {
+		j.pair(b)
+	}
+	j.placeEvents()
+	for path, track := range t.Tracks {
+		for _, op := range track.Operations {
+			if !op.Reached && op.Standing == journal.Required && !j.paired[op] && !t.Excused(path) {
+				j.missed = append(j.missed, op)
+			}
+		}
+	}
+	slices.SortFunc(j.missed, func(a, b *journal.Operation) int { return cmp.Compare(a.Seq, b.Seq) })
+
+	if d := j.firstDoubt(); d != nil && !t.Accepted {
+		return &Verdict{Verdict: j.stall(d)}
+	}
+	return j.goOn()
+}
+
+// parked reports whether every unfinished branch is known to have stood at an operation that the trace can recognise.
+func (t *Trace) parked() bool { return t.Position != nil && !t.Position.Partial }
+
+func (j *judge) firstDoubt() *doubt {
+	if j.SameBuild {
+		return j.divergence()
+	}
+	for _, b := range j.branches {
+		if d := j.countDoubt(b); d != nil {
+			return d
+		}
+	}
+	if d := j.missedDoubt(); d != nil {
+		return d
+	}
+	for _, b := range j.branches {
+		if d := j.orderDoubt(b); d != nil {
+			return d
+		}
+	}
+	return nil
+}
+
+// divergence finds where code that has reached all the records before now goes another way.
+func (j *judge) divergence() *doubt {
+	added := j.find(func(e *Event) bool { return e.isNew() && !e.Declared && e.followedBy > 0 && e.followedBy != frontier })
+	switch {
+	case len(j.missed) > 0:
+		return &doubt{kind: diverged, recorded: j.missed[0], reached: cmp.Or(j.owner(j.missed[0]).firstNew, added)}
+	case added != nil:
+		return &doubt{kind: diverged, reached: added}
+	}
+	return nil
+}
+
+func (j *judge) find(match func(*Event) bool) *Event {
+	for _, b := range j.branches {
+		if at := slices.IndexFunc(b.reaches, match); at >= 0 {
+			return b.reaches[at]
+		}
+	}
+	return nil
+}
+
+// owner returns an operation's branch or, if the code never started that, the nearest above it.
+func (j *judge) owner(op *journal.Operation) *branch {
+	path := op.Branch
+	for j.byPath[path] == nil {
+		path = journal.Parent(path)
+	}
+	return j.byPath[path]
+}
+
+// missedDoubt finds a record that the code missed, and that may not simply have been removed.
+func (j *judge) missedDoubt() *doubt {
+	if len(j.missed) == 0 {
+		return nil
+	}
+	newSteps := map[string][]*Event{}
+	for _, e := range j.Events {
+		if e.isNew() && !e.Declared {
+			newSteps[e.Name] = append(newSteps[e.Name], e)
+		}
+	}
+	for _, op := range j.missed {
+		for _, e := range newSteps[op.Name] {
+			if journal.MayHaveMoved(op.Key, e.Key) {
+				return &doubt{kind: replaced, recorded: op, reached: e}
+			}
+		}
+	}
+	if added := j.find(j.mayReplace); added != nil {
+		return &doubt{kind: replaced, recorded: j.likeliest(added), reached: added, passed: true}
+	}
+	for _, op := range j.missed {
+		if b := j.stoppedShortOf(op); b != nil && b.firstNew != nil {
+			return &doubt{kind: replaced, recorded: op, reached: b.firstNew}
+		} else if b != nil {
+			return &doubt{kind: unreached, recorded: op, returned: b.returned}
+		}
+	}
+	return nil
+}
+
+// mayReplace reports whether an event is a new operation on ground that the run has covered.
+func (j *judge) mayReplace(e *Event) bool {
+	if !e.isNew() || e.Declared {
+		return false
+	}
+	if e.followedBy > 0 || e.latest == frontier {
+		return e.followedBy > 0
+	}
+	for b := j.byPath[e.Branch]; b != nil && !b.anchored; b = b.parent {
+		if b.startFollowed {
+			return true
+		}
+	}
+	return j.parked()
+}
+
+// likeliest picks, for the message, the missed record that a new operation most likely stands for.
+func (j *judge) likeliest(e *Event) *journal.Operation {
+	score := func(op *journal.Operation) (n int) {
+		for _, alike := range []bool{op.Kind == e.Key.Kind, op.Name == e.Name, op.Branch == e.Branch, op.Place > e.latest} {
+			if n *= 2; alike {
+				n++
+			}
+		}
+		return n
+	}
+	return slices.MaxFunc(j.missed, func(a, b *journal.Operation) int { return cmp.Compare(score(a), score(b)) })
+}
+
+// stoppedShortOf returns the branch that came to something new, or to a stop, before any anchor later than a
+// missed operation. It returns nil if the code has certainly gone past the operation.
+func (j *judge) stoppedShortOf(op *journal.Operation) *branch {
+	for b := j.owner(op); ; b = b.parent {
+		latest := b.latest
+		if b.firstNew != nil {
+			latest = b.before
+		}
+		if latest > op.Place {
+			return nil
+		}
+		if b.firstNew != nil || !b.returned || b.parent == nil {
+			return b
+		}
+	}
+}
+
+// Is reports whether an operation is the planned one.
+func (p Planned) Is(kind durabletype.Kind, name string, seq int) bool {
+	return p.Kind == kind && p.Name == name && p.Seq == seq
+}

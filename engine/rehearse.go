@@ -1,0 +1,94 @@
+package engine
+
+import (
+	"errors"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
+)
+
+// maxIdleRehearsals bounds the rehearsals of a run with no new record between them.
+const maxIdleRehearsals = 3
+
+// rehearsals counts a claim's rehearsals since its run last recorded an operation.
+type rehearsals struct{ idle, lastOperation int }
+
+// rehearse judges a run whose code differs from its journal. It executes the run anew if it may go on.
+func (c *claim) rehearse(last *rehearsals) *exec.Ending {
+	w := c.worker
+	var update exec.Update
+	lookup := &store.Lookup{Ref: store.Ref{ID: c.id}, WithInput: true}
+	if err := c.write(0, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+		t.Batch.Lookups = append(t.Batch.Lookups, lookup)
+		readUpdate(t, r, &update, 0, 0)
+		return nil, nil
+	}); err != nil {
+		return endingOf(err)
+	}
+	stall := func(cause *durabletype.Error, doubt string) *exec.Ending {
+		return &exec.Ending{Stall: &exec.Stall{Cause: cause, Doubt: doubt, Cancelled: update.Row.Cancel != nil}}
+	}
+	rehearsal := exec.Rehearse(c.ctx, &w.options.Executions, w.options.Bodies[lookup.Run.Workflow], lookup.Run, &update, nil)
+	switch {
+	case rehearsal == nil:
+		return &exec.Ending{Release: true}
+	case rehearsal.Outlook == durabletype.Stalls:
+		return stall(rehearsal.Cause, rehearsal.Doubt)
+	case last.count(rehearsal.LastOperation) > maxIdleRehearsals:
+		return stall(durabletype.ErrMismatch.Withf("the function goes another way each time it is replayed; between steps it must do the same thing every time"), "")
+	}
+	if !rehearsal.SameBuild {
+		record, err := c.verdictRecord(rehearsal, nextSeq(&update.History))
+		if err != nil {
+			return stall(durabletype.ErrMismatch.Withf("the rehearsal's verdict can't be stored: %v", err), "")
+		}
+		if err := c.storeVerdict(rehearsal, record, &update); err != nil {
+			return endingOf(err)
+		}
+	}
+	c.execution = w.newExecution(lookup.Run)
+	c.execution.Follow(rehearsal)
+	return c.resume(&update)
+}
+
+func (r *rehearsals) count(lastOperation int) int {
+	if lastOperation != r.lastOperation {
+		*r = rehearsals{lastOperation: lastOperation}
+	}
+	r.idle++
+	return r.idle
+}
+
+func endingOf(err error) *exec.Ending {
+	ending, _ := errors.AsType[*exec.Ending](err)
+	return ending
+}
+
+func (c *claim) verdictRecord(rehearsal *exec.Rehearsal, seq int) (*store.Record, error) {
+	value, err := c.worker.engine.Coder.Encode(rehearsal.Amendment)
+	key := durabletype.Key{Kind: durabletype.KindVerdict, Name: c.worker.options.Version, Occurrence: seq}
+	return &store.Record{Seq: seq, Key: key, Phase: store.PhaseDone, Outcome: store.Outcome{Value: value}}, err
+}
+
+// storeVerdict commits a verdict, and adds it to the update. Until the run has really reached its records, no build is exact for it.
+func (c *claim) storeVerdict(rehearsal *exec.Rehearsal, record *store.Record, update *exec.Update) error {
+	row := &update.Row
+	// Code that fits needs no record, unless that must replace what an earlier verdict planned.
+	needsRecord := rehearsal.Outlook != durabletype.Fits || row.Build == store.Rehearsed
+	row.Build, row.Position = store.Rehearsed, rehearsal.Position
+	entry := c.entry(record)
+	entry.Repeated = true
+	err := c.write(record.Size(), func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+		r.Build, r.Position = row.Build, row.Position
+		if t.Touch(r); needsRecord {
+			t.Batch.Appends = append(t.Batch.Appends, &entry)
+		}
+		return nil, nil
+	})
+	if needsRecord {
+		update.History.Records = append(update.History.Records, *record)
+	}
+	return err
+}

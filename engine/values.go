@@ -1,0 +1,28 @@
+package engine
+
+import (
+	"reflect"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/failure"
+	"github.com/datalayer/datalayer-durable/engine/internal/payload"
+	"github.com/datalayer/datalayer-durable/engine/internal/shape"
+)
+
+// Refuse marks a step's error as one that no retry policy applies to.
+func Refuse(err error) error { return failure.Refuse(err) }
+
+// CheckType refuses a type whose values would lose all their data when they are stored.
+func CheckType(t reflect.Type) error { return payload.CheckType(t) }
+
+// ShapeOf describes the JSON that a type decodes, for processes that don't have the type.
+func ShapeOf(t reflect.Type) string { return shape.Of(t) }
+
+// CheckJSON decodes text as a run would, and refuses it if the run would stall on it.
+func CheckJSON(text []byte, into any) error {
+	doubt, err := payload.UnmarshalChecked(text, into)
+	if err == nil && doubt != nil {
+		return durabletype.ErrBadValue.Withf("%v", doubt)
+	}
+	return err
+}
