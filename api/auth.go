@@ -11,7 +11,7 @@ const (
 	ScopeRead   Scope = "read"
 	ScopeSignal Scope = "signal"
 	ScopeCancel Scope = "cancel"
-	// ScopeRepair covers pause, resume, retry and fork.
+	// ScopeRepair covers pause, resume, retry, accept, fork and terminate.
 	ScopeRepair Scope = "repair"
 )
 

@@ -72,7 +72,7 @@ type SignalRequest struct {
 	Before time.Time
 }
 
-// CancelRequest cancels a run.
+// CancelRequest cancels or terminates a run.
 type CancelRequest struct {
 	Origin
 	UID    string

@@ -39,10 +39,8 @@ func (s *Server) signal(r *request) error {
 }
 
 func (s *Server) cancel(r *request) error {
-	b := r.body()
-	b.expect("reason")
-	req := CancelRequest{Origin: r.origin, UID: r.uid(), Reason: b.text("reason", checkReason)}
-	if err := b.done(); err != nil {
+	req, err := r.cancelRequest()
+	if err != nil {
 		return err
 	}
 	return reply(r, func(ctx context.Context) (wire.Ack, error) {
@@ -50,6 +48,25 @@ func (s *Server) cancel(r *request) error {
 		ack.OK = true
 		return ack, err
 	})
+}
+
+func (s *Server) terminate(r *request) error {
+	terminator, err := optional[Terminator](s.cfg.Backend, "terminate a run")
+	if err != nil {
+		return err
+	}
+	req, err := r.cancelRequest()
+	if err != nil {
+		return err
+	}
+	return replyDone(r, func(ctx context.Context) error { return terminator.Terminate(ctx, req) })
+}
+
+func (r *request) cancelRequest() (CancelRequest, error) {
+	b := r.body()
+	b.expect("reason")
+	req := CancelRequest{Origin: r.origin, UID: r.uid(), Reason: b.text("reason", checkReason)}
+	return req, b.done()
 }
 
 func checkReason(field, reason string) error {
@@ -69,6 +86,16 @@ func (s *Server) repair(command func(Repairer, context.Context, RunRequest) erro
 			return command(repairer, ctx, RunRequest{Origin: r.origin, UID: r.uid()})
 		})
 	}
+}
+
+func (s *Server) accept(r *request) error {
+	accepter, err := optional[Accepter](s.cfg.Backend, "accept a run's stall")
+	if err != nil {
+		return err
+	}
+	return replyDone(r, func(ctx context.Context) error {
+		return accepter.Accept(ctx, RunRequest{Origin: r.origin, UID: r.uid()})
+	})
 }
 
 func (s *Server) fork(r *request) error {

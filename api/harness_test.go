@@ -83,12 +83,14 @@ func workflows() []durable.Handler {
 				}
 			}
 		}, say),
+		fragile(),
 	}
 }
 
 var keys = api.Keys{
 	{Caller: api.Caller{Name: "shop", Scopes: api.AllScopes()}, Secrets: func() string { return "shop-key" }},
 	{Caller: api.Caller{Name: "auditor", Scopes: []api.Scope{api.ScopeRead}}, Secrets: func() string { return "auditor-key" }},
+	{Caller: api.Caller{Name: "clerk", Scopes: []api.Scope{api.ScopeCancel}}, Secrets: func() string { return "clerk-key" }},
 	{Caller: api.Caller{Name: "unset", Scopes: api.AllScopes()}, Secrets: func() string { return "\n" }},
 }
 

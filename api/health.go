@@ -54,6 +54,9 @@ func (s *Server) operations(r *request) error {
 		o, err := s.cfg.Backend.Operations(ctx)
 		o.Catalog, o.Queues, o.Executors = orEmpty(o.Catalog), orEmpty(o.Queues), orEmpty(o.Executors)
 		o.WorkerVersions, o.RecentRuns = orEmpty(o.WorkerVersions), orEmpty(o.RecentRuns)
+		if o.Stalled == nil {
+			o.Stalled = map[string]int{}
+		}
 		return o, err
 	})
 }

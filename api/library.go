@@ -16,7 +16,7 @@ import (
 	"github.com/datalayer/datalayer-durable/internal/backendrule"
 )
 
-// Library is the Backend over a library client. It is also a Repairer, a Watcher and an Inspector.
+// Library is the Backend over a library client. It implements every optional interface but Wrapper.
 type Library struct {
 	client   *durable.Client
 	handlers []durable.Handler
@@ -25,6 +25,8 @@ type Library struct {
 var _ interface {
 	Backend
 	Repairer
+	Terminator
+	Accepter
 	Watcher
 	Inspector
 } = (*Library)(nil)
@@ -161,8 +163,23 @@ func (l *Library) Fork(ctx context.Context, req ForkRequest) (wire.Run, error) {
 	return l.Describe(ctx, run.UID)
 }
 
+// Terminate implements Terminator.
+func (l *Library) Terminate(ctx context.Context, req CancelRequest) error {
+	return l.client.Terminate(ctx, req.UID, req.Reason, durable.By(req.Caller))
+}
+
+// Accept implements Accepter.
+func (l *Library) Accept(ctx context.Context, req RunRequest) error {
+	return l.client.Accept(ctx, req.UID, durable.By(req.Caller))
+}
+
 // AwaitEnd implements Watcher.
-func (l *Library) AwaitEnd(ctx context.Context, uid string) error { return l.client.Wait(ctx, uid) }
+func (l *Library) AwaitEnd(ctx context.Context, uid string) error {
+	if err := l.client.Wait(ctx, uid); !errors.Is(err, durable.ErrStalled) {
+		return err
+	}
+	return nil
+}
 
 // State implements Watcher.
 func (l *Library) State(ctx context.Context, uid, name string) (json.RawMessage, error) {

@@ -19,7 +19,7 @@ func (l *Library) Operations(ctx context.Context) (wire.Operations, error) {
 	}
 	o := wire.Operations{
 		Engine: "postgres", Durable: state.Durable, Serving: state.Serving, Versioned: state.Durable,
-		ApplicationVersion: state.Version, SynchronousReplication: state.Replicated,
+		ApplicationVersion: state.Version, SynchronousReplication: state.Replicated, Stalled: state.Stalled,
 		Queues: l.wireQueues(state.Queues), RecentRuns: mapped(state.Recent, wireSummary), CheckedAt: time.Now().UTC(),
 		Catalog: mapped(l.handlers, func(h durable.Handler) wire.Workflow {
 			return wire.Workflow{Name: h.Name, Queue: h.Queue, Signals: h.Signals}
@@ -30,7 +30,7 @@ func (l *Library) Operations(ctx context.Context) (wire.Operations, error) {
 		WorkerVersions: distinct(mapped(state.Executors, func(x durable.Executor) string { return x.Version })),
 	}
 
-	found := backendrule.Findings{TakesWork: o.Serving}
+	found := backendrule.Findings{TakesWork: o.Serving, Stalled: o.Stalled}
 	if !o.Durable {
 		o.Engine, found.Notes = "none", []string{"runs are kept in memory, and are lost with this process"}
 	}

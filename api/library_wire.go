@@ -21,7 +21,13 @@ func wireSummary(s durable.Summary) wire.Run {
 		run.EndedAt = run.UpdatedAt
 	}
 	if s.Cancel != nil {
-		run.Cancel = &wire.Cancellation{Reason: s.Cancel.Reason, RequestedBy: s.Cancel.By, RequestedAt: s.Cancel.At.UTC()}
+		run.Cancel = &wire.Cancellation{Reason: s.Cancel.Reason, RequestedBy: s.Cancel.By, RequestedAt: s.Cancel.At.UTC(), Terminated: s.Cancel.Terminated}
+	}
+	if stall := s.Stalled; stall != nil {
+		run.Stalled = &wire.Stall{
+			Code: stall.Cause.Code, Message: stall.Cause.Message, Step: stall.Cause.Step, Details: stall.Cause.Details,
+			ApplicationVersion: stall.Version, Since: stall.Since.UTC(), Acceptable: stall.Acceptable,
+		}
 	}
 	return run
 }

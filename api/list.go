@@ -63,6 +63,9 @@ func (r *request) read(name string, field any) (err error) {
 func parseStatuses(list string) ([]wire.Status, error) {
 	var statuses []wire.Status
 	for _, word := range strings.FieldsFunc(normalise(list), func(r rune) bool { return r == ',' || r == ' ' }) {
+		if word == "stalled" {
+			return nil, wire.ErrInvalid.Withf("status cannot be stalled, since such a run is waiting; use the filter named stalled")
+		}
 		named := slices.DeleteFunc(wire.Statuses(), func(status wire.Status) bool { return !standsFor(word, status) })
 		if len(named) == 0 {
 			return nil, wire.ErrInvalid.Withf("status %q is not open, ended or one of %v", word, wire.Statuses())

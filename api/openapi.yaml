@@ -40,6 +40,7 @@ paths:
         - { name: queue, in: query, schema: { type: string } }
         - { name: parent, in: query, description: The uid whose children to list., schema: { type: string } }
         - { name: status, in: query, description: "Statuses, `open` or `ended`, separated by commas.", schema: { type: string } }
+        - { name: stalled, in: query, description: "If true, only stalled runs.", schema: { type: boolean } }
         - { name: limit, in: query, description: A page holds 1000 runs at most., schema: { type: integer, minimum: 1, default: 50 } }
         - { name: cursor, in: query, description: The `next_cursor` of the page before., schema: { type: string } }
       responses:
@@ -61,7 +62,7 @@ paths:
       parameters:
         - name: wait
           in: query
-          description: Wait this long for the run to end, then describe it as it is. Seconds or a duration, up to `5m`.
+          description: Wait this long for the run to end or stall, then describe it as it is. Seconds or a duration, up to `5m`.
           schema: { type: string }
       responses:
         "200": { $ref: "#/components/responses/Run" }
@@ -126,8 +127,26 @@ paths:
     parameters: [{ $ref: "#/components/parameters/UID" }]
     post:
       operationId: retry
-      summary: Take a failed run up again where it stopped
+      summary: Take a failed or stalled run up again where it stopped
       description: Needs the scope `repair`.
+      responses: *command
+
+  /v1/workflows/{uid}/accept:
+    parameters: [{ $ref: "#/components/parameters/UID" }]
+    post:
+      operationId: accept
+      summary: Have a stalled run go on despite the doubt that stalled it
+      description: Needs the scope `repair`. It is refused unless `stalled.acceptable` is true.
+      responses: *command
+
+  /v1/workflows/{uid}/terminate:
+    parameters: [{ $ref: "#/components/parameters/UID" }]
+    post:
+      operationId: terminate
+      summary: End an open run at once, with no clean-up
+      description: Needs the scope `repair`. After a 200 the run is `cancelled`, with the error `TERMINATED`.
+      requestBody:
+        content: { application/json: { schema: { $ref: "#/components/schemas/Cancel" } } }
       responses: *command
 
   /v1/workflows/{uid}/fork:
@@ -421,12 +440,14 @@ components:
               sent_at: { $ref: "#/components/schemas/Time" }
         cancel:
           type: object
-          description: Present once a cancel has been accepted.
+          description: Present once a cancel or a termination has been accepted.
           required: [reason, requested_by]
           properties:
             reason: { type: string }
             requested_by: { type: string }
             requested_at: { $ref: "#/components/schemas/Time" }
+            terminated: { type: boolean, description: "The run was ended at once, with no clean-up." }
+        stalled: { $ref: "#/components/schemas/Stall" }
         paused: { type: boolean }
         unserved: { type: boolean, description: The run is open and no live worker could execute it. }
         application_version: { type: string, description: Empty until a worker first takes the run. }
@@ -460,6 +481,18 @@ components:
         message: { type: string }
         step: { type: string }
         details: { $ref: "#/components/schemas/JSON" }
+    Stall:
+      type: object
+      description: Why an open run can't go on as it is. Its `status` is then `waiting`.
+      required: [code, message, step, application_version, since, acceptable]
+      properties:
+        code: { type: string, description: "Such as `JOURNAL_MISMATCH`, `PANIC`, `BAD_VALUE`, `MISUSE` or `QUARANTINED`." }
+        message: { type: string, description: It may have several lines. }
+        step: { type: string }
+        details: { $ref: "#/components/schemas/JSON" }
+        application_version: { type: string, description: The version that the run stalled on. }
+        since: { $ref: "#/components/schemas/Time" }
+        acceptable: { type: boolean, description: "The cause is a doubt, which `accept` settles." }
     Step:
       type: object
       required: [name, kind, occurrence, status]
@@ -508,13 +541,13 @@ components:
     Operations:
       type: object
       required: [engine, durable, serving, versioned, healthy, detail, application_version, synchronous_replication,
-        catalog_version, catalog, queues, executors, worker_versions, recent_runs, checked_at]
+        catalog_version, catalog, queues, executors, stalled, worker_versions, recent_runs, checked_at]
       properties:
         engine: { type: string }
         durable: { type: boolean, description: What is accepted now would survive this process. }
         serving: { type: boolean, description: This process takes work from its queues. }
         versioned: { type: boolean, description: Runs stay with the application version that began them. }
-        healthy: { type: boolean, description: The engine answers and no backlog lacks a worker. }
+        healthy: { type: boolean, description: "The engine answers, no backlog lacks a worker, and no run is stalled." }
         detail: { type: string }
         application_version: { type: string }
         synchronous_replication: { type: boolean }
@@ -555,6 +588,7 @@ components:
               queues: { type: array, items: { type: string } }
               draining: { type: boolean }
               last_seen: { $ref: "#/components/schemas/Time" }
+        stalled: { type: object, description: The number of stalled runs of each workflow that has any., additionalProperties: { type: integer } }
         worker_versions: { type: array, items: { type: string } }
         recent_runs: { type: array, maxItems: 20, items: { $ref: "#/components/schemas/Run" } }
         checked_at: { $ref: "#/components/schemas/Time" }

@@ -17,10 +17,22 @@ type Repairer interface {
 	Pause(ctx context.Context, req RunRequest) error
 	// Resume lets a paused run go on.
 	Resume(ctx context.Context, req RunRequest) error
-	// Retry takes a failed run up again where it stopped.
+	// Retry takes a failed or stalled run up again where it stopped.
 	Retry(ctx context.Context, req RunRequest) error
 	// Fork starts a new run with the history of another, up to a step.
 	Fork(ctx context.Context, req ForkRequest) (wire.Run, error)
+}
+
+// Terminator lets an operator end a run that can't clean up.
+type Terminator interface {
+	// Terminate ends an open run at once as cancelled. It returns wire.ErrConflict if the run has ended.
+	Terminate(ctx context.Context, req CancelRequest) error
+}
+
+// Accepter lets an operator settle the doubt that stalled a run.
+type Accepter interface {
+	// Accept has a stalled run go on. It returns wire.ErrConflict unless the stall is acceptable.
+	Accept(ctx context.Context, req RunRequest) error
 }
 
 // RunRequest names the run that a command is for.
@@ -39,7 +51,7 @@ type ForkRequest struct {
 
 // Watcher lets callers look into a run while it goes on.
 type Watcher interface {
-	// AwaitEnd returns nil once the run has ended, or an error once ctx has.
+	// AwaitEnd returns nil once the run has ended or stalled, or an error once ctx has.
 	AwaitEnd(ctx context.Context, uid string) error
 	// State returns the value that the run last published under a name.
 	State(ctx context.Context, uid, name string) (json.RawMessage, error)

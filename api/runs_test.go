@@ -158,7 +158,7 @@ func TestAFailedRunCanBeRetriedAndForked(t *testing.T) {
 		assert.Equal(t, "2", string(retried.Result))
 		require.Len(t, retried.Generations, 1)
 		assert.Equal(t, []string{"retried", "shop"}, []string{retried.Generations[0].Reason, retried.Generations[0].RetiredBy})
-		refused(t, s.post("/v1/workflows/a/retry", ""), http.StatusConflict, "only a failed run")
+		refused(t, s.post("/v1/workflows/a/retry", ""), http.StatusConflict, "only a failed or stalled run")
 
 		assert.Equal(t, "a", ok[wire.Run](t, s.post("/v1/workflows/a/fork", `{"task_uid": "b", "step": "call"}`)).ForkedFrom)
 		assert.Equal(t, "3", string(s.await("b", wire.Completed).Result))

@@ -95,6 +95,8 @@ func New(cfg Config) (*Server, error) {
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/resume", ScopeRepair, s.repair(Repairer.Resume))
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/retry", ScopeRepair, s.repair(Repairer.Retry))
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/fork", ScopeRepair, s.fork)
+	s.guarded(http.MethodPost, "/v1/workflows/{uid}/accept", ScopeRepair, s.accept)
+	s.guarded(http.MethodPost, "/v1/workflows/{uid}/terminate", ScopeRepair, s.terminate)
 	s.guarded(http.MethodGet, "/v1/workflows/{uid}/journal", ScopeRead, s.journal)
 	s.guarded(http.MethodGet, "/v1/workflows/{uid}/state/{name}", ScopeRead, s.state)
 	s.guarded(http.MethodGet, "/v1/workflows/{uid}/streams/{name}", ScopeRead, s.stream)

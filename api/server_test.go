@@ -136,7 +136,7 @@ func TestWhatAnEngineLacksAnswers501(t *testing.T) {
 	t.Parallel()
 	for _, backend := range []api.Backend{troubled{}, wrapper{engine: troubled{}}} {
 		s := mount(t, api.Config{Backend: backend})
-		for _, path := range []string{"/pause", "/resume", "/retry", "/fork"} {
+		for _, path := range []string{"/pause", "/resume", "/retry", "/fork", "/accept", "/terminate"} {
 			refused(t, s.post("/v1/workflows/a"+path, ""), http.StatusNotImplemented, "this engine cannot")
 		}
 		for _, path := range []string{"?wait=1", "/state/b", "/streams/b", "/journal"} {

@@ -15,6 +15,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/client"
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/durable"
 )
 
 const key = "the-key"
@@ -100,6 +101,29 @@ func TestTheClientTellsAFailedRunFromAFailedCall(t *testing.T) {
 	require.ErrorIs(t, err, wire.ErrInvalid)
 	_, err = connect(t, url, "another").Operations(ctx)
 	require.ErrorIs(t, err, wire.ErrUnauthenticated)
+}
+
+func TestAStalledRunGivesAnErrorThatIsBothErrStalledAndItsCause(t *testing.T) {
+	t.Parallel()
+	c, ctx := connect(t, serve(t, apiOf(t, newShop(t).backend)), key), t.Context()
+	_, err := c.Start(ctx, broken.Name, "b", "no price list")
+	require.NoError(t, err)
+	run, waitErr := c.Wait(ctx, "b")
+	_, resultErr := client.Result[string](run)
+	for _, err := range []error{waitErr, resultErr} {
+		require.ErrorIs(t, err, client.ErrStalled)
+		require.ErrorIs(t, err, durable.ErrPanic)
+		var cause *wire.Error
+		require.ErrorAs(t, err, &cause)
+		assert.Equal(t, "panic: no price list", cause.Message)
+	}
+
+	require.ErrorIs(t, c.Accept(ctx, "b"), wire.ErrConflict)
+	require.NoError(t, c.Terminate(ctx, "b", "beyond repair"))
+	run, err = c.Wait(ctx, "b")
+	require.NoError(t, err)
+	_, err = client.Result[string](run)
+	assert.EqualError(t, err, "the run b ended cancelled: TERMINATED: beyond repair")
 }
 
 func TestTheClientReadsAURLAsPeopleWriteIt(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"iter"
 	"net/http"
 	"net/url"
@@ -46,7 +45,8 @@ func (c *Client) Describe(ctx context.Context, uid string) (wire.Run, error) {
 	return call[wire.Run](ctx, c, get("workflows", uid))
 }
 
-// Wait returns a run once it has ended, in whatever way. It outlasts outages, until ctx ends.
+// Wait returns a run once it has ended, in whatever way. If it stalls, Wait returns it with a
+// [*StallError]. It outlasts outages, until ctx ends.
 func (c *Client) Wait(ctx context.Context, uid string) (wire.Run, error) {
 	r := get("workflows", uid)
 	r.query, r.wait = url.Values{"wait": {longPoll.String()}}, longPoll
@@ -59,6 +59,8 @@ func (c *Client) Wait(ctx context.Context, uid string) (wire.Run, error) {
 		case errors.Is(err, wire.ErrUnavailable):
 		case err != nil || run.Status.Ended():
 			return run, err
+		case run.Stalled != nil:
+			return run, &StallError{run}
 		}
 		select {
 		case <-pause:
@@ -66,29 +68,6 @@ func (c *Client) Wait(ctx context.Context, uid string) (wire.Run, error) {
 			return run, ctx.Err()
 		}
 	}
-}
-
-// RunError is the ending of a run that failed or was cancelled.
-type RunError struct{ Run wire.Run }
-
-func (e *RunError) Error() string {
-	text := fmt.Sprintf("the run %s ended %s", e.Run.UID, e.Run.Status)
-	if cause := e.Run.Error; cause != nil {
-		text += fmt.Sprintf(": %s: %s", cause.Code, cause.Message)
-	}
-	return text
-}
-
-// Result decodes the result of a completed run. For one that ended otherwise it returns a [*RunError].
-func Result[T any](run wire.Run) (result T, err error) {
-	switch {
-	case !run.Status.Ended():
-		return result, wire.ErrConflict.Withf("the run %s is still %s", run.UID, run.Status)
-	case run.Status != wire.Completed:
-		return result, &RunError{run}
-	}
-	err = json.Unmarshal(run.Result, &result)
-	return result, err
 }
 
 // Filter selects runs. A zero field selects all.
@@ -142,14 +121,23 @@ func (c *Client) Cancel(ctx context.Context, uid, reason string) (wire.Ack, erro
 	return call[wire.Ack](ctx, c, post(wire.Cancel{Reason: reason}, "workflows", uid, "cancel"))
 }
 
+// Terminate ends an open run at once as cancelled, with no clean-up. One that has ended gives wire.ErrConflict.
+func (c *Client) Terminate(ctx context.Context, uid, reason string) error {
+	_, err := call[wire.Ack](ctx, c, post(wire.Cancel{Reason: reason}, "workflows", uid, "terminate"))
+	return err
+}
+
 // Pause stops a run before its next step.
 func (c *Client) Pause(ctx context.Context, uid string) error { return c.repair(ctx, uid, "pause") }
 
 // Resume undoes Pause.
 func (c *Client) Resume(ctx context.Context, uid string) error { return c.repair(ctx, uid, "resume") }
 
-// Retry has a failed run go on from where it stopped.
+// Retry has a failed or stalled run go on from where it stopped.
 func (c *Client) Retry(ctx context.Context, uid string) error { return c.repair(ctx, uid, "retry") }
+
+// Accept has a run go on despite the doubt that stalled it. It gives wire.ErrConflict unless the stall is acceptable.
+func (c *Client) Accept(ctx context.Context, uid string) error { return c.repair(ctx, uid, "accept") }
 
 func (c *Client) repair(ctx context.Context, uid, command string) error {
 	_, err := call[wire.Ack](ctx, c, post(nil, "workflows", uid, command))

@@ -21,6 +21,7 @@ var (
 	order    = durable.Workflow[json.RawMessage, json.RawMessage]{Name: "Order"}
 	pack     = durable.Workflow[string, string]{Name: "Pack"}
 	charge   = durable.Workflow[string, string]{Name: "Charge"}
+	broken   = durable.Workflow[string, string]{Name: "Broken"}
 	decision = durable.Signal[json.RawMessage]{Name: "decision"}
 )
 
@@ -41,6 +42,7 @@ func newShop(t *testing.T) *shop {
 			return decision.Receive(ctx, time.Hour)
 		}, decision),
 		pack.Handle(func(_ durable.Context, item string) (string, error) { return item, nil }),
+		broken.Handle(func(_ durable.Context, message string) (string, error) { panic(message) }),
 		charge.Handle(func(ctx durable.Context, message string) (string, error) {
 			return durable.Step(ctx, "pay", func(context.Context) (string, error) {
 				if !s.bankIsUp.Load() {

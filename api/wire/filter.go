@@ -22,6 +22,7 @@ type Filter struct {
 	Parent    string `query:"parent" placeholder:"UID" help:"Only this run's children."`
 	// Statuses may also hold "open" and "ended", which the server spells out for its Backend.
 	Statuses []Status `query:"status" name:"status" predictor:"status" placeholder:"STATUS" help:"open, ended, queued, running, waiting, completed, failed or cancelled."`
+	Stalled  bool     `query:"stalled" help:"Only stalled runs."`
 	// Limit is the size of a page: 50 by default, and at most 1,000. A Backend is given at least 1.
 	Limit int `query:"limit" default:"50" help:"The most runs to show."`
 	// Cursor is an earlier page's NextCursor.
@@ -32,7 +33,7 @@ type Filter struct {
 func (f Filter) Library() durabletype.Filter {
 	return durabletype.Filter{
 		UID: f.UID, UIDPrefix: f.UIDPrefix, Workflow: f.Workflow, Queue: f.Queue, ParentUID: f.Parent,
-		Statuses: f.Statuses, Limit: f.Limit, Cursor: f.Cursor,
+		Statuses: f.Statuses, Stalled: f.Stalled, Limit: f.Limit, Cursor: f.Cursor,
 	}
 }
 

@@ -18,7 +18,7 @@ type Send struct {
 	Payload json.RawMessage `json:"payload,omitempty"`
 }
 
-// Cancel is the body of a cancel.
+// Cancel is the body of a cancel or a termination.
 type Cancel struct {
 	Reason string `json:"reason"`
 }

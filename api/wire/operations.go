@@ -14,7 +14,7 @@ type Operations struct {
 	Serving bool `json:"serving"`
 	// Versioned is true when runs stay with the application version that began them.
 	Versioned bool `json:"versioned"`
-	// Healthy is true when the engine answers and no backlog lacks a worker.
+	// Healthy is true when the engine answers, no backlog lacks a worker, and no run is stalled.
 	Healthy bool `json:"healthy"`
 	// Detail explains whichever of the above is false.
 	Detail string `json:"detail"`
@@ -27,6 +27,8 @@ type Operations struct {
 	Catalog        []Workflow `json:"catalog"`
 	Queues         []Queue    `json:"queues"`
 	Executors      []Executor `json:"executors"`
+	// Stalled counts the stalled runs of each workflow that has any.
+	Stalled map[string]int `json:"stalled"`
 	// WorkerVersions are the distinct versions among Executors.
 	WorkerVersions []string `json:"worker_versions"`
 	// RecentRuns are the twenty most recently updated runs.

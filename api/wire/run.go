@@ -52,6 +52,8 @@ type Run struct {
 	Paused bool          `json:"paused,omitempty"`
 	// Unserved is true for an open run that no live worker could execute.
 	Unserved bool `json:"unserved,omitempty"`
+	// Stalled is set for an open run that can't go on as it is. Its Status is then Waiting.
+	Stalled *Stall `json:"stalled,omitempty"`
 
 	ApplicationVersion string `json:"application_version"`
 	// Generations are the stretches that an adoption or a retry has ended, oldest first.
@@ -70,6 +72,24 @@ type Run struct {
 
 // Error is why a run or a step failed.
 type Error = durabletype.Error
+
+// Stall is why an open run can't go on as it is. Code, Message, Step and Details are as in an [Error].
+type Stall struct {
+	Code    string          `json:"code"`
+	Message string          `json:"message"`
+	Step    string          `json:"step"`
+	Details json.RawMessage `json:"details,omitempty"`
+	// ApplicationVersion is the version that the run stalled on.
+	ApplicationVersion string    `json:"application_version"`
+	Since              time.Time `json:"since"`
+	// Acceptable is true if the cause is a doubt, which an operator can settle by accepting it.
+	Acceptable bool `json:"acceptable"`
+}
+
+// Cause returns what stalled the run, as an error.
+func (s *Stall) Cause() *Error {
+	return &Error{Code: s.Code, Message: s.Message, Step: s.Step, Details: s.Details}
+}
 
 // Step is one recorded operation of a run.
 type Step struct {
@@ -112,6 +132,8 @@ type Cancellation struct {
 	Reason      string    `json:"reason"`
 	RequestedBy string    `json:"requested_by"`
 	RequestedAt time.Time `json:"requested_at,omitzero"`
+	// Terminated is true if the run was ended at once, with no clean-up.
+	Terminated bool `json:"terminated,omitempty"`
 }
 
 // Generation is a retired stretch of a run's life.

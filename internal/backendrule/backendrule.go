@@ -3,6 +3,7 @@ package backendrule
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -32,11 +33,14 @@ type Findings struct {
 	Faulty bool
 	// TakesWork is false for a process that has no worker, or is draining.
 	TakesWork bool
+	// Stalled counts the stalled runs of each workflow that has any.
+	Stalled map[string]int
 	// Notes explain a fault, and anything else that an operator should know.
 	Notes []string
 }
 
-// Verdict gives [wire.Operations] its Healthy and Detail. Healthy means no fault, and no backlog without a worker.
+// Verdict gives [wire.Operations] its Healthy and Detail. Healthy means no fault, no backlog without a worker,
+// and no stalled run.
 func (f Findings) Verdict(queues []wire.Queue) (healthy bool, detail string) {
 	healthy, notes := !f.Faulty, slices.Clone(f.Notes)
 	if !f.TakesWork {
@@ -46,6 +50,9 @@ func (f Findings) Verdict(queues []wire.Queue) (healthy bool, detail string) {
 		if queue.Backlog > 0 && !queue.Polled {
 			healthy, notes = false, append(notes, fmt.Sprintf("no worker polls the queue %s, which has a backlog of %d", queue.Name, queue.Backlog))
 		}
+	}
+	for _, workflow := range slices.Sorted(maps.Keys(f.Stalled)) {
+		healthy, notes = false, append(notes, fmt.Sprintf("stalled runs of %s: %d", workflow, f.Stalled[workflow]))
 	}
 	return healthy, strings.Join(notes, "; ")
 }

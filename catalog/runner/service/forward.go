@@ -17,6 +17,8 @@ var _ interface {
 	api.Backend
 	api.Wrapper
 	api.Repairer
+	api.Terminator
+	api.Accepter
 	api.Watcher
 	api.Inspector
 } = (*Backend)(nil)
@@ -62,6 +64,22 @@ func (b *Backend) Fork(ctx context.Context, req api.ForkRequest) (wire.Run, erro
 		return engine.Fork(ctx, req)
 	}
 	return wire.Run{}, wire.ErrUnsupported
+}
+
+// Terminate implements api.Terminator.
+func (b *Backend) Terminate(ctx context.Context, req api.CancelRequest) error {
+	if engine, ok := b.engine.(api.Terminator); ok {
+		return engine.Terminate(ctx, req)
+	}
+	return wire.ErrUnsupported
+}
+
+// Accept implements api.Accepter.
+func (b *Backend) Accept(ctx context.Context, req api.RunRequest) error {
+	if engine, ok := b.engine.(api.Accepter); ok {
+		return engine.Accept(ctx, req)
+	}
+	return wire.ErrUnsupported
 }
 
 // AwaitEnd implements api.Watcher.
