@@ -116,11 +116,18 @@ func (b backend) Signal(ctx context.Context, req api.SignalRequest) error {
 
 // Cancel implements api.Backend.
 func (b backend) Cancel(ctx context.Context, req api.CancelRequest) (wire.Ack, error) {
-	if len(req.Reason) > api.MaxReason {
-		return wire.Ack{}, durable.ErrInvalid.Withf("the reason must be at most %d bytes", api.MaxReason)
+	if err := checkReason(req.Reason); err != nil {
+		return wire.Ack{}, err
 	}
 	cancel := &wire.Cancellation{Reason: req.Reason, RequestedBy: req.Caller, RequestedAt: instant(time.Now())}
 	return wire.Ack{}, b.send(ctx, req.UID, message{ID: rand.Text(), Cancel: cancel})
+}
+
+func checkReason(reason string) error {
+	if len(reason) > api.MaxReason {
+		return durable.ErrInvalid.Withf("the reason must be at most %d bytes", api.MaxReason)
+	}
+	return nil
 }
 
 // send stores a message, unless the history already shows it to be refused or a repeat. It returns the run's refusal, if any.

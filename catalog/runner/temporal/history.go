@@ -129,7 +129,7 @@ func (r *record) apply(event *historypb.HistoryEvent) error {
 	case *historypb.HistoryEvent_WorkflowExecutionCanceledEventAttributes:
 		return r.fail(durabletype.Cancelled, a.WorkflowExecutionCanceledEventAttributes.Details)
 	case *historypb.HistoryEvent_WorkflowExecutionTerminatedEventAttributes:
-		r.ending = durabletype.Cancelled
+		r.terminated(a.WorkflowExecutionTerminatedEventAttributes, at)
 	case *historypb.HistoryEvent_WorkflowExecutionTimedOutEventAttributes:
 		r.ending = durabletype.Failed
 	}

@@ -91,7 +91,7 @@ var endings = map[enumspb.WorkflowExecutionStatus]durabletype.Status{
 // stoppedOutside is the error of a run that Temporal or its operator ended, not the walker.
 func stoppedOutside(status durabletype.Status) *durabletype.Error {
 	if status == durabletype.Cancelled {
-		return &durabletype.Error{Code: catalog.CodeCancelled, Message: "the run was terminated in Temporal, with no clean-up"}
+		return &durabletype.Error{Code: catalog.CodeCancelled, Message: "the run was stopped in Temporal, with no clean-up"}
 	}
 	return &durabletype.Error{Code: catalog.CodeTimeout, Message: "the run timed out in Temporal, with no clean-up"}
 }
@@ -112,6 +112,9 @@ func summarise(info *workflowpb.WorkflowExecutionInfo) (wire.Run, bool) {
 	now.describe(&run)
 	if status, closed := endings[info.GetStatus()]; closed {
 		end(&run, status, info.GetCloseTime().AsTime())
+	}
+	if info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED {
+		markTerminated(&run)
 	}
 	return run, true
 }

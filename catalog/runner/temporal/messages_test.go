@@ -178,6 +178,8 @@ func TestACancelFromTemporalsOwnToolsCleansUp(t *testing.T) {
 	assert.Equal(t, []wire.Status{wire.Cancelled, wire.Completed}, []wire.Status{run.Steps[0].Status, run.Steps[1].Status})
 
 	require.NoError(t, s.Client.TerminateWorkflow(t.Context(), "terminated", "", "by hand"))
-	assert.Contains(t, s.until("terminated", wire.Cancelled).Error.Message, "no clean-up")
+	run = s.until("terminated", wire.Cancelled)
+	assert.ErrorIs(t, run.Error, durable.ErrTerminated)
+	assert.Equal(t, &wire.Cancellation{Reason: "by hand", RequestedBy: "temporal", RequestedAt: run.EndedAt, Terminated: true}, run.Cancel)
 	assert.ErrorIs(t, s.cancel("terminated"), durable.ErrEnded)
 }
