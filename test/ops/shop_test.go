@@ -24,6 +24,7 @@ var (
 	pack     = durable.Workflow[string, string]{Name: "Pack", Queue: "warehouse"}
 	charge   = durable.Workflow[string, string]{Name: "Charge", Queue: "orders"}
 	count    = durable.Workflow[int, int]{Name: "Count", Queue: "warehouse"}
+	price    = durable.Workflow[string, string]{Name: "Price", Queue: "orders"}
 	decision = durable.Signal[json.RawMessage]{Name: "decision"}
 )
 
@@ -34,14 +35,14 @@ type shop struct {
 	backend  *api.Library
 	worker   *rig.Node
 	url      string
-	// bankIsUp lets charge succeed. Until then it fails, with its input as the message.
+	// bankIsUp lets charge and price succeed. Until then the one fails and the other panics, with its input as the message.
 	bankIsUp atomic.Bool
 }
 
 func newShop(t *testing.T, r *rig.Rig) *shop {
 	s := &shop{Rig: r}
 	s.handlers = []durable.Handler{
-		order.Handle(s.order, decision), charge.Handle(s.charge),
+		order.Handle(s.order, decision), charge.Handle(s.charge), price.Handle(s.price),
 		pack.Handle(func(_ durable.Context, item string) (string, error) { return item, nil }),
 		count.Handle(func(ctx durable.Context, steps int) (int, error) {
 			_, err := durable.Map(ctx, "each", make([]int, steps), 100, func(ctx durable.Context, _ int) (int, error) {
@@ -99,6 +100,13 @@ func (s *shop) charge(ctx durable.Context, message string) (string, error) {
 		}
 		return "paid", nil
 	})
+}
+
+func (s *shop) price(_ durable.Context, message string) (string, error) {
+	if !s.bankIsUp.Load() {
+		panic(message)
+	}
+	return "priced", nil
 }
 
 // awaitDecision starts an order, and returns once it waits for its signal.

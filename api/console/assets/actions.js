@@ -59,13 +59,11 @@ async function signal(run, done) {
   });
 }
 
-function cancel(run, done) {
-  ask({
-    title: "Cancel this run?", text: "Its step is interrupted, it cleans up, and it ends cancelled. This can't be undone.", verb: "Cancel the run", danger: true,
-    fields: field("Reason", h("input", { name: "reason", autocomplete: "off" }), "It is kept with the run."),
-    submit: ({ reason }) => post(runPath(run.uid, "cancel"), JSON.stringify({ reason })).then(done),
-  });
-}
+const stop = (verb, text) => (run, done) => ask({
+  title: `${verb} this run?`, text: `${text} This can't be undone.`, verb: `${verb} the run`, danger: true,
+  fields: field("Reason", h("input", { name: "reason", autocomplete: "off" }), "It is kept with the run."),
+  submit: ({ reason }) => post(runPath(run.uid, verb.toLowerCase()), JSON.stringify({ reason })).then(done),
+});
 
 function fork(run) {
   const steps = [...new Set(run.steps.filter((step) => step.kind === "step").map((step) => step.name))];
@@ -93,9 +91,13 @@ export function actions(run, done) {
     Signal: open && signal,
     Pause: open && !run.paused && !run.cancel && command("Pause", "It finishes the step that it is in, and begins no other. Its timers and its deadline still count."),
     Resume: open && run.paused && command("Resume", "It goes on from where it was paused."),
-    Retry: run.status === "failed" && command("Retry", "The operation that failed is done again. Those that succeeded are not."),
+    Retry: run.stalled
+      ? command("Retry", "It is replayed, and repeats nothing that it recorded. If the cause is still there, it stalls again.")
+      : run.status === "failed" && command("Retry", "The operation that failed is done again. Those that succeeded are not."),
+    Accept: run.stalled?.acceptable && command("Accept", "It goes on with the changed code, despite the doubt. What the code does in place of a recorded step is done anew, so work may be repeated."),
     Fork: fork,
-    Cancel: open && !run.cancel && cancel,
+    Cancel: open && !run.cancel && stop("Cancel", "Its step is interrupted, it cleans up, and it ends cancelled."),
+    Terminate: open && stop("Terminate", "It ends cancelled at once, and none of its clean-up runs. Its children are cancelled."),
   };
   // The buttons outlive the state that they were drawn for.
   const latest = () => get(runPath(run.uid), {}).catch(() => run);

@@ -36,9 +36,11 @@ export const badge = (tone, text = tone) => h("span", { class: `badge ${tone}` }
 
 export const statusOf = (run) => [
   badge(run.status),
+  run.stalled && badge("failed", "stalled"),
   run.paused && badge("waiting", "paused"),
   run.unserved && badge("failed", "no worker"),
   run.cancel && !run.ended_at && badge("cancelled", "cancelling"),
+  run.cancel?.terminated && badge("cancelled", "terminated"),
 ];
 
 export const notice = (tone, ...content) => h("div", { class: `notice ${tone}` }, content);

@@ -18,7 +18,8 @@ export const executorsPage = () => simplePage("Executors", "The workers that are
   (operations) => {
     const on = (version) => operations.executors.filter((executor) => executor.application_version === version);
     return [
-      operations.detail && notice(operations.healthy ? "waiting" : "failed", h("strong", {}, operations.healthy ? "Note: " : "Not healthy: "), operations.detail),
+      operations.detail && notice(operations.healthy ? "waiting" : "failed", h("strong", {}, operations.healthy ? "Note: " : "Not healthy: "), operations.detail,
+        Object.keys(operations.stalled).length > 0 && [". ", h("a", { href: address("runs", { status: "stalled" }) }, "Show the stalled runs")]),
       h("section", { class: "card" }, facts({
         Engine: operations.engine, "This process's version": operations.application_version, "Catalog version": operations.catalog_version,
         Durable: operations.durable ? "yes" : "no", "Commits wait for a standby": operations.synchronous_replication ? "yes" : "no",

@@ -35,8 +35,8 @@ export function runPage(query, refresh) {
     body.hidden = false;
     const { steps: _steps, signals: _signals, arguments: input, result, ...state } = run;
     redraw(status, state, statusOf);
-    redraw(buttons, [Boolean(run.ended_at), run.status === "failed", run.paused, run.cancel], () => actions(run, refresh));
-    redraw(why, state, explain);
+    redraw(buttons, [Boolean(run.ended_at), run.status === "failed", run.paused, run.cancel, run.stalled], () => actions(run, refresh));
+    redraw(why, state, () => [run.stalled && stallNotice(run.stalled), explain(state)]);
     redraw(summary, state, describe);
     redraw(views, [positions, journal?.earlier, journal === null, run.steps_truncated], () => [
       journal === null && h("span", {}, "This engine keeps no journal."),
@@ -71,14 +71,27 @@ async function childrenOf(uid, signal) {
   return { runs: [...new Map(runs.map((run) => [run.uid, run])).values()], more: filters.find((_, index) => pages[index].next_cursor) };
 }
 
+const code = (text) => h("code", {}, text);
+
+function stallNotice(stall) {
+  const remedy = stall.code === "QUARANTINED" ? "Fix what its workers died of, then retry it." : "It goes on by itself once code that fits is deployed.";
+  return notice("failed stall",
+    h("p", {}, h("strong", {}, "Stalled"), " with ", code(stall.code), stall.step && [" in ", code(stall.step)],
+      stall.application_version && [" on version ", code(stall.application_version)], ` since ${dateTime(stall.since)}.`),
+    h("pre", {}, stall.message),
+    typeof stall.details?.stack === "string" && h("pre", { class: "trace" }, stall.details.stack),
+    h("p", {}, remedy, stall.acceptable && " If the change is safe for this run, you can accept it instead."));
+}
+
 function explain(run) {
-  const code = (text) => h("code", {}, text);
   if (run.status === "failed") {
     return notice("failed", h("strong", {}, run.error?.code), run.error?.step && [" in ", code(run.error.step)], ": ", run.error?.message.slice(0, 2000));
   }
   if (run.cancel) {
     const { requested_by: by, reason } = run.cancel;
-    return notice("cancelled", h("strong", {}, run.ended_at ? "Cancelled" : "Cleaning up after a cancel"), by && ` by ${by}`, reason ? `: ${reason}` : ".");
+    const ended = run.cancel.terminated ? "Terminated" : "Cancelled";
+    const open = run.stalled ? "Can't clean up after a cancel" : "Cleaning up after a cancel";
+    return notice("cancelled", h("strong", {}, run.ended_at ? ended : open), by && ` by ${by}`, reason ? `: ${reason}` : ".");
   }
   if (run.ended_at) return null;
   const conditions = {
@@ -91,7 +104,7 @@ function explain(run) {
   return [
     run.unserved && notice("failed", h("strong", {}, "No live worker can run this."), " Start one that polls the queue ", code(run.queue), " and has ", code(run.workflow), "."),
     run.paused && notice("waiting", h("strong", {}, "Paused."), " It begins no step until it is resumed."),
-    awaited.length > 0 && notice("waiting", h("strong", {}, "Waiting"), " for ", awaited, "."),
+    awaited.length > 0 && !run.stalled && notice("waiting", h("strong", {}, "Waiting"), " for ", awaited, "."),
     run.status === "queued" && !run.unserved && !run.paused && notice("queued", h("strong", {}, "Queued"), " for a free slot on ", code(run.queue), "."),
   ];
 }

@@ -4,7 +4,7 @@ import { get, workflows } from "./api.js";
 import { address, h, redraw, runLink, statusOf, table } from "./dom.js";
 import { clock, duration } from "./format.js";
 
-const statuses = ["open", "queued", "running", "waiting", "ended", "completed", "failed", "cancelled"];
+const statuses = ["open", "queued", "running", "waiting", "stalled", "ended", "completed", "failed", "cancelled"];
 const filters = ["uid_prefix", "status", "workflow", "queue", "parent"];
 const typingPause = 250;
 
@@ -15,8 +15,14 @@ export const runColumns = {
   Queue: (run) => run.queue,
   Started: (run) => clock(run.created_at),
   Took: (run) => run.ended_at && duration(Date.parse(run.ended_at) - Date.parse(run.created_at)),
-  Error: (run) => run.status === "failed" && h("span", { class: "mono error", title: run.error?.message }, run.error?.code),
+  Error: (run) => {
+    const cause = run.status === "failed" ? run.error : run.stalled;
+    return cause && h("span", { class: "mono error", title: cause.message }, cause.code);
+  },
 };
+
+// To the API, stalled is not a status but a filter of its own.
+const asked = (filter) => (filter.status === "stalled" ? { ...filter, status: "", stalled: true } : filter);
 
 export function runsPage(query, refresh) {
   const filter = Object.fromEntries(filters.map((name) => [name, query.get(name) ?? ""]));
@@ -56,7 +62,7 @@ export function runsPage(query, refresh) {
     h("div", { class: "toolbar" }, search, status, workflow, queue), list, pager);
 
   async function load(signal) {
-    const [page, catalog] = await Promise.all([get("workflows", { ...filter, cursor: cursors.at(-1) }, signal), workflows(signal)]);
+    const [page, catalog] = await Promise.all([get("workflows", { ...asked(filter), cursor: cursors.at(-1) }, signal), workflows(signal)]);
     redraw(workflow, catalog.map((entry) => entry.name), (names) => options("workflow", "Any workflow", names));
     redraw(queue, catalog.map((entry) => entry.queue).sort(), (names) => options("queue", "Any queue", names));
     const otherwise = Object.values(filter).some(Boolean) ? "No run matches." : "No runs yet.";

@@ -31,7 +31,7 @@ function moments(run) {
     ...(run.generations ?? []).map((old) => moment(old.reason, old.number, old.retired_at, {
       name: old.reason === "adopted" ? `from version ${old.application_version}` : "from where it stopped", status: "queued", by: old.retired_by,
     })),
-    run.cancel?.requested_at && moment("cancel", 0, run.cancel.requested_at, { name: run.cancel.reason || "no reason given", status: "cancelled", by: run.cancel.requested_by }),
+    run.cancel?.requested_at && moment(run.cancel.terminated ? "terminate" : "cancel", 0, run.cancel.requested_at, { name: run.cancel.reason || "no reason given", status: "cancelled", by: run.cancel.requested_by }),
   ].filter(Boolean);
 }
 
@@ -48,7 +48,7 @@ function eventsOf(run, page, children) {
   // What a run is doing now often has no record yet.
   if (page.last && !run.ended_at && events.every((event) => event.end)) {
     const start = Math.max(ms(run.updated_at), ...steps.map((step) => step.end));
-    events.push({ key: "now", kind: "now", name: run.paused ? "paused" : run.status, status: run.status, start });
+    events.push({ key: "now", kind: "now", name: (run.stalled && "stalled") || (run.paused && "paused") || run.status, status: run.status, start });
   }
   return events;
 }
