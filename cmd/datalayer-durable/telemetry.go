@@ -25,12 +25,21 @@ func measure(backend api.Backend, entries []*catalog.Entry) (stop func(), err er
 	for _, entry := range entries {
 		telemetry.Declare(entry.Name)
 	}
-	return telemetry.WatchBacklog(func(ctx context.Context) (map[string]int64, error) {
+	return telemetry.WatchLevels(func(ctx context.Context) (telemetry.Levels, error) {
 		operations, err := backend.Operations(ctx)
-		backlogs := map[string]int64{}
-		for _, queue := range operations.Queues {
-			backlogs[queue.Name] = queue.Backlog
+		if err != nil {
+			return telemetry.Levels{}, err
 		}
-		return backlogs, err
+		levels := telemetry.Levels{Backlog: map[string]int64{}, Stalled: map[string]int64{}}
+		for _, queue := range operations.Queues {
+			levels.Backlog[queue.Name] = queue.Backlog
+		}
+		for _, entry := range entries {
+			levels.Stalled[entry.Name] = 0 // So that a repair shows as a fall, and not as a gap.
+		}
+		for workflow, runs := range operations.Stalled {
+			levels.Stalled[workflow] = int64(runs)
+		}
+		return levels, nil
 	})
 }

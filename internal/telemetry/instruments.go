@@ -17,13 +17,13 @@ import (
 var seconds = metric.WithExplicitBucketBoundaries(.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 25, 60, 120, 300, 600, 1800, 3600)
 
 type instrumentSet struct {
-	stepDuration, queueWait metric.Float64Histogram
-	recoveries, runs, steps metric.Int64Counter
+	stepDuration, queueWait         metric.Float64Histogram
+	recoveries, runs, steps, stalls metric.Int64Counter
 }
 
 var instruments = sync.OnceValue(func() (set instrumentSet) {
 	meter := otel.Meter(scope)
-	var errs [5]error
+	var errs [6]error
 	set.stepDuration, errs[0] = meter.Float64Histogram("durable.step.duration", metric.WithUnit("s"), seconds,
 		metric.WithDescription("How long one call of a step took."))
 	set.queueWait, errs[1] = meter.Float64Histogram("durable.queue.wait", metric.WithUnit("s"), seconds,
@@ -31,16 +31,20 @@ var instruments = sync.OnceValue(func() (set instrumentSet) {
 	set.recoveries, errs[2] = meter.Int64Counter("durable.recoveries", metric.WithDescription("Runs resumed after their worker was lost."))
 	set.runs, errs[3] = meter.Int64Counter("durable.runs", metric.WithDescription("Runs that ended."))
 	set.steps, errs[4] = meter.Int64Counter("durable.steps", metric.WithDescription("Attempts of steps that finished."))
+	set.stalls, errs[5] = meter.Int64Counter("durable.stalls", metric.WithDescription("Times that a build stalled on a run, or a run was quarantined."))
 	if err := errors.Join(errs[:]...); err != nil {
 		otel.Handle(err)
 	}
 	return set
 })
 
-// Observer records the instruments that only an engine can: queue waits, recoveries and endings.
+// Observer records the instruments that only an engine can: queue waits, recoveries, stalls and endings.
 type Observer struct{}
 
-var _ durabletype.Observer = Observer{}
+var _ interface {
+	durabletype.Observer
+	durabletype.StallObserver
+} = Observer{}
 
 // Claimed implements [durabletype.Observer].
 func (Observer) Claimed(run *durabletype.Identity, waited time.Duration, recovered bool) {
@@ -60,9 +64,21 @@ func (Observer) Step(ctx context.Context, _ *durabletype.Identity, _ string) (co
 // Ended implements [durabletype.Observer].
 func (Observer) Ended(workflow string, status durabletype.Status) { countRuns(workflow, status, 1) }
 
+// Stalled implements [durabletype.StallObserver].
+func (Observer) Stalled(workflow, _ string, cause *durabletype.Error) {
+	countStalls(workflow, cause.Code, 1)
+}
+
+var stallCauses = []*durabletype.Error{
+	durabletype.ErrMismatch, durabletype.ErrPanic, durabletype.ErrBadValue, durabletype.ErrMisuse, durabletype.ErrQuarantined,
+}
+
 // Declare starts a workflow's counters at zero. Prometheus' increase() misses a series' first value.
 func Declare(workflow string) {
 	countRecoveries(workflow, 0)
+	for _, cause := range stallCauses {
+		countStalls(workflow, cause.Code, 0)
+	}
 	for _, status := range durabletype.Statuses() {
 		if status.Ended() {
 			countRuns(workflow, status, 0)
@@ -79,28 +95,7 @@ func countRuns(workflow string, status durabletype.Status, count int64) {
 		metric.WithAttributes(attribute.String("workflow", workflow), attribute.String("status", string(status))))
 }
 
-// backlogTimeout keeps an unreachable database from failing a whole scrape.
-const backlogTimeout = 3 * time.Second
-
-// WatchBacklog reports each queue's backlog whenever metrics are collected, until stop is called.
-// durable.queue.wait can't: it is silent about a queue from which no worker takes.
-func WatchBacklog(read func(context.Context) (map[string]int64, error)) (stop func(), err error) {
-	meter := otel.Meter(scope)
-	gauge, err := meter.Int64ObservableGauge("datalayer.durable.backlog", metric.WithDescription("Runs that are ready and wait for a worker."))
-	if err != nil {
-		return nil, err
-	}
-	registration, err := meter.RegisterCallback(func(ctx context.Context, observer metric.Observer) error {
-		ctx, cancel := context.WithTimeout(ctx, backlogTimeout)
-		defer cancel()
-		backlogs, _ := read(ctx) // The engine logs its outages, and the gauge is absent meanwhile.
-		for queue, runs := range backlogs {
-			observer.ObserveInt64(gauge, runs, metric.WithAttributes(attribute.String("queue", queue)))
-		}
-		return nil
-	}, gauge)
-	if err != nil {
-		return nil, err
-	}
-	return func() { _ = registration.Unregister() }, nil // The SDK's never fails.
+func countStalls(workflow, code string, count int64) {
+	instruments().stalls.Add(context.Background(), count,
+		metric.WithAttributes(attribute.String("workflow", workflow), attribute.String("code", code)))
 }

@@ -244,5 +244,5 @@ func TestTheAlertsNameMetricsAndLabelsThatAreExported(t *testing.T) {
 			assert.True(t, slices.ContainsFunc(catalog, func(w wire.Workflow) bool { return w.Name == named[1] && slices.Contains(w.Steps, named[2]) }), named[0])
 		}
 	}
-	assert.Equal(t, []string{"DurableQueueWaiting", "DurableStepSlow", "DurableRecovering", "DurableRunsFailing", "DurableNoRuns", "SandboxLaunchSlow"}, alerts)
+	assert.Equal(t, []string{"DurableQueueWaiting", "DurableStepSlow", "DurableRecovering", "DurableRunsFailing", "DurableRunsStalled", "DurableNoRuns", "SandboxLaunchSlow"}, alerts)
 }

@@ -115,7 +115,7 @@ func TestWithNoKeyCommandsUseTheAdminPort(t *testing.T) {
 func TestAShellCompletesCommandsFlagsAndNames(t *testing.T) {
 	t.Parallel()
 	for line, completion := range map[string]string{
-		"desc": "describe", "list --st": "--status", "list --status can": "cancelled", "start Appr": "ApprovalWorkflow", "list --queue no": "notebook",
+		"desc": "describe", "list --stat": "--status", "list --status can": "cancelled", "start Appr": "ApprovalWorkflow", "list --queue no": "notebook",
 	} {
 		assert.Equal(t, completion+"\n", terminal{t, env{"COMP_LINE": "datalayer-durable " + line}}.run(0), line)
 	}

@@ -108,7 +108,7 @@ func checkInstruments(t *testing.T, c *collector) {
 	}
 	assert.Equal(t, map[string][]string{
 		"durable.step.duration": {"step", "workflow"}, "durable.queue.wait": {"queue"}, "durable.recoveries": {"workflow"},
-		"durable.runs": {"status", "workflow"}, "durable.steps": {"outcome", "step", "workflow"},
+		"durable.runs": {"status", "workflow"}, "durable.steps": {"outcome", "step", "workflow"}, "durable.stalls": {"code", "workflow"},
 	}, labels)
 	assert.Equal(t, "s", c.metrics["durable.step.duration"].GetUnit())
 	assert.Equal(t, "s", c.metrics["durable.queue.wait"].GetUnit())

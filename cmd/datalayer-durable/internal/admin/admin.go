@@ -37,12 +37,12 @@ func Handler(backend api.Backend, metrics http.Handler, callTimeout time.Duratio
 	for _, pattern := range []string{"GET /workflows", "/workflows/"} {
 		routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { underAPI(w, r, r.URL.EscapedPath()) })
 	}
-	// To DBOS, resuming is also how a failed run is taken up again.
+	// To DBOS, resuming is also how a failed or stalled run is taken up again.
 	routes.HandleFunc("POST /workflows/{uid}/resume", func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
 		defer cancel()
 		path := r.URL.EscapedPath()
-		if run, err := backend.Describe(ctx, r.PathValue("uid")); err == nil && run.Status == wire.Failed {
+		if run, err := backend.Describe(ctx, r.PathValue("uid")); err == nil && (run.Status == wire.Failed || run.Stalled != nil && !run.Paused) {
 			path = strings.TrimSuffix(path, "resume") + "retry"
 		}
 		underAPI(w, r, path)

@@ -22,14 +22,16 @@ type Commands struct {
 	Start      startCommand      `cmd:"" help:"Start a run."`
 	List       listCommand       `cmd:"" help:"List runs: open ones, oldest first, then ended ones."`
 	Describe   describeCommand   `cmd:"" help:"Show a run, with its steps and what it waits for."`
-	Watch      watchCommand      `cmd:"" help:"Follow a run until it ends. The exit code says how it did."`
+	Watch      watchCommand      `cmd:"" help:"Follow a run until it ends or stalls. The exit code says how it did."`
 	Signal     signalCommand     `cmd:"" help:"Send a signal to a run."`
 	Cancel     cancelCommand     `cmd:"" help:"Cancel a run."`
+	Terminate  terminateCommand  `cmd:"" help:"End runs at once, with no clean-up."`
 	Pause      pauseCommand      `cmd:"" help:"Stop a run before its next step."`
 	Resume     resumeCommand     `cmd:"" help:"Let a paused run go on."`
-	Retry      retryCommand      `cmd:"" help:"Take a failed run up again where it stopped."`
+	Retry      retryCommand      `cmd:"" help:"Take a failed or stalled run up again where it stopped."`
+	Accept     acceptCommand     `cmd:"" help:"Have stalled runs go on despite the doubt that stalled them."`
 	Fork       forkCommand       `cmd:"" help:"Start a run with the history of another, up to a step."`
-	Operations operationsCommand `cmd:"" help:"Show the queues and the workers."`
+	Operations operationsCommand `cmd:"" help:"Show the queues, the workers and how many runs are stalled."`
 }
 
 // ofRun is a command about one run.
@@ -49,7 +51,7 @@ type startCommand struct {
 	Arguments string `arg:"" optional:"" help:"JSON, @file, or - for standard input."`
 	UID       string `name:"uid" placeholder:"UID" help:"The run's uid, made up unless given. Starting a uid again shows the run that has it."`
 	Queue     string `predictor:"queue" placeholder:"NAME" help:"Another queue than the workflow's own."`
-	Wait      bool   `help:"Wait until the run has ended. The exit code says how it did."`
+	Wait      bool   `help:"Wait until the run has ended or stalled. The exit code says how it did."`
 }
 
 func (c startCommand) Run(ctx context.Context) error {
@@ -68,7 +70,7 @@ func (c startCommand) Run(ctx context.Context) error {
 		}
 		if c.Wait {
 			fmt.Fprintf(os.Stderr, "Waiting for %s\n", printable(uid))
-			if run, err = server.Wait(ctx, uid); err != nil {
+			if run, err = server.Wait(ctx, uid); err != nil && !errors.Is(err, client.ErrStalled) {
 				return err
 			}
 		}

@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/datalayer/datalayer-durable/api/client"
 	"github.com/datalayer/datalayer-durable/api/wire"
@@ -19,6 +20,7 @@ const (
 	exitCancelled   = 8
 	exitTimeout     = 9
 	exitUnhealthy   = 10
+	exitStalled     = 11
 	exitInterrupted = 130
 )
 
@@ -42,19 +44,28 @@ func withExitCode(err error) error {
 		}
 		return exit{err, exitFailed}
 	}
+	if stalled, ok := errors.AsType[*client.StallError](err); ok {
+		// The whole message has been printed, on lines of its own.
+		return exit{fmt.Errorf("the run %s is stalled: %s", stalled.Run.UID, stalled.Run.Stalled.Code), exitStalled}
+	}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return exit{errors.New("--timeout has passed"), exitTimeout}
 	case errors.Is(err, context.Canceled):
 		return exit{errors.New("interrupted"), exitInterrupted}
 	}
+	return exit{err, exitCode(err)}
+}
+
+// exitCode is the code for a call that the server refused, or did not answer.
+func exitCode(err error) int {
 	for refusal, code := range map[error]int{
 		wire.ErrInvalid: exitInvalid, wire.ErrTooLarge: exitInvalid, wire.ErrNotFound: exitNotFound, wire.ErrConflict: exitConflict,
 		wire.ErrUnauthenticated: exitRefused, wire.ErrForbidden: exitRefused, wire.ErrUnavailable: exitUnavailable,
 	} {
 		if errors.Is(err, refusal) {
-			return exit{err, code}
+			return code
 		}
 	}
-	return exit{err, 1}
+	return 1
 }

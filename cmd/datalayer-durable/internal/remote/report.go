@@ -1,8 +1,10 @@
 package remote
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -66,6 +68,8 @@ func (r *report) runs(runs []wire.Run) {
 		code := "-"
 		if run.Status == wire.Failed && run.Error != nil {
 			code = run.Error.Code
+		} else if run.Stalled != nil {
+			code = run.Stalled.Code
 		}
 		r.row(run.UID, run.Workflow, run.Queue, statusText(run), dateTime(run.CreatedAt), took(run.CreatedAt, run.EndedAt), code)
 	}
@@ -81,7 +85,11 @@ func (r *report) run(run wire.Run) {
 		r.fact("Ended", dateTime(run.EndedAt)+", after "+took(run.CreatedAt, run.EndedAt))
 	}
 	if run.Cancel != nil {
-		r.fact("Cancelled by", joined(": ", run.Cancel.RequestedBy, run.Cancel.Reason))
+		label := "Cancelled by"
+		if run.Cancel.Terminated {
+			label = "Terminated by"
+		}
+		r.fact(label, joined(": ", run.Cancel.RequestedBy, run.Cancel.Reason))
 	}
 	r.fact("Version", run.ApplicationVersion)
 	r.fact("Executor", run.Executor)
@@ -90,6 +98,9 @@ func (r *report) run(run wire.Run) {
 	r.fact("Arguments", string(run.Arguments))
 	r.fact("Result", string(run.Result))
 	r.fact("Error", errorText(run.Error))
+	if run.Stalled != nil {
+		r.stall(run.Stalled)
+	}
 
 	if len(run.Steps) > 0 {
 		r.heading("STEP", "STATUS", "ATTEMPTS", "TOOK", "ERROR")
@@ -108,6 +119,26 @@ func (r *report) run(run wire.Run) {
 	}
 }
 
+// stall writes all of a stall's message, and its stack if it has one.
+func (r *report) stall(stall *wire.Stall) {
+	r.heading(joined(" on version ", "Stalled since "+dateTime(stall.Since), stall.ApplicationVersion) + ": " + joined(" in ", stall.Code, stall.Step))
+	r.indented(stall.Message)
+	var details struct{ Stack string }
+	if json.Unmarshal(stall.Details, &details) == nil && details.Stack != "" {
+		r.row()
+		r.indented(details.Stack)
+	}
+	if stall.Acceptable {
+		r.row("If the change is safe for this run, the command accept has it go on.")
+	}
+}
+
+func (r *report) indented(text string) {
+	for line := range strings.Lines(text) {
+		r.row("  " + strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "    "))
+	}
+}
+
 func (r *report) operations(o wire.Operations) {
 	r.fact("Engine", o.Engine)
 	r.fact("Version", o.ApplicationVersion)
@@ -115,6 +146,12 @@ func (r *report) operations(o wire.Operations) {
 	r.fact("Durable", yesNo(o.Durable))
 	r.fact("Serving", yesNo(o.Serving))
 	r.fact("Detail", o.Detail)
+	if len(o.Stalled) > 0 {
+		r.heading("WORKFLOW", "STALLED")
+	}
+	for _, workflow := range slices.Sorted(maps.Keys(o.Stalled)) {
+		r.row(workflow, strconv.Itoa(o.Stalled[workflow]))
+	}
 	r.heading("QUEUE", "BACKLOG", "OLDEST WAIT", "POLLED")
 	for _, queue := range o.Queues {
 		wait := time.Duration(queue.OldestWaitSeconds * float64(time.Second))
@@ -128,6 +165,9 @@ func (r *report) operations(o wire.Operations) {
 
 func statusText(run wire.Run) string {
 	text := string(run.Status)
+	if run.Stalled != nil {
+		text += ", stalled"
+	}
 	if run.Paused {
 		text += ", paused"
 	}
@@ -137,10 +177,16 @@ func statusText(run wire.Run) string {
 	if run.Cancel != nil && !run.Status.Ended() {
 		text += ", cancelling"
 	}
+	if run.Cancel != nil && run.Cancel.Terminated {
+		text += ", terminated"
+	}
 	return text
 }
 
 func awaited(run wire.Run) string {
+	if run.Stalled != nil {
+		return "" // What it waited for would not wake it.
+	}
 	var conditions []string
 	for _, condition := range run.WaitingOn {
 		if condition.Kind == wire.OnTimer {

@@ -34,7 +34,7 @@ func (c watchCommand) Run(ctx context.Context) error {
 				if err := c.print(run, func(out *report) { out.changes(shown, run) }); err != nil {
 					return err
 				}
-				if shown = run; run.Status.Ended() {
+				if shown = run; run.Status.Ended() || run.Stalled != nil {
 					_, err := client.Result[json.RawMessage](run)
 					return err
 				}
@@ -69,6 +69,9 @@ func (r *report) changes(before, run wire.Run) {
 	state := func(run wire.Run) string { return joined(" for ", statusText(run), awaited(run)) }
 	if before.UID == "" || state(before) != state(run) {
 		line(run.UpdatedAt, run.UID, state(run))
+	}
+	if run.Stalled != nil {
+		r.stall(run.Stalled)
 	}
 	if run.Status == wire.Completed {
 		r.row(string(run.Result))

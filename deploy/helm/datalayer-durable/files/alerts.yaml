@@ -34,6 +34,15 @@ groups:
           summary: Over a fifth of the runs that ended in the last hour failed.
           description: The metric durable_steps_total, with the outcome failed, says at which step.
 
+      # A stalled run has not ended, so DurableRunsFailing never counts it.
+      - alert: DurableRunsStalled
+        expr: max by (workflow) (datalayer_durable_stalled) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: Runs of {{ $labels.workflow }} are stalled.
+          description: They can't go on until they are repaired. `datalayer-durable list --stalled` shows them, and `describe` says why.
+
       - alert: DurableNoRuns
         expr: sum(increase(durable_runs_total[6h])) == 0 and sum(datalayer_durable_backlog) > 0
         for: 10m
