@@ -93,3 +93,40 @@ func TestAStalledCatalogRunIsMeasuredAndCanBeRetriedOrTerminated(t *testing.T) {
 	assert.True(t, s.await("terminated", wire.Cancelled).Cancel.Terminated)
 	assert.Contains(t, s.metrics(), `datalayer_durable_stalled{workflow="ApprovalWorkflow"} 0`+"\n")
 }
+
+func TestAcceptHasOnlyTheNamedRunsGoOnAfterARename(t *testing.T) {
+	t.Parallel()
+	r := rig.Postgres(t)
+	refund, release := durable.Workflow[struct{}, int]{Name: "Refund"}, durable.Signal[bool]{Name: "release"}
+	var calls rig.Tally
+	withStep := func(step string) durable.Handler {
+		return refund.Handle(func(ctx durable.Context, _ struct{}) (int, error) {
+			amount, err := durable.Step(ctx, step, calls.Step(step))
+			if err == nil {
+				_, err = release.Receive(ctx, durable.Forever)
+			}
+			return amount, err
+		}, release)
+	}
+	old, uids := r.Node(durable.Config{Workflows: []durable.Handler{withStep("quote")}, Version: "v1"}), []string{"a", "b", "c"}
+	for _, uid := range uids {
+		rig.Start(r, refund, uid, struct{}{})
+		r.Until(uid, durable.Waiting)
+	}
+	old.Stop(t.Context())
+	renamed := withStep("estimate")
+	r.Node(durable.Config{Workflows: []durable.Handler{renamed}, Version: "v2"})
+
+	cli := terminalOver(t, r, renamed)
+	for _, uid := range uids {
+		cli.run(0, "signal", uid, "release", "true")
+		assert.Regexp(t, `(?s)on version v2: JOURNAL_MISMATCH.*quote.*estimate.*stall_test.go.*the command accept`, cli.run(11, "watch", uid))
+	}
+	assert.Zero(t, calls.Get("estimate"))
+
+	assert.Equal(t, "Accepted a\nAccepted b\n", cli.run(0, "accept", "a", "b"))
+	cli.run(0, "watch", "a")
+	cli.run(0, "watch", "b")
+	assert.Equal(t, map[string]int{"quote": 3, "estimate": 2}, calls.All())
+	assert.True(t, decoded[wire.Run](t, cli.run(0, "describe", "c", "--json")).Stalled.Acceptable)
+}

@@ -35,12 +35,14 @@ type shop struct {
 	backend  *api.Library
 	worker   *rig.Node
 	url      string
+	// firstStep is what order calls the step that reserves. Change it only while no worker runs.
+	firstStep string
 	// bankIsUp lets charge and price succeed. Until then the one fails and the other panics, with its input as the message.
 	bankIsUp atomic.Bool
 }
 
 func newShop(t *testing.T, r *rig.Rig) *shop {
-	s := &shop{Rig: r}
+	s := &shop{Rig: r, firstStep: "reserve"}
 	s.handlers = []durable.Handler{
 		order.Handle(s.order, decision), charge.Handle(s.charge), price.Handle(s.price),
 		pack.Handle(func(_ durable.Context, item string) (string, error) { return item, nil }),
@@ -74,7 +76,7 @@ func (s *shop) work(version string) *rig.Node {
 func (s *shop) runURL(uid string) string { return s.url + "#/run?uid=" + url.QueryEscape(uid) }
 
 func (s *shop) order(ctx durable.Context, _ json.RawMessage) (json.RawMessage, error) {
-	err := durable.Do(ctx, "reserve", func(ctx context.Context) error {
+	err := durable.Do(ctx, s.firstStep, func(ctx context.Context) error {
 		if durable.StepAttempt(ctx) == 1 {
 			return &durable.Error{Code: "BUSY", Message: "try again"}
 		}

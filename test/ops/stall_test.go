@@ -1,10 +1,12 @@
 package ops
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/test/rig"
@@ -51,4 +53,24 @@ func TestAStalledRunIsTerminatedWithAReason(t *testing.T) {
 	b.lists("#status .badge", "cancelled", "terminated")
 	b.lists("#why .notice", "Terminated by console: beyond repair")
 	b.lists("#actions button", "Fork")
+}
+
+func TestADoubtIsAcceptedAndTheJournalSaysByWhom(t *testing.T) {
+	b, s := setUp(t)
+	s.awaitDecision("o", `{}`)
+	s.worker.Stop(t.Context())
+	s.firstStep = "hold"
+	s.work("v2")
+	require.NoError(t, decision.Send(t.Context(), s.Client(), "o", json.RawMessage(`"yes"`)))
+
+	b.open(s.runURL("o"))
+	b.shows(".stall", "JOURNAL_MISMATCH", "reserve", "hold", "you can accept it")
+	b.lists(".stall .trace")
+	b.click("#accept")
+	b.confirm()
+	b.lists("#status .badge", "completed")
+	b.click("#journal")
+	b.shows(".event .kind", "accepted")
+	b.act("#timeline", `[...e.querySelectorAll(".event")].find((event) => event.textContent.startsWith("accepted"))?.setAttribute("open", "")`)
+	b.shows(".detail", `"by": "console"`)
 }
