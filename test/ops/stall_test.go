@@ -70,7 +70,5 @@ func TestADoubtIsAcceptedAndTheJournalSaysByWhom(t *testing.T) {
 	b.confirm()
 	b.lists("#status .badge", "completed")
 	b.click("#journal")
-	b.shows(".event .kind", "accepted")
-	b.act("#timeline", `[...e.querySelectorAll(".event")].find((event) => event.textContent.startsWith("accepted"))?.setAttribute("open", "")`)
-	b.shows(".detail", `"by": "console"`)
+	b.shows(".event", "accepteda doubt, by console", "verdictthe changed code of v2 fits", "stephold")
 }

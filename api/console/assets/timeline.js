@@ -6,6 +6,12 @@ import { count, dateTime, duration } from "./format.js";
 const ms = (time) => (time ? Date.parse(time) : undefined);
 const isOpen = (step) => !step.ended_at && ["running", "waiting"].includes(step.status);
 
+// These records are not operations, so they are named by what they say.
+const notes = {
+  accepted: (step) => `a doubt, by ${step.result?.by || "an operator"}`,
+  verdict: (step) => `the changed code of ${step.name} fits`,
+};
+
 // An event has a key, a kind, a name, a status, a start, and an end unless it is still going on.
 function stepEvents(run, page) {
   const branchEnds = new Map(page.first ? [["", ms(run.created_at)]] : []);
@@ -20,6 +26,7 @@ function stepEvents(run, page) {
       key: JSON.stringify([branch, step.kind, step.name, step.occurrence]), start, end,
       kind: step.kind, name: step.name, status: step.status, branch, occurrence: step.occurrence, attempts: step.attempts, error: step.error,
       value: step.kind === "child" ? undefined : step.result, child: step.kind === "child" ? step.result?.uid : undefined,
+      ...(step.kind in notes && { name: notes[step.kind](step), occurrence: 0, moment: true, status: "queued" }),
     };
   });
 }
