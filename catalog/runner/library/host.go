@@ -20,6 +20,14 @@ type walkHost struct {
 	*Host
 	ctx   durable.Context
 	bytes int
+	full  bool
+}
+
+// record is what a call stores.
+type record struct {
+	stepcall.Reply
+	// Full has the run continue as new. It is stored because a process with other limits may replay the run.
+	Full bool `json:"full,omitempty"`
 }
 
 func (h *walkHost) context(mode walker.Mode) durable.Context {
@@ -34,15 +42,17 @@ func (h *walkHost) Call(in stepcall.Invocation, mode walker.Mode) (stepcall.Repl
 	if mode.AtMostOnce {
 		options = append(options, durable.AtMostOnce())
 	}
-	reply, err := durable.Step(h.context(mode), in.Step, func(ctx context.Context) (stepcall.Reply, error) {
-		return h.invoke(ctx, in)
+	length := h.ctx.HistoryLength() + 1
+	stored, err := durable.Step(h.context(mode), in.Step, func(ctx context.Context) (record, error) {
+		reply, err := h.invoke(ctx, in)
+		return record{Reply: reply, Full: length >= h.HistoryLimit || h.bytes+len(reply.State) >= maxHistoryBytes}, err
 	}, options...)
-	h.bytes += len(reply.State)
+	h.bytes, h.full = h.bytes+len(stored.State), h.full || stored.Full
 	if errors.Is(err, durable.ErrBadValue) || errors.Is(err, durable.ErrTooLarge) {
 		// The run fails as by a refusal, so that it still cleans up.
 		return stepcall.Reply{Failure: catalog.Failure(catalog.CodeInvalid, "%v", err)}, nil
 	}
-	return reply, err
+	return stored.Reply, err
 }
 
 func (h *walkHost) invoke(step context.Context, in stepcall.Invocation) (stepcall.Reply, error) {
@@ -104,6 +114,4 @@ func (h *walkHost) Wait(step string, wait catalog.Wait, mode walker.Mode) (woken
 
 func (h *walkHost) Settle() error { return h.ctx.Settle() }
 
-func (h *walkHost) Full() bool {
-	return h.ctx.HistoryLength() >= h.HistoryLimit || h.bytes >= maxHistoryBytes
-}
+func (h *walkHost) Full() bool { return h.full }

@@ -43,6 +43,8 @@ type Reply struct {
 	Retryable bool `json:"retryable,omitempty"`
 	// RetryAfter is the least delay that the failing service asked for.
 	RetryAfter time.Duration `json:"retry_after,omitempty"`
+	// Backoff is the delay that the step's policy asked for. It is recorded so that a new policy changes no replay.
+	Backoff time.Duration `json:"backoff,omitempty"`
 }
 
 // Worker is what an engine lends to a step.
@@ -98,6 +100,7 @@ func Invoke(ctx context.Context, e *catalog.Entry, in Invocation, worker Worker)
 	reply = Reply{Failure: catalog.FailureOf(err), RetryAfter: catalog.RetryAfter(err)}
 	reply.Retryable = repeatable && !catalog.IsFinal(err) && in.Attempt != step.Retry.Attempts
 	if reply.Retryable {
+		reply.Backoff = step.Retry.Backoff(in.Attempt)
 		// Loading fails only when this worker is losing the run, and then the reply is not recorded.
 		reply.State, _ = state.Load()
 	}

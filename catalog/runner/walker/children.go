@@ -16,8 +16,7 @@ const (
 	// ChildEnded is that signal. Its payload is the child's uid, and no caller can send it.
 	ChildEnded = "$child_ended"
 
-	// recheckEvery bounds how long a parent waits for a child that ended without running its steps, and so sent
-	// nothing: one that was terminated or quarantined.
+	// recheckEvery bounds how long a parent waits for a child that sent nothing: one that was terminated on Temporal.
 	recheckEvery = time.Minute
 )
 

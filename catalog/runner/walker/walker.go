@@ -3,6 +3,7 @@
 package walker
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -191,6 +192,12 @@ func (w *walk) call(step catalog.StepInfo, mode Mode) (over bool, err error) {
 	mode.AtMostOnce = step.AtMostOnce && !current.Resume
 
 	reply, err := w.host.Call(in, mode)
+	return w.answered(step, reply, err)
+}
+
+// answered moves the current step on by what came of a call.
+func (w *walk) answered(step catalog.StepInfo, reply stepcall.Reply, err error) (over bool, _ error) {
+	current := &w.Current
 	if lost := failureWithCode(err, catalog.CodeMayHaveRun); lost != nil {
 		if step.Resumable() {
 			*current = Cursor{Step: step.Name, Resume: true, Woke: catalog.Wake{Lost: true}, State: current.State}
@@ -206,7 +213,8 @@ func (w *walk) call(step catalog.StepInfo, mode Mode) (over bool, err error) {
 	case reply.Retryable:
 		current.Failures++
 		current.State, current.Backoff = reply.State, true
-		current.Wait = &catalog.Wait{For: max(step.Retry.Backoff(current.Failures), reply.RetryAfter)}
+		backoff := cmp.Or(reply.Backoff, step.Retry.Backoff(current.Failures)) // older replies have none
+		current.Wait = &catalog.Wait{For: max(backoff, reply.RetryAfter)}
 		return false, nil
 	case reply.Wait != nil:
 		*current = Cursor{Step: step.Name, Resume: step.AtMostOnce, State: reply.State, Wait: w.watchChildren(*reply.Wait)}
