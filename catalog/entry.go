@@ -18,8 +18,10 @@ type Entry struct {
 	Arguments Shape
 	Signals   []SignalInfo
 	Steps     []StepInfo
-	// AwaitsChildren is Workflow.AwaitsChildren.
-	AwaitsChildren bool
+	// These are the Workflow's fields of the same names.
+	AwaitsChildren      bool
+	CancelledWithParent bool
+	Halts               HaltProjector
 
 	ready          func(arguments json.RawMessage) error
 	signalDeadline func(signal string, run Run) (time.Time, error)

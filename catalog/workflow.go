@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Workflow defines one catalog entry, whose arguments are the struct A. See [Decode] for how they are read.
@@ -17,6 +19,9 @@ type Workflow[A any] struct {
 	Signals   []AnySignal
 	// AwaitsChildren has the runs that its steps start report their endings, which Wait.Children needs.
 	AwaitsChildren bool
+	// CancelledWithParent has a stalled run cancelled once the run that started it is. It is for a workflow that
+	// its parent ends by a signal, which a stalled run can't act on.
+	CancelledWithParent bool
 	// Steps run in order. Those that are OnFailure or Ending come last.
 	Steps []Step[A]
 
@@ -31,6 +36,17 @@ type Workflow[A any] struct {
 	// Project publishes that the run began or stopped a [Wait] that has a Reason. After an error the run goes on,
 	// and the call is repeated until it succeeds or a newer state replaces it. Endings are steps. Optional.
 	Project func(ctx context.Context, call *Call, args A, activity Activity) error
+	// Halts publishes what the run's own steps can't. Optional.
+	Halts HaltProjector
+}
+
+// HaltProjector publishes that the engine has stopped calling a run's steps. Each call is repeated until it succeeds.
+type HaltProjector interface {
+	// ProjectStall publishes whether the run is stalled. The run may go on at any moment, so it must read what it
+	// will replace, then call cause, which is nil unless the run is stalled, and write only if nobody has since.
+	ProjectStall(ctx context.Context, run Run, cause func() (*durabletype.Error, error)) error
+	// ProjectTermination publishes that the run ended without its Ending steps.
+	ProjectTermination(ctx context.Context, run Run, failure *durabletype.Error) error
 }
 
 // CancelReport is what came of passing a cancel on to another service.
@@ -123,7 +139,7 @@ func (r Retry) Backoff(failures int) time.Duration {
 func (w Workflow[A]) Entry() *Entry {
 	entry := &Entry{
 		Name: w.Name, Queue: w.Queue, Summary: w.Summary, Heartbeat: w.Heartbeat, AwaitsChildren: w.AwaitsChildren,
-		Arguments: shapeOf[A](),
+		CancelledWithParent: w.CancelledWithParent, Halts: w.Halts, Arguments: shapeOf[A](),
 	}
 	for _, signal := range w.Signals {
 		entry.Signals = append(entry.Signals, signal.info())

@@ -41,6 +41,9 @@ func openEngine(ctx context.Context, p settings.Plan, database settings.Database
 		return engine{}, err
 	}
 	logQueues(p)
+	if !config.Hold {
+		go host.Watch(ctx, client)
+	}
 	return engine{backend: host.Backend(client), drain: client.Drain, stop: client.Stop}, nil
 }
 

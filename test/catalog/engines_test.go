@@ -43,6 +43,9 @@ type process struct {
 	around  around
 	// historyLimit, if set, makes runs continue as new after so many calls and waits.
 	historyLimit int
+	// version and replace are only for the library's engines. replace, if set, has the last word on each handler.
+	version string
+	replace func(durable.Handler) durable.Handler
 }
 
 // around is called in place of each invocation, which it makes by calling invoke.
@@ -86,9 +89,21 @@ func (c libraryCluster) worker(t *testing.T, p process) worker {
 	}
 	forStage := *c.Rig
 	forStage.T, forStage.Ctx = t, t.Context()
-	node := forStage.Node(durable.Config{Workflows: host.Handlers(), Logger: p.log, StepGrace: stepGrace})
+	handlers := host.Handlers()
+	if p.replace != nil {
+		for i := range p.entries {
+			handlers[i] = p.replace(handlers[i])
+		}
+	}
+	node := forStage.Node(durable.Config{Workflows: handlers, Version: p.version, Logger: p.log, StepGrace: stepGrace})
 	host.Backend(node.Client)
-	return worker{crash: node.Crash, stop: func() { node.Stop(t.Context()) }}
+	host.SweepEvery = 100 * time.Millisecond
+	watching, stopWatching := context.WithCancel(t.Context())
+	go host.Watch(watching, node.Client)
+	return worker{
+		crash: func() { node.Crash(); stopWatching() },
+		stop:  func() { stopWatching(); node.Stop(t.Context()) },
+	}
 }
 
 func (c libraryCluster) dump(t *testing.T) string {

@@ -48,6 +48,8 @@ type stage struct {
 	// Entries, if set, are run beside the catalog's.
 	Entries      []*catalog.Entry
 	HistoryLimit int
+	// Build, if set, edits each worker that starts from now on.
+	Build func(*process)
 
 	cluster cluster
 	backend api.Backend
@@ -152,6 +154,9 @@ func (s *stage) Catalog() *workflows.Catalog {
 // StartWorker starts another worker, and returns the one that was current.
 func (s *stage) StartWorker() (previous worker) {
 	p, _ := s.newProcess()
+	if s.Build != nil {
+		s.Build(&p)
+	}
 	previous, s.worker = s.worker, s.cluster.worker(s.T, p)
 	return previous
 }

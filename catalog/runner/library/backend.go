@@ -28,7 +28,8 @@ func (e engine) Fork(ctx context.Context, req api.ForkRequest) (wire.Run, error)
 	return withArguments(e.Library.Fork(ctx, req))
 }
 
-// Retry is only for a run that the engine stopped. One that a step failed has cleaned up and told everyone so.
+// Retry is for a stalled run, or one that an earlier release failed for the same causes. One that a step failed has
+// cleaned up and told everyone so.
 func (e engine) Retry(ctx context.Context, req api.RunRequest) error {
 	run, err := e.Describe(ctx, req.UID)
 	if err != nil {

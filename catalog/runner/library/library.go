@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"slices"
+	"time"
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/catalog"
@@ -21,6 +23,8 @@ type Host struct {
 	// HistoryLimit is how many calls and waits a run makes before it continues as new. A worker that takes a run
 	// over replays that many at most.
 	HistoryLimit int
+	// SweepEvery is how often [Host.Watch] looks for stalled and terminated runs.
+	SweepEvery time.Duration
 	// Around, if set, is called in place of each invocation, which it makes by calling invoke.
 	Around func(ctx context.Context, in stepcall.Invocation, invoke func() stepcall.Reply) stepcall.Reply
 
@@ -33,11 +37,26 @@ type Host struct {
 
 // New makes a host. Give its Handlers to a client, and then that client to Backend.
 func New(entries []*catalog.Entry, log *slog.Logger) *Host {
-	return &Host{HistoryLimit: 2000, entries: entries, log: log, connected: make(chan struct{})}
+	return &Host{HistoryLimit: 2000, SweepEvery: 5 * time.Second, entries: entries, log: log, connected: make(chan struct{})}
 }
 
-// Handlers is the catalog, for durable.Config.Workflows.
+// Handlers is the catalog and the workflows that [Host.Watch] starts, for durable.Config.Workflows.
 func (h *Host) Handlers() []durable.Handler {
+	// Those run on the queue of the run that they are for. Naming one of the catalog's here adds none to be polled.
+	notice, cleanUp := stallNotice, cleanUp
+	notice.Queue, cleanUp.Queue = h.entries[0].Queue, h.entries[0].Queue
+	return append(h.catalogHandlers(), notice.Handle(h.noticeStall, stallOver), cleanUp.Handle(h.cleanUp))
+}
+
+// entry returns nil for a workflow that is not in the catalog.
+func (h *Host) entry(name string) *catalog.Entry {
+	if at := slices.IndexFunc(h.entries, func(entry *catalog.Entry) bool { return entry.Name == name }); at >= 0 {
+		return h.entries[at]
+	}
+	return nil
+}
+
+func (h *Host) catalogHandlers() []durable.Handler {
 	var handlers []durable.Handler
 	for _, entry := range h.entries {
 		var signals []durable.AnySignal
@@ -95,7 +114,7 @@ func ending(outcome catalog.Outcome) (json.RawMessage, error) {
 
 // Backend is the catalog's API on the client. Call it once: steps wait until it has been.
 func (h *Host) Backend(client *durable.Client) api.Backend {
-	h.service = service.New(engine{api.NewLibrary(client, h.Handlers())}, h.entries, h.log)
+	h.service = service.New(engine{api.NewLibrary(client, h.catalogHandlers())}, h.entries, h.log)
 	close(h.connected)
 	return h.service
 }

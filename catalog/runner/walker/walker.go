@@ -87,10 +87,7 @@ var ErrFull = errors.New("the run's history is full")
 
 // Walk takes state to the run's end, which it leaves in state.Outcome.
 func Walk(host Host, entry *catalog.Entry, state *State) error {
-	if state.Results == nil {
-		state.Results = map[string]json.RawMessage{}
-	}
-	w := &walk{State: state, host: host, entry: entry}
+	w := newWalk(host, entry, state)
 	steps := entry.Steps
 	if state.Run.IsChild() {
 		steps = append(slices.Clip(steps), notifyParent)
@@ -119,6 +116,13 @@ type walk struct {
 	host    Host
 	entry   *catalog.Entry
 	settled bool
+}
+
+func newWalk(host Host, entry *catalog.Entry, state *State) *walk {
+	if state.Results == nil {
+		state.Results = map[string]json.RawMessage{}
+	}
+	return &walk{State: state, host: host, entry: entry}
 }
 
 func (w *walk) due(step catalog.StepInfo) bool {

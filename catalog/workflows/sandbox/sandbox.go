@@ -74,7 +74,7 @@ var (
 func Workflow(p *platform.Platform) *catalog.Entry {
 	s := steps{p}
 	return tasks.Track(p, catalog.Workflow[Arguments]{
-		Name: Name, Queue: Queue, Heartbeat: time.Minute,
+		Name: Name, Queue: Queue, Heartbeat: time.Minute, CancelledWithParent: true,
 		Summary: "A sandbox's whole life: reserve, launch once, wait, terminate.",
 		Signals: []catalog.AnySignal{Expiry, Pause, Resume},
 		Ready:   func(Arguments) error { return p.Runtimes.Require("launching a sandbox") },

@@ -26,19 +26,24 @@ func (t tracker[A]) projectActivity(ctx context.Context, call *catalog.Call, arg
 	if activity.ForPerson {
 		fields["status"] = InputRequired
 	}
-	return t.write(ctx, call, owner, fields, false)
+	return t.write(ctx, call.Run, owner, change{fields: fixed(fields)})
 }
 
 func (t tracker[A]) projectEnding(ctx context.Context, call *catalog.Call, args A) (catalog.Answer, error) {
-	fields := solr.Fields{"status": string(call.Outcome.Status), "status_message": nil, "error": nil}
-	if failure := call.Outcome.Failure; failure != nil {
-		fields["status_message"] = rest.Cut(failure.Message, maxShortField)
-		fields["error"] = rest.Cut(catalog.FailureText(failure), maxShortField)
-	}
+	fields := endingFields(call.Outcome.Status, call.Outcome.Failure)
 	if err := t.addResult(call, fields); err != nil {
 		call.Log.Error("the task is projected without its result", "error", err)
 	}
-	return catalog.Answer{}, t.write(ctx, call, args.TaskOwner(), fields, true)
+	return catalog.Answer{}, t.write(ctx, call.Run, args.TaskOwner(), change{fields: fixed(fields), ending: true})
+}
+
+func endingFields(status durabletype.Status, failure *durabletype.Error) solr.Fields {
+	fields := solr.Fields{"status": string(status), "status_message": nil, "error": nil}
+	if failure != nil {
+		fields["status_message"] = rest.Cut(failure.Message, maxShortField)
+		fields["error"] = rest.Cut(catalog.FailureText(failure), maxShortField)
+	}
+	return fields
 }
 
 func (t tracker[A]) addResult(call *catalog.Call, fields solr.Fields) (err error) {
@@ -68,19 +73,18 @@ func (t tracker[A]) addResult(call *catalog.Call, fields solr.Fields) (err error
 	return err
 }
 
-func (t tracker[A]) write(ctx context.Context, call *catalog.Call, owner Owner, fields solr.Fields, ending bool) error {
+func (t tracker[A]) write(ctx context.Context, run catalog.Run, owner Owner, c change) error {
 	if !t.p.Solr.Configured() {
 		return nil
 	}
 	// A run that another run started is a task only if its starter made a row for it.
-	var initial solr.Fields
-	if !call.IsChild() {
-		initial = solr.Fields{
-			"created_at": call.StartedAt, "tool": rest.Cut(cmp.Or(owner.Tool, call.Workflow), maxShortField),
+	if !run.IsChild() {
+		c.initial = solr.Fields{
+			"created_at": run.StartedAt, "tool": rest.Cut(cmp.Or(owner.Tool, run.Workflow), maxShortField),
 			"initiating_user": rest.Cut(owner.UserUID, maxShortField), "org_uid": rest.Cut(owner.OrgUID, maxShortField),
 			"initiating_client": rest.Cut(owner.ClientID, maxShortField),
-			"workflow_id":       call.UID, "workflow_engine": t.p.Settings.Engine, "queue": t.queue,
+			"workflow_id":       run.UID, "workflow_engine": t.p.Settings.Engine, "queue": t.queue,
 		}
 	}
-	return t.store.apply(ctx, call.UID, change{fields: fields, initial: initial, ending: ending})
+	return t.store.apply(ctx, run.UID, c)
 }

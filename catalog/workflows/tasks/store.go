@@ -99,15 +99,20 @@ const maxConflicts = 5
 
 // change is a projection to write.
 type change struct {
-	fields solr.Fields
+	// fields gives what to set in a row that was just read, which is empty if there is none. Nil leaves it as it is.
+	fields func(row Task) (solr.Fields, error)
 	// initial is the rest of a row, should there be none. If it is nil, none is made.
 	initial solr.Fields
 	// ending replaces any status. Another change never reopens a task, as a worker that lost its run might try to.
 	ending bool
 }
 
+// fixed is the fields of a change that doesn't depend on the row.
+func fixed(fields solr.Fields) func(Task) (solr.Fields, error) {
+	return func(Task) (solr.Fields, error) { return fields, nil }
+}
+
 func (s Store) apply(ctx context.Context, uid string, c change) (err error) {
-	c.fields["last_updated_at"] = time.Now()
 	for range maxConflicts {
 		if err = s.tryApply(ctx, uid, c); !errors.Is(err, solr.ErrConflict) {
 			break
@@ -124,18 +129,36 @@ func (s Store) tryApply(ctx context.Context, uid string, c change) error {
 			rows, err = s.rows(ctx, uid)
 		}
 		if err == nil && len(rows) == 0 {
-			maps.Copy(c.initial, c.fields)
-			return s.create(ctx, uid, c.initial)
+			return s.applyToNew(ctx, uid, c)
 		}
 	}
 	for _, row := range rows {
-		switch {
-		case err != nil:
-		case c.ending:
-			_, err = s.records.Update(ctx, row.ID, c.fields, solr.MustExist)
-		case row.Open():
-			_, err = s.records.Update(ctx, row.ID, c.fields, row.Version)
+		if err == nil && (c.ending || row.Open()) {
+			err = s.applyToRow(ctx, row, c)
 		}
 	}
+	return err
+}
+
+func (s Store) applyToNew(ctx context.Context, uid string, c change) error {
+	fields, err := c.fields(Task{})
+	if err != nil || fields == nil {
+		return err
+	}
+	maps.Copy(c.initial, fields)
+	return s.create(ctx, uid, c.initial)
+}
+
+func (s Store) applyToRow(ctx context.Context, row Task, c change) error {
+	fields, err := c.fields(row)
+	if err != nil || fields == nil {
+		return err
+	}
+	fields["last_updated_at"] = time.Now()
+	version := row.Version
+	if c.ending {
+		version = solr.MustExist
+	}
+	_, err = s.records.Update(ctx, row.ID, fields, version)
 	return err
 }

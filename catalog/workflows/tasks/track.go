@@ -84,7 +84,7 @@ var grantedCallers = []string{"jupyter-mcp-server", "contents"}
 // and after its steps project_task, the notices and the grant's release.
 func Track[A Owned](p *platform.Platform, workflow catalog.Workflow[A], options Options[A]) *catalog.Entry {
 	t := tracker[A]{p: p, store: NewStore(p), queue: workflow.Queue, Options: options}
-	workflow.Project = t.projectActivity
+	workflow.Project, workflow.Halts = t.projectActivity, t
 	workflow.Steps = slices.Concat(
 		// Always, because a grant whose uid was not recorded could not be revoked.
 		[]catalog.Step[A]{{Name: stepIssueGrant.Step, Run: t.issueGrant, When: catalog.Always, Internal: true, Retry: catalog.Retry{Attempts: 5}}},

@@ -1,0 +1,148 @@
+package library
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
+	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
+	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+)
+
+const cleanUpPrefix = "clean-up:"
+
+// cleanUp does what is left to do for a catalog run that can't end by its own steps. There is at most one for a run.
+var cleanUp = durable.Workflow[cleanUpRequest, struct{}]{Name: "CleanUp", AlwaysRuns: true}
+
+type cleanUpRequest struct {
+	UID      string `json:"uid"`
+	Workflow string `json:"workflow"`
+	// Cancel is the run's when the clean-up was asked for.
+	Cancel durable.Cancellation `json:"cancel"`
+}
+
+func (h *Host) cleanUp(ctx durable.Context, request cleanUpRequest) (struct{}, error) {
+	ctx, entry := ctx.WithoutCancel(), h.entry(request.Workflow)
+	if entry == nil {
+		panic("this build has no workflow " + request.Workflow) // Stalls until a build that has it is deployed.
+	}
+	if request.Cancel.Terminated {
+		return struct{}{}, h.reportTermination(ctx, entry, request)
+	}
+	cancellation := catalog.Failure(catalog.CodeCancelled, "%s", request.Cancel.Failure().Message)
+	state, err := durable.Step(ctx, "take_over", func(ctx context.Context) (*walker.State, error) {
+		client := durable.StepClient(ctx)
+		if taken, err := takeOver(ctx, client, request); !taken {
+			return nil, err
+		}
+		return h.rebuild(ctx, client, entry, request.UID, cancellation)
+	}, untilDone)
+	if err != nil || state == nil {
+		return struct{}{}, err
+	}
+	return struct{}{}, walker.Walk(cancelledHost{&walkHost{Host: h, ctx: ctx}, cancellation}, entry, state)
+}
+
+// reportTermination tells the task and the parent, and releases nothing.
+func (h *Host) reportTermination(ctx durable.Context, entry *catalog.Entry, request cleanUpRequest) error {
+	run, err := durable.Step(ctx, "read_run", func(ctx context.Context) (catalog.Run, error) {
+		return runOf(ctx, durable.StepClient(ctx), request.UID)
+	}, untilDone)
+	if err == nil && run.IsChild() {
+		// A walk of no steps makes a child's last call.
+		err = walker.Walk(cancelledHost{&walkHost{Host: h, ctx: ctx}, durabletype.ErrCancelled}, &catalog.Entry{}, &walker.State{Run: run})
+	}
+	if err != nil || entry.Halts == nil {
+		return err
+	}
+	return durable.Do(ctx, "show_termination", func(ctx context.Context) error {
+		return entry.Halts.ProjectTermination(ctx, run, request.Cancel.Failure())
+	}, untilDone)
+}
+
+// takeOver terminates the run, so that no build can go on with it and clean up as well. It reports false, with no
+// error, if the run has ended by its own steps.
+func takeOver(ctx context.Context, client *durable.Client, request cleanUpRequest) (taken bool, err error) {
+	run, err := summaryOf(ctx, client, request.UID)
+	switch {
+	case err != nil:
+		return false, err
+	case run.Status.Ended():
+		return terminated(run), nil
+	case run.Stalled == nil:
+		return false, errors.New("the run has gone on, and may clean up by itself")
+	}
+	err = client.Terminate(ctx, request.UID, request.Cancel.Reason, durable.By(request.Cancel.By))
+	return err == nil, err
+}
+
+// rebuild reads the walker's state out of an ended run's records.
+func (h *Host) rebuild(ctx context.Context, client *durable.Client, entry *catalog.Entry, uid string, cancellation *durable.Error) (*walker.State, error) {
+	history, err := client.Export(ctx, uid)
+	if err != nil {
+		return nil, err
+	}
+	state := stateOf(json.RawMessage(history.Input))
+	state.Run = catalog.Run{
+		UID: uid, Workflow: entry.Name, Arguments: state.Run.Arguments,
+		StartedBy: history.StartedBy, StartedAt: history.StartedAt, Labels: history.Labels,
+	}
+	if unplaced := walker.RebuildCancelled(entry, state, recordedCalls(history), cancellation); len(unplaced) > 0 {
+		h.log.Error("a cancelled run recorded steps that this build lacks; what they acquired may not be released", "task_uid", uid, "steps", unplaced)
+	}
+	return state, nil
+}
+
+// recordedCalls reads as much as it can of each record, since one that doesn't decode may be why the run stalled.
+func recordedCalls(history *durable.History) (calls []walker.Recorded) {
+	index := map[durabletype.Key]int{}
+	for _, stored := range history.Records {
+		if stored.Kind != durabletype.KindStep {
+			continue
+		}
+		call := walker.Recorded{Step: stored.Name}
+		switch {
+		case stored.Value != "":
+			_ = json.Unmarshal([]byte(stored.Value), &call.Reply)
+		case stored.Failure != "":
+			failure := &durable.Error{}
+			_ = json.Unmarshal([]byte(stored.Failure), failure)
+			call.Err = failure
+		default: // An at-most-once call has begun. Its outcome, if it has one, replaces this.
+			call.Err = durable.ErrMayHaveRun
+		}
+		if at, seen := index[stored.Key]; seen {
+			calls[at] = call
+		} else {
+			index[stored.Key], calls = len(calls), append(calls, call)
+		}
+	}
+	return calls
+}
+
+// cancelledHost makes, in a CleanUp, the calls and waits of a run that was cancelled.
+type cancelledHost struct {
+	host         *walkHost
+	cancellation *durable.Error
+}
+
+func (h cancelledHost) Call(in stepcall.Invocation, mode walker.Mode) (stepcall.Reply, error) {
+	if !mode.IgnoreCancel {
+		return stepcall.Reply{}, h.cancellation
+	}
+	return h.host.Call(in, mode)
+}
+
+func (h cancelledHost) Wait(step string, wait catalog.Wait, mode walker.Mode) (walker.Woken, error) {
+	if !mode.IgnoreCancel {
+		return walker.Woken{}, h.cancellation
+	}
+	return h.host.Wait(step, wait, mode)
+}
+
+func (h cancelledHost) Settle() error { return h.cancellation }
+
+func (cancelledHost) Full() bool { return false }
