@@ -31,7 +31,7 @@ type Entry struct {
 
 // StepInfo is a [Step] as engines see it, with defaults filled in.
 type StepInfo struct {
-	Name       string
+	Name, Was  string
 	When       When
 	AtMostOnce bool
 	Retry      Retry
@@ -54,6 +54,14 @@ func (e *Entry) Step(name string) (StepInfo, bool) {
 		return StepInfo{}, false
 	}
 	return e.Steps[i], true
+}
+
+// CurrentName is the name that the step which was recorded under a name has now.
+func (e *Entry) CurrentName(recorded string) string {
+	if i := slices.IndexFunc(e.Steps, func(step StepInfo) bool { return step.Was == recorded }); i >= 0 && recorded != "" {
+		return e.Steps[i].Name
+	}
+	return recorded
 }
 
 // Signal finds a signal by name.
@@ -118,9 +126,11 @@ func (e *Entry) validate() error {
 	}
 	seen, settled := map[string]bool{}, false
 	for _, step := range e.Steps {
-		switch {
+		switch _, wasTaken := e.Step(step.Was); {
 		case step.Name == "" || step.Run == nil || seen[step.Name]:
 			return fmt.Errorf("step %q needs a name of its own and a Run function", step.Name)
+		case step.Was != "" && (wasTaken || e.CurrentName(step.Was) != step.Name):
+			return fmt.Errorf("step %q Was %q, which is another step's name or former name", step.Name, step.Was)
 		case step.Resume != nil && !step.AtMostOnce:
 			return fmt.Errorf("step %q has Resume but is not AtMostOnce", step.Name)
 		case settled && !step.When.AfterSettling():

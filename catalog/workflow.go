@@ -74,6 +74,8 @@ type StepFunc[A any] func(ctx context.Context, call *Call, args A) (Answer, erro
 // Step is one step of a workflow.
 type Step[A any] struct {
 	Name string
+	// Was is the step's former name. Open runs that reached the step under it stall without this.
+	Was  string
 	Run  StepFunc[A]
 	When When
 	// AtMostOnce records the step before Run is attempted, and never calls Run twice, unless it returned
@@ -187,7 +189,7 @@ func (s Step[A]) info() StepInfo {
 		}
 	}
 	return StepInfo{
-		Name: s.Name, When: s.When, AtMostOnce: s.AtMostOnce, Retry: s.Retry, Timeout: s.Timeout, Internal: s.Internal,
+		Name: s.Name, Was: s.Was, When: s.When, AtMostOnce: s.AtMostOnce, Retry: s.Retry, Timeout: s.Timeout, Internal: s.Internal,
 		Run: s.Run.erase(), Resume: s.Resume.erase(),
 	}
 }

@@ -1,7 +1,9 @@
 package catalog_test
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -102,4 +104,59 @@ func TestAnotherRetryPolicyAppliesFromTheNextFailure(t *testing.T) {
 		s.UntilEnded(uid, wire.Completed)
 		assert.Equal(s, 3, strings.Count(s.invoked(uid), "flaky"))
 	})
+}
+
+func renamed(at int, name string, saysSo bool) func([]catalog.StepInfo) []catalog.StepInfo {
+	return func(steps []catalog.StepInfo) []catalog.StepInfo {
+		if saysSo {
+			steps[at].Was = steps[at].Name
+		}
+		steps[at].Name = name
+		return steps
+	}
+}
+
+func TestADeployThatChangesStepsNeverRepeatsOne(t *testing.T) {
+	type steps = []catalog.StepInfo
+	empty := func(context.Context, *catalog.Call) (catalog.Answer, error) { return catalog.Done(nil) }
+	for name, test := range map[string]struct {
+		edit func(steps) steps
+		// then is what is called after the deploy. If the run stalls, it is after a rollback.
+		then   string
+		stalls bool
+	}{
+		"added":               {edit: func(s steps) steps { return slices.Insert(s, 1, catalog.StepInfo{Name: "new", Run: empty}) }, then: "new wait wait z"},
+		"removed":             {edit: func(s steps) steps { return s[1:] }, then: "wait wait z"},
+		"renamed":             {edit: renamed(0, "A", false), then: "wait wait z", stalls: true},
+		"renamed with Was":    {edit: renamed(0, "A", true), then: "wait wait z"},
+		"waiting and renamed": {edit: renamed(2, "W", false), then: "wait wait z", stalls: true},
+		"waiting, with Was":   {edit: renamed(2, "W", true), then: "W W z"},
+		"waiting and removed": {edit: func(s steps) steps { return slices.Delete(s, 2, 3) }, then: "wait wait z", stalls: true},
+		"waiting and emptied": {edit: func(s steps) steps { s[2].Run = empty; return s }, then: "wait z"},
+	} {
+		// With the limit, the run has continued as new, and has no record of the steps that it has passed.
+		for _, limit := range []int{0, 3} {
+			t.Run(fmt.Sprint(name, " ", limit), func(t *testing.T) {
+				onTheLibrary(t, func(s *stage) {
+					s.HistoryLimit = limit
+					uid := s.probe(probeStep{Name: "a", Run: doNothing}, probeStep{Name: "b", Run: doNothing},
+						probeStep{Name: "wait", Run: awaitNudges}, probeStep{Name: "z", Run: doNothing})
+					require.NoError(s, s.Signal(uid, nudge.Name, 1))
+					const before = "a b wait wait"
+					s.Eventually("it waits again", func() bool { return s.invoked(uid) == before && s.Describe(uid).Status == wire.Waiting })
+
+					s.deploy("2", withSteps("Probe", test.edit))
+					require.NoError(s, s.Signal(uid, nudge.Name, 1))
+					if test.stalls {
+						s.untilStalled(uid)
+						assert.Equal(s, before, s.invoked(uid))
+						s.deploy("3")
+					}
+					_ = s.Signal(uid, nudge.Name, 0) // It may have ended without.
+					s.UntilEnded(uid, wire.Completed)
+					assert.Equal(s, before+" "+test.then, s.invoked(uid))
+				})
+			})
+		}
+	}
 }

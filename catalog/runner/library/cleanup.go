@@ -43,7 +43,7 @@ func (h *Host) cleanUp(ctx durable.Context, request cleanUpRequest) (struct{}, e
 	if err != nil || state == nil {
 		return struct{}{}, err
 	}
-	return struct{}{}, walker.Walk(cancelledHost{&walkHost{Host: h, ctx: ctx}, cancellation}, entry, state)
+	return struct{}{}, walker.Walk(cancelledHost{h.newWalkHost(ctx, entry, state), cancellation}, entry, state)
 }
 
 // reportTermination tells the task and the parent, and releases nothing.
@@ -53,7 +53,8 @@ func (h *Host) reportTermination(ctx durable.Context, entry *catalog.Entry, requ
 	}, untilDone)
 	if err == nil && run.IsChild() {
 		// A walk of no steps makes a child's last call.
-		err = walker.Walk(cancelledHost{&walkHost{Host: h, ctx: ctx}, durabletype.ErrCancelled}, &catalog.Entry{}, &walker.State{Run: run})
+		empty, state := &catalog.Entry{}, &walker.State{Run: run}
+		err = walker.Walk(h.newWalkHost(ctx, empty, state), empty, state)
 	}
 	if err != nil || entry.Halts == nil {
 		return err

@@ -1,9 +1,11 @@
 package library
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
@@ -19,13 +21,27 @@ const maxHistoryBytes = 32 << 20
 type walkHost struct {
 	*Host
 	ctx   durable.Context
+	entry *catalog.Entry
 	bytes int
 	full  bool
+	// waitNames has, for each step, the name under which its next wait is recorded: the one that it had when it
+	// asked for the wait. So a rename leaves the waits of open runs as they were.
+	waitNames map[string]string
+}
+
+func (h *Host) newWalkHost(ctx durable.Context, entry *catalog.Entry, state *walker.State) *walkHost {
+	host := &walkHost{Host: h, ctx: ctx, entry: entry, waitNames: map[string]string{}}
+	for _, cursor := range append(slices.Clip(state.Deferred), state.Current) {
+		host.waitNames[entry.CurrentName(cursor.Step)] = cursor.Step
+	}
+	return host
 }
 
 // record is what a call stores.
 type record struct {
 	stepcall.Reply
+	// Step is the name that the step had. Older records have none.
+	Step string `json:"step,omitempty"`
 	// Full has the run continue as new. It is stored because a process with other limits may replay the run.
 	Full bool `json:"full,omitempty"`
 }
@@ -42,12 +58,17 @@ func (h *walkHost) Call(in stepcall.Invocation, mode walker.Mode) (stepcall.Repl
 	if mode.AtMostOnce {
 		options = append(options, durable.AtMostOnce())
 	}
+	step, _ := h.entry.Step(in.Step)
+	if step.Was != "" {
+		options = append(options, durable.Was(step.Was))
+	}
 	length := h.ctx.HistoryLength() + 1
 	stored, err := durable.Step(h.context(mode), in.Step, func(ctx context.Context) (record, error) {
 		reply, err := h.invoke(ctx, in)
-		return record{Reply: reply, Full: length >= h.HistoryLimit || h.bytes+len(reply.State) >= maxHistoryBytes}, err
+		return record{Reply: reply, Step: in.Step, Full: length >= h.HistoryLimit || h.bytes+len(reply.State) >= maxHistoryBytes}, err
 	}, options...)
 	h.bytes, h.full = h.bytes+len(stored.State), h.full || stored.Full
+	h.waitNames[in.Step] = cmp.Or(stored.Step, step.Was, in.Step)
 	if errors.Is(err, durable.ErrBadValue) || errors.Is(err, durable.ErrTooLarge) {
 		// The run fails as by a refusal, so that it still cleans up.
 		return stepcall.Reply{Failure: catalog.Failure(catalog.CodeInvalid, "%v", err)}, nil
@@ -101,7 +122,7 @@ func (h *walkHost) Wait(step string, wait catalog.Wait, mode walker.Mode) (woken
 	if wait.For > 0 {
 		cases = append(cases, durable.After(wait.For))
 	}
-	winner, err := durable.Race(h.context(mode), step, cases...)
+	winner, err := durable.Race(h.context(mode), h.waitNames[step], cases...)
 	if err != nil {
 		return walker.Woken{}, err
 	}

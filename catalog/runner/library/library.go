@@ -73,7 +73,10 @@ func (h *Host) catalogHandlers() []durable.Handler {
 				UID: ctx.UID(), Workflow: entry.Name, Arguments: state.Run.Arguments,
 				StartedBy: ctx.StartedBy(), StartedAt: ctx.StartedAt(), Labels: ctx.Labels(),
 			}
-			err := walker.Walk(&walkHost{Host: h, ctx: ctx}, entry, state)
+			if err := state.CheckFits(entry); err != nil {
+				panic(err) // Stalls the run, which an error would end.
+			}
+			err := walker.Walk(h.newWalkHost(ctx, entry, state), entry, state)
 			if errors.Is(err, walker.ErrFull) {
 				if input, err = json.Marshal(continuation{state}); err == nil {
 					err = workflow.ContinueAsNew(input)

@@ -51,6 +51,7 @@ func (b *Backend) withSteps(run wire.Run) wire.Run {
 	run = withChildren(run)
 	var steps []wire.Step
 	for _, invocation := range run.Steps {
+		invocation.Name = entry.CurrentName(invocation.Name)
 		at := slices.IndexFunc(steps, func(step wire.Step) bool { return step.Name == invocation.Name })
 		switch {
 		case invocation.Kind == "step" && at < 0:

@@ -20,15 +20,11 @@ type Recorded struct {
 // place in the entry, whose values no clean-up will see.
 func RebuildCancelled(entry *catalog.Entry, state *State, calls []Recorded, cancellation *durabletype.Error) (unplaced []string) {
 	calls = slices.DeleteFunc(slices.Clone(calls), func(call Recorded) bool { return call.Step == ProjectWaiting || call.Step == ProjectResumed })
-	reached := slices.Clone(state.Passed)
-	note := func(step string) {
-		if step != "" && step != NotifyParent && !slices.Contains(reached, step) {
+	reached := state.reached(entry)
+	for _, call := range calls {
+		if step := entry.CurrentName(call.Step); step != NotifyParent && !slices.Contains(reached, step) {
 			reached = append(reached, step)
 		}
-	}
-	note(state.Current.Step)
-	for _, call := range calls {
-		note(call.Step)
 	}
 	places, unplaced := place(entry, reached)
 	for old, step := range places {
@@ -37,7 +33,7 @@ func RebuildCancelled(entry *catalog.Entry, state *State, calls []Recorded, canc
 
 	w := newWalk(nil, entry, state)
 	for _, call := range calls {
-		step, placed := places[call.Step]
+		step, placed := places[entry.CurrentName(call.Step)]
 		if !placed {
 			continue
 		}
@@ -92,24 +88,4 @@ func place(entry *catalog.Entry, reached []string) (places map[string]catalog.St
 		places[name], unknown, next = entry.Steps[at], nil, at+1
 	}
 	return places, append(unplaced, unknown...)
-}
-
-// rename gives what the state knows of a step to the step's new name.
-func (s *State) rename(old, name string) {
-	if at := slices.Index(s.Passed, old); at >= 0 {
-		s.Passed[at] = name
-	}
-	if result, ok := s.Results[old]; ok {
-		delete(s.Results, old)
-		s.Results[name] = result
-	}
-	steps := []*string{&s.Current.Step, &s.Projection.Activity.Step}
-	for i := range s.Deferred {
-		steps = append(steps, &s.Deferred[i].Step)
-	}
-	for _, step := range steps {
-		if *step == old {
-			*step = name
-		}
-	}
 }

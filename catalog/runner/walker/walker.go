@@ -122,6 +122,11 @@ func newWalk(host Host, entry *catalog.Entry, state *State) *walk {
 	if state.Results == nil {
 		state.Results = map[string]json.RawMessage{}
 	}
+	for _, step := range entry.Steps {
+		if step.Was != "" {
+			state.rename(step.Was, step.Name)
+		}
+	}
 	return &walk{State: state, host: host, entry: entry}
 }
 

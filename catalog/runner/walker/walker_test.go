@@ -144,3 +144,13 @@ func TestAChildThatHasSentItsSignalIsCheckedSoonUntilItHasEnded(t *testing.T) {
 	h.walk(t)
 	assert.Equal(t, []time.Duration{time.Minute, 20 * time.Millisecond, 40 * time.Millisecond, time.Minute}, h.delays())
 }
+
+func TestABackoffIsTheRecordedOneAndThePolicysOnlyForAnOlderReply(t *testing.T) {
+	t.Parallel()
+	older := stepcall.Reply{Failure: catalog.Failure("FLAKY", "not yet"), Retryable: true}
+	recorded := older
+	recorded.Backoff = time.Hour
+	h := &host{replies: map[string][]stepcall.Reply{"first": {older, recorded}}}
+	h.walk(t)
+	assert.Equal(t, []time.Duration{500 * time.Millisecond, time.Hour}, h.delays())
+}
