@@ -17,9 +17,14 @@ import (
 	"github.com/datalayer/datalayer-durable/cmd/datalayer-durable/internal/settings"
 )
 
-type checkCommand struct{}
+type checkCommand struct {
+	Replay bool `help:"Instead, rehearse the database's open runs with this binary's catalog, and fail if any would stall."`
+}
 
-func (checkCommand) Run(life lifetime) error {
+func (c checkCommand) Run(life lifetime) error {
+	if c.Replay {
+		return checkReplay(life.running)
+	}
 	s, err := settings.Parse[settings.Server](settings.ReadEnvironment())
 	if err != nil {
 		return err

@@ -11,8 +11,8 @@ import (
 	"github.com/datalayer/datalayer-durable/durable"
 )
 
-// openDatabase connects and brings the schema up to date.
-func openDatabase(ctx context.Context, d settings.Database) (*pgxpool.Pool, error) {
+// connect returns a pool that has reached the database.
+func connect(ctx context.Context, d settings.Database) (*pgxpool.Pool, error) {
 	config, err := d.PoolConfig()
 	if err != nil {
 		return nil, err
@@ -25,6 +25,15 @@ func openDatabase(ctx context.Context, d settings.Database) (*pgxpool.Pool, erro
 		pool.Close()
 		variable, _ := d.Source()
 		return nil, fmt.Errorf("the database of %s cannot be reached: %w", variable, err)
+	}
+	return pool, nil
+}
+
+// openDatabase connects and brings the schema up to date.
+func openDatabase(ctx context.Context, d settings.Database) (*pgxpool.Pool, error) {
+	pool, err := connect(ctx, d)
+	if err != nil {
+		return nil, err
 	}
 	if err := durable.Migrate(ctx, pool, d.Schema); err != nil {
 		pool.Close()

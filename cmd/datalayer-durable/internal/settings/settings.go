@@ -83,10 +83,15 @@ func (s Server) Check(e Environment, release string, log *slog.Logger) (Plan, er
 	queues, queuesErr := s.queues(e, log)
 	return Plan{Engine: engine, Temporal: s.Temporal, Library: durable.Config{
 		Schema: s.Database.Schema, Connections: s.Database.PoolSize, PollOnly: s.Database.PollOnly, Queues: queues, Logger: log, Observer: telemetry.Observer{},
-		Name: s.ExecutorID, Version: cmp.Or(s.Version, s.DBOSVersion, release),
+		Name: s.ExecutorID, Version: s.ApplicationVersion(release),
 		Heartbeat: s.Heartbeat.Duration(), DeadAfter: s.DeadAfter.Duration(), CallTimeout: s.Catalog.Platform.CallTimeout.Duration(),
 		StepGrace: s.StepGrace.Duration(), AtMostOnceGrace: s.AtMostOnceGrace.Duration(),
 	}}, errors.Join(engineErr, queuesErr, s.checkTimes(), s.checkListener(), s.Catalog.Validate())
+}
+
+// ApplicationVersion is release, unless a setting gives another.
+func (s Server) ApplicationVersion(release string) string {
+	return cmp.Or(s.Version, s.DBOSVersion, release)
 }
 
 func (s Server) checkTimes() error {
