@@ -43,8 +43,9 @@ type process struct {
 	around  around
 	// historyLimit, if set, makes runs continue as new after so many calls and waits.
 	historyLimit int
-	// version and replace are only for the library's engines. replace, if set, has the last word on each handler.
+	// These are only for the library's engines. replace, if set, has the last word on each handler.
 	version string
+	codec   durable.Codec
 	replace func(durable.Handler) durable.Handler
 }
 
@@ -95,7 +96,7 @@ func (c libraryCluster) worker(t *testing.T, p process) worker {
 			handlers[i] = p.replace(handlers[i])
 		}
 	}
-	node := forStage.Node(durable.Config{Workflows: handlers, Version: p.version, Logger: p.log, StepGrace: stepGrace})
+	node := forStage.Node(durable.Config{Workflows: handlers, Version: p.version, Codec: p.codec, Logger: p.log, StepGrace: stepGrace})
 	host.Backend(node.Client)
 	host.SweepEvery = 100 * time.Millisecond
 	watching, stopWatching := context.WithCancel(t.Context())

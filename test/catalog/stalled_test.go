@@ -97,22 +97,22 @@ func (s *stage) untilCleanedUp(uid string) {
 }
 
 func TestAStalledRunSaysSoAndACancelReleasesWhatItHolds(t *testing.T) {
-	for code, build := range map[string]func(*process){
-		durable.ErrPanic.Code: panicking,
-		durable.ErrMismatch.Code: withSteps(sandbox.Name, func(steps []catalog.StepInfo) []catalog.StepInfo {
+	for cause, build := range map[string]func(*process){
+		"panic": panicking,
+		"mismatch": withSteps(sandbox.Name, func(steps []catalog.StepInfo) []catalog.StepInfo {
 			steps[1].Name = "reserve_credits"
 			return steps
 		}),
-		durable.ErrBadValue.Code: withBody(func(ctx durable.Context) error {
+		"unreadable record": withBody(func(ctx durable.Context) error {
 			_, err := durable.Step(ctx, "issue_grant", func(context.Context) (int, error) { return 0, nil })
 			return err
 		}),
 	} {
-		t.Run(code, func(t *testing.T) {
+		t.Run(cause, func(t *testing.T) {
 			onTheLibrary(t, func(s *stage) {
 				uid := s.stalledSandbox(build)
 				s.StartWorker() // a second server, which sweeps as well
-				task := s.untilTaskSays(uid, tasks.StalledPrefix+code)
+				task := s.untilTaskSays(uid, tasks.StalledPrefix+s.untilStalled(uid).Cause.Code)
 				assert.Equal(s, tasks.Working, task.Status())
 				assert.NotContains(s, task.String("status_message"), "a bug")
 
@@ -170,6 +170,22 @@ func TestARunThatIsQuarantinedInItsCleanUpIsStillCleanedUp(t *testing.T) {
 		s.crashAt("project_task", 5, false, func() { s.cancel(uid) })
 		s.untilCleanedUp(uid)
 		assert.Len(s, s.Platform.Runtimes.Calls(deleteRoute), 1, "what the run had done was done again")
+	})
+}
+
+func TestTheCleanUpOfAStalledRunWaitsForTheKeyOfItsRecords(t *testing.T) {
+	onTheLibrary(t, func(s *stage) {
+		codec, err := durable.NewAESCodec(make([]byte, 32))
+		require.NoError(s, err)
+		withKey := func(p *process) { p.codec = codec }
+		s.Build = withKey
+		uid := s.stalledSandbox(func(*process) {})
+		s.untilTaskSays(uid, tasks.StalledPrefix)
+		s.cancel(uid)
+		s.UntilEnded(uid, wire.Cancelled)
+		assert.Len(s, s.Platform.Runtimes.Running(), 1)
+		s.deploy("with the key", withKey)
+		s.untilCleanedUp(uid)
 	})
 }
 
