@@ -204,6 +204,7 @@ func (b *Branch) exitIfDead() {
 
 func (b *Branch) block(on blocker) {
 	x := b.x
+	b.exitIfDead()
 	b.blocker = &on
 	x.blocked[b] = struct{}{}
 	for _, topic := range on.topics {

@@ -33,7 +33,7 @@ func (b *Branch) wasCut() bool { return journal.Below(b.x.journal.Cuts, b.path) 
 
 // excuse lets a branch, and those below it, leave their records unreached.
 func (x *Execution) excuse(path string) {
-	if x.journal.Pending == 0 {
+	if x.confirmed {
 		return
 	}
 	if x.ended == nil {

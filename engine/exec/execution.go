@@ -3,11 +3,13 @@ package exec
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
+	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
@@ -87,12 +89,10 @@ func (x *Execution) Follow(r *Rehearsal) {
 	if x.changedDigests = r.Amendment.Digests; r.SameBuild {
 		return
 	}
-	x.plan = r.Plan
-	for _, plan := range r.Plan {
-		for _, planned := range plan {
-			if planned.Awaited {
-				x.awaited++
-			}
+	x.plan, x.awaited = r.Plan, map[string]bool{}
+	for path, plan := range r.Plan {
+		if slices.ContainsFunc(plan, func(p verdict.Planned) bool { return p.Awaited }) {
+			x.awaited[path] = true
 		}
 	}
 }

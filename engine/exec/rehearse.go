@@ -32,7 +32,7 @@ type Rehearsal struct {
 	Doubt string
 	// SameBuild is set if the verdict changes nothing that need be stored.
 	SameBuild bool
-	// Position is where the run stood, if that is known.
+	// Position is where the run stood, as far as that is known.
 	Position *store.Position
 	// LastOperation is the Seq of the last record of an operation.
 	LastOperation int
@@ -78,7 +78,7 @@ func Rehearse(ctx context.Context, config *Config, body Body, run *store.Run, up
 	if !x.awaitRehearsal(ctx) {
 		return nil
 	}
-	result := &Rehearsal{SameBuild: x.sameBuild, Position: x.position, LastOperation: x.journal.LastOperation}
+	result := &Rehearsal{SameBuild: x.sameBuild, Position: cmp.Or(x.position, &store.Position{Partial: true, After: x.journal.LastSeq}), LastOperation: x.journal.LastOperation}
 	if stall := x.stall; stall != nil {
 		reason, _, _ := strings.Cut(stall.Cause.Message, "\n")
 		result.Verdict = &verdict.Verdict{Verdict: durabletype.Verdict{Outlook: durabletype.Stalls, Reason: reason, Cause: stall.Cause}}
@@ -86,7 +86,9 @@ func Rehearse(ctx context.Context, config *Config, body Body, run *store.Run, up
 		return result
 	}
 	events := x.rehearsal.events
-	if at := slices.IndexFunc(events, func(e *verdict.Event) bool { return e.Type == verdict.Reach && e.Recorded == nil && !e.Declared }); at >= 0 {
+	if at := slices.IndexFunc(events, func(e *verdict.Event) bool {
+		return e.Type == verdict.Reach && e.Recorded == nil && !e.Declared && !e.Harmless
+	}); at >= 0 {
 		result.Next = verdict.Describe(events[at].Key, events[at].Digest)
 	}
 	result.Verdict = verdict.Judge(&verdict.Trace{
@@ -172,7 +174,7 @@ func (b *Branch) trace(r *request, op *journal.Operation) {
 func (b *Branch) event(r *request, op *journal.Operation) *verdict.Event {
 	e := &verdict.Event{
 		Branch: b.path, Past: b.past, Site: b.site(), Key: op.Key, Name: r.name, Digest: r.digest,
-		Anonymous: r.anonymous, Declared: r.Added || r.harmless, OtherTimeout: otherTimeout(r, op),
+		Anonymous: r.anonymous, Declared: r.Added, Harmless: r.harmless || b.wasCut(), OtherTimeout: otherTimeout(r, op),
 	}
 	if r.Was != nil {
 		e.Former = r.Was.Name

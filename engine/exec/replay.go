@@ -25,9 +25,10 @@ type replay struct {
 	position *store.Position
 	// differs is set once the code has done something that takes a rehearsal to judge, or has left the plan.
 	differs bool
-	// plan is set for an execution that follows a rehearsal of another build. awaited counts its Awaited operations.
+	// plan is set for an execution that follows a rehearsal of another build. awaited has the branches that have yet to
+	// reach an operation which it marks as Awaited.
 	plan    map[string][]verdict.Planned
-	awaited int
+	awaited map[string]bool
 	// returned is the ending of a body that returned before its replay was confirmed.
 	returned *Ending
 	// ended holds the paths of the branches that ended with their parent, and so need not reach their records.
@@ -96,7 +97,7 @@ func (b *Branch) check(r *request, op *journal.Operation) (permitted bool) {
 func (b *Branch) differs(r *request, op *journal.Operation) bool {
 	x := b.x
 	if b.past = b.past || b.standsAt(r, op); op.Seq == 0 {
-		return !b.past && !r.harmless && x.position != nil && len(x.position.At) > 0
+		return !b.past && !r.harmless && !b.wasCut() && x.position != nil && len(x.position.At) > 0
 	}
 	next := x.journal.Tracks()[b.path].Next()
 	return op.Standing == journal.Dropped || otherTimeout(r, op) ||
@@ -106,7 +107,11 @@ func (b *Branch) differs(r *request, op *journal.Operation) bool {
 // standsAt reports whether the run stood at an operation: it is unfinished and its branch's last, or the position names it.
 func (b *Branch) standsAt(r *request, op *journal.Operation) bool {
 	x := b.x
-	if op.Seq != 0 && !op.Finished && x.journal.Tracks()[op.Branch].EndsBy(op.Place) {
+	if b.wasCut() {
+		return false
+	}
+	// What has been recorded since the position was added by new code, which may have covered ground still ahead of it.
+	if op.Seq != 0 && (x.position == nil || op.Seq <= x.position.After) && !op.Finished && x.journal.Tracks()[op.Branch].EndsBy(op.Place) {
 		return true
 	}
 	if x.position == nil || op.Seq != 0 && op.Seq <= x.position.After {
@@ -126,7 +131,7 @@ func (b *Branch) followPlan(r *request, op *journal.Operation) (permitted bool) 
 	switch {
 	case b.turn <= len(plan) && plan[b.turn-1].Is(r.kind, r.name, op.Seq):
 		if plan[b.turn-1].Awaited {
-			x.awaited--
+			delete(x.awaited, b.path)
 		}
 		b.free = b.free || plan[b.turn-1].Free
 		return b.free || !x.differs
@@ -182,7 +187,7 @@ func (x *Execution) mayAct(permitted bool) bool {
 		return false
 	}
 	// Another build must wait for all its branches, since any of them may yet differ.
-	if !x.confirmed && (x.plan != nil || x.sameBuild && !x.owes()) && x.journal.Pending == 0 && x.awaited == 0 && !x.differs {
+	if !x.confirmed && (x.plan != nil || x.sameBuild && !x.owes()) && x.journal.Pending == 0 && len(x.awaited) == 0 && !x.differs {
 		x.confirm()
 	}
 	return x.ending == nil && x.stall == nil && (x.confirmed || permitted)
@@ -194,7 +199,8 @@ func (x *Execution) owes() bool {
 
 // judgeReplay confirms a replay whose branches have all stopped, or ends the execution.
 func (x *Execution) judgeReplay() {
-	if x.differs || x.awaited > 0 || x.missesRecords() {
+	maps.DeleteFunc(x.awaited, func(path string, _ bool) bool { return x.excused(path) })
+	if x.differs || len(x.awaited) > 0 || x.missesRecords() {
 		x.finish(Ending{Disagreed: true})
 		return
 	}

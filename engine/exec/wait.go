@@ -65,12 +65,14 @@ func (b *Branch) Wait(name string, ignoresCancel bool, cases ...Case) (int, erro
 
 func (w *wait) digest() string { return strings.Join(w.durations, " or ") }
 
-// invent ends a wait at once if only time can end it. Nothing can stand in for a signal, or say who wins a race.
+// invent ends a wait at once if only time can end it. Nothing can stand in for a signal or say who wins a race,
+// except beyond where the run stood, where the rehearsal only looks for steps that were moved there.
 func (w *wait) invent(op *journal.Operation) invention {
 	if w.b.x.cancelled(w.ignoresCancel) {
 		return w.b.x.inventCancel(op)
 	}
-	return invention{Outcome: store.PlainValue(w.labels[0]), none: len(w.cases) > 1 || !w.cases[0].timer}
+	isSleep := len(w.cases) == 1 && w.cases[0].timer
+	return invention{Outcome: store.PlainValue(w.labels[0]), none: !isSleep && !w.b.past}
 }
 
 func (w *wait) advance(op *journal.Operation) {

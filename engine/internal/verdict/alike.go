@@ -95,7 +95,7 @@ func (j *judge) orderDoubt(b *branch) *doubt {
 			continue
 		}
 		matched = append(matched, e)
-		if e.Anonymous && (j.isLate(e) || e.Recorded.Place < latest && e.followedBy <= latest) {
+		if e.Anonymous && (e.late || e.Recorded.Place < latest && e.followedBy <= latest) {
 			return &doubt{kind: later, recorded: e.Recorded, reached: e}
 		}
 		if e.OtherTimeout && e.followedBy == 0 && (!b.returned || !j.parked()) {
@@ -109,10 +109,6 @@ func (j *judge) orderDoubt(b *branch) *doubt {
 	return splitDoubt(b, matched)
 }
 
-// isLate reports whether the code reached a record only after it had gone past where the run stood.
-func (j *judge) isLate(e *Event) bool {
-	return e.latest == frontier && (j.Position == nil || e.Recorded.Seq <= j.Position.After)
-}
 
 // splitDoubt finds an operation that stands between look-alikes, in the journal or in the code, and that has
 // another number of them before it in the one than in the other.

@@ -26,11 +26,14 @@ func (j *judge) goOn() *Verdict {
 			v.Provisional = v.Provisional || e.Guessed && j.isAdded(e)
 			switch op := e.Recorded; {
 			case op == nil:
-				if placed = append(placed, e); j.isAdded(e) {
+				if j.isAdded(e) {
 					adds.add(e.Key)
 				}
+				if !e.Harmless {
+					placed = append(placed, e)
+				}
 			case op.Standing != journal.Required && op.Standing != journal.Dropped:
-			case j.isLate(e):
+			case e.late:
 				// The run has yet to get that far, and must be free to until then.
 				if moves.add(op.Key); e.Anonymous {
 					a.Excuse = append(a.Excuse, op.Seq)
@@ -70,8 +73,7 @@ func (j *judge) goOn() *Verdict {
 
 // isAdded reports whether an event is a new operation that will be done though the run has gone past its place.
 func (j *judge) isAdded(e *Event) bool {
-	isChildResult := e.Declared && e.Key.Kind == durabletype.KindWait
-	return e.isNew() && !isChildResult && e.latest != frontier && (e.followedBy > 0 || j.parked())
+	return e.isNew() && e.latest != frontier && (e.followedBy > 0 || j.parked())
 }
 
 func (e *Event) planned(anyAdded bool) Planned {
@@ -94,21 +96,27 @@ func place(events []*Event, moves *names) (placements []journal.Placement) {
 	slices.Sort(places)
 	var waiting []*Event
 	previous := 0.0
+	placeWaiting := func(before float64) {
+		from := max(previous, before-1) // Nearness keeps them in order with other branches' records too.
+		for i, added := range waiting {
+			placements = append(placements, journal.Placement{Key: added.Key, Place: from + (before-from)*float64(i+1)/float64(len(waiting)+1)})
+		}
+		previous, waiting = before, nil
+	}
 	for _, e := range events {
 		if e.Recorded == nil {
 			waiting = append(waiting, e)
 			continue
 		}
-		here := places[0]
-		from := max(previous, here-1) // Nearness keeps them in order with other branches' records too.
-		for i, added := range waiting {
-			placements = append(placements, journal.Placement{Key: added.Key, Place: from + (here-from)*float64(i+1)/float64(len(waiting)+1)})
-		}
-		if here != e.Recorded.Place {
-			placements = append(placements, journal.Placement{Key: e.Recorded.Key, Place: here})
+		if placeWaiting(places[0]); places[0] != e.Recorded.Place {
+			placements = append(placements, journal.Placement{Key: e.Recorded.Key, Place: places[0]})
 			moves.add(e.Recorded.Key)
 		}
-		places, previous, waiting = places[1:], here, nil
+		places = places[1:]
+	}
+	// Those at the branch's end come before what was recorded after it was joined.
+	if len(waiting) > 0 && waiting[0].nextAnchor > previous && waiting[0].nextAnchor != frontier {
+		placeWaiting(waiting[0].nextAnchor)
 	}
 	return placements
 }

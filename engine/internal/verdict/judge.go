@@ -151,10 +151,14 @@ func (j *judge) mayReplace(e *Event) bool {
 	if !e.isNew() || e.Declared {
 		return false
 	}
-	if e.followedBy > 0 || e.latest == frontier {
-		return e.followedBy > 0
+	if e.followedBy > 0 || e.beforeLate && e.Key.Kind == durabletype.KindStep {
+		return true
 	}
-	for b := j.byPath[e.Branch]; b != nil && !b.anchored; b = b.parent {
+	if e.latest == frontier {
+		return false
+	}
+	// A branch with no anchor of its own may have been where it is all along, but only a wait lasts.
+	for b := j.byPath[e.Branch]; b != nil && !b.anchored && e.Key.Kind != durabletype.KindWait; b = b.parent {
 		if b.startFollowed {
 			return true
 		}

@@ -65,8 +65,10 @@ type Event struct {
 	Recorded *journal.Operation
 	// Anonymous operations have no name of the programmer's choosing to tell one from another.
 	Anonymous bool
-	// Declared operations can't be a renamed one: the code says that they are new, or they have no effect.
+	// Declared is set if the code says that the operation is new, and no renamed one.
 	Declared bool
+	// Harmless operations only read a child's ending, or are in a branch that was cut short and so are never done.
+	Harmless bool
 	// Stood is set if the run stood at this operation.
 	Stood bool
 	// Guessed is set if the rehearsal invented an answer that could steer the code.
@@ -78,6 +80,10 @@ type Event struct {
 	paired bool
 	// latest is the place of the latest anchor before the event, and followedBy that of the latest after it.
 	latest, followedBy float64
+	// nextAnchor is the place of the first anchor after it.
+	nextAnchor float64
+	// late is set for a record that the code reaches only in what is the run's future. beforeLate is set if one follows.
+	late, beforeLate bool
 }
 
 // frontier is the place of the operation at which the run stood, which is later than every record.
@@ -88,14 +94,14 @@ func (e *Event) anchor() float64 {
 	switch {
 	case e.Stood:
 		return frontier
-	case e.Recorded != nil && e.Recorded.Standing != journal.Ignorable:
+	case e.Recorded != nil && e.Recorded.Standing != journal.Ignorable && !e.late:
 		return e.Recorded.Place
 	}
 	return 0
 }
 
-// isNew reports whether the event is an operation with no record, that the run was not standing at.
-func (e *Event) isNew() bool { return e.Type == Reach && e.Recorded == nil && !e.Stood }
+// isNew reports whether the event is an operation with an effect and no record, that the run was not standing at.
+func (e *Event) isNew() bool { return e.Type == Reach && e.Recorded == nil && !e.Stood && !e.Harmless }
 
 // onTrack reports whether the event matched an operation of its own branch's track.
 func (e *Event) onTrack() bool {
@@ -118,8 +124,8 @@ type branch struct {
 	// firstNew is its first undeclared new operation, or that of a branch that it joined; before is latest then.
 	firstNew *Event
 	before   float64
-	// next is, while the events are read backwards, the place of the latest anchor to come.
-	next float64
+	// While the events are read backwards, next is the place of the latest anchor to come, and nearest that of the first.
+	next, nearest float64
 }
 
 // gather sorts the events by branch. The branches are in order of path, so that the same doubt is always found first.
@@ -149,6 +155,9 @@ func (t *Trace) gather() (ordered []*branch, byPath map[string]*branch) {
 
 // placeEvents finds the anchors before and after each event, across the starts and joins of branches.
 func (j *judge) placeEvents() {
+	for _, b := range j.branches {
+		b.markLate()
+	}
 	for _, e := range j.Events {
 		b := j.byPath[e.Branch]
 		if e.Past {
@@ -166,6 +175,7 @@ func (j *judge) placeEvents() {
 			b.latest = max(b.latest, other.latest)
 		case Reach:
 			e.latest = b.latest
+			e.late = e.late || e.onTrack() && b.latest == frontier && (j.Position == nil || e.Recorded.Seq <= j.Position.After)
 			if e.isNew() && !e.Declared && b.firstNew == nil {
 				b.firstNew, b.before = e, b.latest
 			}
@@ -177,12 +187,31 @@ func (j *judge) placeEvents() {
 		case Start:
 			other.startFollowed, b.next = b.next > 0, max(b.next, other.next)
 		case Join:
-			other.next = max(other.next, b.next)
+			other.next, other.nearest = max(other.next, b.next), cmp.Or(b.nearest, other.nearest)
 		case Reach:
 			// Where only some branches' positions are known, another's may be taken for this one's.
-			if e.followedBy = b.next; e.Recorded != nil || j.parked() {
-				b.next = max(b.next, e.anchor())
+			if e.followedBy, e.nextAnchor = b.next, b.nearest; e.Recorded != nil || j.parked() {
+				b.next, b.nearest = max(b.next, e.anchor()), cmp.Or(e.anchor(), b.nearest)
 			}
+		}
+	}
+	for _, b := range j.branches {
+		lateFollows := false
+		for _, e := range slices.Backward(b.reaches) {
+			e.beforeLate, lateFollows = lateFollows, lateFollows || e.late
+		}
+	}
+}
+
+// markLate finds the records that a branch reaches only after its last one and then something new. Where the run
+// stood may be unknown, but it was no further than that.
+func (b *branch) markLate() {
+	last, beyond := false, false
+	for _, e := range b.reaches {
+		if e.onTrack() {
+			e.late, last = beyond, last || e.Recorded == b.track[len(b.track)-1]
+		} else if e.isNew() {
+			beyond = last
 		}
 	}
 }
