@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -91,7 +92,7 @@ func (w Workflow[In, Out]) ContinueAsNew(input In) error {
 }
 
 // EndCancelled returns the error by which a workflow's function ends its own run as cancelled.
-func EndCancelled(reason string) error { return &exec.SelfCancel{Reason: reason} }
+func EndCancelled(reason string) error { return &host.SelfCancel{Reason: reason} }
 
 // Run is a handle on a run.
 type Run[Out any] struct {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/notices"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
@@ -26,7 +27,7 @@ type claim struct {
 	leaveQuarantine func()
 
 	// claimed is the run as it was claimed, with the history that the execution has yet to read.
-	claimed exec.Update
+	claimed host.Update
 	waited  time.Duration
 	// The execution comes from one of these: the cache, a new run, or the store.
 	execution *exec.Execution
@@ -34,7 +35,7 @@ type claim struct {
 	lookup    *store.Lookup
 
 	// seen is the newest state of the row that the execution has been given.
-	seen    atomic.Pointer[exec.Update]
+	seen    atomic.Pointer[host.Update]
 	changed notices.Subscription
 	// spareAppender is one that no record is using.
 	spareAppender atomic.Pointer[transition.Appender]
@@ -229,9 +230,9 @@ func (c *claim) close() {
 }
 
 // show notes that the execution is given an update.
-func (c *claim) show(update *exec.Update) *exec.Update {
+func (c *claim) show(update *host.Update) *host.Update {
 	if seen := c.seen.Load(); seen == nil || !update.Now.Before(seen.Now) {
-		c.seen.Store(&exec.Update{Row: update.Row, Now: update.Now})
+		c.seen.Store(&host.Update{Row: update.Row, Now: update.Now})
 	}
 	return update
 }
@@ -244,11 +245,11 @@ func (c *claim) knows(run *store.Row) bool {
 }
 
 // readUpdate has update filled in by the end of the transaction.
-func readUpdate(t *transition.Txn, r *transition.Run, update *exec.Update, afterRecord, afterMessage int) {
+func readUpdate(t *transition.Txn, r *transition.Run, update *host.Update, afterRecord, afterMessage int) {
 	if r.Inbox == afterMessage {
 		afterMessage = store.Skip
 	}
-	*update = exec.Update{Row: r.Row, Now: t.Now, History: store.History{Run: r.ID, AfterRecord: afterRecord, AfterMessage: afterMessage}}
+	*update = host.Update{Row: r.Row, Now: t.Now, History: store.History{Run: r.ID, AfterRecord: afterRecord, AfterMessage: afterMessage}}
 	if afterRecord != store.Skip || afterMessage != store.Skip {
 		t.Batch.Histories = append(t.Batch.Histories, &update.History)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
@@ -42,7 +43,7 @@ func (c *claim) drive() {
 	}
 }
 
-func (c *claim) resume(update *exec.Update) *exec.Ending {
+func (c *claim) resume(update *host.Update) *host.Ending {
 	x := c.execution
 	// A drain must be able to cut short a write that waits for a store that is away.
 	defer context.AfterFunc(c.worker.keeping, func() { x.Drain(c.ctx); c.end() })()
@@ -54,7 +55,7 @@ func (w *Worker) newExecution(run *store.Run) *exec.Execution {
 }
 
 // record commits an execution's ending. If it can't, the sweep recovers the run.
-func (c *claim) record(ending *exec.Ending) {
+func (c *claim) record(ending *host.Ending) {
 	var apply func(*transition.Txn, *transition.Run)
 	size := 0
 	switch {
@@ -92,7 +93,7 @@ func (c *claim) record(ending *exec.Ending) {
 	}
 }
 
-func end(t *transition.Txn, r *transition.Run, ending *exec.Ending) {
+func end(t *transition.Txn, r *transition.Run, ending *host.Ending) {
 	if ending.SelfCancel != nil && r.Cancel == nil {
 		r.Cancel = &store.CancelRequest{Cancellation: durabletype.Cancellation{Reason: ending.SelfCancel.Reason, At: t.Now}}
 		r.Cascade = r.HasChildren
@@ -100,7 +101,7 @@ func end(t *transition.Txn, r *transition.Run, ending *exec.Ending) {
 	t.End(r, *ending.Outcome)
 }
 
-func (c *claim) stall(t *transition.Txn, r *transition.Run, stall *exec.Stall) {
+func (c *claim) stall(t *transition.Txn, r *transition.Run, stall *host.Stall) {
 	if r.Cancel != nil && !stall.Cancelled {
 		t.Requeue(r) // The way to its clean-up may avoid what it stalled on.
 		return
@@ -109,7 +110,7 @@ func (c *claim) stall(t *transition.Txn, r *transition.Run, stall *exec.Stall) {
 }
 
 // continueAsNew starts the run's next round, with an empty journal and the signals that it has not read.
-func continueAsNew(t *transition.Txn, r *transition.Run, next *exec.NextRound, build string) {
+func continueAsNew(t *transition.Txn, r *transition.Run, next *host.NextRound, build string) {
 	if next.SawCancel {
 		t.End(r, store.Outcome{})
 		return

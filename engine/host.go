@@ -5,12 +5,12 @@ import (
 	"errors"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
 
-// A claim implements [exec.Host]. Publishing and transactional steps have files of their own.
+// A claim implements [host.Host]. Publishing and transactional steps have files of their own.
 
 // fenced goes on with the run only if it is still this claim's.
 func (c *claim) fenced(next transition.RunStage) transition.Stage {
@@ -32,7 +32,7 @@ func giveUp(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &exec.Ending{Release: !errors.Is(err, transition.ErrFenced)}
+	return &host.Ending{Release: !errors.Is(err, transition.ErrFenced)}
 }
 
 func (c *claim) entry(record *store.Record) store.Append {
@@ -111,8 +111,8 @@ func (c *claim) StartChild(record *store.Record, child store.Start, detached boo
 	})
 }
 
-func (c *claim) Refresh(change exec.Change, afterMessage int) (*exec.Update, error) {
-	var update exec.Update
+func (c *claim) Refresh(change host.Change, afterMessage int) (*host.Update, error) {
+	var update host.Update
 	err := c.write(0, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
 		if change.Settle && r.Cancel == nil {
 			r.Settled = true
@@ -138,8 +138,8 @@ func (c *claim) Refresh(change exec.Change, afterMessage int) (*exec.Update, err
 	return c.show(&update), nil
 }
 
-func (c *claim) Park(wait exec.Wait) (*exec.Update, error) {
-	var update exec.Update
+func (c *claim) Park(wait host.Wait) (*host.Update, error) {
+	var update host.Update
 	parked := false
 	err := c.write(0, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
 		// The lock's answer is the row's latest version, so it shows every wake-up before this one's turn.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
@@ -16,9 +17,9 @@ const maxIdleRehearsals = 3
 type rehearsals struct{ idle, lastOperation int }
 
 // rehearse judges a run whose code differs from its journal. It executes the run anew if it may go on.
-func (c *claim) rehearse(last *rehearsals) *exec.Ending {
+func (c *claim) rehearse(last *rehearsals) *host.Ending {
 	w := c.worker
-	var update exec.Update
+	var update host.Update
 	lookup := &store.Lookup{Ref: store.Ref{ID: c.id}, WithInput: true}
 	if err := c.write(0, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
 		t.Batch.Lookups = append(t.Batch.Lookups, lookup)
@@ -27,13 +28,13 @@ func (c *claim) rehearse(last *rehearsals) *exec.Ending {
 	}); err != nil {
 		return endingOf(err)
 	}
-	stall := func(cause *durabletype.Error, doubt string) *exec.Ending {
-		return &exec.Ending{Stall: &exec.Stall{Cause: cause, Doubt: doubt, Cancelled: update.Row.Cancel != nil}}
+	stall := func(cause *durabletype.Error, doubt string) *host.Ending {
+		return &host.Ending{Stall: &host.Stall{Cause: cause, Doubt: doubt, Cancelled: update.Row.Cancel != nil}}
 	}
 	rehearsal := exec.Rehearse(c.ctx, &w.options.Executions, w.options.Bodies[lookup.Run.Workflow], lookup.Run, &update, nil)
 	switch {
 	case rehearsal == nil:
-		return &exec.Ending{Release: true}
+		return &host.Ending{Release: true}
 	case rehearsal.Outlook == durabletype.Stalls:
 		return stall(rehearsal.Cause, rehearsal.Doubt)
 	case last.count(rehearsal.LastOperation) > maxIdleRehearsals:
@@ -61,8 +62,8 @@ func (r *rehearsals) count(lastOperation int) int {
 	return r.idle
 }
 
-func endingOf(err error) *exec.Ending {
-	ending, _ := errors.AsType[*exec.Ending](err)
+func endingOf(err error) *host.Ending {
+	ending, _ := errors.AsType[*host.Ending](err)
 	return ending
 }
 
@@ -73,7 +74,7 @@ func (c *claim) verdictRecord(rehearsal *exec.Rehearsal, seq int) (*store.Record
 }
 
 // storeVerdict commits a verdict, and adds it to the update. Until the run has really reached its records, no build is exact for it.
-func (c *claim) storeVerdict(rehearsal *exec.Rehearsal, record *store.Record, update *exec.Update) error {
+func (c *claim) storeVerdict(rehearsal *exec.Rehearsal, record *store.Record, update *host.Update) error {
 	row := &update.Row
 	// Code that fits needs no record, unless that must replace what an earlier verdict planned.
 	needsRecord := rehearsal.Outlook != durabletype.Fits || row.Build == store.Rehearsed

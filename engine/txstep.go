@@ -5,19 +5,19 @@ import (
 	"errors"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
 
-func (c *claim) AppendInTx(ctx context.Context, begin exec.BeginTx, call func() (*store.Record, error)) (bool, error) {
+func (c *claim) AppendInTx(ctx context.Context, begin host.BeginTx, call func() (*store.Record, error)) (bool, error) {
 	e := c.worker.engine
 	tx, err := begin(ctx)
 	if errors.Is(err, durabletype.ErrMisuse) {
 		return false, err
 	} else if err != nil {
-		return false, e.lostConnection(ctx, &exec.Ending{Release: true, Postpone: true}, err)
+		return false, e.lostConnection(ctx, &host.Ending{Release: true, Postpone: true}, err)
 	}
 	rollback := func() (lost bool) {
 		ctx, cancel := context.WithTimeout(e.Life, e.FlushTimeout)
@@ -30,7 +30,7 @@ func (c *claim) AppendInTx(ctx context.Context, begin exec.BeginTx, call func() 
 	if err != nil {
 		// pgx closes the connection of a query whose context ends, so that is no outage.
 		if rollback() && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled) {
-			return false, e.lostConnection(ctx, &exec.Ending{Release: true, Crashed: true}, err)
+			return false, e.lostConnection(ctx, &host.Ending{Release: true, Crashed: true}, err)
 		}
 		return false, err
 	}
@@ -42,7 +42,7 @@ func (c *claim) AppendInTx(ctx context.Context, begin exec.BeginTx, call func() 
 		err = giveUp(err)
 	case err != nil && !errors.Is(err, store.ErrRejected):
 		// Whether it committed is unknown. A new claim waits for the lock, and reads the truth.
-		err = e.lostConnection(context.Background(), &exec.Ending{Release: true, Crashed: true}, err)
+		err = e.lostConnection(context.Background(), &host.Ending{Release: true, Crashed: true}, err)
 	}
 	return entry.Result == store.WrittenInterrupted, err
 }
@@ -67,7 +67,7 @@ func (e *Engine) commitWith(tx store.StepTx, entry *store.Append) error {
 
 // lostConnection gives the run up for a moment, so that an outage is not recorded as the step's
 // failure. If the step was cancelled, that is the cause instead.
-func (e *Engine) lostConnection(ctx context.Context, ending *exec.Ending, err error) error {
+func (e *Engine) lostConnection(ctx context.Context, ending *host.Ending, err error) error {
 	if ctx.Err() != nil {
 		return err
 	}

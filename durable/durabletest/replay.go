@@ -15,6 +15,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -114,7 +115,7 @@ func (e *Env) rehearse(history *durable.History, sameBuild bool) (*exec.Rehearsa
 	if hasReturned(history) {
 		run.Position = &store.Position{After: math.MaxInt32} // No branch stood anywhere.
 	}
-	update := &exec.Update{Row: run.Row, Now: time.Now(), History: store.History{Records: history.Records, Messages: history.Messages}}
+	update := &host.Update{Row: run.Row, Now: time.Now(), History: store.History{Records: history.Records, Messages: history.Messages}}
 	return exec.Rehearse(context.Background(), config, e.bodies[history.Workflow], run, update, answer), nil
 }
 

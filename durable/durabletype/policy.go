@@ -1,6 +1,10 @@
 package durabletype
 
-import "time"
+import (
+	"cmp"
+	"math"
+	"time"
+)
 
 // RetryPolicy says how often a failing step is tried, and how long it waits in between.
 // A run holds no slot while it waits.
@@ -45,3 +49,11 @@ const (
 	CatchUpAll    CatchUp = "all"
 	CatchUpNone   CatchUp = "none"
 )
+
+// Backoff is the wait after so many failures. spread, from 0 to 1, adds up to a tenth, which spreads a crowd out.
+func (p *RetryPolicy) Backoff(failures int, spread float64) time.Duration {
+	first := float64(cmp.Or(p.Delay, time.Second))
+	limit := min(cmp.Or(float64(p.MaxDelay), 100*first), math.MaxInt64/2)
+	delay := first * math.Pow(cmp.Or(p.Factor, 2), float64(failures-1))
+	return time.Duration(min(delay*(1+spread/10), limit))
+}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
@@ -20,18 +21,13 @@ import (
 type Branch struct {
 	x      *Execution
 	parent *Branch
-	path   string
+	cursor journal.Cursor
 
 	goroutine int64
 	inStep    bool
-	// reached counts its operations by kind and name, to number the next.
-	reached map[series]int
-	// borrowed counts those that it took from other branches' records, by their former names.
-	borrowed int
-	patches  map[string]bool
-	// at is the operation that it is in, if any. latest is the latest place in the journal that it has been through.
-	at     request
-	latest float64
+	patches   map[string]bool
+	// at is the operation that it is in, if any.
+	at request
 	progress
 	// misused is set if its Context was used inside the step in flight.
 	misused bool
@@ -52,14 +48,6 @@ type Branch struct {
 	// finished is its place in the order of finishing, from 1. err is then its error.
 	finished int
 	err      error
-}
-
-// kindBranch only numbers branches.
-const kindBranch durabletype.Kind = "branch"
-
-type series struct {
-	kind durabletype.Kind
-	name string
 }
 
 // blocker is why a branch is blocked.
@@ -153,7 +141,7 @@ func (b *Branch) killBranches() {
 	for sub := range b.branches {
 		sub.err = durabletype.ErrCancelled.Withf("the branch ended with its parent")
 		sub.kill()
-		b.x.excuse(sub.path)
+		b.x.excuse(sub.cursor.Path)
 	}
 }
 
@@ -255,11 +243,8 @@ func (b *Branch) Replaying() bool {
 }
 
 // Operations counts the durable operations that this branch has begun. Replay arrives at the same count.
-func (b *Branch) Operations() (count int) {
+func (b *Branch) Operations() int {
 	b.x.mu.Lock()
 	defer b.x.mu.Unlock()
-	for _, n := range b.reached {
-		count += n
-	}
-	return count + b.borrowed
+	return b.cursor.Count
 }

@@ -47,10 +47,3 @@ func OnTime(at time.Time) Case {
 
 // Unmeetable makes the wait that it is given to return err.
 func Unmeetable(err error) Case { return Case{problem: err} }
-
-func (c Case) duration() string {
-	if c.at.IsZero() {
-		return c.after.String()
-	}
-	return "at"
-}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -18,7 +19,9 @@ func (b *Branch) StartChild(start store.Start, ignoresCancel, added bool) (child
 	}
 	defer b.x.mu.Unlock()
 	start.By = cmp.Or(start.By, b.x.identity.StartedBy)
-	write := func(h Host, record *store.Record) (bool, error) { return h.StartChild(record, start, ignoresCancel) }
+	write := func(h host.Host, record *store.Record) (bool, error) {
+		return h.StartChild(record, start, ignoresCancel)
+	}
 	done, _ := b.operate(&request{kind: durabletype.KindChild, name: name, anonymous: start.UID == "", Edit: Edit{Added: added}}, actions{
 		advance: func(op *journal.Operation) {
 			if err := b.recordThrough(write, &store.Record{Key: op.Key, Phase: store.PhaseDone}); err != nil {
@@ -73,7 +76,7 @@ func (b *Branch) ChildResult(child store.Started, ignoresCancel bool, out any) e
 			return inventZero(out)
 		},
 	})
-	return b.open(durabletype.Key{Branch: b.path, Kind: durabletype.KindChild, Name: child.Workflow}, done.Outcome, out)
+	return b.open(durabletype.Key{Branch: b.cursor.Path, Kind: durabletype.KindChild, Name: child.Workflow}, done.Outcome, out)
 }
 
 // childSucceeded reports whether the child that the branch waits for has succeeded.

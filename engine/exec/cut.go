@@ -16,20 +16,20 @@ import (
 func (b *Branch) cutBranches() {
 	var paths []string
 	for sub := range b.branches {
-		if !b.x.journal.Cuts[sub.path] {
-			paths = append(paths, sub.path)
+		if !b.x.journal.Cuts[sub.cursor.Path] {
+			paths = append(paths, sub.cursor.Path)
 		}
 	}
 	b.killBranches()
 	if len(paths) > 0 {
 		slices.Sort(paths)
-		b.x.recordAside(&store.Record{Key: durabletype.Key{Branch: b.path, Kind: durabletype.KindCut, Name: "unfinished branches"}, Phase: store.PhaseDone, Outcome: store.PlainValue(paths)})
+		b.x.recordAside(&store.Record{Key: durabletype.Key{Branch: b.cursor.Path, Kind: durabletype.KindCut, Name: "unfinished branches"}, Phase: store.PhaseDone, Outcome: store.PlainValue(paths)})
 		b.exitIfDead()
 	}
 }
 
 // wasCut reports whether an earlier execution cut the branch short, or one above it.
-func (b *Branch) wasCut() bool { return journal.Below(b.x.journal.Cuts, b.path) }
+func (b *Branch) wasCut() bool { return journal.Below(b.x.journal.Cuts, b.cursor.Path) }
 
 // excuse lets a branch, and those below it, leave their records unreached.
 func (x *Execution) excuse(path string) {
@@ -49,8 +49,8 @@ func (b *Branch) undoCuts() {
 		return
 	}
 	for sub := range b.branches {
-		voided = voided || x.journal.Cuts[sub.path]
-		delete(x.journal.Cuts, sub.path)
+		voided = voided || x.journal.Cuts[sub.cursor.Path]
+		delete(x.journal.Cuts, sub.cursor.Path)
 	}
 	if voided {
 		x.wakeReady()

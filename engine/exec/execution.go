@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -27,7 +28,7 @@ type Execution struct {
 
 	mu      sync.Mutex
 	ctx     context.Context
-	host    Host
+	host    host.Host
 	journal journal.Journal
 	// issuedSeq is ahead of the journal while records are in flight.
 	issuedSeq int
@@ -62,13 +63,11 @@ type Execution struct {
 	rehearsal *rehearsal
 	// changedDigests has the Seq of each operation that a rehearsal matched despite its digest.
 	changedDigests map[int]string
-	// taken counts the records that steps have taken from other branches, by the key of the first.
-	taken map[durabletype.Key]int
 	// stall is set from when a branch can't go on, until the others have stopped.
-	stall *Stall
+	stall *host.Stall
 
 	// ending is set, once, when the execution is over.
-	ending *Ending
+	ending *host.Ending
 	// recheck tells Resume to look at the execution again.
 	recheck chan struct{}
 }
@@ -108,13 +107,13 @@ func (x *Execution) Position() (lastRecord, lastMessage int) {
 }
 
 // begin takes in the update that comes with a claim, which alone may have records.
-func (x *Execution) begin(u *Update) {
+func (x *Execution) begin(u *host.Update) {
 	x.beginReplay(u)
 	x.learn(u)
 }
 
 // learn takes in an update, and wakes the branches that it concerns.
-func (x *Execution) learn(u *Update) {
+func (x *Execution) learn(u *host.Update) {
 	onlyMessages := len(u.History.Records) == 0 && (u.Row.Cancel != nil) == (x.cancel != nil) && u.Row.Paused == x.paused &&
 		(x.alarm.IsZero() || u.Now.Before(x.alarm))
 	for _, message := range u.History.Messages {
@@ -187,20 +186,20 @@ func (x *Execution) unlocked(fn func()) {
 }
 
 // ask calls the host without mu, and ends the execution if the host says so.
-func (x *Execution) ask(call func(Host) error) (err error) {
-	host := x.host
-	x.unlocked(func() { err = call(host) })
-	if ending, over := errors.AsType[*Ending](err); over {
+func (x *Execution) ask(call func(host.Host) error) (err error) {
+	h := x.host
+	x.unlocked(func() { err = call(h) })
+	if ending, over := errors.AsType[*host.Ending](err); over {
 		x.finish(*ending)
 	}
 	return err
 }
 
 // refresh reads the run's row and its new messages, after making a change to it.
-func (x *Execution) refresh(change Change) {
-	var update *Update
+func (x *Execution) refresh(change host.Change) {
+	var update *host.Update
 	seen := x.inbox.LastSeq
-	if x.ask(func(h Host) (err error) { update, err = h.Refresh(change, seen); return err }) == nil {
+	if x.ask(func(h host.Host) (err error) { update, err = h.Refresh(change, seen); return err }) == nil {
 		x.learn(update)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -27,7 +28,7 @@ func TestARunIsReplayedUpToWhereItParkedAndGoesOnFromThere(t *testing.T) {
 	assert.Equal(t, s.now.Add(time.Hour), s.parked.WakeAt)
 
 	s.now = s.parked.WakeAt
-	assert.Equal(t, &exec.Ending{Outcome: &store.Outcome{Value: "null"}}, s.resume(body))
+	assert.Equal(t, &host.Ending{Outcome: &store.Outcome{Value: "null"}}, s.resume(body))
 	assert.Equal(t, []string{"quote", `"approved"`, "charge"}, s.effects)
 }
 

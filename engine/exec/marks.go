@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
@@ -27,7 +28,7 @@ func (b *Branch) Now() (now time.Time, err error) {
 	}
 	defer b.x.mu.Unlock()
 	err = b.mark(&request{kind: durabletype.KindMark, name: "now", anonymous: true}, &now, func() any {
-		b.x.refresh(Change{})
+		b.x.refresh(host.Change{})
 		b.exitIfDead()
 		return b.x.now.UTC()
 	}, func() invention { return invention{Outcome: store.PlainValue(b.x.now.UTC()), guessed: true} })
@@ -62,7 +63,7 @@ func (b *Branch) Settle() error {
 	case !x.confirmed && x.plan == nil:
 		x.owed.settle = true
 	default:
-		x.refresh(Change{Settle: true})
+		x.refresh(host.Change{Settle: true})
 		b.exitIfDead()
 	}
 	if x.cancel != nil {

@@ -51,8 +51,8 @@ func (b *Branch) begin(what, name string, problem error) error {
 // operate returns the final record of the branch's next operation, and the digest that was recorded for it.
 func (b *Branch) operate(r *request, do actions) (done *store.Record, digest string) {
 	x := b.x
-	op := x.journal.Open(b.keyFor(r))
-	defer func() { b.at, b.latest = request{}, max(b.latest, op.Place); x.journal.Close(op) }()
+	op := b.cursor.Enter(r.kind, r.name, r.digest, r.Was)
+	defer func() { b.at = request{}; b.cursor.Leave(op) }()
 	b.at, b.replaying = *r, true
 	permitted := b.check(r, op)
 	for op.Done == nil {
@@ -80,28 +80,6 @@ func (b *Branch) operate(r *request, do actions) (done *store.Record, digest str
 		}
 	}
 	return op.Done, op.Digest
-}
-
-// keyFor numbers the branch's next operation.
-func (b *Branch) keyFor(r *request) durabletype.Key {
-	if key, found := b.formerKey(r); found {
-		return key
-	}
-	key := b.nextKey(r.kind, r.name)
-	if journal.FoundByDigest(key) {
-		key.Occurrence = b.x.journal.OccurrenceByDigest(key, r.digest)
-	}
-	return key
-}
-
-// nextKey numbers the branch's next operation of a kind and name, by counting.
-func (b *Branch) nextKey(kind durabletype.Kind, name string) durabletype.Key {
-	if b.reached == nil {
-		b.reached = map[series]int{}
-	}
-	occurrence := b.reached[series{kind, name}]
-	b.reached[series{kind, name}] = occurrence + 1
-	return durabletype.Key{Branch: b.path, Kind: kind, Name: name, Occurrence: occurrence}
 }
 
 // cancelled reports whether an operation must give way to the run's cancel.

@@ -27,16 +27,16 @@ func (b *Branch) Go(name string, was *Former, code func(*Branch) error) (*Branch
 	}
 	x := b.x
 	defer x.mu.Unlock()
-	sub := &Branch{x: x, parent: b, path: b.nextPath(name, was), replaying: b.replaying}
-	if sub.inventedAny = b.inventedAny; !x.journal.HasBranch(sub.path) {
+	sub := &Branch{x: x, parent: b, cursor: b.cursor.Below(name, was), replaying: b.replaying}
+	if sub.inventedAny = b.inventedAny; !x.journal.HasBranch(sub.cursor.Path) {
 		if x.rehearsal != nil && b.past {
 			b.spendInvention()
 		}
-		sub.past, sub.free, sub.invented = b.past, b.free && len(x.plan[sub.path]) == 0, b.invented
+		sub.past, sub.free, sub.invented = b.past, b.free && len(x.plan[sub.cursor.Path]) == 0, b.invented
 	}
 	if x.rehearsal != nil {
 		sub.startedAt = b.site()
-		b.note(verdict.Start, sub.path)
+		b.note(verdict.Start, sub.cursor.Path)
 	}
 	if b.branches == nil {
 		b.branches = map[*Branch]struct{}{}
@@ -60,13 +60,13 @@ func (b *Branch) Join(other *Branch) error {
 		return durabletype.ErrMisuse.Withf("a Future was used outside the run that started it")
 	}
 	if other.finished == 0 {
-		if other.parent == b && b.x.journal.Cuts[other.path] && !b.wasCut() {
+		if other.parent == b && b.x.journal.Cuts[other.cursor.Path] && !b.wasCut() {
 			b.undoCuts()
 		}
 		other.watchers = append(other.watchers, b)
 		b.block(blocker{joins: other, ready: func() bool { return other.finished > 0 }})
 	}
-	b.note(verdict.Join, other.path)
+	b.note(verdict.Join, other.cursor.Path)
 	b.replaying = b.replaying && other.replaying
 	b.past, b.invented, b.inventedAny = b.past || other.past, max(b.invented, other.invented), b.inventedAny || other.inventedAny
 	return other.err
@@ -79,7 +79,7 @@ func (b *Branch) Throttle(limit int, next string) error {
 	}
 	x := b.x
 	defer x.mu.Unlock()
-	if x.rehearsal != nil && x.journal.HasBranch(b.peekPath(next)) {
+	if x.rehearsal != nil && b.cursor.HasRecordsBelow(next) {
 		return nil // Its records are to be found, even if the limit is lower now.
 	}
 	if ready := func() bool { return len(b.branches) < limit }; !ready() {

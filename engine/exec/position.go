@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
@@ -37,14 +38,7 @@ func (b *Branch) addTo(position *store.Position) {
 	// A blocked branch with no label is asleep, or waits for other branches.
 	position.Partial = position.Partial || len(labels) == 0 && (b.blocker == nil || b.blocker.held)
 	for _, label := range labels {
-		if slices.Contains(position.At, label) {
-			continue
-		}
-		if len(position.At) == maxWaitingOn {
-			position.Partial = true
-			return
-		}
-		position.At = append(position.At, label)
+		position.Add(label)
 	}
 	for sub := range b.branches {
 		sub.addTo(position)
@@ -52,4 +46,4 @@ func (b *Branch) addTo(position *store.Position) {
 }
 
 // release ends the execution so that another worker takes the run.
-func (x *Execution) release() { x.finish(Ending{Release: true, Position: x.whereBranchesStand()}) }
+func (x *Execution) release() { x.finish(host.Ending{Release: true, Position: x.whereBranchesStand()}) }

@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/payload"
@@ -28,7 +29,7 @@ func (b *Branch) Publish(kind store.PublicationKind, name string, values ...any)
 			// A hash gives away a value that is easy to guess, so it too goes through the codec.
 			stored, err := x.config.Coder.Encode(digest)
 			if err = cmp.Or(refusal, err); err == nil {
-				err = b.recordThrough(func(h Host, record *store.Record) (bool, error) { return h.Publish(record, items) },
+				err = b.recordThrough(func(h host.Host, record *store.Record) (bool, error) { return h.Publish(record, items) },
 					&store.Record{Key: op.Key, Phase: store.PhaseDone, Outcome: store.Outcome{Value: stored}})
 			}
 			if err != nil {
@@ -63,7 +64,7 @@ func PublishInStep(ctx context.Context, kind store.PublicationKind, name string,
 	defer x.deactivate()
 	items, _, err := x.encodeItems(kind, name, values)
 	if err == nil && x.ending == nil {
-		err = x.ask(func(h Host) error { _, err := h.Publish(nil, items); return err })
+		err = x.ask(func(h host.Host) error { _, err := h.Publish(nil, items); return err })
 	}
 	if x.ending != nil {
 		return durabletype.ErrInterrupted

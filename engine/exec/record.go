@@ -2,19 +2,20 @@ package exec
 
 import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // This file is how an execution's records get to its host. All of it is called with the execution's mu.
 
 // record commits a record. It doesn't return if the execution is over.
-func (b *Branch) record(record *store.Record) { _ = b.recordThrough(Host.Append, record) }
+func (b *Branch) record(record *store.Record) { _ = b.recordThrough(host.Host.Append, record) }
 
 // recordThrough is record by another of the host's methods, whose own error it returns.
-func (b *Branch) recordThrough(write func(Host, *store.Record) (bool, error), record *store.Record) error {
+func (b *Branch) recordThrough(write func(host.Host, *store.Record) (bool, error), record *store.Record) error {
 	var interrupted bool
 	b.x.number(record)
-	err := b.x.ask(func(h Host) (err error) { interrupted, err = write(h, record); return err })
+	err := b.x.ask(func(h host.Host) (err error) { interrupted, err = write(h, record); return err })
 	if err == nil {
 		b.recorded(record, interrupted)
 	}
@@ -38,10 +39,10 @@ func (b *Branch) recorded(record *store.Record, interrupted bool) {
 	b.replaying = false
 	if x.crashed {
 		x.crashed = false
-		x.refresh(Change{Progressed: true})
+		x.refresh(host.Change{Progressed: true})
 	} else if interrupted && x.cancel == nil && !x.paused {
 		// So no step begins after the one during which a cancel was accepted, however slow the notice.
-		x.refresh(Change{})
+		x.refresh(host.Change{})
 	}
 }
 
@@ -75,7 +76,7 @@ func (x *Execution) appendAside(record *store.Record) {
 	if x.number(record); record.Kind == durabletype.KindVerdict {
 		record.Occurrence = record.Seq
 	}
-	if x.ask(func(h Host) error { _, err := h.Append(record); return err }) == nil {
+	if x.ask(func(h host.Host) error { _, err := h.Append(record); return err }) == nil {
 		x.journal.Apply(record)
 	}
 }

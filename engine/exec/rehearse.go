@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -37,7 +38,7 @@ type Rehearsal struct {
 	// LastOperation is the Seq of the last record of an operation.
 	LastOperation int
 	// Ending is the body's, if it returned with no answer invented.
-	Ending *Ending
+	Ending *host.Ending
 	// Next describes the first operation that the code came to and that has no record, if there is one.
 	Next string
 }
@@ -64,12 +65,12 @@ type invention struct {
 
 // Rehearse replays a whole history, inventing the answers of new operations, and judges what the code does.
 // answer, if not nil, gives stubs for new steps. It returns nil only if ctx ends.
-func Rehearse(ctx context.Context, config *Config, body Body, run *store.Run, update *Update, answer func(step string) StepFunc) *Rehearsal {
+func Rehearse(ctx context.Context, config *Config, body Body, run *store.Run, update *host.Update, answer func(step string) StepFunc) *Rehearsal {
 	x := New(config, body, run)
 	x.rehearsal, x.recheck = &rehearsal{answer: answer}, make(chan struct{}, 1)
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	defer func() { x.finish(Ending{}) }()
+	defer func() { x.finish(host.Ending{}) }()
 	x.begin(update)
 	doubt := "edit:" + config.Build
 	accepted := x.journal.AcceptedAt(doubt) > x.journal.LastOperation
@@ -149,7 +150,7 @@ func (b *Branch) blockedJoins() (events []*verdict.Event) {
 		events = append(events, sub.blockedJoins()...)
 	}
 	if b.blocker != nil && b.blocker.joins != nil {
-		events = append(events, &verdict.Event{Type: verdict.Join, Branch: b.path, Other: b.blocker.joins.path})
+		events = append(events, &verdict.Event{Type: verdict.Join, Branch: b.cursor.Path, Other: b.blocker.joins.cursor.Path})
 	}
 	return events
 }
@@ -157,7 +158,7 @@ func (b *Branch) blockedJoins() (events []*verdict.Event) {
 // note adds to a rehearsal's trace that the branch started or joined another, or returned.
 func (b *Branch) note(what verdict.EventType, other string) {
 	if r := b.x.rehearsal; r != nil {
-		r.events = append(r.events, &verdict.Event{Type: what, Branch: b.path, Other: other, Past: b.past})
+		r.events = append(r.events, &verdict.Event{Type: what, Branch: b.cursor.Path, Other: other, Past: b.past})
 	}
 }
 
@@ -173,8 +174,8 @@ func (b *Branch) trace(r *request, op *journal.Operation) {
 
 func (b *Branch) event(r *request, op *journal.Operation) *verdict.Event {
 	e := &verdict.Event{
-		Branch: b.path, Past: b.past, Site: b.site(), Key: op.Key, Name: r.name, Digest: r.digest,
-		Anonymous: r.anonymous, Declared: r.Added, Harmless: r.harmless || b.wasCut(), OtherTimeout: otherTimeout(r, op),
+		Branch: b.cursor.Path, Past: b.past, Site: b.site(), Key: op.Key, Name: r.name, Digest: r.digest,
+		Anonymous: r.anonymous, Declared: r.Added, Harmless: r.harmless || b.wasCut(), OtherTimeout: op.TimedOutOtherwise(r.digest),
 	}
 	if r.Was != nil {
 		e.Former = r.Was.Name

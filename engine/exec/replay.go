@@ -4,9 +4,9 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -30,7 +30,7 @@ type replay struct {
 	plan    map[string][]verdict.Planned
 	awaited map[string]bool
 	// returned is the ending of a body that returned before its replay was confirmed.
-	returned *Ending
+	returned *host.Ending
 	// ended holds the paths of the branches that ended with their parent, and so need not reach their records.
 	ended map[string]bool
 	owed  struct {
@@ -42,12 +42,12 @@ type replay struct {
 }
 
 // beginReplay takes in the journal, or its tail, as a claim has read it.
-func (x *Execution) beginReplay(u *Update) {
+func (x *Execution) beginReplay(u *host.Update) {
 	resumed := x.root != nil
 	err := x.journal.Load(u.History.Records)
 	switch {
 	case err != nil:
-		x.stall = &Stall{Cause: durabletype.ErrMismatch.Withf("the run's journal can't be read: %v; restore its key, then retry the run", err)}
+		x.stall = &host.Stall{Cause: durabletype.ErrMismatch.Withf("the run's journal can't be read: %v; restore its key, then retry the run", err)}
 	case resumed && len(u.History.Records) > 0:
 		// Another worker has taken the run further, and what it found may change how earlier records are read.
 		x.confirmed = false
@@ -99,8 +99,8 @@ func (b *Branch) differs(r *request, op *journal.Operation) bool {
 	if b.past = b.past || b.standsAt(r, op); op.Seq == 0 {
 		return !b.past && !r.harmless && !b.wasCut() && x.position != nil && len(x.position.At) > 0
 	}
-	next := x.journal.Tracks()[b.path].Next()
-	return op.Standing == journal.Dropped || otherTimeout(r, op) ||
+	next := x.journal.Tracks()[b.cursor.Path].Next()
+	return op.Standing == journal.Dropped || op.TimedOutOtherwise(r.digest) ||
 		op.Standing == journal.Required && (next != nil && next.Place < op.Place || b.past && op.Finished)
 }
 
@@ -120,18 +120,13 @@ func (b *Branch) standsAt(r *request, op *journal.Operation) bool {
 	return slices.ContainsFunc(r.labels(), func(label string) bool { return slices.Contains(x.position.At, label) })
 }
 
-func otherTimeout(r *request, op *journal.Operation) bool {
-	return op.Digest != "" && op.Digest != r.digest && !journal.FoundByDigest(op.Key) &&
-		op.Done != nil && strings.HasPrefix(string(op.Done.Value), `"`+timerPrefix)
-}
-
 func (b *Branch) followPlan(r *request, op *journal.Operation) (permitted bool) {
-	x, plan := b.x, b.x.plan[b.path]
+	x, plan := b.x, b.x.plan[b.cursor.Path]
 	b.turn++
 	switch {
 	case b.turn <= len(plan) && plan[b.turn-1].Is(r.kind, r.name, op.Seq):
 		if plan[b.turn-1].Awaited {
-			delete(x.awaited, b.path)
+			delete(x.awaited, b.cursor.Path)
 		}
 		b.free = b.free || plan[b.turn-1].Free
 		return b.free || !x.differs
@@ -168,7 +163,7 @@ func (b *Branch) keep(op *journal.Operation) {
 		x.owed.kept = append(x.owed.kept, op.Seq)
 	default:
 		kept := journal.Amendment{Keep: []int{op.Seq}}
-		if op.Place < b.latest {
+		if op.Place < b.cursor.Latest {
 			op.Place = float64(x.journal.LastSeq) + 0.5
 			kept.Places = []journal.Placement{{Key: op.Key, Place: op.Place}}
 		}
@@ -201,7 +196,7 @@ func (x *Execution) owes() bool {
 func (x *Execution) judgeReplay() {
 	maps.DeleteFunc(x.awaited, func(path string, _ bool) bool { return x.excused(path) })
 	if x.differs || len(x.awaited) > 0 || x.missesRecords() {
-		x.finish(Ending{Disagreed: true})
+		x.finish(host.Ending{Disagreed: true})
 		return
 	}
 	// A run that is about to end needs nothing noted for its next replay.
@@ -234,13 +229,13 @@ func (x *Execution) confirm() {
 	// Under a plan the row already names no build, so other branches needn't wait for this write.
 	x.confirmed = x.plan != nil
 	for !x.sameBuild || x.owes() {
-		owed, change := x.owed, Change{Settle: x.owed.settle, Confirm: !x.sameBuild, Position: x.position}
+		owed, change := x.owed, host.Change{Settle: x.owed.settle, Confirm: !x.sameBuild, Position: x.position}
 		x.owed.records, x.owed.kept, x.owed.settle, x.sameBuild = nil, nil, false, true
 		if change.Settle || change.Confirm {
 			x.refresh(change)
 		}
 		if change.Settle && !x.settled {
-			x.finish(Ending{Release: true}) // A cancel came first, and the code must be given it.
+			x.finish(host.Ending{Release: true}) // A cancel came first, and the code must be given it.
 		}
 		if len(owed.kept) > 0 {
 			owed.records = append(owed.records, keepRecord(&journal.Amendment{Keep: owed.kept}))

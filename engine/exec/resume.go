@@ -3,15 +3,14 @@ package exec
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
 
 const (
-	maxWaitingOn = 32
 	// Rough costs in memory of a blocked goroutine and of an indexed message or record.
 	branchBytes = 8 << 10
 	entryBytes  = 256
@@ -19,11 +18,11 @@ const (
 
 // Resume executes the run, as of an update, until it has an ending, or returns nil once it has parked.
 // A value on changed says that the row is worth reading again. When ctx ends, the run is released.
-func (x *Execution) Resume(ctx context.Context, host Host, update *Update, changed <-chan *store.Outcome) *Ending {
+func (x *Execution) Resume(ctx context.Context, h host.Host, update *host.Update, changed <-chan *store.Outcome) *host.Ending {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.ctx = ctx
-	x.host, x.recheck, x.crashed, x.issuedSeq = host, make(chan struct{}, 1), update.Row.Crashes > 0, 0
+	x.host, x.recheck, x.crashed, x.issuedSeq = h, make(chan struct{}, 1), update.Row.Crashes > 0, 0
 	x.begin(update)
 	update.History = store.History{}
 	if x.root == nil {
@@ -35,10 +34,10 @@ func (x *Execution) Resume(ctx context.Context, host Host, update *Update, chang
 			x.release()
 		case x.active > 0:
 			if x.awaitChange(ctx, changed) {
-				x.refresh(Change{})
+				x.refresh(host.Change{})
 			}
 		case x.stall != nil:
-			x.finish(Ending{Stall: x.stall})
+			x.finish(host.Ending{Stall: x.stall})
 		case !x.confirmed && (x.plan == nil || x.returned != nil || x.holdsBranches()):
 			x.judgeReplay()
 		case x.park():
@@ -80,46 +79,25 @@ func (x *Execution) awaitChange(ctx context.Context, changed <-chan *store.Outco
 // park lets go of a run whose branches are all blocked, unless the row has an update for them.
 // Once it has parked, another claim may already have resumed the execution.
 func (x *Execution) park() (parked bool) {
-	wait := Wait{LastMessage: x.inbox.LastSeq, Cancelled: x.cancel != nil, Bytes: x.footprint()}
+	wait := host.Wait{LastMessage: x.inbox.LastSeq, Cancelled: x.cancel != nil, Bytes: x.footprint()}
 	for b := range x.blocked {
 		if b.blocker.beforeStep {
 			x.release()
 			return false
 		}
-		wait.add(b.blocker)
+		wait.WakeAt = earliest(wait.WakeAt, b.blocker.deadline)
+		for _, topic := range b.blocker.topics {
+			wait.Add(topic, b.blocker.expects[topic])
+		}
 	}
 	slices.Sort(wait.Topics)
 	wait.Position = x.whereBranchesStand()
-	var update *Update
-	err := x.ask(func(h Host) (err error) { update, err = h.Park(wait); return err })
+	var update *host.Update
+	err := x.ask(func(h host.Host) (err error) { update, err = h.Park(wait); return err })
 	if update != nil {
 		x.learn(update)
 	}
 	return err == nil && update == nil
-}
-
-func (w *Wait) add(on *blocker) {
-	w.WakeAt = earliest(w.WakeAt, on.deadline)
-	for _, topic := range on.topics {
-		if len(w.Topics) == maxWaitingOn {
-			w.More = true
-		} else if !slices.Contains(w.Topics, topic) {
-			w.Topics = append(w.Topics, topic)
-			w.expect(topic, on.expects[topic])
-		} else if name := strings.TrimPrefix(topic, store.SignalPrefix); w.Expects[name] != on.expects[topic] {
-			delete(w.Expects, name) // Two branches would read it as different types.
-		}
-	}
-}
-
-func (w *Wait) expect(topic, shape string) {
-	if shape == "" {
-		return
-	}
-	if w.Expects == nil {
-		w.Expects = map[string]string{}
-	}
-	w.Expects[strings.TrimPrefix(topic, store.SignalPrefix)] = shape
 }
 
 // footprint estimates the memory that the execution holds while parked. Whatever it has replayed or

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -23,7 +24,7 @@ type script struct {
 	messages []store.Message
 	// effects lists the steps that were called and the items that were published.
 	effects []string
-	parked  exec.Wait
+	parked  host.Wait
 }
 
 func newScript(t *testing.T) *script {
@@ -31,7 +32,7 @@ func newScript(t *testing.T) *script {
 }
 
 // resume replays the run from the top with a body, and returns its ending, or nil if it parked.
-func (s *script) resume(body func(b *exec.Branch) error) *exec.Ending {
+func (s *script) resume(body func(b *exec.Branch) error) *host.Ending {
 	config := &exec.Config{StepContext: s.t.Context(), Logger: slog.New(slog.DiscardHandler)}
 	x := exec.New(config, func(root *exec.Branch, _ func(any)) (any, error) { return nil, body(root) }, &s.run)
 	defer x.Evict()
@@ -65,8 +66,8 @@ func receive(b *exec.Branch, name string) error {
 	return err
 }
 
-func (s *script) update(afterMessage int) *exec.Update {
-	return &exec.Update{Row: s.run.Row, Now: s.now, History: store.History{Messages: slices.Clone(s.messages[afterMessage:])}}
+func (s *script) update(afterMessage int) *host.Update {
+	return &host.Update{Row: s.run.Row, Now: s.now, History: store.History{Messages: slices.Clone(s.messages[afterMessage:])}}
 }
 
 func (s *script) Append(record *store.Record) (bool, error) {
@@ -78,7 +79,7 @@ func (s *script) Append(record *store.Record) (bool, error) {
 	return false, nil
 }
 
-func (s *script) AppendInTx(_ context.Context, _ exec.BeginTx, call func() (*store.Record, error)) (bool, error) {
+func (s *script) AppendInTx(_ context.Context, _ host.BeginTx, call func() (*store.Record, error)) (bool, error) {
 	record, err := call()
 	if err != nil {
 		return false, err
@@ -99,14 +100,14 @@ func (s *script) Publish(record *store.Record, items []store.Publication) (bool,
 	return s.Append(record)
 }
 
-func (s *script) Refresh(change exec.Change, afterMessage int) (*exec.Update, error) {
+func (s *script) Refresh(change host.Change, afterMessage int) (*host.Update, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.run.Settled = s.run.Settled || change.Settle
 	return s.update(afterMessage), nil
 }
 
-func (s *script) Park(wait exec.Wait) (*exec.Update, error) {
+func (s *script) Park(wait host.Wait) (*host.Update, error) {
 	s.parked = wait
 	return nil, nil
 }

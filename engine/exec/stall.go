@@ -1,38 +1,24 @@
 package exec
 
 import (
-	"fmt"
-	"path"
-	"reflect"
-	"runtime"
-	"slices"
-	"strings"
-
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/internal/callsite"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 )
-
-// Stall is why an execution can't go on.
-type Stall struct {
-	Cause *durabletype.Error
-	// Doubt names what an operator may accept, if anything.
-	Doubt string
-	// Cancelled is set if the execution knew of a cancel.
-	Cancelled bool
-}
 
 // stallOn stops the branch for good, and the run once its steps in flight have been recorded: one that
 // is cut short would be repeated or, if it is at most once, fail. It doesn't return.
 func (b *Branch) stallOn(cause *durabletype.Error, doubt string) {
 	b.exitIfDead()
 	if x := b.x; x.stall == nil {
-		x.stall = &Stall{Cause: cause, Doubt: doubt, Cancelled: x.cancel != nil}
+		x.stall = &host.Stall{Cause: cause, Doubt: doubt, Cancelled: x.cancel != nil}
 		if ctx := x.ctx; x.rehearsal == nil && x.active > 1 {
 			go func() {
 				x.Drain(ctx)
 				x.mu.Lock()
 				defer x.mu.Unlock()
-				x.finish(Ending{Stall: x.stall})
+				x.finish(host.Ending{Stall: x.stall})
 			}()
 		}
 	}
@@ -51,7 +37,7 @@ func (b *Branch) stop() { b.block(blocker{ready: func() bool { return false }}) 
 // panicked stalls the run for a panic in the branch's code, and doesn't return, unless format 1 recorded
 // the panic as the branch's error.
 func (b *Branch) panicked(cause *durabletype.Error) error {
-	key := durabletype.Key{Branch: b.path, Kind: durabletype.KindMark, Name: journal.Panic}
+	key := durabletype.Key{Branch: b.cursor.Path, Kind: durabletype.KindMark, Name: journal.Panic}
 	if op := b.x.journal.Find(key); op != nil && op.Done != nil {
 		return b.open(key, op.Done.Outcome, nil)
 	}
@@ -63,26 +49,4 @@ func (b *Branch) panicked(cause *durabletype.Error) error {
 }
 
 // site returns a function that gives the file and line from which the workflow's code made the current call.
-func (b *Branch) site() func() string {
-	var callers [16]uintptr
-	n, startedAt := runtime.Callers(2, callers[:]), b.startedAt
-	return func() string {
-		for frames, more := runtime.CallersFrames(callers[:n]), true; more; {
-			var frame runtime.Frame
-			if frame, more = frames.Next(); !isOurs(frame.Function) {
-				return fmt.Sprintf("%s:%d", path.Join(path.Base(path.Dir(frame.File)), path.Base(frame.File)), frame.Line)
-			}
-		}
-		if startedAt != nil {
-			return startedAt()
-		}
-		return "the start of a function"
-	}
-}
-
-var module = strings.TrimSuffix(reflect.TypeFor[Branch]().PkgPath(), "engine/exec")
-
-func isOurs(function string) bool {
-	return slices.ContainsFunc([]string{"runtime.", module + "durable.", module + "engine/exec.", module + "engine/internal/"},
-		func(prefix string) bool { return strings.HasPrefix(function, prefix) })
-}
+func (b *Branch) site() func() string { return callsite.Here(b.startedAt) }

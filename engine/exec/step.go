@@ -1,28 +1,19 @@
 package exec
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
-
-// backoff is the wait after so many failures. Up to a tenth more, by run, spreads a crowd out.
-func backoff(p *durabletype.RetryPolicy, failures int, run store.ID) time.Duration {
-	first := float64(cmp.Or(p.Delay, time.Second))
-	limit := min(cmp.Or(float64(p.MaxDelay), 100*first), math.MaxInt64/2)
-	delay := first * math.Pow(cmp.Or(p.Factor, 2), float64(failures-1))
-	return time.Duration(min(delay*(1+float64(run[15])/2560), limit))
-}
 
 // Step is a function whose outcome is recorded.
 type Step struct {
@@ -36,7 +27,7 @@ type Step struct {
 	// IgnoresCancel has the step go on after a cancel.
 	IgnoresCancel bool
 	// Begin, if set, opens a transaction for each attempt, which the step's record then joins.
-	Begin BeginTx
+	Begin host.BeginTx
 	Edit
 }
 
@@ -68,7 +59,7 @@ func (b *Branch) Step(s *Step, out any) error {
 		key := op.Key
 		var retryAt time.Time
 		if op.Failures > 0 && s.Retry != nil {
-			retryAt = op.Since.Add(backoff(s.Retry, op.Failures, x.id))
+			retryAt = op.Since.Add(s.Retry.Backoff(op.Failures, float64(x.id[15])/256))
 		}
 		switch {
 		case op.Begun:

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
@@ -13,7 +14,7 @@ import (
 func (b *Branch) callInTx(ctx context.Context, s *Step, record *store.Record, out any) error {
 	x := b.x
 	var called, interrupted bool
-	err := x.ask(func(h Host) (err error) {
+	err := x.ask(func(h host.Host) (err error) {
 		interrupted, err = h.AppendInTx(ctx, s.Begin, func() (*store.Record, error) {
 			x.mu.Lock()
 			defer x.mu.Unlock()

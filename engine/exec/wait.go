@@ -23,12 +23,8 @@ type wait struct {
 	cases         []Case
 	labels        []string
 	ignoresCancel bool
-	// durations has each timer's, or "at" if it names a time.
-	durations []string
+	timers        journal.Timers
 }
-
-// timerPrefix starts the label of a timer, which its number among the wait's timers ends.
-const timerPrefix = "timer:"
 
 // Wait blocks until one of the cases is met, records which, and returns its index.
 // A signal that doesn't decode stalls the run. If that is accepted, it is consumed and returned as an error with its index.
@@ -43,10 +39,9 @@ func (b *Branch) Wait(name string, ignoresCancel bool, cases ...Case) (int, erro
 		label := c.topic
 		switch {
 		case c.timer:
-			label = timerPrefix + strconv.Itoa(len(w.durations))
-			w.durations = append(w.durations, c.duration())
+			label = w.timers.Add(c.after, c.at)
 		case c.branch != nil && b != nil && c.branch.x == b.x:
-			label = "branch:" + c.branch.path
+			label = "branch:" + c.branch.cursor.Path
 		case label == "":
 			problem = cmp.Or(problem, c.problem, error(durabletype.ErrMisuse.Withf("wait %q has a case that is not of this run", name)))
 		default:
@@ -59,11 +54,9 @@ func (b *Branch) Wait(name string, ignoresCancel bool, cases ...Case) (int, erro
 		return -1, err
 	}
 	defer b.x.mu.Unlock()
-	r.digest = w.digest()
+	r.digest = w.timers.Digest()
 	return w.outcome(b.operate(&r, actions{advance: w.advance, invent: w.invent}))
 }
-
-func (w *wait) digest() string { return strings.Join(w.durations, " or ") }
 
 // invent ends a wait at once if only time can end it. Nothing can stand in for a signal or say who wins a race,
 // except beyond where the run stood, where the rehearsal only looks for steps that were moved there.
@@ -85,7 +78,7 @@ func (w *wait) advance(op *journal.Operation) {
 	case winner >= 0:
 		w.win(key, winner, message)
 	case op.Since.IsZero() && slices.ContainsFunc(w.cases, func(c Case) bool { return c.timer && c.at.IsZero() }):
-		b.record(&store.Record{Key: key, Phase: store.PhaseTimer, Outcome: store.PlainValue(w.digest())})
+		b.record(&store.Record{Key: key, Phase: store.PhaseTimer, Outcome: store.PlainValue(w.timers.Digest())})
 	case timer >= 0 && !deadline.After(x.now):
 		w.win(key, timer, nil)
 	default:
@@ -146,7 +139,7 @@ func (w *wait) met(deadline time.Time) (index int, message *journal.Entry) {
 func (w *wait) failed(key durabletype.Key, cause *durabletype.Error) store.Outcome {
 	outcome := w.b.x.failed(key, cause)
 	if key.Name == journal.Sleep {
-		outcome.Value = store.PlainValue(w.digest()).Value
+		outcome.Value = store.PlainValue(w.timers.Digest()).Value
 	}
 	return outcome
 }
@@ -199,7 +192,7 @@ func (w *wait) outcome(done *store.Record, recordedDigest string) (int, error) {
 		}
 		return -1, err
 	}
-	index := slices.Index(w.labels, w.relabel(label, recordedDigest))
+	index := slices.Index(w.labels, w.timers.Relabel(label, recordedDigest))
 	if index < 0 {
 		b.stallOn(durabletype.ErrMismatch.Withf("%s ended on %s, which the code at %s no longer waits for; keep that case while such runs are open, under ctx.Patched if need be",
 			verdict.Describe(done.Key, recordedDigest), label, b.site()()), "")
@@ -208,22 +201,4 @@ func (w *wait) outcome(done *store.Record, recordedDigest string) (int, error) {
 		b.decode(message.Value, into, durabletype.ErrMismatch, describeSignal(message))
 	}
 	return index, nil
-}
-
-// relabel finds the timer that won among the code's, which may have gained or lost some, or changed their order.
-// It returns no label if that can't be told.
-func (w *wait) relabel(label, recordedDigest string) string {
-	number, isTimer := strings.CutPrefix(label, timerPrefix)
-	if !isTimer || recordedDigest == "" || recordedDigest == w.digest() {
-		return label
-	}
-	recorded := strings.Split(recordedDigest, " or ")
-	won, _ := strconv.Atoi(number)
-	if at := slices.Index(w.durations, recorded[won]); at >= 0 {
-		return timerPrefix + strconv.Itoa(at)
-	}
-	if len(recorded) != len(w.durations) || slices.Contains(recorded, w.durations[won]) {
-		return ""
-	}
-	return label
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
@@ -159,7 +160,7 @@ func (o *Options) rehearse(ctx context.Context, run *store.Run, history *store.H
 	case o.Bodies[run.Workflow] == nil:
 		return &durabletype.Verdict{Outlook: durabletype.NoWorkflow, Reason: "the build has no workflow of this name"}
 	}
-	rehearsal := exec.Rehearse(ctx, &o.Executions, o.Bodies[run.Workflow], run, &exec.Update{Row: run.Row, Now: now, History: *history}, nil)
+	rehearsal := exec.Rehearse(ctx, &o.Executions, o.Bodies[run.Workflow], run, &host.Update{Row: run.Row, Now: now, History: *history}, nil)
 	if rehearsal == nil {
 		return nil
 	}

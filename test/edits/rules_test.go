@@ -51,6 +51,9 @@ func (s *stop) evident(branch string, o *op) bool {
 func (s *stop) landmark(branch string) int {
 	for _, o := range slices.Backward(s.before[branch]) {
 		if at := indexOf(s.after[branch], o.id); at >= 0 && s.evident(branch, o) {
+			if !s.recorded(o) && len(o.bodies) == 0 { // Any look-alike that has no record may be taken for it.
+				return slices.IndexFunc(s.after[branch], func(other *op) bool { return other.look() == o.look() && !s.recorded(other) })
+			}
 			return at
 		}
 	}

@@ -96,8 +96,8 @@ func (t *Track) EndsBy(place float64) bool {
 	return t == nil || t.Operations[len(t.Operations)-1].Place <= place
 }
 
-// After yields the track's unreached operations that come after a place, in order.
-func (t *Track) After(place float64) iter.Seq[*Operation] {
+// after yields the track's unreached operations that come after a place, in order.
+func (t *Track) after(place float64) iter.Seq[*Operation] {
 	return func(yield func(*Operation) bool) {
 		if t == nil {
 			return
@@ -114,9 +114,9 @@ func (t *Track) After(place float64) iter.Seq[*Operation] {
 // HasBranch reports whether a record was loaded for the branch at path, or for one below it.
 func (j *Journal) HasBranch(path string) bool { return j.branches[path] }
 
-// OccurrenceByDigest numbers an operation that is found by digest: as the first unreached one that has
+// occurrenceByDigest numbers an operation that is found by digest: as the first unreached one that has
 // the same digest or none, or else as no other is.
-func (j *Journal) OccurrenceByDigest(key durabletype.Key, digest string) int {
+func (j *Journal) occurrenceByDigest(key durabletype.Key, digest string) int {
 	name := digestKeyOf(key, "")
 	op := j.firstUnreached(digestKeyOf(key, digest))
 	if other := j.firstUnreached(name); op == nil || other != nil && other.Place < op.Place {

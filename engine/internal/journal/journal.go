@@ -73,6 +73,8 @@ type Journal struct {
 	accepted map[string]int
 	// places are those that a verdict gave to operations with no record yet.
 	places map[durabletype.Key]float64
+	// taken counts the records that moved steps have taken from other branches, by the key of the first.
+	taken map[durabletype.Key]int
 	index
 }
 
@@ -192,8 +194,8 @@ func (j *Journal) Find(key durabletype.Key) *Operation { return j.operations[key
 // Len counts the operations that no branch has been through.
 func (j *Journal) Len() int { return len(j.operations) }
 
-// Open returns the operation that a branch is entering. It has no Seq if it is new.
-func (j *Journal) Open(key durabletype.Key) *Operation {
+// open returns the operation that a branch is entering. It has no Seq if it is new.
+func (j *Journal) open(key durabletype.Key) *Operation {
 	op := j.operations[key]
 	if op == nil {
 		if op, j.spare = j.spare, nil; op == nil {
@@ -207,8 +209,8 @@ func (j *Journal) Open(key durabletype.Key) *Operation {
 	return op
 }
 
-// Close forgets an operation that a branch has been through.
-func (j *Journal) Close(op *Operation) {
+// close forgets an operation that a branch has been through.
+func (j *Journal) close(op *Operation) {
 	delete(j.operations, op.Key)
 	if op.Done = nil; !op.loaded {
 		*op, j.spare = Operation{}, op

@@ -79,7 +79,7 @@ func (j *judge) countDoubt(b *branch) *doubt {
 		if !e.isNew() || e.Declared && e.Key.Kind != durabletype.KindStep || e.latest == frontier {
 			continue
 		}
-		if twin := last[c.ofEvent(e)]; twin != nil && e.followedBy > twin.Recorded.Place {
+		if twin := last[c.ofEvent(e)]; twin != nil && j.isOld(twin.Recorded) && e.followedBy > twin.Recorded.Place {
 			return &doubt{kind: more, recorded: twin.Recorded, reached: e}
 		}
 	}
@@ -108,7 +108,6 @@ func (j *judge) orderDoubt(b *branch) *doubt {
 	}
 	return splitDoubt(b, matched)
 }
-
 
 // splitDoubt finds an operation that stands between look-alikes, in the journal or in the code, and that has
 // another number of them before it in the one than in the other.

@@ -65,6 +65,11 @@ func Judge(t *Trace) *Verdict {
 // parked reports whether every unfinished branch is known to have stood at an operation that the trace can recognise.
 func (t *Trace) parked() bool { return t.Position != nil && !t.Position.Partial }
 
+// isOld reports whether an operation was recorded before the position, and so not under an earlier verdict.
+func (t *Trace) isOld(op *journal.Operation) bool {
+	return t.Position == nil || op.Seq <= t.Position.After
+}
+
 func (j *judge) firstDoubt() *doubt {
 	if j.SameBuild {
 		return j.divergence()

@@ -156,7 +156,9 @@ func (t *Trace) gather() (ordered []*branch, byPath map[string]*branch) {
 // placeEvents finds the anchors before and after each event, across the starts and joins of branches.
 func (j *judge) placeEvents() {
 	for _, b := range j.branches {
-		b.markLate()
+		if !j.parked() {
+			b.markLate()
+		}
 	}
 	for _, e := range j.Events {
 		b := j.byPath[e.Branch]
@@ -175,7 +177,7 @@ func (j *judge) placeEvents() {
 			b.latest = max(b.latest, other.latest)
 		case Reach:
 			e.latest = b.latest
-			e.late = e.late || e.onTrack() && b.latest == frontier && (j.Position == nil || e.Recorded.Seq <= j.Position.After)
+			e.late = e.late || e.onTrack() && b.latest == frontier && j.isOld(e.Recorded)
 			if e.isNew() && !e.Declared && b.firstNew == nil {
 				b.firstNew, b.before = e, b.latest
 			}
@@ -204,7 +206,7 @@ func (j *judge) placeEvents() {
 }
 
 // markLate finds the records that a branch reaches only after its last one and then something new. Where the run
-// stood may be unknown, but it was no further than that.
+// stood is unknown, but it was no further than that.
 func (b *branch) markLate() {
 	last, beyond := false, false
 	for _, e := range b.reaches {

@@ -1,12 +1,12 @@
-package exec
+// Package host is the one interface between the replay of a run and the rest of the engine, with what passes through it.
+package host
 
 import (
 	"context"
-	"log/slog"
+	"slices"
+	"strings"
 	"time"
 
-	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -69,23 +69,22 @@ type Wait struct {
 	Bytes int
 }
 
-// Body is a workflow's code. decode fills in its input, or stalls the run.
-type Body func(root *Branch, decode func(input any)) (result any, err error)
-
-// StepFunc is a step's code.
-type StepFunc = func(ctx context.Context) (any, error)
-
-// Config is what the executions of one worker share.
-type Config struct {
-	// Build identifies the code. It is exact only for runs whose records it has reached before.
-	Build    string
-	Coder    payload.Coder
-	Observer durabletype.Observer
-	Logger   *slog.Logger
-	// StepContext has the values that each step's context carries.
-	StepContext context.Context
-	// StepGrace and AtMostOnceGrace are how long a drain waits for steps in flight.
-	StepGrace, AtMostOnceGrace time.Duration
-	// Intercept, if set, is called in place of each step's function. It is for tests.
-	Intercept func(ctx context.Context, step string, run StepFunc) (any, error)
+// Add has a message on a topic wake the run. shape is that of the type that a signal would be read as, if any.
+func (w *Wait) Add(topic, shape string) {
+	name := strings.TrimPrefix(topic, store.SignalPrefix)
+	switch {
+	case slices.Contains(w.Topics, topic):
+		if w.Expects[name] != shape {
+			delete(w.Expects, name) // Two branches would read it as different types.
+		}
+	case len(w.Topics) == store.MaxWaitingOn:
+		w.More = true
+	default:
+		if w.Topics = append(w.Topics, topic); shape != "" {
+			if w.Expects == nil {
+				w.Expects = map[string]string{}
+			}
+			w.Expects[name] = shape
+		}
+	}
 }

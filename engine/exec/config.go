@@ -1,0 +1,31 @@
+package exec
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/payload"
+)
+
+// Body is a workflow's code. decode fills in its input, or stalls the run.
+type Body func(root *Branch, decode func(input any)) (result any, err error)
+
+// StepFunc is a step's code.
+type StepFunc = func(ctx context.Context) (any, error)
+
+// Config is what the executions of one worker share.
+type Config struct {
+	// Build identifies the code. It is exact only for runs whose records it has reached before.
+	Build    string
+	Coder    payload.Coder
+	Observer durabletype.Observer
+	Logger   *slog.Logger
+	// StepContext has the values that each step's context carries.
+	StepContext context.Context
+	// StepGrace and AtMostOnceGrace are how long a drain waits for steps in flight.
+	StepGrace, AtMostOnceGrace time.Duration
+	// Intercept, if set, is called in place of each step's function. It is for tests.
+	Intercept func(ctx context.Context, step string, run StepFunc) (any, error)
+}
