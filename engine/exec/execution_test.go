@@ -56,3 +56,21 @@ func TestABranchThatEndedWithItsParentGetsNoFurtherOnReplay(t *testing.T) {
 	require.NotNil(t, s.resume(body))
 	assert.Equal(t, []string{"work"}, s.effects)
 }
+
+func TestCodeThatSkipsARecordDoesNothingUntilItHasBeenRehearsed(t *testing.T) {
+	s := newScript(t)
+	require.Nil(t, s.resume(func(b *exec.Branch) error {
+		return errors.Join(s.step(b, "fax"), s.step(b, "charge"), receive(b, "go"))
+	}))
+	s.run.Build, s.run.Position = "old", s.parked.Position
+	s.signal("go")
+
+	without := func(b *exec.Branch) error {
+		return errors.Join(s.step(b, "charge"), receive(b, "go"), s.step(b, "ship"))
+	}
+	assert.True(t, s.resume(without).Disagreed)
+	assert.Equal(t, `drops step "fax"`, s.rehearse(without).Reason)
+	assert.Equal(t, durabletype.Stalls, s.rehearse(func(b *exec.Branch) error { return errors.Join(s.step(b, "text"), without(b)) }).Outlook)
+	assert.Equal(t, []string{"fax", "charge"}, s.effects)
+	assert.Len(t, s.records, 2)
+}

@@ -33,12 +33,27 @@ func newScript(t *testing.T) *script {
 
 // resume replays the run from the top with a body, and returns its ending, or nil if it parked.
 func (s *script) resume(body func(b *exec.Branch) error) *host.Ending {
-	config := &exec.Config{StepContext: s.t.Context(), Logger: slog.New(slog.DiscardHandler)}
-	x := exec.New(config, func(root *exec.Branch, _ func(any)) (any, error) { return nil, body(root) }, &s.run)
+	x := exec.New(s.config(), asBody(body), &s.run)
 	defer x.Evict()
+	return x.Resume(s.t.Context(), s, s.history(), nil)
+}
+
+func (s *script) rehearse(body func(b *exec.Branch) error) *exec.Rehearsal {
+	return exec.Rehearse(s.t.Context(), s.config(), asBody(body), &s.run, s.history(), nil)
+}
+
+func asBody(body func(b *exec.Branch) error) exec.Body {
+	return func(root *exec.Branch, _ func(any)) (any, error) { return nil, body(root) }
+}
+
+func (s *script) config() *exec.Config {
+	return &exec.Config{Build: "new", StepContext: s.t.Context(), Logger: slog.New(slog.DiscardHandler)}
+}
+
+func (s *script) history() *host.Update {
 	update := s.update(0)
 	update.History.Records = slices.Clone(s.records)
-	return x.Resume(s.t.Context(), s, update, nil)
+	return update
 }
 
 func (s *script) signal(name string) {

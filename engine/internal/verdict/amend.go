@@ -15,6 +15,10 @@ func (j *judge) goOn() *Verdict {
 	a := &v.Amendment
 	var adds, drops, changes, moves names
 	for _, op := range j.missed {
+		if j.Undecided != "" && j.stoppedShortOf(op) != nil {
+			a.Excuse = append(a.Excuse, op.Seq) // The operator expects the real answers to lead there.
+			continue
+		}
 		a.Drop = append(a.Drop, op.Seq)
 		drops.add(op.Key)
 	}
@@ -63,6 +67,9 @@ func (j *judge) goOn() *Verdict {
 		if len(list) > 0 {
 			parts = append(parts, []string{"adds ", "drops ", "changes ", "moves "}[i]+list.String())
 		}
+	}
+	if len(parts) == 0 && len(a.Excuse) > 0 {
+		parts = append(parts, "is undecided")
 	}
 	v.Outlook, v.Reason = durabletype.Fits, strings.Join(parts, "; ")
 	if a.Change = cmp.Or(v.Reason, "nothing"); v.Reason != "" {

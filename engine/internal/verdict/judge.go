@@ -92,7 +92,7 @@ func (j *judge) firstDoubt() *doubt {
 
 // divergence finds where code that has reached all the records before now goes another way.
 func (j *judge) divergence() *doubt {
-	added := j.find(func(e *Event) bool { return e.isNew() && !e.Declared && e.followedBy > 0 && e.followedBy != frontier })
+	added := j.find(func(e *Event) bool { return e.isNew() && !e.Declared && e.followedBy > 0 })
 	switch {
 	case len(j.missed) > 0:
 		return &doubt{kind: diverged, recorded: j.missed[0], reached: cmp.Or(j.owner(j.missed[0]).firstNew, added)}
@@ -139,7 +139,8 @@ func (j *judge) missedDoubt() *doubt {
 		}
 	}
 	if added := j.find(j.mayReplace); added != nil {
-		return &doubt{kind: replaced, recorded: j.likeliest(added), reached: added, passed: true}
+		op := j.likeliest(added)
+		return &doubt{kind: replaced, recorded: op, reached: added, passed: j.stoppedShortOf(op) == nil}
 	}
 	for _, op := range j.missed {
 		if b := j.stoppedShortOf(op); b != nil && b.firstNew != nil {
