@@ -51,7 +51,7 @@ func (c Context) Now() time.Time { return must(c.branch.Now()) }
 func (c Context) Random() *rand.Rand { return rand.New(rand.NewChaCha8(must(c.branch.Seed()))) }
 
 // Patched marks a change that old runs must not see. It is false in a run that had gone past this point
-// before the call was added, and true in any other. Steps that are only added or moved need no patch.
+// before the call was added, and true in any other. Steps that are only added, removed or moved need no patch.
 // It panics if the Context is misused.
 func (c Context) Patched(name string) bool { return must(c.branch.Patched(name)) }
 

@@ -59,6 +59,12 @@
 //		return Receipt{}, errors.Join(err, durable.Do(ctx.WithoutCancel(), "release", release))
 //	}
 //
+// # Changing it
+//
+// Add, remove or reorder uniquely named steps, and deploy. Where a change could repeat, skip or swap an open
+// run's work, or the function panics, the run stalls instead: see [Stall]. Its message names the line, such
+// as [Was], that lets it go on. [CheckReplay] finds such runs before the deploy.
+//
 // # Going further
 //
 // [Go], [Map] and [Workflow.Child] work in parallel. [TxStep] commits your writes with the step's

@@ -26,7 +26,7 @@ type visit struct {
 
 func roundTripOf(t types.Type) *roundTrip {
 	r := &roundTrip{seen: map[visit]bool{}}
-	r.check(t, "", false)
+	r.check(t, "", true) // The library encodes through a pointer where a marshaller needs one.
 	return r
 }
 

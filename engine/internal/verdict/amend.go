@@ -15,7 +15,7 @@ func (j *judge) goOn() *Verdict {
 	a := &v.Amendment
 	var adds, drops, changes, moves names
 	for _, op := range j.missed {
-		if j.Undecided != "" && j.stoppedShortOf(op) != nil {
+		if j.Undecided != "" && !j.getsBeyond(op) {
 			a.Excuse = append(a.Excuse, op.Seq) // The operator expects the real answers to lead there.
 			continue
 		}

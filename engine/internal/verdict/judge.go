@@ -140,7 +140,7 @@ func (j *judge) missedDoubt() *doubt {
 	}
 	if added := j.find(j.mayReplace); added != nil {
 		op := j.likeliest(added)
-		return &doubt{kind: replaced, recorded: op, reached: added, passed: j.stoppedShortOf(op) == nil}
+		return &doubt{kind: replaced, recorded: op, reached: added, passed: j.getsBeyond(op)}
 	}
 	for _, op := range j.missed {
 		if b := j.stoppedShortOf(op); b != nil && b.firstNew != nil {
@@ -205,4 +205,13 @@ func (j *judge) stoppedShortOf(op *journal.Operation) *branch {
 // Is reports whether an operation is the planned one.
 func (p Planned) Is(kind durabletype.Kind, name string, seq int) bool {
 	return p.Kind == kind && p.Name == name && p.Seq == seq
+}
+
+// getsBeyond reports whether the code comes to an anchor later than a missed operation, whatever is new on the way.
+func (j *judge) getsBeyond(op *journal.Operation) bool {
+	b := j.owner(op)
+	for b.latest <= op.Place && b.returned && b.parent != nil {
+		b = b.parent
+	}
+	return b.latest > op.Place
 }
