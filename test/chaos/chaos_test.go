@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/test/chaos/worker"
+	"github.com/datalayer/datalayer-durable/test/chaos/workload"
 )
 
 func TestMain(m *testing.M) {
@@ -25,4 +26,7 @@ func TestAShortRoundLosesAndDoublesNothing(t *testing.T) {
 	require.NoError(t, err)
 	assert.Positive(t, report.StartsByWorkers)
 	assert.Less(t, report.StartsByWorkers, o.runs)
+	assert.Positive(t, report.WentOn[workload.Safe])
+	assert.Positive(t, report.Stalled[workload.Unsafe])
+	assert.Positive(t, report.Stalled[workload.Panicking])
 }

@@ -2,11 +2,11 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/test/chaos/worker"
@@ -28,24 +28,28 @@ type strike struct {
 type fault struct {
 	name   string
 	inject func(*site, context.Context, strike) error
+	// slow faults take turns, so one is not dealt again until it is over.
+	slow bool
 }
 
 // deck is dealt again and again, shuffled, so even a short round has every fault.
 var deck = []fault{
-	{"kill", (*site).kill}, {"kill", (*site).kill},
-	{"freeze", (*site).freeze}, {"freeze", (*site).freeze},
-	{"deploy", (*site).deploy},
-	{"database-kill", (*site).killDatabase},
-	{"cut", (*site).cut},
-	{"black-hole", (*site).blackHole},
-	{"deaf-listeners", (*site).deafen},
-	{"lost-replies", (*site).dropReplies},
+	{name: "kill", inject: (*site).kill}, {name: "kill", inject: (*site).kill},
+	{name: "freeze", inject: (*site).freeze}, {name: "freeze", inject: (*site).freeze},
+	{name: "deploy", inject: (*site).deploy},
+	changedBuild(workload.Safe), changedBuild(workload.Unsafe), changedBuild(workload.Panicking),
+	{name: "database-kill", inject: (*site).killDatabase},
+	{name: "cut", inject: (*site).cut},
+	{name: "black-hole", inject: (*site).blackHole},
+	{name: "deaf-listeners", inject: (*site).deafen},
+	{name: "lost-replies", inject: (*site).dropReplies},
 }
 
 // injectFaults goes on until every run has started, and counts the faults by name. They overlap.
 func (r *round) injectFaults(ctx context.Context, fail func(error)) map[string]int {
 	random := rand.New(rand.NewPCG(r.seed, math.MaxUint64))
 	counts := map[string]int{}
+	underWay := make([]atomic.Bool, len(deck))
 	var active sync.WaitGroup
 	defer active.Wait()
 	for {
@@ -60,10 +64,14 @@ func (r *round) injectFaults(ctx context.Context, fail func(error)) map[string]i
 			if random.IntN(len(r.seats)+1) == 0 {
 				hit.link = r.clientLink
 			}
+			if f.slow && underWay[card].Swap(true) {
+				continue
+			}
 			r.log.Info("fault", "name", f.name, "worker", hit.seat.process.Load().Process, "client's link", hit.link == r.clientLink, "lasts", hit.lasts)
 			counts[f.name]++
 			r.injected.Add(1)
 			active.Go(func() {
+				defer underWay[card].Store(false)
 				if err := f.inject(r.site, ctx, hit); err != nil {
 					fail(fmt.Errorf("%s: %w", f.name, err))
 				}
@@ -99,21 +107,6 @@ func (s *site) freeze(ctx context.Context, hit strike) error {
 		defer process.Thaw()
 		return workload.Idle(ctx, hit.lasts)
 	})
-}
-
-// deploy replaces the workers one by one with the next version, or with the one before.
-func (s *site) deploy(ctx context.Context, hit strike) error {
-	if hit.coin && s.version.Load() > 0 {
-		s.version.Add(-1)
-	} else {
-		s.version.Add(1)
-	}
-	for _, place := range s.seats {
-		if err := place.with(func(old *worker.Process) error { return errors.Join(s.fill(ctx, place), s.stop(ctx, old)) }); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (s *site) killDatabase(ctx context.Context, hit strike) error {

@@ -60,20 +60,19 @@ func play(ctx context.Context, o options, out io.Writer) (report workload.Report
 
 func (r *round) play(ctx context.Context) (workload.Report, error) {
 	began := time.Now()
-	driver := &workload.Driver{Client: r.client, Pick: r.pickCaller, Patience: r.patience}
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	var faults map[string]int
 	var injecting sync.WaitGroup
 	injecting.Go(func() { faults = r.injectFaults(ctx, abort) })
-	accounts := r.load(ctx, driver)
+	accounts := r.load(ctx)
 	injecting.Wait()
 	if ctx.Err() != nil {
 		return workload.Report{}, context.Cause(ctx)
 	}
 	fmt.Fprintf(r.out, "%d faults in %s: %v\n", r.injected.Load(), time.Since(began).Round(time.Second), faults)
 
-	evidence, err := driver.Gather(ctx, r.pool, worker.EffectsFile(r.dir), accounts)
+	evidence, err := r.driver.Gather(ctx, r.pool, worker.EffectsFile(r.dir), append(accounts, r.witnesses...))
 	if err != nil {
 		return workload.Report{}, err
 	}
@@ -86,7 +85,7 @@ func (r *round) play(ctx context.Context) (workload.Report, error) {
 }
 
 // load spreads the runs over the faults, so that none strikes an idle system.
-func (r *round) load(ctx context.Context, driver *workload.Driver) []*workload.Account {
+func (r *round) load(ctx context.Context) []*workload.Account {
 	accounts := make([]*workload.Account, r.runs)
 	var open errgroup.Group
 	open.SetLimit(maxOpenRuns)
@@ -99,7 +98,7 @@ func (r *round) load(ctx context.Context, driver *workload.Driver) []*workload.A
 		due = due.Add(interval)
 		_ = workload.Idle(ctx, time.Until(due))
 		open.Go(func() error {
-			accounts[n] = driver.Finish(ctx, driver.Begin(ctx, workload.Mixed(r.seed, n)))
+			accounts[n] = r.driver.Finish(ctx, r.driver.Begin(ctx, workload.Mixed(r.seed, n)))
 			r.ended.Add(1)
 			return nil
 		})
@@ -121,6 +120,10 @@ func (r *round) print(report workload.Report) {
 		report.Calls, report.Repeats, report.Stale, report.MayHaveRun)
 	fmt.Fprintf(r.out, "%d recoveries, %d signals consumed, %d commit replies dropped, limited queue peaked at %d of %d\n",
 		report.Recoveries, report.Signals, r.repliesDropped.Load(), report.PeakLimited, workload.Limits.Concurrency)
+	for _, build := range []workload.Build{workload.Safe, workload.Unsafe, workload.Panicking, workload.Plain} {
+		fmt.Fprintf(r.out, "%s builds: %d runs stalled, %d went on by rehearsal\n", build, report.Stalled[build], report.WentOn[build])
+	}
+	fmt.Fprintf(r.out, "%d runs had a stall accepted after a rollback\n", report.Accepted)
 	byRule := map[workload.Rule][]string{}
 	for _, v := range report.Violations {
 		byRule[v.Rule] = append(byRule[v.Rule], v.Detail)

@@ -39,8 +39,14 @@ type site struct {
 	client       *durable.Client
 	clientLink   *proxy.Proxy
 	seats        []*seat
+	driver       *workload.Driver
 
-	version, processes, repliesDropped atomic.Int64
+	// build is the workload.Build of new workers. The fault that changes it holds buildBusy, and adds a witness.
+	build     atomic.Value
+	buildBusy sync.Mutex
+	witnesses []*workload.Account
+
+	release, processes, repliesDropped atomic.Int64
 	closers                            []func()
 }
 
@@ -54,6 +60,7 @@ type seat struct {
 
 func openSite(ctx context.Context, dir string, workers int, stopTime time.Duration) (_ *site, err error) {
 	s := &site{dir: dir, stopTime: stopTime}
+	s.build.Store(workload.Plain)
 	if s.database, err = localpg.Start(ctx, localpg.Config{Settings: map[string]string{"max_connections": "500"}}); err != nil {
 		return nil, err
 	}
@@ -104,19 +111,22 @@ func (s *site) openClient(ctx context.Context) error {
 		return err
 	}
 	s.client, err = durable.New(ctx, s.pool, durable.Config{Heartbeat: heartbeat, DeadAfter: deadAfter, Logger: s.log})
+	s.driver = &workload.Driver{Client: s.client, Pick: s.pickCaller, Patience: s.stopTime}
 	return err
 }
 
 // fill puts a new worker of the current version in a seat, and waits until it is ready.
 func (s *site) fill(ctx context.Context, place *seat) error {
+	version := s.build.Load().(workload.Build).Version(fmt.Sprintf("v%d", s.release.Load()))
 	process, err := worker.Start(worker.Config{
-		Process: fmt.Sprintf("w%d", s.processes.Add(1)), Version: fmt.Sprintf("v%d", s.version.Load()),
+		Process: fmt.Sprintf("w%d", s.processes.Add(1)), Version: version,
 		URL: place.link.URL(), Dir: s.dir, Heartbeat: heartbeat, DeadAfter: deadAfter,
 	})
 	if err != nil {
 		return err
 	}
 	place.process.Store(process)
+	s.log.Info("worker", "name", process.Process, "version", version)
 	ctx, cancel := context.WithTimeout(ctx, s.stopTime)
 	defer cancel()
 	if err := process.Ready(ctx); err != nil {

@@ -41,10 +41,17 @@ func TestARunThatKillsItsProcessIsQuarantinedAndItsNeighboursAreNot(t *testing.T
 	}
 	s.worker("survivor", quick).OpenGate()
 
-	assert.Equal(t, durable.ErrQuarantined.Code, s.finish(s.accounts[0]).Code)
-	assert.Len(t, s.callers("killer/work"), recovery.MaxCrashes)
+	_, err := workload.Workflow.Run(s.client, "killer").Result(s.patiently())
+	require.ErrorIs(t, err, durable.ErrStalled)
+	require.ErrorIs(t, err, durable.ErrQuarantined)
 	s.accounts = s.accounts[1:]
-	s.check()
+	for _, innocent := range s.accounts {
+		s.finish(innocent)
+	}
+	require.NotNil(t, s.describe("killer").Stalled, "only a retry lifts a quarantine")
+	require.NoError(t, s.client.Terminate(t.Context(), "killer", "it kills its process"))
+	s.check("killer")
+	assert.Len(t, s.callers("killer/work"), recovery.MaxCrashes)
 }
 
 // River times out, and rescues, only jobs that are running, and only its leader rescues.

@@ -7,8 +7,8 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"os"
-	"path"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -196,7 +196,10 @@ func (s *site) check(except ...string) workload.Report {
 	}
 	evidence, err := s.driver.Gather(s.t.Context(), s.pool, worker.EffectsFile(s.dir), s.accounts)
 	require.NoError(s.t, err)
-	evidence.Effects = slices.DeleteFunc(evidence.Effects, func(e effects.Effect) bool { return slices.Contains(except, path.Dir(e.Path)) })
+	evidence.Effects = slices.DeleteFunc(evidence.Effects, func(e effects.Effect) bool {
+		uid, _, _ := strings.Cut(e.Path, "/")
+		return slices.Contains(except, uid)
+	})
 	report := workload.Check(evidence)
 	assert.Empty(s.t, report.Violations)
 	return report

@@ -22,10 +22,14 @@ const (
 	Ended Kind = "ended"
 	// Reached is workflow code coming to a sleep.
 	Reached Kind = "reached"
+	// Woke is workflow code going on from a sleep, other than in a replay or a rehearsal.
+	Woke Kind = "woke"
 	// Saw is workflow code being handed an operation's outcome, on replay too.
 	Saw Kind = "saw"
 	// Recovered is a claim of a run whose last worker was lost. Path is the run's uid.
 	Recovered Kind = "recovered"
+	// Stalled is a stall of the run whose uid is Path. Value is the cause's code, and Key the process's build.
+	Stalled Kind = "stalled"
 )
 
 // Effect is one line of the log.

@@ -79,7 +79,7 @@ func serve(encoded string) error {
 	if err != nil {
 		return err
 	}
-	performer := &workload.Performer{Process: config.Process, Log: log, Gate: gate.Done()}
+	performer := &workload.Performer{Process: config.Process, Build: workload.BuildOf(config.Version), Log: log, Gate: gate.Done()}
 	client := connect(stopping, pool, durable.Config{
 		Workflows: []durable.Handler{workload.Workflow.Handle(performer.Perform)}, Queues: config.Queues,
 		Hold: config.Hold, PollOnly: config.PollOnly,

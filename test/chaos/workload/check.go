@@ -31,6 +31,7 @@ const (
 	NoCleanup     Rule = "no clean-up"
 	TooEarly      Rule = "too early"
 	OverLimit     Rule = "queue over its limit"
+	StalledInVain Rule = "stall that no changed build explains"
 )
 
 // Violation is one broken guarantee.
@@ -53,15 +54,19 @@ type Report struct {
 	Recoveries, MayHaveRun int
 	// PeakLimited is the most runs seen executing at once on LimitedQueue.
 	PeakLimited int
+	// Stalled counts the runs that each build stalled on, and WentOn those that its rehearsal let go on.
+	Stalled, WentOn map[Build]int
+	// Accepted counts the runs whose caller accepted a stall.
+	Accepted int
 }
 
 // trail is the log's record of one operation.
 type trail struct {
 	began []*effects.Effect
 	ended []string
-	// outcomes are the distinct values that workflow code saw, the first of them at seenAt.
+	// outcomes are the distinct values that workflow code saw.
 	outcomes          []string
-	reachedAt, seenAt time.Time
+	reachedAt, wokeAt time.Time
 	// late counts the calls that began after an outcome was seen.
 	late int
 }
@@ -75,7 +80,8 @@ type checker struct {
 
 // Check compares what callers were told with what workflow code did.
 func Check(evidence Evidence) Report {
-	c := checker{Evidence: evidence, Report: Report{Endings: map[string]int{}}, trails: map[string]*trail{}, recoveries: map[string]int{}}
+	report := Report{Endings: map[string]int{}, Stalled: map[Build]int{}, WentOn: evidence.Verdicts}
+	c := checker{Evidence: evidence, Report: report, trails: map[string]*trail{}, recoveries: map[string]int{}}
 	c.index()
 	for _, run := range c.Open {
 		c.violate(Lost, "%s", run)
@@ -88,6 +94,7 @@ func Check(evidence Evidence) Report {
 		c.checkAccount(a)
 	}
 	c.checkLimits()
+	c.checkStalls()
 	return c.Report
 }
 
@@ -120,10 +127,11 @@ func (c *checker) index() {
 			if t.reachedAt.IsZero() {
 				t.reachedAt = e.At
 			}
-		case effects.Saw:
-			if t.seenAt.IsZero() {
-				t.seenAt = e.At
+		case effects.Woke:
+			if t.wokeAt.IsZero() {
+				t.wokeAt = e.At
 			}
+		case effects.Saw:
 			if !slices.Contains(t.outcomes, e.Value) {
 				t.outcomes = append(t.outcomes, e.Value)
 			}
@@ -169,7 +177,7 @@ func (c *checker) checkOperation(at string, op Op) {
 			c.violate(NotExactlyOne, "%s: the ledger has %v, and workflow code saw %v", at, c.Ledger[at], t.outcomes)
 		}
 	case Sleep:
-		if slept := t.seenAt.Sub(t.reachedAt); slices.Contains(t.outcomes, op.Name) && slept < op.Takes {
+		if slept := t.wokeAt.Sub(t.reachedAt); !t.wokeAt.IsZero() && slept < op.Takes {
 			c.violate(TooEarly, "%s: slept %s of %s", at, slept, op.Takes)
 		}
 	}
@@ -185,6 +193,9 @@ func (c *checker) checkAccount(a *Account) {
 	if c.Endings[code]++; a.ByWorker {
 		c.StartsByWorkers++
 	}
+	if a.Accepted {
+		c.Accepted++
+	}
 	if a.Stored == nil || a.Stored.Code != code || !maps.Equal(a.Stored.Values, a.Ending.Values) {
 		c.violate(EndingChanged, "%s: the caller was told %v, and later %v", a.UID, a.Ending, a.Stored)
 	}
@@ -192,6 +203,7 @@ func (c *checker) checkAccount(a *Account) {
 		c.violate(WrongEnding, "%s: ended with %q, which is not among %q", a.UID, code, allowed)
 	}
 	c.checkTimes(a)
+	c.checkRemovedSleep(a)
 	if code == "" {
 		c.checkResult(a)
 	} else if a.has(Block) {
@@ -240,6 +252,9 @@ func (c *checker) checkResult(a *Account) {
 		return result[at]
 	}
 	walk(a.UID, a.Ops, func(at string, op Op) {
+		if !op.inEveryBuild() {
+			return
+		}
 		switch op.Do {
 		case Step, Flaky, Once, Tx:
 			value := seen(at)

@@ -63,6 +63,24 @@ func (s *story) overlap(keys ...string) {
 	}
 }
 
+// stall has a build stall on the first run, one of whose steps has an edit.
+func (s *story) stall(build Build, code string, edit Edit) {
+	s.Accounts[0].Ops[0].Edit = edit
+	if edit == Added {
+		delete(s.Accounts[0].Ending.Values, "r/step")
+	}
+	s.Effects = append(s.Effects, effects.Effect{Kind: effects.Stalled, Path: "r", Value: code, Key: string(build)})
+}
+
+// hurry adds a run that came to a sleep of an hour, which a build removed, and did its next step at once.
+func (s *story) hurry() *Account {
+	a := s.run(Plan{UID: "h", Ops: []Op{{Do: Sleep, Name: "sleep", Takes: time.Hour, Edit: Removed}, {Do: Step, Name: "step"}}},
+		Ending{Values: Values{"h/step": "w#7"}})
+	s.log(effects.Reached, "h/sleep", "")
+	s.step("h/step", "w#7")
+	return a
+}
+
 // soundStory has a completed run, a cancelled one and one that passed its deadline.
 func soundStory() *story {
 	s := &story{now: time.Unix(1000, 0), Evidence: Evidence{Ledger: map[string][]string{"r/tx": {"w#3"}}}}
@@ -78,6 +96,7 @@ func soundStory() *story {
 	s.step("r/child/once", "w#2")
 	s.step("r/tx", "w#3")
 	s.log(effects.Reached, "r/sleep", "")
+	s.log(effects.Woke, "r/sleep", "")
 	for _, path := range []string{"r/sleep", "r/first", "r/second", "r/drained", "r/emit"} {
 		s.log(effects.Saw, path, s.Accounts[0].Ending.Values[path])
 	}
@@ -106,7 +125,20 @@ func TestTheCheckerFindsEachViolationAndNothingElse(t *testing.T) {
 			s.log(effects.Recovered, "r", "")
 			s.log(effects.Began, "r/step", "x#1")
 		}, ""},
+		"a panic of a panicking build": {func(s *story) { s.stall(Panicking, "PANIC", Panics) }, ""},
+		"a stall for a rename":         {func(s *story) { s.stall(Unsafe, "JOURNAL_MISMATCH", Renamed) }, ""},
+		"an added step rolled back":    {func(s *story) { s.stall(Plain, "JOURNAL_MISMATCH", Added) }, ""},
+		"an unrecorded sleep removed":  {func(s *story) { s.hurry() }, ""},
 
+		"a recorded sleep removed":   {func(s *story) { a := s.hurry(); a.SleptAt = a.StartSent }, TooEarly},
+		"a stall for a safe edit":    {func(s *story) { s.stall(Safe, "JOURNAL_MISMATCH", Added) }, StalledInVain},
+		"a stall after the rollback": {func(s *story) { s.stall(Plain, "JOURNAL_MISMATCH", Renamed) }, StalledInVain},
+		"a stall of an unedited run": {func(s *story) { s.stall(Unsafe, "JOURNAL_MISMATCH", "") }, StalledInVain},
+		"a quarantine":               {func(s *story) { s.stall(Panicking, "QUARANTINED", Panics) }, StalledInVain},
+		"a stall with no step added": {func(s *story) {
+			s.stall(Plain, "JOURNAL_MISMATCH", Added)
+			s.forget("r/step")
+		}, StalledInVain},
 		"a thawed worker's write": {func(s *story) {
 			s.log(effects.Recovered, "r", "")
 			s.step("r/step", "x#1")

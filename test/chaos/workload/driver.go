@@ -24,6 +24,8 @@ type Account struct {
 	ByWorker bool
 	// CancelAccepted and CancelRefused are both false if a try went unanswered, and the next came too late.
 	CancelAccepted, CancelRefused bool
+	// Accepted is set if the caller accepted a stall.
+	Accepted bool
 	// Trouble is why the caller couldn't carry out the plan.
 	Trouble error
 
@@ -33,6 +35,8 @@ type Account struct {
 	// Stored and Stream are read afresh once all faults are over. Stored is nil if no ending is found.
 	Stored *Ending
 	Stream []string
+	// SleptAt is when the run recorded its Removed sleep, if it did.
+	SleptAt time.Time
 }
 
 // Ending is a run's result, or else its error's code.
@@ -109,7 +113,7 @@ func (d *Driver) finish(ctx context.Context, a *Account) (err error) {
 		defer stop()
 		go d.keepResuming(resuming, a.UID)
 	}
-	a.Ending, err = d.ending(ctx, a.UID)
+	a.Ending, err = d.ending(ctx, a)
 	a.EndedAt = time.Now()
 	return err
 }
@@ -151,16 +155,35 @@ func (d *Driver) insist(ctx context.Context, call Call) (r reply, err error) {
 	}
 }
 
-func (d *Driver) ending(ctx context.Context, uid string) (*Ending, error) {
+// settle does what an operator would for a run that rolling back its Added step has stalled. The checker judges
+// whether it should have stalled.
+func (d *Driver) settle(ctx context.Context, a *Account) {
+	switch err := d.Client.Accept(ctx, a.UID); {
+	case err == nil:
+		a.Accepted = true
+	case errors.Is(err, durable.ErrConflict) && Idle(ctx, tryTimeout) == nil:
+		// A panic has since taken the doubt's place, and the build that had the doubt won't try again unasked.
+		if run, err := d.Client.Describe(ctx, a.UID); err == nil && run.Stalled != nil {
+			_ = d.Client.Retry(ctx, a.UID)
+		}
+	}
+}
+
+// ending waits through any stall.
+func (d *Driver) ending(ctx context.Context, a *Account) (*Ending, error) {
 	for {
-		values, err := Workflow.Run(d.Client, uid).Result(ctx)
+		values, err := Workflow.Run(d.Client, a.UID).Result(ctx)
 		failure, coded := errors.AsType[*durable.Error](err)
+		stalled := errors.Is(err, durable.ErrStalled)
+		if stalled && a.marks(Added) {
+			d.settle(ctx, a)
+		}
 		switch {
 		case err == nil:
 			return &Ending{Values: values}, nil
 		case errors.Is(err, durable.ErrNotFound):
 			return nil, err
-		case coded && !errors.Is(err, durable.ErrUnavailable):
+		case coded && !stalled && !errors.Is(err, durable.ErrUnavailable):
 			return &Ending{Code: failure.Code}, nil
 		case Idle(ctx, retryPause) != nil:
 			return nil, fmt.Errorf("no ending: %w", err)

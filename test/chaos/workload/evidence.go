@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -21,6 +22,8 @@ type Evidence struct {
 	Ledger map[string][]string
 	// Open describes the runs that have not ended, children included.
 	Open []string
+	// Verdicts counts, by build, the runs whose journal says that a rehearsal let them go on.
+	Verdicts map[Build]int
 }
 
 // Prepare migrates a new database, and creates the ledger. That has no unique key, so that a step that
@@ -54,8 +57,25 @@ func (d *Driver) Gather(ctx context.Context, pool *pgxpool.Pool, effectsFile str
 	}); err != nil {
 		return e, err
 	}
+	if e.Verdicts, err = countVerdicts(ctx, pool); err != nil {
+		return e, err
+	}
 	e.Effects, err = effects.Read(effectsFile)
 	return e, err
+}
+
+func countVerdicts(ctx context.Context, pool *pgxpool.Pool) (map[Build]int, error) {
+	counts := map[Build]int{}
+	var build Build
+	var runs int
+	// A rehearsal's verdict is named for the version that gave it.
+	rows, _ := pool.Query(ctx, `SELECT split_part(name, '+', 2), count(DISTINCT run_id) FROM durable.journal
+		WHERE kind = 'verdict' AND name LIKE '%+%' GROUP BY 1`)
+	_, err := pgx.ForEachRow(rows, []any{&build, &runs}, func() error {
+		counts[build] = runs
+		return nil
+	})
+	return counts, err
 }
 
 // awaitQuiet lets the children of cancelled runs end, and describes the runs that stay open.
@@ -68,8 +88,8 @@ func (d *Driver) awaitQuiet(ctx context.Context) (open []string, err error) {
 			continue
 		}
 		for _, run := range page.Runs {
-			open = append(open, fmt.Sprintf("%s is %s since %s (executor %q, version %q, waiting on %v, paused %t)",
-				run.UID, run.Status, run.UpdatedAt, run.Executor, run.Version, run.WaitingOn, run.Paused))
+			open = append(open, fmt.Sprintf("%s is %s since %s (executor %q, version %q, waiting on %v, paused %t, stall %v)",
+				run.UID, run.Status, run.UpdatedAt, run.Executor, run.Version, run.WaitingOn, run.Paused, run.Stalled))
 		}
 		return open, err
 	}
@@ -78,7 +98,16 @@ func (d *Driver) awaitQuiet(ctx context.Context) (open []string, err error) {
 func (d *Driver) reread(ctx context.Context, a *Account) error {
 	ctx, cancel := context.WithTimeout(ctx, d.Patience)
 	defer cancel()
-	if a.Stored, _ = d.ending(ctx, a.UID); a.Stored == nil || !a.has(Emit) {
+	if a.marks(Removed) {
+		timeline, err := d.Client.Timeline(ctx, a.UID, 0)
+		if err != nil {
+			return fmt.Errorf("reading the timeline of %s: %w", a.UID, err)
+		}
+		if at := slices.IndexFunc(timeline.Steps, func(step durable.StepInfo) bool { return step.Name == "sleep" }); at >= 0 {
+			a.SleptAt = timeline.Steps[at].StartedAt
+		}
+	}
+	if a.Stored, _ = d.ending(ctx, a); a.Stored == nil || !a.has(Emit) {
 		return nil
 	}
 	for item, err := range Output.Read(ctx, d.Client, a.UID, 0) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"os"
 	"strconv"
@@ -20,6 +21,7 @@ import (
 // Performer executes scripts in one process.
 type Performer struct {
 	Process string
+	Build   Build
 	Log     *effects.Log
 	// Gate is closed to let gated steps go on.
 	Gate <-chan struct{}
@@ -40,21 +42,27 @@ func (p *Performer) Perform(ctx durable.Context, script Script) (Values, error) 
 func (p *Performer) sequence(ctx durable.Context, script Script) (Values, error) {
 	values := Values{}
 	maps.Copy(values, script.Carried)
-	for i, op := range script.Ops {
+	ops := p.Build.arrange(script.Ops)
+	for i, op := range ops {
 		if op.Do == Continue {
-			return nil, Workflow.ContinueAsNew(Script{Ops: script.Ops[i+1:], Carried: values})
+			return nil, Workflow.ContinueAsNew(Script{Ops: ops[i+1:], Carried: values})
 		}
 		more, err := p.do(ctx, op)
 		if err != nil {
 			return nil, err
 		}
-		maps.Copy(values, more)
+		if op.inEveryBuild() {
+			maps.Copy(values, more)
+		}
 	}
 	return values, nil
 }
 
 func (p *Performer) do(ctx durable.Context, op Op) (Values, error) {
 	path := pathOf(ctx.UID(), op.Name)
+	if op.Edit == Panics && p.Build == Panicking {
+		panic("a bug at " + path)
+	}
 	switch op.Do {
 	case Child:
 		return Workflow.Call(ctx, path, Script{Ops: op.Ops})
@@ -79,32 +87,47 @@ func (p *Performer) do(ctx durable.Context, op Op) (Values, error) {
 }
 
 func (p *Performer) saw(path, value string) string {
-	//durablevet:ignore Every replay logs what it saw, so that the suite can compare them.
-	p.Log.Add(effects.Effect{Kind: effects.Saw, Path: path, Value: value})
+	if value != "" { // Only a rehearsal's invented answer is empty.
+		p.note(effects.Saw, path, value)
+	}
 	return value
+}
+
+func (p *Performer) note(kind effects.Kind, path, value string) {
+	//durablevet:ignore The suite watches every replay from outside the journal that it is testing.
+	p.Log.Add(effects.Effect{Kind: kind, Path: path, Value: value})
+}
+
+func (p *Performer) sleep(ctx durable.Context, path string, d time.Duration) error {
+	p.note(effects.Reached, path, "")
+	err := durable.Sleep(ctx, d)
+	// A rehearsal ends a sleep at once, and its logger is silent.
+	if err == nil && ctx.Logger().Enabled(context.Background(), slog.LevelError) {
+		p.note(effects.Woke, path, "")
+	}
+	return err
 }
 
 func (p *Performer) simple(ctx durable.Context, path string, op Op) (string, error) {
 	work := func(ctx context.Context) (string, error) { return p.work(ctx, path, op) }
+	name, options := p.Build.stepName(op)
 	switch op.Do {
 	case Step, Crash:
-		return durable.Step(ctx, op.Name, work)
+		return durable.Step(ctx, name, work, options...)
 	case Flaky:
-		return durable.Step(ctx, op.Name, work, durable.Retry(durable.RetryPolicy{Attempts: 2, Delay: 50 * time.Millisecond}))
+		return durable.Step(ctx, name, work, append(options, durable.Retry(durable.RetryPolicy{Attempts: 2, Delay: 50 * time.Millisecond}))...)
 	case Once:
-		return durable.Step(ctx, op.Name, work, durable.AtMostOnce())
+		return durable.Step(ctx, name, work, append(options, durable.AtMostOnce())...)
 	case Tx:
-		return durable.TxStep(ctx, op.Name, func(ctx context.Context, tx pgx.Tx) (string, error) {
+		return durable.TxStep(ctx, name, func(ctx context.Context, tx pgx.Tx) (string, error) {
 			value, err := work(ctx)
 			if err == nil {
 				_, err = tx.Exec(ctx, "INSERT INTO ledger (path, value) VALUES ($1, $2)", path, value)
 			}
 			return value, err
-		})
+		}, options...)
 	case Sleep:
-		//durablevet:ignore The suite times the sleep from outside the journal that it is testing.
-		p.Log.Add(effects.Effect{Kind: effects.Reached, Path: path})
-		return op.Name, durable.Sleep(ctx, op.Takes)
+		return op.Name, p.sleep(ctx, path, op.Takes)
 	case Receive:
 		return Note.Receive(ctx, durable.Forever)
 	case Drained:
@@ -184,6 +207,11 @@ func (p *Performer) Claimed(run *durable.Identity, _ time.Duration, recovered bo
 	if recovered {
 		p.Log.Add(effects.Effect{Kind: effects.Recovered, Path: run.UID})
 	}
+}
+
+// Stalled implements [durable.StallObserver].
+func (p *Performer) Stalled(_, uid string, cause *durable.Error) {
+	p.Log.Add(effects.Effect{Kind: effects.Stalled, Path: uid, Value: cause.Code, Key: string(p.Build)})
 }
 
 // Step implements [durable.Observer].

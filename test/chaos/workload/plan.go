@@ -33,8 +33,13 @@ func (p *Plan) Notes() (notes []string) {
 }
 
 // has reports whether any operation has the verb.
-func (p *Plan) has(verb Verb) (found bool) {
-	walk(p.UID, p.Ops, func(_ string, op Op) { found = found || op.Do == verb })
+func (p *Plan) has(verb Verb) bool { return p.any(func(op Op) bool { return op.Do == verb }) }
+
+// marks reports whether any operation has the edit.
+func (p *Plan) marks(edit Edit) bool { return p.any(func(op Op) bool { return op.Edit == edit }) }
+
+func (p *Plan) any(match func(Op) bool) (found bool) {
+	walk(p.UID, p.Ops, func(_ string, op Op) { found = found || match(op) })
 	return found
 }
 
@@ -45,8 +50,13 @@ func Mixed(seed uint64, n int) Plan {
 	names := 0
 	timed := func(verb Verb, takes time.Duration, ops ...Op) Op {
 		names++
-		return Op{Do: verb, Name: string(verb) + strconv.Itoa(names), Takes: takes, Ops: ops}
+		op := Op{Do: verb, Name: string(verb) + strconv.Itoa(names), Takes: takes, Ops: ops}
+		if random.IntN(10) == 0 {
+			op.Edit = Panics
+		}
+		return op
 	}
+	edited := func(edit Edit, op Op) Op { op.Edit = edit; return op }
 	// Slow steps get caught by faults, and instant ones keep commits in flight.
 	op := func(verb Verb, ops ...Op) Op { return timed(verb, time.Duration(random.IntN(2))*upTo(200), ops...) }
 
@@ -76,6 +86,9 @@ func Mixed(seed uint64, n int) Plan {
 		{"delayed", Plan{Delay: upTo(1500), Ops: []Op{op(Step)}}},
 		{"deadline", Plan{Timeout: upTo(1500), Ops: []Op{op(Step), op(Block)}}},
 		{"pause", Plan{Pause: true, Ops: []Op{op(Step), op(Receive), op(Step)}}},
+		{"reordered", Plan{Ops: []Op{op(Step), edited(Added, op(Once)), op(Tx), edited(Moved, op(Once)), timed(Sleep, upTo(4000)), op(Step)}}},
+		{"renamed", Plan{Ops: []Op{op(Step), edited(Renamed, op(Once)), timed(Sleep, upTo(4000)), op(Step)}}},
+		{"hurried", Plan{Ops: []Op{op(Step), edited(Removed, timed(Sleep, upTo(4000))), op(Step), op(Receive)}}},
 	}
 	kind := kinds[n%len(kinds)]
 	kind.plan.UID, kind.plan.Pace = fmt.Sprintf("%s-%d", kind.name, n), upTo(300)

@@ -54,6 +54,7 @@ type Op struct {
 	// Takes is how long a step works, or a timer lasts.
 	Takes time.Duration `json:",omitzero"`
 	Ops   []Op          `json:",omitzero"`
+	Edit  Edit          `json:",omitzero"`
 }
 
 // Script is a run's input.

@@ -1,0 +1,60 @@
+package workload
+
+import (
+	"path"
+
+	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/test/chaos/effects"
+)
+
+// checkStalls requires a reason for each stall, in the build that stalled and the run's own script.
+func (c *checker) checkStalls() {
+	type mark struct {
+		uid  string
+		edit Edit
+	}
+	marked := map[mark]bool{}
+	for _, a := range c.Accounts {
+		walk(a.UID, a.Ops, func(at string, op Op) {
+			if op.Edit != "" && (op.Edit != Added || len(c.trail(at).outcomes)+len(c.trail(at).began) > 0) {
+				marked[mark{path.Dir(at), op.Edit}] = true
+			}
+		})
+	}
+	stalled := map[Build]map[string]bool{}
+	for _, e := range c.Effects {
+		if e.Kind != effects.Stalled {
+			continue
+		}
+		build, mismatch := Build(e.Key), e.Value == durable.ErrMismatch.Code
+		has := func(edit Edit) bool { return marked[mark{e.Path, edit}] }
+		switch {
+		case build == Panicking && e.Value == durable.ErrPanic.Code && has(Panics):
+		case build == Unsafe && mismatch && (has(Renamed) || has(Removed)):
+		// Rolling back removes the added step, which can't be told from a rename if the run has got no further.
+		case build != Safe && mismatch && has(Added):
+		default:
+			c.violate(StalledInVain, "%s: %s in %s, a %q build", e.Path, e.Value, e.Process, build)
+		}
+		if stalled[build] == nil {
+			stalled[build] = map[string]bool{}
+		}
+		stalled[build][e.Path] = true
+		c.Stalled[build] = len(stalled[build])
+	}
+}
+
+// checkRemovedSleep requires a run that has recorded a sleep to finish it, even under the build that lacks it.
+func (c *checker) checkRemovedSleep(a *Account) {
+	for i, op := range a.Ops {
+		if op.Edit != Removed || a.SleptAt.IsZero() {
+			continue
+		}
+		due, next := c.trail(pathOf(a.UID, op.Name)).reachedAt.Add(op.Takes), pathOf(a.UID, a.Ops[i+1].Name)
+		for _, call := range c.trail(next).began {
+			if call.Value == a.Ending.Values[next] && call.At.After(a.SleptAt) && call.At.Before(due) {
+				c.violate(TooEarly, "%s began %s before the end of a sleep that a build removed", next, due.Sub(call.At))
+			}
+		}
+	}
+}
