@@ -32,6 +32,7 @@ var (
 	server   = flag.String("database", "", "URL of a PostgreSQL superuser; by default one is started")
 	profile  = flag.String("cpuprofile", "", "write a CPU profile of our side's last trial to this file")
 	soakFor  = flag.Duration("soak", 10*time.Minute, "length of the soak")
+	openRuns = flag.Int("open-runs", 100_000, "runs that replay-check stores")
 	// trialName is how the program calls itself.
 	trialName = flag.String("trial", "", "internal")
 )

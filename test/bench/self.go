@@ -37,6 +37,7 @@ func selfComparisons() []comparison {
 			{"beside a saturated queue", measureTimers(true)}, {"alone", measureTimers(false)},
 		}},
 		{name: "idle", unit: "% of a core, on eight queues", once: true, sides: []side{{"ours", measureIdle}}},
+		{name: "replay-check", unit: "seconds", lowerIsBetter: true, once: true, sides: []side{{"ours", measureReplayCheck}}},
 	}
 	for _, workers := range []int{1, 2, 4} {
 		name := "-workers-" + strconv.Itoa(workers)
