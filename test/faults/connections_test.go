@@ -68,7 +68,7 @@ func TestACommitWhoseReplyIsLostIsNeitherDoubledNorTakenForLostOwnership(t *test
 		{"park", client, proxy.Executes("SaveRuns", "waiting")},
 		{"signal", a, proxy.Executes("InsertMessages", "note-1")},
 		{"receive", client, proxy.Executes("name: Append", "signal:note")},
-		{"continue-as-new", client, proxy.Executes("ResetRun", "")},
+		{"continue-as-new", client, proxy.Executes("BeginRound", "")},
 		{"child-ending", client, proxy.Executes("SaveRuns", "completed")},
 	} {
 		s.callFrom(c.caller)
