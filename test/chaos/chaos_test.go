@@ -26,6 +26,7 @@ func TestAShortRoundLosesAndDoublesNothing(t *testing.T) {
 	require.NoError(t, err)
 	assert.Positive(t, report.StartsByWorkers)
 	assert.Less(t, report.StartsByWorkers, o.runs)
+	assert.Positive(t, report.Sleeps)
 	assert.Positive(t, report.WentOn[workload.Safe])
 	assert.Positive(t, report.Stalled[workload.Unsafe])
 	assert.Positive(t, report.Stalled[workload.Panicking])

@@ -118,8 +118,8 @@ func (r *round) print(report workload.Report) {
 		report.Endings[""], failures, report.StartsByWorkers, report.Children)
 	fmt.Fprintf(r.out, "steps: %d calls, %d repeats, %d by a worker that had lost the run, %d at-most-once in doubt\n",
 		report.Calls, report.Repeats, report.Stale, report.MayHaveRun)
-	fmt.Fprintf(r.out, "%d recoveries, %d signals consumed, %d commit replies dropped, limited queue peaked at %d of %d\n",
-		report.Recoveries, report.Signals, r.repliesDropped.Load(), report.PeakLimited, workload.Limits.Concurrency)
+	fmt.Fprintf(r.out, "%d recoveries, %d signals consumed, %d sleeps timed, %d commit replies dropped, limited queue peaked at %d of %d\n",
+		report.Recoveries, report.Signals, report.Sleeps, r.repliesDropped.Load(), report.PeakLimited, workload.Limits.Concurrency)
 	for _, build := range []workload.Build{workload.Safe, workload.Unsafe, workload.Panicking, workload.Plain} {
 		fmt.Fprintf(r.out, "%s builds: %d runs stalled, %d went on by rehearsal\n", build, report.Stalled[build], report.WentOn[build])
 	}

@@ -47,6 +47,8 @@ type Report struct {
 	Endings map[string]int
 
 	StartsByWorkers, Children, Signals int
+	// Sleeps counts those that were timed.
+	Sleeps int
 	// Calls counts the calls of step functions, and Repeats those that a lost worker made necessary.
 	Calls, Repeats int
 	// Stale counts the calls that a worker began, unaware that another had taken the run and recorded the step.
@@ -177,7 +179,11 @@ func (c *checker) checkOperation(at string, op Op) {
 			c.violate(NotExactlyOne, "%s: the ledger has %v, and workflow code saw %v", at, c.Ledger[at], t.outcomes)
 		}
 	case Sleep:
-		if slept := t.wokeAt.Sub(t.reachedAt); !t.wokeAt.IsZero() && slept < op.Takes {
+		if t.wokeAt.IsZero() {
+			break
+		}
+		c.Sleeps++
+		if slept := t.wokeAt.Sub(t.reachedAt); slept < op.Takes {
 			c.violate(TooEarly, "%s: slept %s of %s", at, slept, op.Takes)
 		}
 	}
