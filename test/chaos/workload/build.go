@@ -36,7 +36,7 @@ const (
 	// Added is a step that only Safe has, and Moved one that it does before the operation ahead of it.
 	Added Edit = "added"
 	Moved Edit = "moved"
-	// Renamed is a step that Unsafe calls by another name, and Removed a sleep that it lacks. A step must follow that sleep.
+	// Renamed is a step that Unsafe calls by another name, and Removed a sleep that it lacks.
 	Renamed Edit = "renamed"
 	Removed Edit = "removed"
 	// Panics is where Panicking does.

@@ -209,7 +209,6 @@ func (c *checker) checkAccount(a *Account) {
 		c.violate(WrongEnding, "%s: ended with %q, which is not among %q", a.UID, code, allowed)
 	}
 	c.checkTimes(a)
-	c.checkRemovedSleep(a)
 	if code == "" {
 		c.checkResult(a)
 	} else if a.has(Block) {

@@ -72,15 +72,6 @@ func (s *story) stall(build Build, code string, edit Edit) {
 	s.Effects = append(s.Effects, effects.Effect{Kind: effects.Stalled, Path: "r", Value: code, Key: string(build)})
 }
 
-// hurry adds a run that came to a sleep of an hour, which a build removed, and did its next step at once.
-func (s *story) hurry() *Account {
-	a := s.run(Plan{UID: "h", Ops: []Op{{Do: Sleep, Name: "sleep", Takes: time.Hour, Edit: Removed}, {Do: Step, Name: "step"}}},
-		Ending{Values: Values{"h/step": "w#7"}})
-	s.log(effects.Reached, "h/sleep", "")
-	s.step("h/step", "w#7")
-	return a
-}
-
 // soundStory has a completed run, a cancelled one and one that passed its deadline.
 func soundStory() *story {
 	s := &story{now: time.Unix(1000, 0), Evidence: Evidence{Ledger: map[string][]string{"r/tx": {"w#3"}}}}
@@ -128,9 +119,7 @@ func TestTheCheckerFindsEachViolationAndNothingElse(t *testing.T) {
 		"a panic of a panicking build": {func(s *story) { s.stall(Panicking, "PANIC", Panics) }, ""},
 		"a stall for a rename":         {func(s *story) { s.stall(Unsafe, "JOURNAL_MISMATCH", Renamed) }, ""},
 		"an added step rolled back":    {func(s *story) { s.stall(Plain, "JOURNAL_MISMATCH", Added) }, ""},
-		"an unrecorded sleep removed":  {func(s *story) { s.hurry() }, ""},
 
-		"a recorded sleep removed":   {func(s *story) { a := s.hurry(); a.SleptAt = a.StartSent }, TooEarly},
 		"a stall for a safe edit":    {func(s *story) { s.stall(Safe, "JOURNAL_MISMATCH", Added) }, StalledInVain},
 		"a stall after the rollback": {func(s *story) { s.stall(Plain, "JOURNAL_MISMATCH", Renamed) }, StalledInVain},
 		"a stall of an unedited run": {func(s *story) { s.stall(Unsafe, "JOURNAL_MISMATCH", "") }, StalledInVain},

@@ -35,8 +35,6 @@ type Account struct {
 	// Stored and Stream are read afresh once all faults are over. Stored is nil if no ending is found.
 	Stored *Ending
 	Stream []string
-	// SleptAt is when the run recorded its Removed sleep, if it did.
-	SleptAt time.Time
 }
 
 // Ending is a run's result, or else its error's code.

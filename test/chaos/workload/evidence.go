@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -98,15 +97,6 @@ func (d *Driver) awaitQuiet(ctx context.Context) (open []string, err error) {
 func (d *Driver) reread(ctx context.Context, a *Account) error {
 	ctx, cancel := context.WithTimeout(ctx, d.Patience)
 	defer cancel()
-	if a.marks(Removed) {
-		timeline, err := d.Client.Timeline(ctx, a.UID, 0)
-		if err != nil {
-			return fmt.Errorf("reading the timeline of %s: %w", a.UID, err)
-		}
-		if at := slices.IndexFunc(timeline.Steps, func(step durable.StepInfo) bool { return step.Name == "sleep" }); at >= 0 {
-			a.SleptAt = timeline.Steps[at].StartedAt
-		}
-	}
 	if a.Stored, _ = d.ending(ctx, a); a.Stored == nil || !a.has(Emit) {
 		return nil
 	}

@@ -88,7 +88,8 @@ func Mixed(seed uint64, n int) Plan {
 		{"pause", Plan{Pause: true, Ops: []Op{op(Step), op(Receive), op(Step)}}},
 		{"reordered", Plan{Ops: []Op{op(Step), edited(Added, op(Once)), op(Tx), edited(Moved, op(Once)), timed(Sleep, upTo(4000)), op(Step)}}},
 		{"renamed", Plan{Ops: []Op{op(Step), edited(Renamed, op(Once)), timed(Sleep, upTo(4000)), op(Step)}}},
-		{"hurried", Plan{Ops: []Op{op(Step), edited(Removed, timed(Sleep, upTo(4000))), op(Step), op(Receive)}}},
+		// The longer sleep would end early if it were given the removed one's record.
+		{"hurried", Plan{Ops: []Op{op(Step), edited(Removed, timed(Sleep, upTo(2000))), timed(Sleep, 2*time.Second+upTo(1000)), op(Step)}}},
 	}
 	kind := kinds[n%len(kinds)]
 	kind.plan.UID, kind.plan.Pace = fmt.Sprintf("%s-%d", kind.name, n), upTo(300)

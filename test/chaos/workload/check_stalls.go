@@ -43,18 +43,3 @@ func (c *checker) checkStalls() {
 		c.Stalled[build] = len(stalled[build])
 	}
 }
-
-// checkRemovedSleep requires a run that has recorded a sleep to finish it, even under the build that lacks it.
-func (c *checker) checkRemovedSleep(a *Account) {
-	for i, op := range a.Ops {
-		if op.Edit != Removed || a.SleptAt.IsZero() {
-			continue
-		}
-		due, next := c.trail(pathOf(a.UID, op.Name)).reachedAt.Add(op.Takes), pathOf(a.UID, a.Ops[i+1].Name)
-		for _, call := range c.trail(next).began {
-			if call.Value == a.Ending.Values[next] && call.At.After(a.SleptAt) && call.At.Before(due) {
-				c.violate(TooEarly, "%s began %s before the end of a sleep that a build removed", next, due.Sub(call.At))
-			}
-		}
-	}
-}
