@@ -94,11 +94,11 @@ const (
 
 // Prioritize puts a run ahead of, or behind, the others that wait for its queue.
 func Prioritize(priority Priority) Option {
-	return Option{"Prioritize", forRuns, func(s *settings) { s.Priority = priority }}
+	return Option{"Prioritize", forRuns, func(s *settings) { s.Priority, s.OwnPriority = priority, true }}
 }
 
 // Key says what a run counts against under its queue's per-key limit, such as its tenant.
-func Key(key string) Option { return Option{"Key", forRuns, func(s *settings) { s.Key = key }} }
+func Key(key string) Option { return Option{"Key", forRuns, func(s *settings) { s.Key, s.OwnKey = key, true }} }
 
 // Delay keeps a run from beginning for a while.
 func Delay(d time.Duration) Option {
@@ -145,7 +145,7 @@ func Added() Option {
 }
 
 // IdempotencyKey makes a signal safe to send again: a repeat with the same name and key succeeds,
-// and delivers nothing.
+// and delivers nothing. The key holds for the run's life or, if that continues as new, for seven days.
 func IdempotencyKey(key string) Option {
 	return Option{"IdempotencyKey", forSends, func(s *settings) { s.idempotencyKey = key }}
 }

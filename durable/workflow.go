@@ -63,6 +63,7 @@ func (w Workflow[In, Out]) Run(client *Client, uid string) *Run[Out] {
 // Child starts a run from inside another, once, however often the caller replays. Cancelling the
 // parent cancels the child, unless it was started under [Context.WithoutCancel]; otherwise the child
 // outlives a parent that doesn't wait for it. The uid may be empty, and must not be in use.
+// It has its parent's labels and priority, and on the same queue its key, except where options give others.
 func (w Workflow[In, Out]) Child(ctx Context, uid string, input In, options ...Option) (*Future[Out], error) {
 	start, err := w.describe(verbChild, uid, input, options)
 	if err != nil {

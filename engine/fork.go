@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/payload"
@@ -38,10 +39,10 @@ func (e *Engine) Fork(ctx context.Context, fork Fork) (store.Started, error) {
 		}
 		run := store.Run{StartedBy: fork.By, Labels: source.Labels, Input: source.Input, Row: store.Row{
 			ID: id, UID: existing.UID, Workflow: source.Workflow, Queue: source.Queue, Priority: source.Priority, Key: source.Key,
-			Detail: store.Detail{AlwaysRuns: source.AlwaysRuns, ForkedFrom: source.UID},
+			Detail: store.Detail{AlwaysRuns: source.AlwaysRuns, ForkedFrom: source.UID, ForkStep: &fork.Step},
 		}}
 		t.Batch.Lookups = append(t.Batch.Lookups, existing)
-		return insertWithHistory(t, run, past), nil
+		return insertWithHistory(t, run, source.TimeLimit(), past), nil
 	}))
 	if err != nil {
 		return store.Started{}, err
@@ -49,17 +50,20 @@ func (e *Engine) Fork(ctx context.Context, fork Fork) (store.Started, error) {
 	if existing.Run == nil || existing.Run.ForkedFrom != fork.UID {
 		return store.Started{}, durabletype.ErrUIDTaken.Withf("another run has the uid %q", existing.UID)
 	}
+	if step := existing.Run.ForkStep; step != nil && *step != fork.Step {
+		return store.Started{}, durabletype.ErrConflict.Withf("%q is already a fork of this run, from %q; choose another uid", existing.UID, *step)
+	}
 	return store.Started{ID: existing.Run.ID, UID: existing.UID, Workflow: existing.Run.Workflow, Existed: existing.Run.ID != id}, nil
 }
 
 // insertWithHistory creates a queued run that already has a past.
-func insertWithHistory(t *transition.Txn, run store.Run, past store.History) transition.Stage {
+func insertWithHistory(t *transition.Txn, run store.Run, timeout time.Duration, past store.History) transition.Stage {
 	run.Epoch = 1 // Its first claim must read the journal, and a cancel must let it clean up.
 	for _, message := range past.Messages {
 		run.Inbox, run.InboxBytes = message.Seq, run.InboxBytes+message.Size()
 	}
 	run.InboxSpent = run.Inbox - len(past.Messages)
-	inserted := &store.Insert{Run: run}
+	inserted := &store.Insert{Run: run, Timeout: timeout}
 	t.Insert(inserted)
 	return func(t *transition.Txn) (transition.Stage, error) {
 		if !inserted.Created {

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"errors"
+	"maps"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
@@ -79,7 +80,7 @@ func (c *claim) appendWith(record *store.Record, size int, change func(t *transi
 
 func (c *claim) StartChild(record *store.Record, child store.Start, detached bool) (bool, error) {
 	w := c.worker
-	run, err := w.engine.prepare(child)
+	run, err := w.engine.prepare(c.inherit(child))
 	if err != nil {
 		return false, err
 	}
@@ -109,6 +110,22 @@ func (c *claim) StartChild(record *store.Record, child store.Start, detached boo
 			return nil, nil
 		}
 	})
+}
+
+// inherit gives a child the labels and priority of its parent, and on the same queue its key, unless it has its own.
+func (c *claim) inherit(child store.Start) store.Start {
+	parent := &c.claimed.Row
+	if labels := maps.Clone(c.execution.Identity().Labels); len(labels) > 0 {
+		maps.Copy(labels, child.Labels)
+		child.Labels = labels
+	}
+	if !child.OwnPriority {
+		child.Priority = parent.Priority
+	}
+	if !child.OwnKey && child.Queue == parent.Queue {
+		child.Key = parent.Key
+	}
+	return child
 }
 
 func (c *claim) Refresh(change host.Change, afterMessage int) (*host.Update, error) {

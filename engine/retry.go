@@ -57,7 +57,8 @@ func (e *Engine) Retry(ctx context.Context, uid, by string) error {
 			t.Batch.Appends = append(t.Batch.Appends, &store.Append{Run: r.ID, Epoch: r.Epoch, Record: reset})
 		}
 		t.Retire(r, retried)
-		r.Version, r.Settled = "", false // The fix is most likely in another version.
+		r.Version = "" // The fix is most likely in another version.
+		t.RenewDeadline(r)
 		t.Enqueue(r)
 		return nil, nil
 	}))

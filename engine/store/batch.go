@@ -137,7 +137,7 @@ type Delivery struct {
 }
 
 // NewRound clears a locked run's journal and progress for a new round. Its messages up to Through,
-// except those in Keep, are spent: they are no longer read, but their keys are remembered for a day.
+// except those in Keep, are spent: they are no longer read, but their keys are remembered for seven days.
 type NewRound struct {
 	Run     ID
 	Through int

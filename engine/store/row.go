@@ -62,6 +62,9 @@ type Detail struct {
 	Detached    bool `json:"detached,omitzero"`
 	HasChildren bool `json:"has_children,omitzero"`
 
+	// GivenTime is the timeout that the run was started with. It is stored once Deadline no longer shows it.
+	GivenTime time.Duration `json:"given_time,omitzero"`
+
 	// WaitingOn lists the topics that wake the run. With WaitingOnMore it is partial, and any topic does.
 	WaitingOn     []string `json:"waiting_on,omitzero"`
 	WaitingOnMore bool     `json:"waiting_on_more,omitzero"`
@@ -90,7 +93,9 @@ type Detail struct {
 	// Generation counts adoptions and retries. Retired describes the latest of those it left behind.
 	Generation int          `json:"generation,omitzero"`
 	Retired    []Retirement `json:"retired,omitzero"`
-	ForkedFrom string       `json:"forked_from,omitzero"`
+	// ForkStep is the step that a fork began at. Format 1 did not store it.
+	ForkStep   *string `json:"fork_step,omitzero"`
+	ForkedFrom string  `json:"forked_from,omitzero"`
 }
 
 // CancelRequest is a cancellation as it is stored.
@@ -106,6 +111,17 @@ type Retirement struct {
 	// Token lets a retry whose acknowledgement was lost recognise its own work.
 	Token ID `json:"token,omitzero"`
 }
+
+// TimeLimit is the time that the run was given to finish, or zero.
+func (r *Row) TimeLimit() time.Duration {
+	if r.GivenTime != 0 || r.Deadline.IsZero() {
+		return r.GivenTime
+	}
+	return r.Deadline.Sub(r.CreatedAt)
+}
+
+// ClearDeadline removes the run's deadline, and keeps its [Row.TimeLimit] for a retry or a fork.
+func (r *Row) ClearDeadline() { r.GivenTime, r.Deadline = r.TimeLimit(), time.Time{} }
 
 // CancelledOrPaused reports whether the run has a cancel or a pause that its owner must see before it begins another step.
 func (r *Row) CancelledOrPaused() bool { return r.Cancel != nil || r.Paused }

@@ -18,6 +18,8 @@ type Start struct {
 	Key             string
 	Delay, Timeout  time.Duration
 	AlwaysRuns      bool
+	// OwnPriority and OwnKey are set if those were given, so that a child does not take its parent's.
+	OwnPriority, OwnKey bool
 	// Summarise asks for [Started.Created].
 	Summarise bool
 }

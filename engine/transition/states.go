@@ -94,7 +94,8 @@ func (t *Txn) End(r *Run, outcome store.Outcome) {
 		status = durabletype.Failed
 	}
 	t.Move(r, status)
-	r.Outcome, r.Deadline, r.Paused, r.Crashes = outcome, time.Time{}, false, 0
+	r.ClearDeadline()
+	r.Outcome, r.Paused, r.Crashes = outcome, false, 0
 	r.Build, r.Position, r.Expects, r.StalledOn = "", nil, nil, nil
 	t.announce(store.Notice{Kind: store.RunEnded, ID: r.ID}, &outcome)
 	if observer := t.runner.Observer; observer != nil {
@@ -122,7 +123,8 @@ func (t *Txn) Cancel(r *Run, request store.CancelRequest) {
 		return
 	}
 	request.At = t.Now
-	r.Cancel, r.Cascade, r.Paused, r.Deadline = &request, r.HasChildren, false, time.Time{}
+	r.ClearDeadline()
+	r.Cancel, r.Cascade, r.Paused = &request, r.HasChildren, false
 	t.Touch(r)
 	switch {
 	case t.CancelEnds(r):
@@ -153,10 +155,20 @@ func (t *Txn) soon(d time.Duration) bool { return d < 2*t.runner.IdlePoll }
 // Expired reports whether the run's deadline has come.
 func (t *Txn) Expired(r *Run) bool { return !r.Deadline.IsZero() && !r.Deadline.After(t.Now) }
 
+// RenewDeadline gives a run that has a time limit the whole of it again.
+func (t *Txn) RenewDeadline(r *Run) {
+	if r.GivenTime == 0 {
+		return
+	}
+	if r.Deadline = t.Now.Add(r.GivenTime); t.soon(r.GivenTime) {
+		t.Notify(store.Notice{Kind: store.DueSoon})
+	}
+}
+
 // Fire acts on a run's deadline and timer, if they have come.
 func (t *Txn) Fire(r *Run) {
 	if t.Expired(r) {
-		r.Deadline = time.Time{}
+		r.ClearDeadline()
 		t.Touch(r)
 		t.Cancel(r, store.CancelRequest{Cancellation: durabletype.Cancellation{Expired: true}})
 	}

@@ -147,7 +147,7 @@ WITH records AS (
     DELETE FROM durable.post WHERE post.run_id = $1 AND post.kind = 'progress'
 ), forgotten AS (
     DELETE FROM durable.message AS old
-    WHERE old.run_id = $1 AND old.spent AND old.at < now() - interval '1 day' AND NOT starts_with(old.key, old.run_id::text || $4::text)
+    WHERE old.run_id = $1 AND old.spent AND old.at < now() - interval '7 days' AND NOT starts_with(old.key, old.run_id::text || $4::text)
         AND old.seq IN (SELECT oldest.seq FROM durable.message AS oldest WHERE oldest.run_id = $1 AND oldest.spent
             ORDER BY oldest.seq LIMIT 100 + 2 * (SELECT count(*) FROM durable.message AS live WHERE live.run_id = $1 AND NOT live.spent))
 )
