@@ -53,7 +53,7 @@ func (c *Client) Drain(ctx context.Context) {
 	c.announceDrain.Do(func() {
 		c.worker.StopClaiming()
 		c.stopPolling()
-		// Runs that are handed over must not be addressed to this worker's version on its account.
+		// Once the fleet shows this worker as draining, the runs that it hands over are no longer routed to it.
 		tell(func(ctx context.Context) error {
 			if err := c.monitor.Beat(ctx); err != nil {
 				return err

@@ -39,7 +39,7 @@ type settings struct {
 
 func gather(v verb, options []Option) (settings, error) {
 	if len(options) == 0 {
-		return settings{}, nil // Spares the commonest step an allocation.
+		return settings{}, nil // Saves an allocation for a step with no options.
 	}
 	var s settings
 	for _, option := range options {

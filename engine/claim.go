@@ -37,9 +37,9 @@ type claim struct {
 	// seen is the newest state of the row that the execution has been given.
 	seen    atomic.Pointer[host.Update]
 	changed notices.Subscription
-	// spareAppender is one that no record is using.
-	spareAppender atomic.Pointer[transition.Appender]
-	publisher     publisher
+	// idleAppender is kept between records for reuse. It is nil while a record has it.
+	idleAppender atomic.Pointer[transition.Appender]
+	publisher    publisher
 	// done is closed when the claim has no more use for its slot.
 	done chan struct{}
 	// ctx ends with the claim.
@@ -197,7 +197,7 @@ func (w *Worker) claim(t *transition.Txn, r *transition.Run, slot Slot) *claim {
 	return c
 }
 
-// conclude begins the execution if the claim committed, and otherwise gives back what it held.
+// conclude begins the execution if the claim committed, and otherwise gives back its slot and evicts its cached execution.
 func (c *claim) conclude(committed bool) {
 	if committed && (c.insert == nil || c.insert.Created) && c.slot.Take() {
 		go c.drive()
@@ -229,7 +229,7 @@ func (c *claim) close() {
 	w.openClaims.Done()
 }
 
-// show notes that the execution is given an update.
+// show returns an update that is about to be given to the execution, and keeps its row for knows.
 func (c *claim) show(update *host.Update) *host.Update {
 	if seen := c.seen.Load(); seen == nil || !update.Now.Before(seen.Now) {
 		c.seen.Store(&host.Update{Row: update.Row, Now: update.Now})

@@ -41,12 +41,12 @@ func (c *claim) entry(record *store.Record) store.Append {
 }
 
 func (c *claim) Append(record *store.Record) (bool, error) {
-	appender := c.spareAppender.Swap(nil)
+	appender := c.idleAppender.Swap(nil)
 	if appender == nil {
 		appender = &transition.Appender{}
 	}
 	result, err := c.worker.engine.Append(c.ctx, appender, c.entry(record))
-	c.spareAppender.Store(appender)
+	c.idleAppender.Store(appender)
 	return result == store.WrittenInterrupted, giveUp(err)
 }
 

@@ -20,9 +20,10 @@ type publisher struct {
 	// Unlike a mutex, a channel lets a test's fake clock move on while it is waited for.
 	turn     chan struct{}
 	makeTurn sync.Once
-	// lastOffset is that of the run's newest stream item. It is unknown once a write has failed, with lost.
+	// lastOffset is that of the run's newest stream item.
 	lastOffset int
-	lost       error
+	// lost is the error of a write that may or may not have committed. lastOffset is then unknown, so nothing more is published.
+	lost error
 }
 
 func (c *claim) Publish(record *store.Record, items []store.Publication) (interrupted bool, err error) {

@@ -59,7 +59,7 @@ type WorkerOptions struct {
 	CachedRuns int
 	// Retention is how long ended runs are kept. Zero keeps them for ever.
 	Retention time.Duration
-	// Executions configures them. The worker fills in what its engine knows.
+	// Executions configures each execution. NewWorker fills in its Coder, Observer, Logger and StepContext.
 	Executions exec.Config
 }
 
@@ -69,7 +69,8 @@ type Worker struct {
 	options WorkerOptions
 	cache   *cache
 
-	// A drain ends these in turn: when it begins, when the fleet knows of it, and when its time is up.
+	// A drain ends claiming when it begins, keeping once the fleet knows of it and runs may be handed over,
+	// and working when its time is up.
 	claiming, keeping, working             context.Context
 	stopClaiming, stopKeeping, stopWorking context.CancelFunc
 	loops                                  sync.WaitGroup
@@ -96,7 +97,7 @@ func (w *Worker) build() string { return w.options.Executions.Build }
 // Engine returns the worker's engine.
 func (w *Worker) Engine() *Engine { return w.engine }
 
-// Claiming ends when the worker begins to drain.
+// Claiming returns a context that ends when the worker begins to drain.
 func (w *Worker) Claiming() context.Context { return w.claiming }
 
 // Executor describes the worker for its heartbeat.

@@ -24,7 +24,7 @@ type admitter struct {
 	slots  *slots
 	// fromKey rotates through the keys, so that each gets its turn however many there are.
 	fromKey string
-	// skipped holds the runs that the last pass could not lock. The next passes over them.
+	// skipped holds the runs that the last pass could not lock. The next pass leaves them out.
 	skipped []store.ID
 }
 

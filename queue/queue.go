@@ -64,7 +64,7 @@ func (q *Queues) Feed(w *engine.Worker) store.Poller {
 	return poller
 }
 
-// deliver takes a job that has waited so long, and returns when its run has given up its slot.
+// deliver takes a job, with how long it has waited, and returns when its run has given up its slot.
 func deliver(w *engine.Worker, slots *slots, run store.ID, waited time.Duration) {
 	began := time.Now()
 	slot := slots.acquire(w.Claiming(), jobPatience)

@@ -17,8 +17,7 @@ import (
 const MaxSlots = river.QueueNumWorkersMax
 
 // jobArgs is a job as package sql inserts it. It holds only a run's ID: the run's row says whether there is still work to do.
-// Its kind is a route, so that a worker fetches only
-// the workflows it has, and only runs that are unpinned or of its version.
+// Its kind is a route, so that a worker fetches only the workflows it has, and only runs that are unpinned or of its version.
 type jobArgs struct {
 	route string
 	Run   store.ID `json:"run"`

@@ -107,8 +107,8 @@ func (m *Monitor) Err() error {
 	return m.failure
 }
 
-// mayJudge holds once this worker has reached the store for a whole dead-after. Before that,
-// another's silence may be an outage that both went through.
+// mayJudge reports whether this worker may declare others dead: it has reached the store for a whole dead-after.
+// Before that, another's silence may be an outage that both went through.
 func (m *Monitor) mayJudge() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()

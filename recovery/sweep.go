@@ -11,9 +11,9 @@ import (
 // and has this worker try the stalled runs that its build has not.
 func (m *Monitor) sweep(ctx context.Context) error {
 	if m.mayJudge() {
-		// A verdict that arrives late may be about an outage that began after it was decided on.
-		buryCtx, cancel := context.WithTimeout(ctx, m.deadAfter/3)
-		names, err := m.runner.Store.Bury(buryCtx, m.Interval)
+		// If this call were slow, it could declare workers dead for an outage that began after mayJudge was asked.
+		removeCtx, cancel := context.WithTimeout(ctx, m.deadAfter/3)
+		names, err := m.runner.Store.Bury(removeCtx, m.Interval)
 		cancel()
 		for _, name := range names {
 			m.Logger.WarnContext(ctx, "a worker has gone silent; recovering its runs", "executor", name)

@@ -10,7 +10,7 @@ import (
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
 
-// exchange turns an [store.Batch] into queries.
+// exchange turns a [store.Batch] into queries.
 type exchange struct {
 	pipeline
 	ctx context.Context

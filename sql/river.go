@@ -16,7 +16,8 @@ import (
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
 
-// All that knows of River's tables, notices and migrations is here and in queries/river.sql.
+// All that knows of River's tables, notices and migrations is here and in queries/river.sql, but for the first
+// migration, which tunes its job table. Package queue runs River's fetch.
 
 // riverTables are those whose presence shows that a River uses the schema.
 var riverTables = []string{"river_job", "river_migration"}

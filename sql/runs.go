@@ -17,7 +17,7 @@ func (x *exchange) addInserts() {
 	if len(x.b.Inserts) == 0 {
 		return
 	}
-	// One order for all processes keeps two flushes of the same uids from deadlocking.
+	// One order for all processes keeps two transactions that insert the same uids from deadlocking.
 	runs := slices.Clone(x.b.Inserts)
 	slices.SortStableFunc(runs, func(a, b *store.Insert) int { return strings.Compare(a.UID, b.UID) })
 	type in = *store.Insert

@@ -1,5 +1,5 @@
 // Package sql is the PostgreSQL store: its migrations, its queries, and the code that sends them.
-// All of the project's SQL is in this package's .sql files, from which sqlc generates internal/db.
+// All of the library's SQL is in this package's .sql files, from which sqlc generates internal/db.
 package sql
 
 import (
@@ -22,7 +22,7 @@ import (
 	"github.com/datalayer/datalayer-durable/internal/outage"
 )
 
-// MinConnections leaves two for runs, whatever people are asking of the third.
+// MinConnections is the smallest pool: two connections for runs, and one that lists and other inquiries may take.
 const MinConnections = 3
 
 // Options configure a [Store].

@@ -17,7 +17,7 @@ import (
 )
 
 // lockTimeout bounds the few waits that can't skip a lock, such as an insert of a uid that an open
-// transaction has inserted. Everything in the flush waits with it.
+// transaction has inserted. Everything in the group commit waits with it.
 const lockTimeout = "25ms"
 
 // ownTx is a transaction on the store's own connections.

@@ -18,6 +18,7 @@ type Error struct {
 	Details json.RawMessage `json:"details,omitempty"`
 }
 
+// Error returns the message, or else the code, after the name of the step that failed, if one did.
 func (e *Error) Error() string {
 	text := cmp.Or(e.Message, e.Code, ErrFailed.Code)
 	if e.Step != "" {

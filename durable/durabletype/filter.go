@@ -39,7 +39,7 @@ func (f *Filter) Check() error {
 		CheckOptionalName("the workflow", f.Workflow), CheckOptionalName("the queue", f.Queue), CheckOptionalName("the parent's uid", f.ParentUID))
 }
 
-// Matches reports whether a run passes the filter, whatever its status. The list queries in package sql say the same.
+// Matches reports whether a run passes the filter, whatever its status and stall. The query ListRuns in package sql says the same.
 func (f *Filter) Matches(run *Summary) bool {
 	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
 	return is(f.UID, run.UID) && strings.HasPrefix(run.UID, f.UIDPrefix) &&

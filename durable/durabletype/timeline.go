@@ -36,7 +36,7 @@ type SignalInfo struct {
 	At       time.Time
 }
 
-// Kind is the sort of operation that a [Record] belongs to.
+// Kind is the sort of operation that a record of the journal belongs to.
 type Kind string
 
 // The kinds of operation.

@@ -17,7 +17,7 @@ type StepFunc = func(ctx context.Context) (any, error)
 
 // Config is what the executions of one worker share.
 type Config struct {
-	// Build identifies the code. It is exact only for runs whose records it has reached before.
+	// Build identifies the code. A run whose records this build has reached before must replay exactly.
 	Build    string
 	Coder    payload.Coder
 	Observer durabletype.Observer

@@ -17,6 +17,7 @@ type Continuation struct {
 	Input    any
 }
 
+// Error implements error.
 func (*Continuation) Error() string { return "continue as new" }
 
 // startRoot calls the run's body.

@@ -59,7 +59,7 @@ type Execution struct {
 	finished     int
 
 	replay
-	// rehearsal is set if the execution is one. It then has no host.
+	// rehearsal is set if the execution is only a rehearsal. It then has no host.
 	rehearsal *rehearsal
 	// changedDigests has the Seq of each operation that a rehearsal matched despite its digest.
 	changedDigests map[int]string

@@ -34,8 +34,8 @@ func (b *Branch) stallUnlessAccepted(doubt string, cause func() *durabletype.Err
 // stop blocks the branch until it is killed.
 func (b *Branch) stop() { b.block(blocker{ready: func() bool { return false }}) }
 
-// panicked stalls the run for a panic in the branch's code, and doesn't return, unless format 1 recorded
-// the panic as the branch's error.
+// panicked stalls the run for a panic in the branch's code, and doesn't return, unless the library's first
+// version recorded the panic as the branch's error.
 func (b *Branch) panicked(cause *durabletype.Error) error {
 	key := durabletype.Key{Branch: b.cursor.Path, Kind: durabletype.KindMark, Name: journal.Panic}
 	if op := b.x.journal.Find(key); op != nil && op.Done != nil {

@@ -119,9 +119,9 @@ func (w *wait) earliestTimer(op *journal.Operation) (index int, deadline time.Ti
 func (w *wait) met(deadline time.Time) (index int, message *journal.Entry) {
 	index = -1
 	for i, c := range w.cases {
-		l := w.b.x.inbox.Next(c.topic)
-		if l != nil && (deadline.IsZero() || l.At.Before(deadline)) && (message == nil || l.Seq < message.Seq) {
-			index, message = i, l
+		next := w.b.x.inbox.Next(c.topic)
+		if next != nil && (deadline.IsZero() || next.At.Before(deadline)) && (message == nil || next.Seq < message.Seq) {
+			index, message = i, next
 		}
 	}
 	if message != nil {

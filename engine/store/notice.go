@@ -9,6 +9,7 @@ type Notice struct {
 // NoticeKind says what happened. Its numbers pass between processes of different versions.
 type NoticeKind byte
 
+// The kinds of notice.
 const (
 	// RunChanged tells a run's owner to look at its row.
 	RunChanged NoticeKind = iota
@@ -24,7 +25,7 @@ const (
 	QueueMayAdmit
 	// OwnershipInDoubt tells this process's worker to compare what it owns with what it executes.
 	OwnershipInDoubt
-	// NoNotice is never sent.
+	// NoNotice is never sent. It is for a task that only polls.
 	NoNotice
 )
 

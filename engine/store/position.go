@@ -41,7 +41,8 @@ func StepLabel(name string) string { return "step:" + name }
 // WaitLabel is how a [Position] names a wait that has no topic.
 func WaitLabel(name string) string { return "wait:" + name }
 
-// LastPosition returns the row's Position. Format 1 stored none, but says what a run waits for while it does.
+// LastPosition returns the row's Position. The library's first version stored none,
+// so for a run that it parked the position is made from the topics that the run waits on.
 func (r *Row) LastPosition() *Position {
 	if r.Build != "" || r.Status != durabletype.Waiting || len(r.WaitingOn) == 0 && r.WakeAt.IsZero() {
 		return r.Position

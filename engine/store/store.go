@@ -19,7 +19,7 @@ type Tx interface {
 	Exchange(ctx context.Context, batch *Batch, last bool) error
 }
 
-// Store keeps runs. All but Begin are plain reads or housekeeping, and take no lock on a run.
+// Store keeps runs. Transitions use Begin. Its other methods are plain reads or housekeeping.
 type Store interface {
 	// Begin returns a transaction that never waits for a run's lock.
 	Begin() Tx
@@ -39,7 +39,7 @@ type Poller struct {
 	// Slots bounds, for each queue, the calls of Deliver in flight.
 	Slots  map[string]int
 	Routes []string
-	// Deliver takes a job that has waited so long, and returns when the job's run has given up its slot.
+	// Deliver takes a job, with how long it has waited, and returns when the job's run has given up its slot.
 	Deliver func(queue string, run ID, waited time.Duration)
 }
 

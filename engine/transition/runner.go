@@ -74,7 +74,7 @@ func NewRunner(ctx context.Context, s store.Store, options Options) (*Runner, er
 	r.keepFleet(&store.Fleet{}, time.Time{})
 	lane := commit.Options[work]{Flush: r.flush, Timeout: options.FlushTimeout, Outages: r.Outages}
 	r.writes, r.reads = commit.NewLane(r.Life, lane), commit.NewLane(r.Life, lane)
-	// What holds a record's run is most likely among the writes, and the two can then share the lock.
+	// A record whose run is locked is retried among the writes: one of them most likely has the lock, and the two can then share it.
 	lane.Wide, lane.RetryIn = true, r.writes
 	r.records = commit.NewLane(r.Life, lane)
 	if _, err := r.ReadFleet(ctx); err != nil {
@@ -140,7 +140,7 @@ func (r *Runner) call(ctx context.Context, lane *commit.Lane[work], req *request
 	return lane.Call(ctx, req)
 }
 
-// Appender commits one record at a time. Reusing it spares each record two allocations.
+// Appender commits one record at a time. Reusing it saves two allocations for each record.
 type Appender struct {
 	request
 	entry store.Append

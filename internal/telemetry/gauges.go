@@ -13,7 +13,7 @@ import (
 // readTimeout keeps an unreachable database from failing a whole scrape.
 const readTimeout = 3 * time.Second
 
-// Levels count the runs of the whole deployment that are held up.
+// Levels count the runs of the whole deployment that are waiting for a worker, or stalled.
 type Levels struct {
 	// Backlog is by queue. durable.queue.wait is silent about a queue from which no worker takes.
 	Backlog map[string]int64

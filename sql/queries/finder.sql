@@ -35,7 +35,7 @@ SELECT id FROM durable.run
 WHERE route <> '' AND route > @pinned_prefix::text AND queue || ' ' || route <> ALL(@lanes::text[])
 LIMIT @at_most::integer;
 
--- The recursion visits one index entry for each queue that holds runs.
+-- The recursion visits one index entry for each queue whose runs wait for admission.
 -- name: RunsToAdmitWithoutLimits :many
 WITH RECURSIVE holding (queue) AS (
     (SELECT first.queue FROM durable.run AS first WHERE first.held ORDER BY first.queue LIMIT 1)

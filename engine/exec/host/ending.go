@@ -24,6 +24,7 @@ type Ending struct {
 	Crashed bool
 }
 
+// Error lets a [Host] return an Ending as an error.
 func (*Ending) Error() string { return "the execution is over" }
 
 // Stall is why an execution can't go on.
@@ -38,7 +39,7 @@ type Stall struct {
 // NextRound is what a run takes along when it continues as new.
 type NextRound struct {
 	Input store.Payload
-	// Of the messages up to LastMessage, those in Unread are kept, and the others, of SpentBytes in all, are not.
+	// Of the messages up to LastMessage, the next round gets only those in Unread. SpentBytes is the size of the others.
 	LastMessage, SpentBytes int
 	Unread                  []int
 	// SawCancel is set if the function was given the run's cancel as an error.
@@ -48,4 +49,5 @@ type NextRound struct {
 // SelfCancel is the error by which a body ends its run as cancelled.
 type SelfCancel struct{ Reason string }
 
+// Error implements error.
 func (c *SelfCancel) Error() string { return "end as cancelled: " + c.Reason }

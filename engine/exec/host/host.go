@@ -10,7 +10,7 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
-// Host does an execution's writes, each on the case that the run is still the execution's own.
+// Host does an execution's writes, each on condition that the run is still the execution's own.
 // Its methods are called from many goroutines, and return once the write has committed.
 //
 // Those that take a record fill in its time, and report whether the run has a cancel or a pause.

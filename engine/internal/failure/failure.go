@@ -22,6 +22,7 @@ func Refuse(err error) error {
 	return Refusal{err}
 }
 
+// Unwrap returns the error that was marked.
 func (r Refusal) Unwrap() error { return r.error }
 
 const maxErrorText = 64 << 10

@@ -16,13 +16,16 @@ type Inbox struct {
 	Bytes int
 }
 
+// Entry is a message in an [Inbox].
 type Entry struct {
 	store.Message
 	taken bool
 }
 
-func (l *Entry) IsSignal() bool { return strings.HasPrefix(l.Topic, store.SignalPrefix) }
+// IsSignal reports whether the message is a signal, and not a child's ending.
+func (e *Entry) IsSignal() bool { return strings.HasPrefix(e.Topic, store.SignalPrefix) }
 
+// Add takes in a message, unless it has been read before. Messages must come in order of Seq.
 func (in *Inbox) Add(message store.Message) {
 	if message.Seq <= in.LastSeq {
 		return
@@ -32,30 +35,30 @@ func (in *Inbox) Add(message store.Message) {
 	}
 	in.LastSeq = message.Seq
 	in.Bytes += message.Size()
-	l := &Entry{Message: message}
-	in.BySeq[l.Seq] = l
-	if l.IsSignal() {
-		in.byTopic[l.Topic] = append(in.byTopic[l.Topic], l)
+	entry := &Entry{Message: message}
+	in.BySeq[entry.Seq] = entry
+	if entry.IsSignal() {
+		in.byTopic[entry.Topic] = append(in.byTopic[entry.Topic], entry)
 	} else {
-		in.byTopic[l.Topic] = []*Entry{l}
+		in.byTopic[entry.Topic] = []*Entry{entry}
 	}
 }
 
 // Take marks a signal as consumed. A child's ending can be read any number of times.
 func (in *Inbox) Take(seq int) {
-	if l := in.BySeq[seq]; l != nil && l.IsSignal() {
-		l.taken = true
+	if entry := in.BySeq[seq]; entry != nil && entry.IsSignal() {
+		entry.taken = true
 	}
 }
 
-// Release returns a message to the wait that took it, and lets a signal go.
+// Release returns the message that a wait took. If it is a signal, the inbox then forgets it.
 func (in *Inbox) Release(seq int) *Entry {
-	l := in.BySeq[seq]
-	if l != nil && l.IsSignal() {
+	entry := in.BySeq[seq]
+	if entry != nil && entry.IsSignal() {
 		delete(in.BySeq, seq)
-		in.Next(l.Topic)
+		in.Next(entry.Topic)
 	}
-	return l
+	return entry
 }
 
 // Next returns the oldest message on a topic that is not taken, or nil.
@@ -73,10 +76,10 @@ func (in *Inbox) Next(topic string) *Entry {
 
 // Unread lists the signals that no wait has taken, and their size.
 func (in *Inbox) Unread() (seqs []int, bytes int) {
-	for seq, l := range in.BySeq {
-		if l.IsSignal() && !l.taken {
+	for seq, entry := range in.BySeq {
+		if entry.IsSignal() && !entry.taken {
 			seqs = append(seqs, seq)
-			bytes += l.Size()
+			bytes += entry.Size()
 		}
 	}
 	return seqs, bytes

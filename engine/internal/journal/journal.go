@@ -141,7 +141,7 @@ func (j *Journal) recorded(record *store.Record) *Operation {
 
 func (j *Journal) applyTo(op *Operation, record *store.Record) {
 	if op.loaded && holdsDigest(record) {
-		_ = j.coder.Decode(record.Value, &op.Digest) // Format 1 stored none.
+		_ = j.coder.Decode(record.Value, &op.Digest) // The library's first version stored none.
 	}
 	switch record.Phase {
 	case store.PhaseBegun:

@@ -14,7 +14,7 @@ const (
 	// PatchPrefix and RemovedPrefix start the names of the marks by which code says that it has changed.
 	PatchPrefix   = "patch:"
 	RemovedPrefix = "removed:"
-	// Panic is the mark in which format 1 stored a branch's panic.
+	// Panic is the mark in which the library's first version stored a branch's panic.
 	Panic = "panic"
 )
 

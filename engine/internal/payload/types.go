@@ -41,7 +41,7 @@ var typedPlans, inAnyPlans sync.Map
 
 var plainPlan = &plan{}
 
-// planOf returns the plan for a whole value, and spares the commonest types the look-up.
+// planOf returns the plan for a whole value, with no look-up for the commonest types.
 func planOf(t reflect.Type) *plan {
 	switch t {
 	case nil, reflect.TypeFor[int](), reflect.TypeFor[string](), reflect.TypeFor[bool](), reflect.TypeFor[struct{}]():

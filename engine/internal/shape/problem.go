@@ -27,6 +27,7 @@ func (p *Problem) Within(part string) *Problem {
 // AnyElement is the part of a path for an element that can't be named: a map's keys are the user's data.
 const AnyElement = "[*]"
 
+// Error returns the path, and then what is wrong there.
 func (p *Problem) Error() string {
 	const maxParts = 32
 	parts := slices.Clone(p.path)

@@ -274,7 +274,7 @@ WHERE run.held AND run.queue = (
 LIMIT $1::integer
 `
 
-// The recursion visits one index entry for each queue that holds runs.
+// The recursion visits one index entry for each queue whose runs wait for admission.
 func (q *Queries) RunsToAdmitWithoutLimits(ctx context.Context, atMost int32) ([]pgtype.UUID, error) {
 	rows, err := q.db.Query(ctx, runsToAdmitWithoutLimits, atMost)
 	if err != nil {

@@ -72,7 +72,7 @@ var (
 	_ durable.State[skipped]               // want `it stores none of its fields`
 	_ durable.State[stamped]               // want `field Note is hidden by the MarshalJSON of the embedded Time`
 	_ durable.State[writeOnly]             // want `has MarshalText but nothing to read that back \(add UnmarshalText\)`
-	_ durable.State[map[string]big.Int] // want `has MarshalJSON only on its pointer`
+	_ durable.State[map[string]big.Int]    // want `has MarshalJSON only on its pointer`
 	_ durable.State[struct{ *left }]       // want `embedded pointer to an unexported struct`
 	_ durable.State[struct{ Value any }]   // want `field Value is an interface`
 	_ durable.State[[]error]               // want `it is an interface`
