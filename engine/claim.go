@@ -159,8 +159,8 @@ func (w *Worker) claim(t *transition.Txn, r *transition.Run, slot Slot) *claim {
 		t.Enqueue(r)
 		return nil
 	}
-	leave, admitted := w.options.Quarantine.Admit(&r.Row)
-	if !admitted {
+	leave, entered := w.options.Quarantine.Enter(&r.Row)
+	if !entered {
 		t.Postpone(r, transition.PollInterval/2+rand.N(transition.PollInterval))
 		return nil
 	}
@@ -184,7 +184,7 @@ func (w *Worker) claim(t *transition.Txn, r *transition.Run, slot Slot) *claim {
 	afterRecord, afterMessage := 0, 0
 	if parked := w.cache.take(&r.Row); parked != nil {
 		c.execution = parked.execution
-		afterRecord, afterMessage = parked.execution.Position()
+		afterRecord, afterMessage = parked.execution.LastRead()
 		hasJournal = !parked.lastToOwn(&r.Row)
 	} else {
 		c.lookup = &store.Lookup{Ref: store.Ref{ID: r.ID}, WithInput: true}

@@ -37,9 +37,9 @@ type Slot interface {
 
 // Quarantine keeps runs that kill their workers from harming others. Package recovery supplies it.
 type Quarantine interface {
-	// Admit reports whether the worker may execute a run now. If so, leave must be called when it is done
+	// Enter reports whether the worker may execute a run now. If so, leave must be called when it is done
 	// with the run, or has seen it make progress.
-	Admit(run *store.Row) (leave func(), ok bool)
+	Enter(run *store.Row) (leave func(), ok bool)
 	// Recover takes a running run from a worker that was lost under it.
 	Recover(t *transition.Txn, r *transition.Run)
 }

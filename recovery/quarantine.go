@@ -23,8 +23,8 @@ type Quarantine struct {
 	hasSuspect atomic.Bool
 }
 
-// Admit lets in one suspect at a time, and any other run.
-func (q *Quarantine) Admit(run *store.Row) (leave func(), ok bool) {
+// Enter lets in one suspect at a time, and any other run.
+func (q *Quarantine) Enter(run *store.Row) (leave func(), ok bool) {
 	if run.Crashes < suspectCrashes {
 		return func() {}, true
 	}

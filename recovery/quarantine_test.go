@@ -12,9 +12,9 @@ import (
 func TestAWorkerExecutesOneSuspectAtATime(t *testing.T) {
 	var q Quarantine
 	suspect := &store.Row{Detail: store.Detail{Crashes: suspectCrashes}}
-	admits := func(run *store.Row) bool { _, ok := q.Admit(run); return ok }
+	admits := func(run *store.Row) bool { _, ok := q.Enter(run); return ok }
 
-	leave, ok := q.Admit(suspect)
+	leave, ok := q.Enter(suspect)
 	require.True(t, ok)
 	assert.False(t, admits(suspect))
 	assert.True(t, admits(&store.Row{}))

@@ -99,8 +99,8 @@ func (x *Execution) Follow(r *Rehearsal) {
 // Identity describes the run.
 func (x *Execution) Identity() *durabletype.Identity { return &x.identity }
 
-// Position returns the Seq of the last record and of the last message that the execution has read.
-func (x *Execution) Position() (lastRecord, lastMessage int) {
+// LastRead returns the Seq of the last record and of the last message that the execution has read.
+func (x *Execution) LastRead() (lastRecord, lastMessage int) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	return x.journal.LastSeq, x.inbox.LastSeq

@@ -69,7 +69,7 @@ func (b *Branch) operate(r *request, do actions) (done *store.Record, digest str
 			b.undoCuts()
 			return b.invent(op, do.invent(op)), ""
 		case !x.mayAct(permitted):
-			b.block(blocker{held: true, ready: func() bool { return op.Done != nil || x.confirmed && x.stall == nil }})
+			b.block(blocker{awaitsReplay: true, ready: func() bool { return op.Done != nil || x.confirmed && x.stall == nil }})
 		case x.journal.Full():
 			x.fail(durabletype.ErrTooLarge.Withf("the run's history has reached its limit of %d records or %d bytes; "+
 				"use ContinueAsNew, or split the work among children", durabletype.MaxRecords, durabletype.MaxHistoryBytes))

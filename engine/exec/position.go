@@ -36,7 +36,7 @@ func (x *Execution) whereBranchesStand() *store.Position {
 func (b *Branch) addTo(position *store.Position) {
 	labels := b.at.labels()
 	// A blocked branch with no label is asleep, or waits for other branches.
-	position.Partial = position.Partial || len(labels) == 0 && (b.blocker == nil || b.blocker.held)
+	position.Partial = position.Partial || len(labels) == 0 && (b.blocker == nil || b.blocker.awaitsReplay)
 	for _, label := range labels {
 		position.Add(label)
 	}

@@ -38,7 +38,7 @@ func (x *Execution) Resume(ctx context.Context, h host.Host, update *host.Update
 			}
 		case x.stall != nil:
 			x.finish(host.Ending{Stall: x.stall})
-		case !x.confirmed && (x.plan == nil || x.returned != nil || x.holdsBranches()):
+		case !x.confirmed && (x.plan == nil || x.returned != nil || x.anyAwaitsReplay()):
 			x.judgeReplay()
 		case x.park():
 			return nil
@@ -47,9 +47,9 @@ func (x *Execution) Resume(ctx context.Context, h host.Host, update *host.Update
 	return x.ending
 }
 
-func (x *Execution) holdsBranches() bool {
+func (x *Execution) anyAwaitsReplay() bool {
 	for b := range x.blocked {
-		if b.blocker.held {
+		if b.blocker.awaitsReplay {
 			return true
 		}
 	}

@@ -184,7 +184,7 @@ func describeSignal(message *journal.Entry) func() string {
 // outcome returns what a wait's record says, to its first execution and to a replay alike.
 func (w *wait) outcome(done *store.Record, recordedDigest string) (int, error) {
 	b := w.b
-	message := b.x.inbox.Release(done.Message)
+	message := b.x.inbox.Consume(done.Message)
 	var label string
 	if err := b.open(done.Key, done.Outcome, &label); err != nil {
 		if message != nil {

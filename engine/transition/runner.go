@@ -50,13 +50,13 @@ type Runner struct {
 	Listen func()
 
 	// A plain record takes one round trip and a read takes no lock, so neither waits behind the other writes.
-	records, writes, reads *commit.Lane[work]
+	records, writes, reads *commit.Committer[work]
 	fleet                  atomic.Pointer[Fleet]
 	onWoken                atomic.Pointer[func(*Txn, *Run)]
 	stop                   context.CancelFunc
 }
 
-// work is a transition in a lane.
+// work is a transition in a committer.
 type work struct {
 	first, next Stage
 	// entry stands in for first when all there is to do is append it. Most transitions are of this kind.
@@ -72,11 +72,11 @@ func NewRunner(ctx context.Context, s store.Store, options Options) (*Runner, er
 	r.Life, r.stop = context.WithCancel(context.WithoutCancel(ctx))
 	r.Listen = sync.OnceFunc(func() { go s.Listen(r.Life, r.Notices.Hear) })
 	r.keepFleet(&store.Fleet{}, time.Time{})
-	lane := commit.Options[work]{Flush: r.flush, Timeout: options.FlushTimeout, Outages: r.Outages}
-	r.writes, r.reads = commit.NewLane(r.Life, lane), commit.NewLane(r.Life, lane)
+	committer := commit.Options[work]{Flush: r.flush, Timeout: options.FlushTimeout, Outages: r.Outages}
+	r.writes, r.reads = commit.NewCommitter(r.Life, committer), commit.NewCommitter(r.Life, committer)
 	// A record whose run is locked is retried among the writes: one of them most likely has the lock, and the two can then share it.
-	lane.Wide, lane.RetryIn = true, r.writes
-	r.records = commit.NewLane(r.Life, lane)
+	committer.Wide, committer.RetryIn = true, r.writes
+	r.records = commit.NewCommitter(r.Life, committer)
 	if _, err := r.ReadFleet(ctx); err != nil {
 		r.Close()
 		return nil, err
@@ -134,10 +134,10 @@ func (r *Runner) WriteAlone(ctx context.Context, first Stage) error {
 	return r.call(ctx, r.writes, &request{Work: work{first: first}, Alone: true})
 }
 
-func (r *Runner) call(ctx context.Context, lane *commit.Lane[work], req *request) error {
+func (r *Runner) call(ctx context.Context, committer *commit.Committer[work], req *request) error {
 	ctx, cancel := context.WithTimeout(ctx, r.CallTimeout)
 	defer cancel()
-	return lane.Call(ctx, req)
+	return committer.Call(ctx, req)
 }
 
 // Appender commits one record at a time. Reusing it saves two allocations for each record.

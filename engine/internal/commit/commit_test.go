@@ -18,16 +18,16 @@ import (
 	"github.com/datalayer/datalayer-durable/internal/outage"
 )
 
-// flushes is a lane over ints that notes each group, and answers as the test says.
+// flushes is a committer over ints that notes each group, and answers as the test says.
 type flushes struct {
-	*Lane[int]
+	*Committer[int]
 	mu     sync.Mutex
 	groups [][]int
 }
 
 func newFlushes(t *testing.T, answer func(group []*Request[int]) error) *flushes {
 	f := &flushes{}
-	f.Lane = NewLane(t.Context(), Options[int]{
+	f.Committer = NewCommitter(t.Context(), Options[int]{
 		Timeout: time.Second, Outages: outage.NewLog(slog.New(slog.DiscardHandler)),
 		Flush: func(_ context.Context, group []*Request[int]) error {
 			var works []int

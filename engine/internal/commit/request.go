@@ -11,11 +11,11 @@ import (
 var (
 	// ErrBusy, as a request's own error, has it tried again in a later transaction.
 	ErrBusy = errors.New("another transaction holds a lock that it needs")
-	// ErrClosed is the error of a request to a lane that has stopped.
+	// ErrClosed is the error of a request to a committer that has stopped.
 	ErrClosed = durabletype.ErrUnavailable.Withf("the client is stopped")
 )
 
-// Request is one caller's work on its way through a [Lane]. It can be used again once Do has returned.
+// Request is one caller's work on its way through a [Committer]. It can be used again once Do has returned.
 type Request[T any] struct {
 	Work T
 	// Size is roughly how many bytes it writes.

@@ -51,8 +51,8 @@ func (in *Inbox) Take(seq int) {
 	}
 }
 
-// Release returns the message that a wait took. If it is a signal, the inbox then forgets it.
-func (in *Inbox) Release(seq int) *Entry {
+// Consume returns the message that a wait took. If it is a signal, the inbox then forgets it.
+func (in *Inbox) Consume(seq int) *Entry {
 	entry := in.BySeq[seq]
 	if entry != nil && entry.IsSignal() {
 		delete(in.BySeq, seq)
