@@ -14,7 +14,9 @@ import (
 func (e *Engine) Cancel(ctx context.Context, tx store.Tx, uid, reason, by string) error {
 	write := func(first transition.Stage) error { return e.Write(ctx, tx, 0, first) }
 	return stop(write, uid, reason, by, func(t *transition.Txn, r *transition.Run, request store.CancelRequest) error {
-		if r.Settled {
+		if r.Settled && r.Status == store.Stalled {
+			return durabletype.ErrEnded.Withf("the run is past the point where it can be cancelled, and is stalled; repair it, or terminate it")
+		} else if r.Settled {
 			return durabletype.ErrEnded.Withf("the run is past the point where it can be cancelled")
 		}
 		t.Cancel(r, request)

@@ -119,7 +119,7 @@ func continueAsNew(t *transition.Txn, r *transition.Run, next *host.NextRound, b
 	r.NewRound = &store.NewRound{Run: r.ID, Through: next.LastMessage, Keep: next.Unread}
 	r.Round++
 	r.Input, r.Version, r.Settled, r.Crashes, r.StreamBytes = next.Input, "", false, 0, 0
-	r.Build, r.Position, r.Expects, r.StalledOn = build, nil, nil, nil
+	r.Build, r.Inherited, r.SettledAfter, r.Position, r.Expects, r.StalledOn = build, 0, 0, nil, nil, nil
 	r.InboxSpent, r.InboxBytes = next.LastMessage-len(next.Unread), r.InboxBytes-next.SpentBytes
 	t.Enqueue(r)
 }

@@ -41,6 +41,10 @@ func (e *Engine) Fork(ctx context.Context, fork Fork) (store.Started, error) {
 			ID: id, UID: existing.UID, Workflow: source.Workflow, Queue: source.Queue, Priority: source.Priority, Key: source.Key,
 			Detail: store.Detail{AlwaysRuns: source.AlwaysRuns, ForkedFrom: source.UID, ForkStep: &fork.Step},
 		}}
+		// A fork that keeps records from after the point of no return is past it too.
+		if n := len(past.Records); source.SettledAfter > 0 && n > 0 && past.Records[n-1].Seq >= source.SettledAfter {
+			run.Settled, run.SettledAfter = true, source.SettledAfter
+		}
 		t.Batch.Lookups = append(t.Batch.Lookups, existing)
 		return insertWithHistory(t, run, source.TimeLimit(), past), nil
 	}))

@@ -132,11 +132,11 @@ func (c *claim) Refresh(change host.Change, afterMessage int) (*host.Update, err
 	var update host.Update
 	err := c.write(0, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
 		if change.Settle && r.Cancel == nil {
-			r.Settled = true
+			r.Settled, r.SettledAfter = true, change.LastRecord+1
 			t.Touch(r)
 		}
 		if change.Confirm {
-			r.Build, r.Position = c.worker.build(), change.Position
+			r.Build, r.Inherited, r.Position = c.worker.build(), change.LastRecord, change.Position
 			t.Touch(r)
 		}
 		if change.Progressed {

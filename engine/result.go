@@ -57,10 +57,10 @@ func (e *Engine) awaitEnding(ctx context.Context, ref store.Ref, withValue bool)
 // stalled returns the error for those who wait for a stalled run, or nil if a live build has yet to try it.
 func (e *Engine) stalled(ctx context.Context, run *store.Run) error {
 	fleet, err := e.ReadFleet(ctx)
-	if err != nil || run.Stall == nil || fleet.Untried(&run.Row) != nil {
+	if err != nil || fleet.Untried(&run.Row) != nil {
 		return err
 	}
-	return stallError{e.Coder.Failure(run.Stall.Cause)}
+	return stallError{e.Coder.Failure(run.StallCause().Cause)}
 }
 
 // stallError is both its cause and ErrStalled.

@@ -32,7 +32,8 @@ type Monitor struct {
 	loops     sync.WaitGroup
 
 	// stalledSince is the time, by the store's clock, from which stalls are yet to be offered to this worker.
-	stalledSince time.Time
+	stalledSince  time.Time
+	stalledPasses int
 
 	mu sync.Mutex
 	// lastBeat is when the latest stored beat was sent. Beats have come without a gap since steadySince.

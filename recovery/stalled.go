@@ -3,15 +3,20 @@ package recovery
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
 
-// offerStalled queues, for this worker, the stalled runs that its build has yet to try. The first pass reads
-// them all, and each later one only those that stalled since.
+// offerStalled queues, for this worker, the stalled runs that its build has yet to try. Most passes read only
+// those that have stalled since the last. Some read them all, to find any whose cause an older program has erased.
 func (m *Monitor) offerStalled(ctx context.Context) error {
+	const passesBetweenFullOnes = 6
+	if m.stalledPasses++; m.stalledPasses%passesBetweenFullOnes == 0 {
+		m.stalledSince = time.Time{}
+	}
 	live, err := m.runner.ReadFleet(ctx)
 	if err != nil {
 		return err

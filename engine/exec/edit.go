@@ -28,7 +28,8 @@ func (b *Branch) Patched(name string) (bool, error) {
 	if known {
 		return patched, nil
 	}
-	err := b.markEdit(journal.PatchPrefix+name, &patched, func() any { return !b.cursor.Continues() })
+	x, key := b.x, durabletype.Key{Branch: b.cursor.Path, Kind: durabletype.KindMark, Name: journal.PatchPrefix + name}
+	err := b.markEdit(key.Name, &patched, func() any { return !x.passedPatches[key] && (x.rehearsal == nil || !x.rehearsal.oldWay) })
 	if b.patches == nil {
 		b.patches = map[string]bool{}
 	}

@@ -3,14 +3,12 @@ package exec
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
-	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
@@ -63,6 +61,8 @@ type Execution struct {
 	rehearsal *rehearsal
 	// changedDigests has the Seq of each operation that a rehearsal matched despite its digest.
 	changedDigests map[int]string
+	// passedPatches holds the new calls of Patched that the run has gone past, as a rehearsal found.
+	passedPatches map[durabletype.Key]bool
 	// stall is set from when a branch can't go on, until the others have stopped.
 	stall *host.Stall
 
@@ -85,14 +85,8 @@ func New(config *Config, body Body, run *store.Run) *Execution {
 
 // Follow has an execution that has yet to be resumed go on as a rehearsal has found that it may.
 func (x *Execution) Follow(r *Rehearsal) {
-	if x.changedDigests = r.Amendment.Digests; r.SameBuild {
-		return
-	}
-	x.plan, x.awaited = r.Plan, map[string]bool{}
-	for path, plan := range r.Plan {
-		if slices.ContainsFunc(plan, func(p verdict.Planned) bool { return p.Awaited }) {
-			x.awaited[path] = true
-		}
+	if x.changedDigests, x.passedPatches = r.Amendment.Digests, r.passedPatches; !r.SameBuild {
+		x.plan = r.Plan
 	}
 }
 
@@ -199,6 +193,7 @@ func (x *Execution) ask(call func(host.Host) error) (err error) {
 func (x *Execution) refresh(change host.Change) {
 	var update *host.Update
 	seen := x.inbox.LastSeq
+	change.LastRecord = x.journal.LastSeq
 	if x.ask(func(h host.Host) (err error) { update, err = h.Refresh(change, seen); return err }) == nil {
 		x.learn(update)
 	}

@@ -51,9 +51,12 @@ func (b *Branch) begin(what, name string, problem error) error {
 // operate returns the final record of the branch's next operation, and the digest that was recorded for it.
 func (b *Branch) operate(r *request, do actions) (done *store.Record, digest string) {
 	x := b.x
-	op := b.cursor.Enter(r.kind, r.name, r.digest, r.Was)
+	op, contested := b.cursor.Enter(r.kind, r.name, r.digest, r.Was)
 	defer func() { b.at = request{}; b.cursor.Leave(op) }()
 	b.at, b.replaying = *r, true
+	if contested {
+		b.stallOn(verdict.Contested(b.event(r, op)), "")
+	}
 	permitted := b.check(r, op)
 	for op.Done == nil {
 		if do.known != nil {

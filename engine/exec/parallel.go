@@ -10,8 +10,7 @@ import (
 type progress struct {
 	// past is set once it has gone past where the run stood, and subPassed once a finished branch of its own had.
 	past, subPassed bool
-	// turn counts its operations under a plan. free is set once the plan has no more to say about it.
-	turn int
+	// free is set once a plan has no more to say about it.
 	free bool
 	// In a rehearsal, invented counts its answers since its last record, and inventedAny is set if it has had any.
 	invented    int
@@ -32,7 +31,7 @@ func (b *Branch) Go(name string, was *Former, code func(*Branch) error) (*Branch
 		if x.rehearsal != nil && b.past {
 			b.spendInvention()
 		}
-		sub.past, sub.free, sub.invented = b.past, b.free && len(x.plan[sub.cursor.Path]) == 0, b.invented
+		sub.past, sub.free, sub.invented = b.past, b.free && !x.plan.Covers(sub.cursor.Path), b.invented
 	}
 	if x.rehearsal != nil {
 		sub.startedAt = b.site()
@@ -66,6 +65,7 @@ func (b *Branch) Join(other *Branch) error {
 		other.watchers = append(other.watchers, b)
 		b.block(blocker{joins: other, ready: func() bool { return other.finished > 0 }})
 	}
+	b.cursor.Join(&other.cursor)
 	b.note(verdict.Join, other.cursor.Path)
 	b.replaying = b.replaying && other.replaying
 	b.past, b.invented, b.inventedAny = b.past || other.past, max(b.invented, other.invented), b.inventedAny || other.inventedAny

@@ -41,6 +41,8 @@ type Rehearsal struct {
 	Ending *host.Ending
 	// Next describes the first operation that the code came to and that has no record, if there is one.
 	Next string
+
+	passedPatches map[durabletype.Key]bool
 }
 
 // rehearsal is the state of an execution that is one.
@@ -50,6 +52,8 @@ type rehearsal struct {
 	// answer gives a test's stub for a step, or nil.
 	answer     func(step string) StepFunc
 	inventedAt time.Time
+	// oldWay has every new call of Patched answer false.
+	oldWay bool
 }
 
 // invention is a rehearsal's answer to an operation that has no final record.
@@ -66,13 +70,30 @@ type invention struct {
 // Rehearse replays a whole history, inventing the answers of new operations, and judges what the code does.
 // answer, if not nil, gives stubs for new steps. It returns nil only if ctx ends.
 func Rehearse(ctx context.Context, config *Config, body Body, run *store.Run, update *host.Update, answer func(step string) StepFunc) *Rehearsal {
-	x := New(config, body, run)
-	x.rehearsal, x.recheck = &rehearsal{answer: answer}, make(chan struct{}, 1)
+	// Only the old way through a patch shows whether the run has gone past it.
+	result := New(config, body, run).rehearse(ctx, update, &rehearsal{answer: answer, oldWay: true})
+	if result == nil {
+		return nil
+	}
+	passed := result.PassedPatches
+	if result.HasPatchAhead {
+		x := New(config, body, run)
+		x.passedPatches = passed
+		result = x.rehearse(ctx, update, &rehearsal{answer: answer})
+	}
+	if result != nil {
+		result.passedPatches = passed
+	}
+	return result
+}
+
+func (x *Execution) rehearse(ctx context.Context, update *host.Update, r *rehearsal) *Rehearsal {
+	x.rehearsal, x.recheck = r, make(chan struct{}, 1)
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	defer func() { x.finish(host.Ending{}) }()
 	x.begin(update)
-	doubt := "edit:" + config.Build
+	doubt := "edit:" + x.config.Build
 	accepted := x.journal.AcceptedAt(doubt) > x.journal.LastOperation
 	x.sameBuild = x.sameBuild && !accepted
 	x.startRoot()
@@ -80,12 +101,6 @@ func Rehearse(ctx context.Context, config *Config, body Body, run *store.Run, up
 		return nil
 	}
 	result := &Rehearsal{SameBuild: x.sameBuild, Position: cmp.Or(x.position, &store.Position{Partial: true, After: x.journal.LastSeq}), LastOperation: x.journal.LastOperation}
-	if stall := x.stall; stall != nil {
-		reason, _, _ := strings.Cut(stall.Cause.Message, "\n")
-		result.Verdict = &verdict.Verdict{Verdict: durabletype.Verdict{Outlook: durabletype.Stalls, Reason: reason, Cause: stall.Cause}}
-		result.Doubt = stall.Doubt
-		return result
-	}
 	events := x.rehearsal.events
 	if at := slices.IndexFunc(events, func(e *verdict.Event) bool {
 		return e.Type == verdict.Reach && e.Recorded == nil && !e.Declared && !e.Harmless
@@ -98,6 +113,10 @@ func Rehearse(ctx context.Context, config *Config, body Body, run *store.Run, up
 	})
 	if result.Doubt = doubt; !x.root.inventedAny {
 		result.Ending = x.returned
+	}
+	if stall := x.stall; stall != nil {
+		reason, _, _ := strings.Cut(stall.Cause.Message, "\n")
+		result.Verdict.Verdict, result.Doubt = durabletype.Verdict{Outlook: durabletype.Stalls, Reason: reason, Cause: stall.Cause}, stall.Doubt
 	}
 	return result
 }

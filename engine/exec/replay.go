@@ -23,12 +23,10 @@ type replay struct {
 	sameBuild bool
 	// position is where the run stood, if nothing has been recorded since.
 	position *store.Position
-	// differs is set once the code has done something that takes a rehearsal to judge, or has left the plan.
+	// differs is set once the code has done something that takes a rehearsal to judge.
 	differs bool
-	// plan is set for an execution that follows a rehearsal of another build. awaited has the branches that have yet to
-	// reach an operation which it marks as Awaited.
-	plan    map[string][]verdict.Planned
-	awaited map[string]bool
+	// plan is set for an execution that follows a rehearsal of another build.
+	plan *verdict.Plan
 	// returned is the ending of a body that returned before its replay was confirmed.
 	returned *host.Ending
 	// ended holds the paths of the branches that ended with their parent, and so need not reach their records.
@@ -48,12 +46,16 @@ func (x *Execution) beginReplay(u *host.Update) {
 	switch {
 	case err != nil:
 		x.stall = &host.Stall{Cause: durabletype.ErrMismatch.Withf("the run's journal can't be read: %v; restore its key, then retry the run", err)}
+		x.stall.Cancelled = u.Row.Cancel != nil
 	case resumed && len(u.History.Records) > 0:
 		// Another worker has taken the run further, and what it found may change how earlier records are read.
 		x.confirmed = false
 		x.differs = slices.ContainsFunc(u.History.Records, func(r store.Record) bool { return r.Kind == durabletype.KindVerdict })
 	case !resumed:
 		x.sameBuild = u.Row.Build == x.config.Build
+		if x.journal.Inherited = u.Row.Inherited; !x.sameBuild {
+			x.journal.Inherited = x.journal.LastSeq
+		}
 		x.position = currentPosition(&u.Row, &x.journal)
 		x.differs = u.Row.Build == store.Rehearsed && x.plan == nil
 		if x.changedDigests != nil {
@@ -80,7 +82,10 @@ func (b *Branch) check(r *request, op *journal.Operation) (permitted bool) {
 		b.trace(r, op)
 	case x.confirmed:
 	case x.plan != nil:
-		permitted = b.followPlan(r, op)
+		if permitted = b.free; !b.free {
+			permitted, b.free = x.plan.Reach(b.cursor.Path, r.kind, r.name, op.Seq)
+		}
+		permitted = permitted || r.harmless
 	case !x.sameBuild:
 		x.differs = b.differs(r, op) || x.differs
 	}
@@ -118,22 +123,6 @@ func (b *Branch) standsAt(r *request, op *journal.Operation) bool {
 		return false
 	}
 	return slices.ContainsFunc(r.labels(), func(label string) bool { return slices.Contains(x.position.At, label) })
-}
-
-func (b *Branch) followPlan(r *request, op *journal.Operation) (permitted bool) {
-	x, plan := b.x, b.x.plan[b.cursor.Path]
-	b.turn++
-	switch {
-	case b.turn <= len(plan) && plan[b.turn-1].Is(r.kind, r.name, op.Seq):
-		if plan[b.turn-1].Awaited {
-			delete(x.awaited, b.cursor.Path)
-		}
-		b.free = b.free || plan[b.turn-1].Free
-		return b.free || !x.differs
-	case b.turn <= len(plan) && !b.free:
-		x.differs = true
-	}
-	return b.free || r.harmless
 }
 
 // checkDropped stalls the run at an operation that may, or may not, be one whose record was dropped.
@@ -178,15 +167,19 @@ func keepRecord(kept *journal.Amendment) *store.Record {
 
 // mayAct reports whether a branch may do something that the journal has no record of.
 func (x *Execution) mayAct(permitted bool) bool {
-	if x.stall != nil {
-		return false
-	}
-	// Another build must wait for all its branches, since any of them may yet differ.
-	if !x.confirmed && (x.plan != nil || x.sameBuild && !x.owes()) && x.journal.Pending == 0 && len(x.awaited) == 0 && !x.differs {
+	switch {
+	case x.stall != nil:
+	case x.confirmed || x.journal.Pending > 0 || x.differs:
+	case x.plan != nil && x.planDone() && x.plan.Varied:
+		return false // One more rehearsal finds the places of what was added.
+	case x.plan != nil && x.planDone(), x.plan == nil && x.sameBuild && !x.owes():
+		// With no plan, another build waits for all its branches, since any of them may yet differ.
 		x.confirm()
 	}
 	return x.ending == nil && x.stall == nil && (x.confirmed || permitted)
 }
+
+func (x *Execution) planDone() bool { return !x.plan.Left && !x.plan.Awaits(x.excused) }
 
 func (x *Execution) owes() bool {
 	return len(x.owed.records) > 0 || len(x.owed.kept) > 0 || x.owed.settle
@@ -194,8 +187,7 @@ func (x *Execution) owes() bool {
 
 // judgeReplay confirms a replay whose branches have all stopped, or ends the execution.
 func (x *Execution) judgeReplay() {
-	maps.DeleteFunc(x.awaited, func(path string, _ bool) bool { return x.excused(path) })
-	if x.differs || len(x.awaited) > 0 || x.missesRecords() {
+	if x.differs || x.missesRecords() || x.plan != nil && (!x.planDone() || x.plan.Varied && x.returned == nil) {
 		x.finish(host.Ending{Disagreed: true})
 		return
 	}

@@ -23,7 +23,7 @@ const (
 func (in Inspector) Summarise(run *store.Run) durabletype.Summary {
 	s := run.Summary()
 	s.Error = in.runner.Coder.Failure(run.Failure)
-	if stall := run.Stall; stall != nil {
+	if stall := run.StallCause(); stall != nil {
 		s.Stalled = &durabletype.Stall{Cause: in.runner.Coder.Failure(stall.Cause), Version: stall.Version, Since: run.UpdatedAt, Acceptable: stall.Doubt != ""}
 	}
 	s.Unserved = !run.Status.Ended() && run.Status != durabletype.Running && !in.runner.LastFleet().Serves(&run.Row)

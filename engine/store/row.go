@@ -55,7 +55,9 @@ type Detail struct {
 	Cancel *CancelRequest `json:"cancel,omitzero"`
 	// Settled runs refuse a cancel.
 	Settled bool `json:"settled,omitzero"`
-	Paused  bool `json:"paused,omitzero"`
+	// SettledAfter is the Seq of the journal's last record when it settled, plus one. Schema version 1 did not store it.
+	SettledAfter int  `json:"settled_after,omitzero"`
+	Paused       bool `json:"paused,omitzero"`
 	// AlwaysRuns has the body called even if the run is cancelled before its first claim.
 	AlwaysRuns bool `json:"always_runs,omitzero"`
 	// Detached children were started as clean-up, so their parent's cancel doesn't reach them.
@@ -78,6 +80,8 @@ type Detail struct {
 
 	// Build is the build whose code last reached all the run's records, or [Rehearsed], or empty if none has.
 	Build string `json:"build,omitzero"`
+	// Inherited is the Seq of the journal's last record when Build took the run over.
+	Inherited int `json:"inherited,omitzero"`
 	// Position is where the code stood when an execution last let go of the run.
 	Position *Position `json:"position,omitzero"`
 	// Expects has the shapes of the signals that the run was then waiting for, by name.

@@ -19,6 +19,14 @@ type Stall struct {
 	Quarantined bool `json:"quarantined,omitzero"`
 }
 
+// StallCause is why a stalled run is. A program of schema version 1 that signals or cancels the run erases that.
+func (r *Row) StallCause() *Stall {
+	if r.Status != Stalled || r.Stall != nil {
+		return r.Stall
+	}
+	return &Stall{Cause: PlainValue(durabletype.ErrStalled.Withf("an older program has erased the cause; the run will be tried again")).Value}
+}
+
 // MayTry reports whether an executor should try a stalled run unasked.
 func (r *Row) MayTry(x *durabletype.Executor) bool {
 	return x.Build != "" && !x.Silent && x.Serves(r.Queue, r.Workflow) && !slices.Contains(r.StalledOn, x.Build) &&

@@ -436,3 +436,128 @@ func quoting[T any](quote T, cents func(T) int) body {
 		return cents(quote), err
 	}
 }
+
+func TestWasDoesNotShareALoopsRecordsAmongBranchesThatRunAtOnce(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		charge := func(i int) func(durable.Context) (int, error) {
+			return func(ctx durable.Context) (int, error) {
+				return durable.Step(ctx, "charge", give(i), durable.Was("charge"))
+			}
+		}
+		inTurn := func(call func(durable.Context, int) (int, error)) body {
+			return func(ctx durable.Context, _ int) (digits int, _ error) {
+				for i := range 4 {
+					n, _ := call(ctx, i+1)
+					digits = 10*digits + n
+				}
+				_, err := receivePing(ctx, 0)
+				return digits, err
+			}
+		}
+		d := parkUnder(r, inTurn(func(ctx durable.Context, i int) (int, error) { return charge(i)(ctx) }))
+		d.wakeUnder(func(ctx durable.Context, _ int) (int, error) {
+			_, _ = durable.Map(ctx, "all", upTo(4), 4, func(ctx durable.Context, i int) (int, error) { return charge(i)(ctx) })
+			return receivePing(ctx, 0)
+		})
+		assert.Contains(t, d.mismatch(), "which record is whose")
+
+		d.deploy(inTurn(func(ctx durable.Context, _ int) (int, error) { return durable.Go(ctx, "one", charge(0)).Wait(ctx) }))
+		assert.Equal(t, 1234, d.result(), "branches that take turns have an order")
+	})
+}
+
+func TestWasLeavesAloneAnotherStepThatStillHasTheFormerName(t *testing.T) {
+	for name, step := range map[string]func(durable.Context, string, int, ...durable.Option) int{
+		"Step": func(ctx durable.Context, name string, n int, options ...durable.Option) int {
+			n, _ = durable.Step(ctx, name, give(n), options...)
+			return n
+		},
+		"GoStep": func(ctx durable.Context, name string, n int, options ...durable.Option) int {
+			n, _ = durable.GoStep(ctx, name, give(n), options...).Wait(ctx)
+			return n
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			rig.Each(t, func(t *testing.T, r *rig.Rig) {
+				code := func(ctx durable.Context, _ int) (int, error) {
+					n := 10*step(ctx, "notify_start", 1, durable.Was("notify")) + step(ctx, "notify", 2)
+					_, _ = receivePing(ctx, 0)
+					_, err := receivePing(ctx, 0)
+					return n, err
+				}
+				d := parkUnder(r, code)
+				send(r, "run", 0)
+				r.Until("run", durable.Waiting)
+				d.wakeUnder(code)
+				assert.Equal(t, 12, d.result())
+			})
+		})
+	}
+}
+
+func TestPatchedIsFalseWhereverTheRunHasGoneBeyondIt(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		code := func(edited bool) body {
+			patch := func(ctx durable.Context, name string) {
+				if edited && ctx.Patched(name) {
+					e.do(ctx, name)
+				}
+			}
+			return func(ctx durable.Context, _ int) (int, error) {
+				_, _ = durable.Go(ctx, "branch", func(ctx durable.Context) (int, error) {
+					e.do(ctx, "work")
+					patch(ctx, "at the end of a branch that was joined")
+					return 0, nil
+				}).Wait(ctx)
+				e.do(ctx, "invoice")
+				patch(ctx, "before where it is parked")
+				_, err := receivePing(ctx, 0)
+				patch(ctx, "ahead")
+				return 0, err
+			}
+		}
+		d := parkUnder(r, code(false))
+		d.wakeUnder(code(true))
+		d.result()
+		assert.Equal(t, map[string]int{"work": 1, "invoice": 1, "ahead": 1}, e.All())
+	})
+}
+
+func TestAStepThatSteersAddedToEachTurnOrItemTakesOnlyAFewRehearsals(t *testing.T) {
+	const items = 200
+	for _, shape := range []string{"loop", "map"} {
+		t.Run(shape, func(t *testing.T) {
+			rig.Each(t, func(t *testing.T, r *rig.Rig) {
+				var e effects
+				code := func(edited bool) body {
+					item := func(ctx durable.Context, i int) (int, error) {
+						if edited {
+							if large, _ := durable.Step(ctx, "check", give(i%3 == 0)); large {
+								e.do(ctx, "audit")
+							}
+						}
+						return e.do(ctx, "work"), nil
+					}
+					return func(ctx durable.Context, _ int) (int, error) {
+						if shape == "map" {
+							_, _ = durable.Map(ctx, "items", upTo(items), 1, item)
+						}
+						for i := 0; shape == "loop" && i < items; i++ {
+							_, _ = item(ctx, i)
+						}
+						_, _ = receivePing(ctx, 0)
+						return receivePing(ctx, 0)
+					}
+				}
+				d := parkUnder(r, code(false))
+				d.wakeUnder(code(true))
+				r.Until("run", durable.Waiting)
+				d.wakeUnder(code(true)) // Another build of the same code finds everything in its place.
+				d.result()
+				assert.Equal(t, map[string]int{"work": items, "audit": (items + 2) / 3}, e.All())
+				assert.Less(t, len(slices.DeleteFunc(r.Describe("run").Steps, func(s durable.StepInfo) bool { return s.Kind != "verdict" })), 5)
+			})
+		})
+	}
+}

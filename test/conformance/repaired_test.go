@@ -133,3 +133,23 @@ func TestAnIdempotencyKeyHoldsForSevenDaysThoughTheRunContinuesAsNew(t *testing.
 	send(r, "run", 0)
 	assert.Equal(t, 11, rig.Result(r, run))
 }
+
+func TestAForkIsSettledIfItKeepsWhatFollowedTheSettling(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		worker := r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			e.do(ctx, "quote")
+			if err := ctx.Settle(); err != nil {
+				return 0, err
+			}
+			return e.do(ctx, "ship") + e.do(ctx, "mail"), nil
+		}))
+		rig.Result(r, rig.Start(r, flow, "run", 0))
+		worker.Stop(r.Ctx)
+		for step, want := range map[string]error{"quote": nil, "ship": nil, "mail": durable.ErrEnded} {
+			_, err := r.Client().Fork(r.Ctx, "run", step, step)
+			require.NoError(t, err)
+			assert.ErrorIs(t, r.Client().Cancel(r.Ctx, step, ""), want, step)
+		}
+	})
+}

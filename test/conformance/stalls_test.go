@@ -214,3 +214,40 @@ func TestTerminateEndsARunWhereverItIsAndCancelsItsChildren(t *testing.T) {
 		assert.ErrorIs(t, r.Client().Terminate(r.Ctx, "nobody", ""), durable.ErrNotFound)
 	})
 }
+
+func TestACancelledRunWhoseVerdictNoKeyOpensStalls(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		era := func(version string, key byte, steps ...string) *rig.Node {
+			return r.Node(durable.Config{Version: version, Codec: codecOf(t, key), Workflows: []durable.Handler{flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+				for _, step := range steps {
+					e.do(ctx, step)
+				}
+				_, _ = receivePing(ctx, 0)
+				return receivePing(ctx, 0)
+			})}})
+		}
+		parks := func(worker *rig.Node) {
+			r.Eventually("the run waits", func() bool { return list(r, durable.Filter{})[0].Status == durable.Waiting })
+			worker.Stop(r.Ctx)
+		}
+		rig.Start(r, flow, "run", 0)
+		parks(era("v1", 1, "old"))
+		send(r, "run", 0)
+		parks(era("v2", 1, "new", "old"))
+		keyless := era("v2", 2, "new", "old")
+		require.NoError(t, keyless.Cancel(r.Ctx, "run", ""))
+		assert.Contains(t, rig.Stall(r, flow.Run(keyless.Client, "run"), durable.ErrMismatch).Message, "restore its key")
+	})
+}
+
+func TestAStallThatAnOlderProgramErasedIsFoundAgain(t *testing.T) {
+	r := postgres(t)
+	config := durable.Config{Workflows: []durable.Handler{flow.Handle(explode)}, Heartbeat: 50 * time.Millisecond}
+	r.Node(config)
+	run := rig.Start(r, flow, "run", 0)
+	rig.Stall(r, run, durable.ErrPanic)
+	// A program of schema version 1 saves only the details that it knows.
+	execute(r, "UPDATE durable.run SET detail = '', updated_at = updated_at - interval '1 hour'")
+	rig.Stall(r, run, durable.ErrPanic)
+}

@@ -30,7 +30,17 @@ func (h *Host) cleanUp(ctx durable.Context, request cleanUpRequest) (struct{}, e
 		panic("this build has no workflow " + request.Workflow) // Stalls until a build that has it is deployed.
 	}
 	if request.Cancel.Terminated {
-		return struct{}{}, h.reportTermination(ctx, entry, request)
+		// A settled run can't be cancelled, so this is the only way to have the rest of its ending done.
+		settled, err := durable.Step(ctx, "was_settled", func(ctx context.Context) (bool, error) {
+			history, err := durable.StepClient(ctx).Export(ctx, request.UID)
+			return err == nil && history.Settled, err
+		}, untilDone)
+		if err != nil {
+			return struct{}{}, err
+		}
+		if !settled {
+			return struct{}{}, h.reportTermination(ctx, entry, request)
+		}
 	}
 	cancellation := catalog.Failure(catalog.CodeCancelled, "%s", request.Cancel.Failure().Message)
 	state, err := durable.Step(ctx, "take_over", func(ctx context.Context) (*walker.State, error) {

@@ -49,6 +49,8 @@ type Change struct {
 	// Confirm notes that the execution's build has reached all the run's records, and stores Position.
 	Confirm  bool
 	Position *store.Position
+	// LastRecord is the Seq of the journal's last record.
+	LastRecord int
 }
 
 // Wait is what an execution's branches, all blocked, wait for.

@@ -21,6 +21,8 @@ type Cursor struct {
 	parent  *Cursor
 	// begun counts them by kind and name, to number the next.
 	begun map[series]int
+	// startedAt and joinedAt are the journal's ticks when its parent did so.
+	startedAt, joinedAt int
 }
 
 type series struct {
@@ -43,18 +45,40 @@ func (j *Journal) Root() Cursor { return Cursor{journal: j} }
 
 // Below returns the cursor of the next branch that this one starts under a name.
 func (c *Cursor) Below(name string, was *Former) Cursor {
-	return Cursor{Path: c.NextPath(name, was), journal: c.journal, parent: c}
+	c.journal.ticks++
+	return Cursor{Path: c.NextPath(name, was), journal: c.journal, parent: c, startedAt: c.journal.ticks}
+}
+
+// Join notes that the branch has waited for another to finish.
+func (c *Cursor) Join(other *Cursor) {
+	if c.journal.ticks++; other.parent == c && other.joinedAt == 0 {
+		other.joinedAt = c.journal.ticks
+	}
+}
+
+// follows reports whether, on every replay, the branch gets here after all that another has done so far.
+func (c *Cursor) follows(other *Cursor) bool {
+	var theirs *Cursor
+	for shared := other; ; theirs, shared = shared, shared.parent {
+		var ours *Cursor
+		for above := c; above != nil; ours, above = above, above.parent {
+			if above == shared {
+				return theirs == nil || theirs.joinedAt != 0 && (ours == nil || theirs.joinedAt < ours.startedAt)
+			}
+		}
+	}
 }
 
 // Enter returns the branch's next operation of a kind and name. It has no Seq if it is new.
-func (c *Cursor) Enter(kind durabletype.Kind, name, digest string, was *Former) *Operation {
-	key, found := c.formerKey(kind, was)
+// contested is set if branches that run at once both claim the records of its former name.
+func (c *Cursor) Enter(kind durabletype.Kind, name, digest string, was *Former) (op *Operation, contested bool) {
+	key, found, contested := c.formerKey(kind, name, was)
 	if !found {
 		if key = c.nextKey(kind, name); FoundByDigest(key) {
 			key.Occurrence = c.journal.occurrenceByDigest(key, digest)
 		}
 	}
-	return c.journal.open(key)
+	return c.journal.open(key), contested
 }
 
 // Leave notes that the branch has been through an operation.
@@ -71,9 +95,9 @@ func (c *Cursor) nextKey(kind durabletype.Kind, name string) durabletype.Key {
 }
 
 // formerKey finds the next unreached record that a step has under its former name.
-func (c *Cursor) formerKey(kind durabletype.Kind, was *Former) (key durabletype.Key, found bool) {
-	if was == nil || c.journal.Len() == 0 {
-		return key, false
+func (c *Cursor) formerKey(kind durabletype.Kind, name string, was *Former) (key durabletype.Key, found, contested bool) {
+	if was == nil || c.journal.Inherited == 0 {
+		return key, false, false
 	}
 	below := []string{"", pathBelow("", was.Name, 0)} // The second is where GoStep had it.
 	if len(was.Branches) > 0 {
@@ -83,43 +107,60 @@ func (c *Cursor) formerKey(kind durabletype.Kind, was *Former) (key durabletype.
 			below[0] = pathBelow(below[0], name, occurrence)
 		}
 	}
+	own := c.journal.Find(durabletype.Key{Branch: c.Path, Kind: kind, Name: name, Occurrence: c.begun[series{kind, name}]})
 	for above := c; above != nil; above = above.parent {
 		for _, rest := range below {
-			if key, found = c.takeFormer(durabletype.Key{Branch: above.Path + rest, Kind: kind, Name: was.Name}); found {
-				return key, true
+			first := durabletype.Key{Branch: above.Path + rest, Kind: kind, Name: was.Name}
+			if last := c.journal.taken[first].by; last != nil && !c.follows(last) {
+				return key, false, true
+			}
+			if key, found = c.takeFormer(first, own); found {
+				return key, true, false
 			}
 		}
 	}
-	return key, false
+	return key, false, false
 }
 
-func (c *Cursor) takeFormer(first durabletype.Key) (durabletype.Key, bool) {
+// taking is how many records of a series other branches have taken, and which took the last.
+type taking struct {
+	count int
+	by    *Cursor
+}
+
+// takeFormer takes the next record of a series, unless the step's own comes first. The former name may still be another step's.
+func (c *Cursor) takeFormer(first durabletype.Key, own *Operation) (durabletype.Key, bool) {
 	j, key := c.journal, first
-	if key.Occurrence = j.taken[first]; first.Branch == c.Path {
+	if key.Occurrence = j.taken[first].count; first.Branch == c.Path {
 		key.Occurrence = c.begun[series{key.Kind, key.Name}]
 	}
-	if op := j.Find(key); op == nil || op.Reached {
+	if op := j.Find(key); op == nil || op.Reached || op.Seq > j.Inherited || own != nil && own.Place < op.Place {
 		return key, false
 	}
 	if first.Branch == c.Path {
 		return c.nextKey(key.Kind, key.Name), true
 	}
-	put(&j.taken, first, key.Occurrence+1)
+	put(&j.taken, first, taking{key.Occurrence + 1, c})
 	c.Count++
 	return key, true
 }
 
 // NextPath takes the path of the next branch started under a name, or under its former name if that has records.
 func (c *Cursor) NextPath(name string, was *Former) string {
-	if was != nil && c.HasRecordsBelow(was.Name) {
-		name = was.Name
+	if was != nil {
+		former, own := c.firstBelow(was.Name), c.firstBelow(name)
+		if former != 0 && former <= c.journal.Inherited && (own == 0 || former < own) {
+			name = was.Name
+		}
 	}
 	return pathBelow(c.Path, name, c.nextKey(kindBranch, name).Occurrence)
 }
 
 // HasRecordsBelow reports whether the next branch started under a name has records.
-func (c *Cursor) HasRecordsBelow(name string) bool {
-	return c.journal.HasBranch(pathBelow(c.Path, name, c.begun[series{kindBranch, name}]))
+func (c *Cursor) HasRecordsBelow(name string) bool { return c.firstBelow(name) != 0 }
+
+func (c *Cursor) firstBelow(name string) (seq int) {
+	return c.journal.branches[pathBelow(c.Path, name, c.begun[series{kindBranch, name}])]
 }
 
 func pathBelow(parent, name string, occurrence int) string {
@@ -134,27 +175,6 @@ func splitOccurrence(segment string) (name string, occurrence int) {
 	name, number, _ := strings.Cut(segment, "#")
 	occurrence, _ = strconv.Atoi(number)
 	return name, occurrence
-}
-
-// Continues reports whether the journal shows the branch going on from here: to an operation, or to a
-// branch that it has yet to start.
-func (c *Cursor) Continues() bool {
-	for op := range c.journal.Unreached() {
-		switch {
-		case !op.Within(c.Path):
-		case op.Standing == Optional && !op.Finished: // It is to be done again, by the new code.
-		case op.Standing != Required && op.Place < c.Latest: // It lies behind.
-		case op.Branch == c.Path:
-			return true
-		default:
-			segment, _, _ := strings.Cut(op.Branch[len(c.Path)+1:], "/")
-			escaped, occurrence := splitOccurrence(segment)
-			if name, _ := url.PathUnescape(escaped); occurrence >= c.begun[series{kindBranch, name}] {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // Removal is what the journal has where the code says that something was removed. The zero value is nothing.

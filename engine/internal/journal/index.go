@@ -13,8 +13,8 @@ import (
 type index struct {
 	// tracks is dropped once replay has reached all that it must.
 	tracks map[string]*Track
-	// branches has the path of each branch with a record, and of those above it.
-	branches map[string]bool
+	// branches has, for each branch, the Seq of the first operation in it or below it.
+	branches map[string]int
 	// byDigest holds, in order of Place, the unreached operations that are found by digest.
 	byDigest map[digestKey][]*Operation
 	// unused has, for their names, the lowest occurrence that no operation has.
@@ -50,8 +50,8 @@ func (j *Journal) reindex() {
 		ordered = slices.SortedStableFunc(slices.Values(ordered), byPlace)
 	}
 	for _, op := range ordered {
-		for path := op.Branch; path != "" && !j.branches[path]; path = Parent(path) {
-			put(&j.branches, path, true)
+		for path := op.Branch; path != "" && j.branches[path] == 0; path = Parent(path) {
+			put(&j.branches, path, op.Seq)
 		}
 		if FoundByDigest(op.Key) {
 			name, alike := digestKeyOf(op.Key, ""), digestKeyOf(op.Key, op.Digest)
@@ -112,7 +112,7 @@ func (t *Track) after(place float64) iter.Seq[*Operation] {
 }
 
 // HasBranch reports whether a record was loaded for the branch at path, or for one below it.
-func (j *Journal) HasBranch(path string) bool { return j.branches[path] }
+func (j *Journal) HasBranch(path string) bool { return j.branches[path] != 0 }
 
 // occurrenceByDigest numbers an operation that is found by digest: as the first unreached one that has
 // the same digest or none, or else as no other is.

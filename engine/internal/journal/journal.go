@@ -62,6 +62,8 @@ type Journal struct {
 	// LastSeq is that of the last record, and LastOperation that of the last which is no verdict or acceptance.
 	LastSeq, LastOperation int
 	Bytes                  int
+	// Inherited is the Seq up to which records may be other builds'. Only those can have a former name.
+	Inherited int
 
 	coder      payload.Coder
 	operations map[durabletype.Key]*Operation
@@ -74,7 +76,9 @@ type Journal struct {
 	// places are those that a verdict gave to operations with no record yet.
 	places map[durabletype.Key]float64
 	// taken counts the records that moved steps have taken from other branches, by the key of the first.
-	taken map[durabletype.Key]int
+	taken map[durabletype.Key]taking
+	// ticks counts the starts and joins of branches.
+	ticks int
 	index
 }
 

@@ -79,7 +79,7 @@ func (j *judge) countDoubt(b *branch) *doubt {
 		if !e.isNew() || e.Declared && e.Key.Kind != durabletype.KindStep || e.latest == frontier {
 			continue
 		}
-		if twin := last[c.ofEvent(e)]; twin != nil && j.isOld(twin.Recorded) && e.followedBy > twin.Recorded.Place {
+		if twin := last[c.ofEvent(e)]; twin != nil && !twin.sincePosition && e.followedBy > twin.Recorded.Place {
 			return &doubt{kind: more, recorded: twin.Recorded, reached: e}
 		}
 	}
@@ -91,7 +91,7 @@ func (j *judge) orderDoubt(b *branch) *doubt {
 	var matched []*Event
 	latest, inOrder := 0.0, true
 	for _, e := range b.reaches {
-		if !e.onTrack() {
+		if !e.onTrack() || e.sincePosition {
 			continue
 		}
 		matched = append(matched, e)
@@ -121,7 +121,7 @@ func splitDoubt(b *branch, inCode []*Event) *doubt {
 	var order []class
 	byClass := map[class]*members{}
 	for turn, e := range b.reaches {
-		if !e.onTrack() && e.Recorded != nil {
+		if !e.onTrack() && e.Recorded != nil || e.sincePosition {
 			continue
 		}
 		key := c.ofEvent(e)

@@ -11,7 +11,7 @@ import (
 
 // goOn returns the verdict for a run that goes on.
 func (j *judge) goOn() *Verdict {
-	v := &Verdict{Plan: map[string][]Planned{}}
+	v := &Verdict{Plan: j.plan()}
 	a := &v.Amendment
 	var adds, drops, changes, moves names
 	for _, op := range j.missed {
@@ -22,11 +22,9 @@ func (j *judge) goOn() *Verdict {
 		a.Drop = append(a.Drop, op.Seq)
 		drops.add(op.Key)
 	}
-	anyAdded := j.find(j.isAdded) != nil
 	for _, b := range j.branches {
 		var placed []*Event
 		for _, e := range b.reaches {
-			v.Plan[b.path] = append(v.Plan[b.path], e.planned(anyAdded))
 			v.Provisional = v.Provisional || e.Guessed && j.isAdded(e)
 			switch op := e.Recorded; {
 			case op == nil:
@@ -81,14 +79,6 @@ func (j *judge) goOn() *Verdict {
 // isAdded reports whether an event is a new operation that will be done though the run has gone past its place.
 func (j *judge) isAdded(e *Event) bool {
 	return e.isNew() && e.latest != frontier && (e.followedBy > 0 || j.parked())
-}
-
-func (e *Event) planned(anyAdded bool) Planned {
-	p := Planned{Kind: e.Key.Kind, Name: e.Name, Free: e.followedBy == 0 || e.Stood || e.latest == frontier, Awaited: e.Stood && anyAdded}
-	if e.Recorded != nil {
-		p.Seq = e.Recorded.Seq
-	}
-	return p
 }
 
 // place returns the placements that put a branch's operations in the order of the code. The recorded ones trade

@@ -3,6 +3,7 @@ package verdict
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
@@ -13,20 +14,10 @@ type Verdict struct {
 	durabletype.Verdict
 	// Amendment is to be stored before the run goes on.
 	Amendment journal.Amendment
-	// Plan has, by branch, the operations that the rehearsal reached, in order. The verdict holds for no others.
-	Plan map[string][]Planned
-}
-
-// Planned is an operation that a verdict expects a branch to reach.
-type Planned struct {
-	Kind durabletype.Kind
-	Name string
-	// Seq is that of its record, and zero if it is new.
-	Seq int
-	// Free is set if no anchor follows, so that what the branch does from here on is the run's future.
-	Free bool
-	// Awaited is set where the run stood, if new operations come first, whose answers may steer the code elsewhere.
-	Awaited bool
+	Plan      *Plan
+	// PassedPatches holds the new calls of Patched that an anchor follows. HasPatchAhead is set if there are others.
+	PassedPatches map[durabletype.Key]bool
+	HasPatchAhead bool
 }
 
 type judge struct {
@@ -56,10 +47,19 @@ func Judge(t *Trace) *Verdict {
 	}
 	slices.SortFunc(j.missed, func(a, b *journal.Operation) int { return cmp.Compare(a.Seq, b.Seq) })
 
+	var v *Verdict
 	if d := j.firstDoubt(); d != nil && !t.Accepted {
-		return &Verdict{Verdict: j.stall(d)}
+		v = &Verdict{Verdict: j.stall(d)}
+	} else {
+		v = j.goOn()
 	}
-	return j.goOn()
+	v.PassedPatches = map[durabletype.Key]bool{}
+	for _, e := range t.Events {
+		if e.isNew() && e.Key.Kind == durabletype.KindMark && strings.HasPrefix(e.Name, journal.PatchPrefix) {
+			v.PassedPatches[e.Key], v.HasPatchAhead = e.followedBy > 0, v.HasPatchAhead || e.followedBy == 0
+		}
+	}
+	return v
 }
 
 // parked reports whether every unfinished branch is known to have stood at an operation that the trace can recognise.
@@ -138,6 +138,12 @@ func (j *judge) missedDoubt() *doubt {
 			}
 		}
 	}
+	for _, op := range j.missed {
+		// It was recorded beyond the position, where the order of anchors says nothing.
+		if b := j.byPath[op.Branch]; !j.isOld(op) && op.Place > float64(j.Position.After) && b != nil && b.firstNew != nil {
+			return &doubt{kind: replaced, recorded: op, reached: b.firstNew}
+		}
+	}
 	if added := j.find(j.mayReplace); added != nil {
 		op := j.likeliest(added)
 		return &doubt{kind: replaced, recorded: op, reached: added, passed: j.getsBeyond(op)}
@@ -200,11 +206,6 @@ func (j *judge) stoppedShortOf(op *journal.Operation) *branch {
 			return b
 		}
 	}
-}
-
-// Is reports whether an operation is the planned one.
-func (p Planned) Is(kind durabletype.Kind, name string, seq int) bool {
-	return p.Kind == kind && p.Name == name && p.Seq == seq
 }
 
 // getsBeyond reports whether the code comes to an anchor later than a missed operation, whatever is new on the way.

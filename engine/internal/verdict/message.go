@@ -139,6 +139,12 @@ func Moved(dropped *journal.Operation, reached *Event) *durabletype.Error {
 	return doubtAt(&doubt{kind: replaced, recorded: dropped, reached: reached, passed: true}, "the step is done again")
 }
 
+// Contested is the cause of a stall at a step whose former records several branches claim.
+func Contested(reached *Event) *durabletype.Error {
+	return durabletype.ErrMismatch.Withf("branches that run at once each say that their step was %q, and which record is whose can't be told\n"+
+		"  reached:     %s\n  to settle:   in place of Was, %s", reached.Former, reached.Describe(), patchIt)
+}
+
 func doubtAt(d *doubt, accepted string) *durabletype.Error {
 	reason, remedy := d.explain()
 	return message{

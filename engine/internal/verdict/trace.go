@@ -76,6 +76,8 @@ type Event struct {
 	// OtherTimeout is set for a wait that timed out after another time than the code now gives.
 	OtherTimeout bool
 
+	// sincePosition is set if Recorded was written under an earlier verdict, so that its place proves nothing.
+	sincePosition bool
 	// paired is set if Recorded was matched by its place, though its digest differs.
 	paired bool
 	// latest is the place of the latest anchor before the event, and followedBy that of the latest after it.
@@ -94,7 +96,7 @@ func (e *Event) anchor() float64 {
 	switch {
 	case e.Stood:
 		return frontier
-	case e.Recorded != nil && e.Recorded.Standing != journal.Ignorable && !e.late:
+	case e.Recorded != nil && e.Recorded.Standing != journal.Ignorable && !e.late && !e.sincePosition:
 		return e.Recorded.Place
 	}
 	return 0
@@ -144,7 +146,7 @@ func (t *Trace) gather() (ordered []*branch, byPath map[string]*branch) {
 		case Start:
 			add(e.Other, b)
 		case Reach:
-			b.reaches = append(b.reaches, e)
+			b.reaches, e.sincePosition = append(b.reaches, e), e.Recorded != nil && !t.isOld(e.Recorded)
 		case Return:
 			b.returned = true
 		}
@@ -157,7 +159,7 @@ func (t *Trace) gather() (ordered []*branch, byPath map[string]*branch) {
 func (j *judge) placeEvents() {
 	for _, b := range j.branches {
 		if !j.parked() {
-			b.markLate()
+			j.markLate(b)
 		}
 	}
 	for _, e := range j.Events {
@@ -177,7 +179,7 @@ func (j *judge) placeEvents() {
 			b.latest = max(b.latest, other.latest)
 		case Reach:
 			e.latest = b.latest
-			e.late = e.late || e.onTrack() && b.latest == frontier && j.isOld(e.Recorded)
+			e.late = e.late || e.onTrack() && b.latest == frontier && !e.sincePosition
 			if e.isNew() && !e.Declared && b.firstNew == nil {
 				b.firstNew, b.before = e, b.latest
 			}
@@ -207,11 +209,17 @@ func (j *judge) placeEvents() {
 
 // markLate finds the records that a branch reaches only after its last one and then something new. Where the run
 // stood is unknown, but it was no further than that.
-func (b *branch) markLate() {
+func (j *judge) markLate(b *branch) {
+	var lastOld *journal.Operation
+	for _, op := range b.track {
+		if j.isOld(op) {
+			lastOld = op
+		}
+	}
 	last, beyond := false, false
 	for _, e := range b.reaches {
-		if e.onTrack() {
-			e.late, last = beyond, last || e.Recorded == b.track[len(b.track)-1]
+		if e.onTrack() && !e.sincePosition {
+			e.late, last = beyond, last || e.Recorded == lastOld
 		} else if e.isNew() {
 			beyond = last
 		}
