@@ -32,8 +32,10 @@ func Parse(expression, timeZone string) (Ticks, error) {
 		return Ticks{}, durabletype.ErrInvalid.Withf("give the time zone of %q apart from the expression", expression)
 	}
 	fields := strings.Fields(strings.ToLower(expression))
-	if len(fields) >= 5 {
-		fields[len(fields)-1] = sundayLast.ReplaceAllStringFunc(fields[len(fields)-1], sundayFirst)
+	last := len(fields) - 1
+	hasDays := len(fields) >= 5
+	if hasDays {
+		fields[last] = sundayAsZero(fields[last])
 	}
 	schedule, err := cronParser.Parse(strings.Join(fields, " "))
 	if err != nil {
@@ -47,19 +49,11 @@ func Parse(expression, timeZone string) (Ticks, error) {
 		}
 	} else if min(spec.Second, spec.Minute, spec.Hour, spec.Dom, spec.Month, spec.Dow) == 0 {
 		return Ticks{}, durabletype.ErrInvalid.Withf("the cron expression %q has an empty field", expression)
+	} else if hasDays {
+		markStars(spec, fields[last-2], fields[last])
 	}
 	const everyHour = 1<<24 - 1
 	return Ticks{schedule: schedule, Zone: zone, byWallClock: ok && spec.Hour&everyHour != everyHour}, nil
-}
-
-// sundayLast matches the days of the week that put Sunday at its end, as crontab allows and the parser doesn't.
-var sundayLast = regexp.MustCompile(`(^|,)(7|([1-6]|mon|tue|wed|thu|fri|sat)-(7|sun))\b`)
-
-func sundayFirst(days string) string {
-	if from, _, isRange := strings.Cut(days, "-"); isRange {
-		return from + "-6,0"
-	}
-	return strings.Replace(days, "7", "0", 1)
 }
 
 var zoneWord = regexp.MustCompile(`[a-z]+`)
@@ -80,11 +74,25 @@ func loadZone(name string) (*time.Location, error) {
 // clock change repeats ticks once, and one that it skips ticks when the clock jumps.
 func (k Ticks) After(t time.Time) time.Time {
 	if !k.byWallClock {
-		return k.schedule.Next(t.In(k.Zone)).UTC()
+		return k.next(t.In(k.Zone)).UTC()
 	}
-	for wall := k.schedule.Next(inZone(t.In(k.Zone), time.UTC)); !wall.IsZero(); wall = k.schedule.Next(wall) {
+	for wall := k.next(inZone(t.In(k.Zone), time.UTC)); !wall.IsZero(); wall = k.next(wall) {
 		if tick := k.firstShowing(wall); tick.After(t) {
 			return tick.UTC()
+		}
+	}
+	return time.Time{}
+}
+
+// next looks further than the schedule's own five years: 29 February can take forty to fall on a given weekday.
+func (k Ticks) next(t time.Time) time.Time {
+	for years := 0; years <= 40; years += 4 {
+		from := t
+		if years > 0 {
+			from = t.AddDate(years, 0, 0)
+		}
+		if tick := k.schedule.Next(from); !tick.IsZero() {
+			return tick
 		}
 	}
 	return time.Time{}

@@ -71,7 +71,7 @@ func TestCronAsPeopleTypeIt(t *testing.T) {
 		assert.Equal(t, want.schedule, got.schedule, typed)
 		assert.Equal(t, clean[1], got.Zone.String())
 	}
-	for _, cron := range []string{"", "* * * *", "60 * * * *", ", * * * * *", "0 9 * * 8", "0 9 * * 17", "@every 0s", "@every -1m", "@every 1500ms", "TZ=UTC @daily"} {
+	for _, cron := range []string{"", "* * * *", "60 * * * *", ", * * * * *", "0 9 * * 8", "0 9 * * 17", "0 9 * * 8-7", "0 9 * * 1-7/0", "0 9 * * 1-7/x", "0 9 * * 5-1", "@every 0s", "@every -1m", "@every 1500ms", "TZ=UTC @daily"} {
 		_, err := Parse(cron, "UTC")
 		assert.ErrorIs(t, err, durabletype.ErrInvalid, cron)
 	}
@@ -84,7 +84,7 @@ func TestCronAsPeopleTypeIt(t *testing.T) {
 func FuzzCron(f *testing.F) {
 	zones := []string{"UTC", "America/New_York", "Europe/Paris", "America/Santiago", "Australia/Lord_Howe", "Asia/Kathmandu", "Africa/Cairo", "Antarctica/Troll"}
 	const epoch, day = 1_767_225_600, 86_400 // 2026-01-01
-	for i, cron := range []string{"30 1 * * *", "*/20 2 * * 0-6", "@every 90s", "0 * 7 * *", "*/15 * * * * *", "0 0 30 2 *", "@weekly", "5 4 * * sat-7"} {
+	for i, cron := range []string{"30 1 * * *", "*/20 2 * * 0-6", "@every 90s", "0 * 7 * *", "*/15 * * * * *", "0 0 30 2 *", "@weekly", "5 4 * * sat-7", "0 0 */2 * 0-7/3,7"} {
 		for _, date := range []uint32{66, 87, 248, 276, 297, 304} { // Days on which some of the zones change.
 			f.Add(cron, uint8(i+int(date)), date*day-day/2, uint32(day))
 		}
