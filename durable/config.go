@@ -83,7 +83,8 @@ type Queue struct {
 	// Slots bounds the queue's runs that this process executes at once. It defaults to 100.
 	// A waiting run holds no slot.
 	Slots int
-	// Limits hold across all workers. Those of the worker that started last apply.
+	// Limits hold across all workers. Where live workers disagree, the stricter hold. They are lifted
+	// once the queue has been polled for three heartbeats with no worker declaring them.
 	Limits Limits
 }
 
@@ -144,6 +145,9 @@ func (c *Config) idlePoll() time.Duration {
 // flushTimeout lets a worker try another connection several times before it would be taken for dead.
 func (c *Config) flushTimeout() time.Duration { return max(c.DeadAfter/6, 2*time.Second) }
 
+// restartGrace is how long a worker may be away before others act on its absence.
+func (c *Config) restartGrace() time.Duration { return 3 * c.Heartbeat }
+
 func (c *Config) storeOptions(executor string) sql.Options {
 	return sql.Options{
 		Schema: c.Schema, Executor: executor, Connections: c.Connections, Logger: c.Logger,
@@ -165,7 +169,8 @@ func (c *Config) workerOptions() (engine.WorkerOptions, *queue.Queues, error) {
 	}
 	return engine.WorkerOptions{
 		Name: c.Name, Version: c.Version, DeadAfter: c.DeadAfter, CachedRuns: cachedRuns, Retention: c.Retention,
-		Bodies: bodies, Signals: signals, Queues: slices.Collect(maps.Keys(served)), Slots: queues, Quarantine: &recovery.Quarantine{},
+		Bodies: bodies, Signals: signals, Queues: slices.Collect(maps.Keys(served)), Limits: queues.Limits(),
+		Slots: queues, Quarantine: &recovery.Quarantine{},
 		Executions: exec.Config{StepGrace: c.StepGrace, AtMostOnceGrace: c.AtMostOnceGrace},
 	}, queues, err
 }

@@ -103,7 +103,7 @@ func (c *Client) startWorker(ctx context.Context, options engine.WorkerOptions, 
 	}
 	polling, stopPolling := context.WithCancel(context.WithoutCancel(ctx))
 	c.worker, c.stopPolling = w, stopPolling
-	if err := queues.StoreLimits(ctx, c.engine.Store); err != nil {
+	if err := queues.KeepLimits(ctx, w, c.config.restartGrace()); err != nil {
 		return err
 	}
 	if err := w.Start(ctx); err != nil {

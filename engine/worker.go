@@ -52,6 +52,7 @@ type WorkerOptions struct {
 	// Signals is [durabletype.Executor.Signals].
 	Signals    map[string]map[string]string
 	Queues     []string
+	Limits     map[string]durabletype.Limits
 	Slots      Slots
 	Quarantine Quarantine
 	DeadAfter  time.Duration
@@ -105,7 +106,7 @@ func (w *Worker) Executor() durabletype.Executor {
 	o := &w.options
 	return durabletype.Executor{
 		ID: o.ID, Name: o.Name, Version: o.Version, Build: o.Executions.Build, Signals: o.Signals, DeadAfter: o.DeadAfter, Draining: w.claiming.Err() != nil,
-		Queues: slices.Sorted(slices.Values(o.Queues)), Workflows: slices.Sorted(maps.Keys(o.Bodies)),
+		Queues: slices.Sorted(slices.Values(o.Queues)), Workflows: slices.Sorted(maps.Keys(o.Bodies)), Limits: o.Limits,
 	}
 }
 

@@ -41,12 +41,24 @@ func (q *Queues) Spare(ctx context.Context, queue string, patient bool) engine.S
 	return nil
 }
 
-// StoreLimits makes this worker's limits those of all workers.
-func (q *Queues) StoreLimits(ctx context.Context, s store.Finder) error {
+// Limits returns the limits of each queue, for the worker to declare in its heartbeat.
+func (q *Queues) Limits() map[string]durabletype.Limits {
+	limits := map[string]durabletype.Limits{}
 	for name, queue := range q.queues {
-		if err := s.SetLimits(ctx, name, queue.Limits); err != nil {
+		limits[name] = queue.Limits
+	}
+	return limits
+}
+
+// KeepLimits puts a worker's limits in force, after its first heartbeat and before it starts. From then on the
+// worker also lifts the limits that no heartbeat has declared for as long as grace.
+func (q *Queues) KeepLimits(ctx context.Context, w *engine.Worker, grace time.Duration) error {
+	for name, queue := range q.queues {
+		keeper := &limitKeeper{runner: w.Engine().Runner, queue: name, own: queue.Limits, grace: grace}
+		if err := keeper.start(ctx); err != nil {
 			return err
 		}
+		w.Repeat("limits", store.Notice{Kind: store.NoNotice}, keeper.keep)
 	}
 	return nil
 }

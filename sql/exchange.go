@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -142,7 +143,18 @@ func (x *exchange) addFleet() {
 	if fleet == nil {
 		return
 	}
-	query(&x.pipeline, func(q *db.Queries) ([]string, error) { return q.LimitedQueues(x.ctx) }, into(&fleet.Limited))
+	query(&x.pipeline, func(q *db.Queries) ([]db.LimitedQueuesRow, error) { return q.LimitedQueues(x.ctx) },
+		func(rows []db.LimitedQueuesRow) error {
+			fleet.Limited = map[string]durabletype.Limits{}
+			for _, row := range rows {
+				var limits durabletype.Limits
+				if err := fromJSON(row.Limits, &limits); err != nil {
+					return err
+				}
+				fleet.Limited[row.Name] = limits
+			}
+			return nil
+		})
 	query(&x.pipeline, func(q *db.Queries) ([]db.ExecutorsRow, error) { return q.Executors(x.ctx) },
 		func(rows []db.ExecutorsRow) (err error) {
 			fleet.Executors, err = convert(rows, fromHeartbeat)
@@ -156,6 +168,6 @@ func fromHeartbeat(row *db.ExecutorsRow) (durabletype.Executor, error) {
 		Draining: row.Draining, DeadAfter: fromInterval(row.DeadAfter),
 		StartedAt: row.StartedAt.Time, LastSeen: row.LastSeen.Time, Silent: row.Silent,
 	}
-	err := fromJSON(row.Signals, &x.Signals)
+	err := cmp.Or(fromJSON(row.Signals, &x.Signals), fromJSON(row.Limits, &x.Limits))
 	return x, err
 }

@@ -100,12 +100,11 @@ func (s *Store) Purge(ctx context.Context, age time.Duration, limit int) (int, e
 }
 
 // SetLimits implements [store.Finder].
-func (s *Store) SetLimits(ctx context.Context, queue string, limits durabletype.Limits) error {
-	return execute(ctx, s.schema, s.pool, func(q *db.Queries) error {
-		if limits == (durabletype.Limits{}) {
-			return q.RemoveLimits(ctx, queue)
-		}
-		return q.SetLimits(ctx, queue, toJSON(limits))
+func (s *Store) SetLimits(ctx context.Context, queue string, limits durabletype.Limits, from []durabletype.Executor) (bool, error) {
+	// The heartbeats are read in a later statement than the lock, so they include that of whoever held it before.
+	lock := func(q *db.Queries) error { return q.LockLimits(ctx, s.schema.workerPrefix()+"limits "+queue) }
+	return fetch(ctx, s.schema, s.pool, lock, func(q *db.Queries) (bool, error) {
+		return q.SetLimits(ctx, queue, column(from, func(x durabletype.Executor) string { return x.ID }), toJSON(limits))
 	})
 }
 
@@ -114,7 +113,7 @@ func (s *Store) Beat(ctx context.Context, x durabletype.Executor) error {
 	return execute(ctx, s.schema, s.beats, func(q *db.Queries) error {
 		return q.Beat(ctx, db.BeatParams{
 			ID: x.ID, Name: x.Name, Version: x.Version, Build: x.Build, Signals: toJSON(x.Signals), Queues: x.Queues, Workflows: x.Workflows,
-			Draining: x.Draining, DeadAfter: toInterval(x.DeadAfter),
+			Limits: toJSON(x.Limits), Draining: x.Draining, DeadAfter: toInterval(x.DeadAfter),
 		})
 	})
 }

@@ -30,6 +30,8 @@ type Executor struct {
 	Signals   map[string]map[string]string
 	Queues    []string
 	Workflows []string
+	// Limits has those that it declares for each of its Queues. It is nil for a program too old to declare any.
+	Limits map[string]Limits
 	// Draining executors finish what they must, and claim nothing.
 	Draining bool
 	// DeadAfter is how long it may be silent.

@@ -102,15 +102,20 @@ func (s *Store) Purge(_ context.Context, age time.Duration, limit int) (deleted 
 }
 
 // SetLimits implements [store.Finder].
-func (s *Store) SetLimits(_ context.Context, queue string, limits durabletype.Limits) error {
+func (s *Store) SetLimits(_ context.Context, queue string, limits durabletype.Limits, from []durabletype.Executor) (bool, error) {
 	defer s.lock()()
+	for id, x := range s.executors {
+		if slices.Contains(x.Queues, queue) && !slices.ContainsFunc(from, func(known durabletype.Executor) bool { return known.ID == id }) {
+			return false, nil
+		}
+	}
 	if limits == (durabletype.Limits{}) {
 		delete(s.queues, queue)
-		return nil
+		return true, nil
 	}
 	s.queues[queue] = cmp.Or(s.queues[queue], &limitedQueue{})
 	s.queues[queue].limits = limits
-	return nil
+	return true, nil
 }
 
 // List implements [store.Inspector].

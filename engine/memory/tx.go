@@ -66,7 +66,10 @@ func (t *tx) Exchange(_ context.Context, b *store.Batch, last bool) error {
 		}
 	})
 	if b.Fleet != nil {
-		b.Fleet.Executors, b.Fleet.Limited = t.fleet(), slices.Collect(maps.Keys(t.queues))
+		b.Fleet.Executors, b.Fleet.Limited = t.fleet(), map[string]durabletype.Limits{}
+		for name, queue := range t.queues {
+			b.Fleet.Limited[name] = queue.limits
+		}
 	}
 	if len(b.Notices) > 0 {
 		for report := range t.listeners {

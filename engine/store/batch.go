@@ -3,7 +3,6 @@ package store
 import (
 	"maps"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -175,8 +174,9 @@ type Lookup struct {
 // Fleet reads the workers' heartbeats, and the names of the queues that have limits.
 type Fleet struct {
 	Executors []durabletype.Executor
-	Limited   []string
+	// Limited has the limits in force, for each queue that has any.
+	Limited map[string]durabletype.Limits
 }
 
 // Limits reports whether a queue has limits.
-func (f *Fleet) Limits(queue string) bool { return slices.Contains(f.Limited, queue) }
+func (f *Fleet) Limits(queue string) bool { return f.Limited[queue] != durabletype.Limits{} }

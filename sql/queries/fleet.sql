@@ -1,6 +1,6 @@
 -- name: Beat :exec
-INSERT INTO durable.datalayer_durable_heartbeat (id, name, version, build, signals, queues, workflows, draining, dead_after, started_at, last_seen)
-VALUES (@id, @name, @version, @build, @signals, @queues, @workflows, @draining, @dead_after, now(), now())
+INSERT INTO durable.datalayer_durable_heartbeat (id, name, version, build, signals, limits, queues, workflows, draining, dead_after, started_at, last_seen)
+VALUES (@id, @name, @version, @build, @signals, @limits, @queues, @workflows, @draining, @dead_after, now(), now())
 ON CONFLICT (id) DO UPDATE SET last_seen = now(), draining = datalayer_durable_heartbeat.draining OR excluded.draining;
 
 -- name: Leave :exec
@@ -24,10 +24,21 @@ WHERE activity.datname = current_database() AND activity.usename = current_user 
 SELECT *, (last_seen + dead_after < now())::boolean AS silent FROM durable.datalayer_durable_heartbeat ORDER BY started_at, id;
 
 -- name: LimitedQueues :many
-SELECT name FROM durable.queue;
+SELECT name, limits FROM durable.queue;
 
--- name: SetLimits :exec
-INSERT INTO durable.queue (name, limits) VALUES (@name, @limits) ON CONFLICT (name) DO UPDATE SET limits = excluded.limits;
+-- A queue without limits has no row to lock.
+-- name: LockLimits :exec
+SELECT pg_advisory_xact_lock(hashtextextended(@lock_name::text, 0));
 
--- name: RemoveLimits :exec
-DELETE FROM durable.queue WHERE name = @name;
+-- Empty limits remove the queue's row.
+-- name: SetLimits :one
+WITH fleet AS (
+    SELECT NOT EXISTS (SELECT FROM durable.datalayer_durable_heartbeat AS beat
+        WHERE @name::text = ANY(beat.queues) AND array_position(@executors::text[], beat.id) IS NULL) AS known
+), removed AS (
+    DELETE FROM durable.queue WHERE queue.name = @name::text AND @limits::text = '' AND (SELECT known FROM fleet)
+), stored AS (
+    INSERT INTO durable.queue (name, limits) SELECT @name::text, @limits::text FROM fleet WHERE known AND @limits::text <> ''
+    ON CONFLICT (name) DO UPDATE SET limits = excluded.limits
+)
+SELECT known::boolean FROM fleet;

@@ -103,8 +103,10 @@ func TestLimitsCanBeAddedToABacklogAndLiftedFromIt(t *testing.T) {
 			return len(gate.Entered) == 2 && !slices.ContainsFunc(queued, func(run store.Run) bool { return !run.NeedsAdmission })
 		})
 		assert.Equal(t, 2, inside.highest("all"))
-		r.Worker(waitsAtGate(inside, gate))
-		r.Eventually("all run", func() bool { return inside.highest("all") == 10 })
+		worker.Crash()
+		lifted := newGauge()
+		r.Worker(waitsAtGate(lifted, gate))
+		r.Eventually("all run", func() bool { return lifted.highest("all") == 10 })
 	})
 }
 

@@ -10,8 +10,8 @@ import (
 )
 
 const beat = `-- name: Beat :exec
-INSERT INTO durable.datalayer_durable_heartbeat (id, name, version, build, signals, queues, workflows, draining, dead_after, started_at, last_seen)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, now(), now())
+INSERT INTO durable.datalayer_durable_heartbeat (id, name, version, build, signals, limits, queues, workflows, draining, dead_after, started_at, last_seen)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, now(), now())
 ON CONFLICT (id) DO UPDATE SET last_seen = now(), draining = datalayer_durable_heartbeat.draining OR excluded.draining
 `
 
@@ -21,6 +21,7 @@ type BeatParams struct {
 	Version   string
 	Build     string
 	Signals   string
+	Limits    string
 	Queues    []string
 	Workflows []string
 	Draining  bool
@@ -34,6 +35,7 @@ func (q *Queries) Beat(ctx context.Context, arg BeatParams) error {
 		arg.Version,
 		arg.Build,
 		arg.Signals,
+		arg.Limits,
 		arg.Queues,
 		arg.Workflows,
 		arg.Draining,
@@ -84,7 +86,7 @@ func (q *Queries) EndDeadTransactions(ctx context.Context, patience pgtype.Inter
 }
 
 const executors = `-- name: Executors :many
-SELECT id, name, version, queues, workflows, draining, dead_after, started_at, last_seen, build, signals, (last_seen + dead_after < now())::boolean AS silent FROM durable.datalayer_durable_heartbeat ORDER BY started_at, id
+SELECT id, name, version, queues, workflows, draining, dead_after, started_at, last_seen, build, signals, limits, (last_seen + dead_after < now())::boolean AS silent FROM durable.datalayer_durable_heartbeat ORDER BY started_at, id
 `
 
 type ExecutorsRow struct {
@@ -99,6 +101,7 @@ type ExecutorsRow struct {
 	LastSeen  pgtype.Timestamptz
 	Build     string
 	Signals   string
+	Limits    string
 	Silent    bool
 }
 
@@ -123,6 +126,7 @@ func (q *Queries) Executors(ctx context.Context) ([]ExecutorsRow, error) {
 			&i.LastSeen,
 			&i.Build,
 			&i.Signals,
+			&i.Limits,
 			&i.Silent,
 		); err != nil {
 			return nil, err
@@ -145,22 +149,27 @@ func (q *Queries) Leave(ctx context.Context, id string) error {
 }
 
 const limitedQueues = `-- name: LimitedQueues :many
-SELECT name FROM durable.queue
+SELECT name, limits FROM durable.queue
 `
 
-func (q *Queries) LimitedQueues(ctx context.Context) ([]string, error) {
+type LimitedQueuesRow struct {
+	Name   string
+	Limits string
+}
+
+func (q *Queries) LimitedQueues(ctx context.Context) ([]LimitedQueuesRow, error) {
 	rows, err := q.db.Query(ctx, limitedQueues)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []string
+	var items []LimitedQueuesRow
 	for rows.Next() {
-		var name string
-		if err := rows.Scan(&name); err != nil {
+		var i LimitedQueuesRow
+		if err := rows.Scan(&i.Name, &i.Limits); err != nil {
 			return nil, err
 		}
-		items = append(items, name)
+		items = append(items, i)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err
@@ -168,20 +177,33 @@ func (q *Queries) LimitedQueues(ctx context.Context) ([]string, error) {
 	return items, nil
 }
 
-const removeLimits = `-- name: RemoveLimits :exec
-DELETE FROM durable.queue WHERE name = $1
+const lockLimits = `-- name: LockLimits :exec
+SELECT pg_advisory_xact_lock(hashtextextended($1::text, 0))
 `
 
-func (q *Queries) RemoveLimits(ctx context.Context, name string) error {
-	_, err := q.db.Exec(ctx, removeLimits, name)
+// A queue without limits has no row to lock.
+func (q *Queries) LockLimits(ctx context.Context, lockName string) error {
+	_, err := q.db.Exec(ctx, lockLimits, lockName)
 	return err
 }
 
-const setLimits = `-- name: SetLimits :exec
-INSERT INTO durable.queue (name, limits) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET limits = excluded.limits
+const setLimits = `-- name: SetLimits :one
+WITH fleet AS (
+    SELECT NOT EXISTS (SELECT FROM durable.datalayer_durable_heartbeat AS beat
+        WHERE $1::text = ANY(beat.queues) AND array_position($2::text[], beat.id) IS NULL) AS known
+), removed AS (
+    DELETE FROM durable.queue WHERE queue.name = $1::text AND $3::text = '' AND (SELECT known FROM fleet)
+), stored AS (
+    INSERT INTO durable.queue (name, limits) SELECT $1::text, $3::text FROM fleet WHERE known AND $3::text <> ''
+    ON CONFLICT (name) DO UPDATE SET limits = excluded.limits
+)
+SELECT known::boolean FROM fleet
 `
 
-func (q *Queries) SetLimits(ctx context.Context, name string, limits string) error {
-	_, err := q.db.Exec(ctx, setLimits, name, limits)
-	return err
+// Empty limits remove the queue's row.
+func (q *Queries) SetLimits(ctx context.Context, name string, executors []string, limits string) (bool, error) {
+	row := q.db.QueryRow(ctx, setLimits, name, executors, limits)
+	var known bool
+	err := row.Scan(&known)
+	return known, err
 }
