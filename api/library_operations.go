@@ -30,7 +30,7 @@ func (l *Library) Operations(ctx context.Context) (wire.Operations, error) {
 		WorkerVersions: distinct(mapped(state.Executors, func(x durable.Executor) string { return x.Version })),
 	}
 
-	found := backendrule.Findings{TakesWork: o.Serving, Stalled: o.Stalled}
+	found := backendrule.Findings{TakesWork: o.Serving, Stalled: o.Stalled, Unserved: state.Unserved}
 	if !o.Durable {
 		o.Engine, found.Notes = "none", []string{"runs are kept in memory, and are lost with this process"}
 	}

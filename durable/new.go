@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -96,6 +97,11 @@ func (c *Client) openStore(ctx context.Context, parts wiring.Parts, executor str
 }
 
 func (c *Client) startWorker(ctx context.Context, options engine.WorkerOptions, queues *queue.Queues, inMemory *memory.Store) (err error) {
+	for _, h := range c.config.Workflows {
+		if !slices.Contains(options.Queues, h.Queue) {
+			c.config.Logger.WarnContext(ctx, "Config.Queues leaves out a workflow's queue, so this worker takes no run from it", "workflow", h.Name, "queue", h.Queue)
+		}
+	}
 	w := c.engine.NewWorker(options)
 	c.monitor, err = recovery.Start(ctx, recovery.Options{Worker: w, Interval: c.config.Heartbeat, Timeout: c.config.CallTimeout, Logger: c.config.Logger})
 	if err != nil {

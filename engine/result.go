@@ -2,6 +2,8 @@ package engine
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -36,6 +38,7 @@ func (e *Engine) awaitEnding(ctx context.Context, ref store.Ref, withValue bool)
 		}
 		ref = store.Ref{ID: run.ID}
 	}
+	var unserved *store.Run
 	err = e.Watch(ctx, func(announced *store.Outcome) (bool, error) {
 		if announced != nil {
 			outcome = *announced
@@ -45,13 +48,31 @@ func (e *Engine) awaitEnding(ctx context.Context, ref store.Ref, withValue bool)
 		if err != nil {
 			return false, err
 		}
+		if unserved = nil; e.unserved(ctx, run) {
+			unserved = run
+		}
 		if run.Status == store.Stalled {
 			return false, e.stalled(ctx, run)
 		}
 		outcome = run.Outcome
 		return run.Status.Ended(), nil
 	}, store.Notice{Kind: store.RunEnded, ID: ref.ID})
+	if unserved != nil && errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("%w: no live worker takes workflow %q from queue %q", err, unserved.Workflow, unserved.Queue)
+	}
 	return outcome, err
+}
+
+// unserved reports whether a run is known to need a worker that is not there.
+func (e *Engine) unserved(ctx context.Context, run *store.Run) bool {
+	if !run.NeedsWorker() {
+		return false
+	}
+	fleet, err := e.RecentFleet(ctx)
+	if err != nil {
+		fleet = e.LastFleet()
+	}
+	return !fleet.Serves(&run.Row)
 }
 
 // stalled returns the error for those who wait for a stalled run, or nil if a live build has yet to try it.

@@ -54,6 +54,7 @@ func Start(ctx context.Context, options Options) (*Monitor, error) {
 	m.loops.Go(func() {
 		m.repeat(ctx, "sweep", 0, func() error { return m.sweep(ctx) })
 	})
+	m.loops.Go(func() { m.warnOfUnserved(ctx) })
 	return m, nil
 }
 

@@ -78,10 +78,10 @@ func (s *Store) ReadPublications(ctx context.Context, run store.ID, kind store.P
 }
 
 // Backlogs implements [store.Inspector].
-func (s *Store) Backlogs(ctx context.Context) ([]store.Backlog, error) {
+func (s *Store) Backlogs(ctx context.Context) ([]durabletype.Backlog, error) {
 	rows, err := inquire(ctx, s, s.tune(ctx), func(q *db.Queries) ([]db.BacklogsRow, error) { return q.Backlogs(ctx) })
-	return column(rows, func(row db.BacklogsRow) store.Backlog {
-		return store.Backlog{Queue: row.Queue, Runs: int(row.Runs), OldestWait: max(row.Now.Time.Sub(row.Since.Time), 0)}
+	return column(rows, func(row db.BacklogsRow) durabletype.Backlog {
+		return durabletype.Backlog{Queue: row.Queue, Workflow: row.Workflow, Runs: int(row.Runs), OldestWait: max(row.Now.Time.Sub(row.Since.Time), 0)}
 	}), err
 }
 

@@ -11,6 +11,8 @@ type Overview struct {
 	Executors []Executor
 	// Queues holds, by name, each queue that is polled or has a backlog.
 	Queues []QueueInfo
+	// Unserved holds the backlogs that no live worker can take, by queue and then by workflow.
+	Unserved []Backlog
 	// Recent holds the twenty runs whose status changed last.
 	Recent []Summary
 	// Stalled counts the stalled runs of each workflow that has any.
@@ -56,6 +58,13 @@ type QueueInfo struct {
 	// Pollers counts the live workers that take runs from it.
 	Pollers int
 	Limited bool
+}
+
+// Backlog measures the runs of one workflow on one queue that are due and unclaimed.
+type Backlog struct {
+	Queue, Workflow string
+	Runs            int
+	OldestWait      time.Duration
 }
 
 // ThroughputIntervals is how many intervals a [Throughput] spans, counting the one under way.

@@ -26,7 +26,7 @@ func (in Inspector) Summarise(run *store.Run) durabletype.Summary {
 	if stall := run.StallCause(); stall != nil {
 		s.Stalled = &durabletype.Stall{Cause: in.runner.Coder.Failure(stall.Cause), Version: stall.Version, Since: run.UpdatedAt, Acceptable: stall.Doubt != ""}
 	}
-	s.Unserved = !run.Status.Ended() && run.Status != durabletype.Running && !in.runner.LastFleet().Serves(&run.Row)
+	s.Unserved = run.NeedsWorker() && !in.runner.LastFleet().Serves(&run.Row)
 	return s
 }
 

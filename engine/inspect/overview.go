@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -33,11 +34,12 @@ func (in Inspector) Overview(ctx context.Context) (o durabletype.Overview, err e
 		return o, err
 	}
 
-	o.Recent = in.summariseAll(recent)
+	o.Recent, o.Unserved = in.summariseAll(recent), unserved(fleet, backlogs)
 	o.Executors = slices.DeleteFunc(slices.Clone(fleet.Executors), func(x durabletype.Executor) bool { return x.Silent })
 	queues := map[string]durabletype.QueueInfo{}
 	for _, backlog := range backlogs {
-		queues[backlog.Queue] = durabletype.QueueInfo{Backlog: backlog.Runs, OldestWait: backlog.OldestWait}
+		queue := queues[backlog.Queue]
+		queues[backlog.Queue] = durabletype.QueueInfo{Backlog: queue.Backlog + backlog.Runs, OldestWait: max(queue.OldestWait, backlog.OldestWait)}
 	}
 	for _, x := range o.Executors {
 		for _, name := range x.Queues {
@@ -54,6 +56,31 @@ func (in Inspector) Overview(ctx context.Context) (o durabletype.Overview, err e
 		o.Queues = append(o.Queues, queue)
 	}
 	return o, nil
+}
+
+// Unserved returns the backlogs that no live worker can take.
+func (in Inspector) Unserved(ctx context.Context) ([]durabletype.Backlog, error) {
+	backlogs, err := transition.Ask(ctx, in.runner.CallTimeout, in.runner.Store.Backlogs)
+	if err != nil {
+		return nil, err
+	}
+	fleet, err := in.runner.RecentFleet(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return unserved(fleet, backlogs), nil
+}
+
+func unserved(fleet *transition.Fleet, backlogs []durabletype.Backlog) (found []durabletype.Backlog) {
+	for _, backlog := range backlogs {
+		if !fleet.Serves(&store.Row{Queue: backlog.Queue, Workflow: backlog.Workflow}) {
+			found = append(found, backlog)
+		}
+	}
+	slices.SortFunc(found, func(a, b durabletype.Backlog) int {
+		return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Workflow, b.Workflow))
+	})
+	return found
 }
 
 // Ping reads from the table of runs.

@@ -179,11 +179,12 @@ func (s *Store) ReadPublications(_ context.Context, id store.ID, kind store.Publ
 }
 
 // Backlogs implements [store.Inspector].
-func (s *Store) Backlogs(context.Context) ([]store.Backlog, error) {
-	backlogs := map[string]store.Backlog{}
+func (s *Store) Backlogs(context.Context) ([]durabletype.Backlog, error) {
+	backlogs := map[[2]string]durabletype.Backlog{}
 	for _, row := range s.search(math.MaxInt, func(r *run) bool { return r.Route != "" }) {
-		so := backlogs[row.Queue]
-		backlogs[row.Queue] = store.Backlog{Queue: row.Queue, Runs: so.Runs + 1, OldestWait: max(so.OldestWait, now().Sub(row.UpdatedAt))}
+		key := [2]string{row.Queue, row.Workflow}
+		so := backlogs[key]
+		backlogs[key] = durabletype.Backlog{Queue: row.Queue, Workflow: row.Workflow, Runs: so.Runs + 1, OldestWait: max(so.OldestWait, now().Sub(row.UpdatedAt))}
 	}
 	return slices.Collect(maps.Values(backlogs)), nil
 }

@@ -170,3 +170,6 @@ func (r *Run) Summary() durabletype.Summary {
 	}
 	return s
 }
+
+// NeedsWorker reports whether the run is open, and no worker is executing it.
+func (r *Row) NeedsWorker() bool { return !r.Status.Ended() && r.Status != durabletype.Running }

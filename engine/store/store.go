@@ -96,8 +96,8 @@ type Inspector interface {
 	Timeline(ctx context.Context, query TimelineQuery) ([]Record, []Message, error)
 	// ReadPublications returns a run's publications of one kind and name that follow an offset, in order.
 	ReadPublications(ctx context.Context, run ID, kind PublicationKind, name string, after, limit int) ([]Publication, error)
-	// Backlogs measures each queue that has runs waiting for a worker.
-	Backlogs(ctx context.Context) ([]Backlog, error)
+	// Backlogs measures the runs that wait for a worker, by queue and workflow.
+	Backlogs(ctx context.Context) ([]durabletype.Backlog, error)
 	// CountStalled counts the stalled runs of each workflow that has any.
 	CountStalled(ctx context.Context) (map[string]int, error)
 	// Endings counts, among the latest limit runs of each ended status, those that ended since a time.
@@ -127,13 +127,6 @@ type ListQuery struct {
 type TimelineQuery struct {
 	Run                     ID
 	Before, Limit, MaxValue int
-}
-
-// Backlog measures the runs of a queue that are due and unclaimed.
-type Backlog struct {
-	Queue      string
-	Runs       int
-	OldestWait time.Duration
 }
 
 // StepTx is a transaction of the user's that a step's record joins.

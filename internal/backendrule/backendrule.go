@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // QueueName returns a queue's name as it is stored. Callers may write it in any letter case.
@@ -35,6 +36,8 @@ type Findings struct {
 	TakesWork bool
 	// Stalled counts the stalled runs of each workflow that has any.
 	Stalled map[string]int
+	// Unserved holds the backlogs that no worker can take, for an engine that knows its workers' workflows.
+	Unserved []durabletype.Backlog
 	// Notes explain a fault, and anything else that an operator should know.
 	Notes []string
 }
@@ -49,6 +52,12 @@ func (f Findings) Verdict(queues []wire.Queue) (healthy bool, detail string) {
 	for _, queue := range queues {
 		if queue.Backlog > 0 && !queue.Polled {
 			healthy, notes = false, append(notes, fmt.Sprintf("no worker polls the queue %s, which has a backlog of %d", queue.Name, queue.Backlog))
+			continue
+		}
+		for _, b := range f.Unserved {
+			if b.Queue == queue.Name {
+				healthy, notes = false, append(notes, fmt.Sprintf("no worker takes %s from the queue %s, where it has a backlog of %d", b.Workflow, b.Queue, b.Runs))
+			}
 		}
 	}
 	for _, workflow := range slices.Sorted(maps.Keys(f.Stalled)) {

@@ -44,9 +44,16 @@ SELECT position, value, at FROM durable.post
 WHERE run_id = @run_id AND kind = @kind AND name = @name AND position > @after::bigint
 ORDER BY position LIMIT @at_most::integer;
 
+-- A route belongs to one workflow, so the index gives the counts, and one run of each route gives its name.
 -- name: Backlogs :many
-SELECT queue, count(*) AS runs, min(updated_at)::timestamptz AS since, now()::timestamptz AS now
-FROM durable.run WHERE route <> '' GROUP BY queue;
+WITH lanes AS MATERIALIZED (
+    SELECT lane.queue, lane.runs, lane.since,
+        (SELECT one.workflow FROM durable.run AS one WHERE one.route <> '' AND one.route = lane.route AND one.queue = lane.queue
+            ORDER BY one.updated_at LIMIT 1) AS workflow
+    FROM (SELECT route, queue, count(*) AS runs, min(updated_at) AS since FROM durable.run WHERE route <> '' GROUP BY route, queue) AS lane
+)
+SELECT queue, workflow, sum(runs)::bigint AS runs, min(since)::timestamptz AS since, now()::timestamptz AS now
+FROM lanes GROUP BY queue, workflow;
 
 -- name: CountStalled :many
 SELECT workflow, count(*) AS runs FROM durable.run WHERE status = 'stalled' GROUP BY workflow;

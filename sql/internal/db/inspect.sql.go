@@ -10,17 +10,25 @@ import (
 )
 
 const backlogs = `-- name: Backlogs :many
-SELECT queue, count(*) AS runs, min(updated_at)::timestamptz AS since, now()::timestamptz AS now
-FROM durable.run WHERE route <> '' GROUP BY queue
+WITH lanes AS MATERIALIZED (
+    SELECT lane.queue, lane.runs, lane.since,
+        (SELECT one.workflow FROM durable.run AS one WHERE one.route <> '' AND one.route = lane.route AND one.queue = lane.queue
+            ORDER BY one.updated_at LIMIT 1) AS workflow
+    FROM (SELECT route, queue, count(*) AS runs, min(updated_at) AS since FROM durable.run WHERE route <> '' GROUP BY route, queue) AS lane
+)
+SELECT queue, workflow, sum(runs)::bigint AS runs, min(since)::timestamptz AS since, now()::timestamptz AS now
+FROM lanes GROUP BY queue, workflow
 `
 
 type BacklogsRow struct {
-	Queue string
-	Runs  int64
-	Since pgtype.Timestamptz
-	Now   pgtype.Timestamptz
+	Queue    string
+	Workflow string
+	Runs     int64
+	Since    pgtype.Timestamptz
+	Now      pgtype.Timestamptz
 }
 
+// A route belongs to one workflow, so the index gives the counts, and one run of each route gives its name.
 func (q *Queries) Backlogs(ctx context.Context) ([]BacklogsRow, error) {
 	rows, err := q.db.Query(ctx, backlogs)
 	if err != nil {
@@ -32,6 +40,7 @@ func (q *Queries) Backlogs(ctx context.Context) ([]BacklogsRow, error) {
 		var i BacklogsRow
 		if err := rows.Scan(
 			&i.Queue,
+			&i.Workflow,
 			&i.Runs,
 			&i.Since,
 			&i.Now,
