@@ -41,6 +41,9 @@ func (r *request) read(name string, field any) (err error) {
 		return err
 	}
 	text, err := r.param(name)
+	if flag, ok := field.(*bool); ok && r.query.Has(name) && text == "" {
+		*flag = true // As in "?stalled".
+	}
 	if err != nil || text == "" {
 		return err
 	}

@@ -55,6 +55,7 @@ func TestAStalledRunIsShownEverywhereUntilItIsRetried(t *testing.T) {
 		assert.Equal(t, run.Stalled, page.Items[0].Stalled)
 		assert.ElementsMatch(t, []string{"sound", "a"}, s.list("status=waiting&stalled=false"))
 		assert.Empty(t, s.list("status=ended&stalled=1"))
+		assert.Equal(t, s.list("stalled=true"), s.list("stalled"))
 		refused(t, s.get("/v1/workflows?stalled=maybe"), http.StatusUnprocessableEntity, "stalled must be true or false")
 		refused(t, s.get("/v1/workflows?status=stalled"), http.StatusUnprocessableEntity, "the filter named stalled")
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
@@ -33,7 +34,7 @@ func (e *Engine) Fork(ctx context.Context, fork Fork) (store.Started, error) {
 	id := store.NewID()
 	existing := &store.Lookup{Ref: store.Ref{UID: cmp.Or(fork.NewUID, id.String())}}
 	err = e.WriteAlone(ctx, withHistory(fork.UID, func(t *transition.Txn, _ *transition.Run, source *store.Run, history *store.History) (transition.Stage, error) {
-		past, err := e.historyBefore(fork.Step, history)
+		past, upTo, err := e.historyBefore(fork.Step, history)
 		if err != nil {
 			return nil, err
 		}
@@ -42,7 +43,7 @@ func (e *Engine) Fork(ctx context.Context, fork Fork) (store.Started, error) {
 			Detail: store.Detail{AlwaysRuns: source.AlwaysRuns, ForkedFrom: source.UID, ForkStep: &fork.Step},
 		}}
 		// A fork that keeps records from after the point of no return is past it too.
-		if n := len(past.Records); source.SettledAfter > 0 && n > 0 && past.Records[n-1].Seq >= source.SettledAfter {
+		if source.SettledAfter > 0 && upTo >= float64(source.SettledAfter) {
 			run.Settled, run.SettledAfter = true, source.SettledAfter
 		}
 		t.Batch.Lookups = append(t.Batch.Lookups, existing)
@@ -83,23 +84,26 @@ func insertWithHistory(t *transition.Txn, run store.Run, timeout time.Duration, 
 	}
 }
 
-// historyBefore cuts a history at the first record of a step, or at a cancel if that came sooner.
-// It keeps the signals taken before the cut, and the children that have ended.
-func (e *Engine) historyBefore(step string, history *store.History) (store.History, error) {
+// historyBefore cuts a history where the code first has a step, or at a cancel if that came sooner. It keeps the
+// signals taken before the cut, and the children that have ended. upTo is the place of the last record before the cut.
+func (e *Engine) historyBefore(step string, history *store.History) (past store.History, upTo float64, err error) {
 	if step == "" {
-		return store.History{}, nil
+		return past, 0, nil
 	}
-	cut := slices.IndexFunc(history.Records, func(r store.Record) bool { return r.Kind == durabletype.KindStep && r.Name == step })
+	records, err := journal.InCodeOrder(e.Coder, history.Records)
+	if err != nil {
+		return past, 0, durabletype.ErrMismatch.Withf("the run's journal can't be read: %v; fork it from a client that has its key", err)
+	}
+	cut := slices.IndexFunc(records, func(r journal.Placed) bool { return r.Kind == durabletype.KindStep && r.Name == step })
 	if cut < 0 {
-		return store.History{}, durabletype.ErrInvalid.Withf("the run has recorded no step %q", step)
+		return past, 0, durabletype.ErrInvalid.Withf("the run has recorded no step %q", step)
 	}
 	ended := map[string]bool{}
 	for _, message := range history.Messages {
 		ended[message.Topic] = true
 	}
-	var past store.History
 	taken, children := map[int]bool{}, map[string]bool{}
-	for _, record := range history.Records[:cut] {
+	for _, record := range records[:cut] {
 		if failure := e.Coder.Failure(record.Failure); failure != nil && record.Message == 0 &&
 			(errors.Is(failure, durabletype.ErrCancelled) || errors.Is(failure, durabletype.ErrDeadline)) {
 			break
@@ -114,16 +118,16 @@ func (e *Engine) historyBefore(step string, history *store.History) (store.Histo
 			}
 		}
 		taken[record.Message] = true
-		past.Records = append(past.Records, record)
+		past.Records, upTo = append(past.Records, record.Record), record.Place
 	}
 	// An at-most-once step in another branch may have begun before the cut and finished after it.
 	begun := map[durabletype.Key]bool{}
 	for _, record := range past.Records {
 		begun[record.Key] = record.Phase == store.PhaseBegun
 	}
-	for _, record := range history.Records[cut:] {
+	for _, record := range records[cut:] {
 		if begun[record.Key] && record.Phase == store.PhaseDone && record.Failure == "" {
-			past.Records = append(past.Records, record)
+			past.Records = append(past.Records, record.Record)
 		}
 	}
 	for _, message := range history.Messages {
@@ -131,5 +135,6 @@ func (e *Engine) historyBefore(step string, history *store.History) (store.Histo
 			past.Messages = append(past.Messages, message)
 		}
 	}
-	return past, nil
+	past.Records, err = journal.WithVerdicts(e.Coder, past.Records, history.Records)
+	return past, upTo, err
 }

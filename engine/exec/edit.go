@@ -29,7 +29,12 @@ func (b *Branch) Patched(name string) (bool, error) {
 		return patched, nil
 	}
 	x, key := b.x, durabletype.Key{Branch: b.cursor.Path, Kind: durabletype.KindMark, Name: journal.PatchPrefix + name}
-	err := b.markEdit(key.Name, &patched, func() any { return !x.passedPatches[key] && (x.rehearsal == nil || !x.rehearsal.oldWay) })
+	// Code without the patch may have been in the step that follows it when its worker died.
+	passed := x.passedPatches[key] || x.inheritsCrash && !b.advanced && !x.journal.HasPatch(key.Name)
+	err := b.markEdit(key.Name, &patched, func() any { return !passed && (x.rehearsal == nil || !x.rehearsal.oldWay) })
+	if x.rehearsal != nil && !patched {
+		x.rehearsal.oldWays[key.Name] = true
+	}
 	if b.patches == nil {
 		b.patches = map[string]bool{}
 	}

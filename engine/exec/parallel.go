@@ -10,6 +10,8 @@ import (
 type progress struct {
 	// past is set once it has gone past where the run stood, and subPassed once a finished branch of its own had.
 	past, subPassed bool
+	// advanced is set once it has come to an operation that had no final record.
+	advanced bool
 	// free is set once a plan has no more to say about it.
 	free bool
 	// In a rehearsal, invented counts its answers since its last record, and inventedAny is set if it has had any.
@@ -27,7 +29,7 @@ func (b *Branch) Go(name string, was *Former, code func(*Branch) error) (*Branch
 	x := b.x
 	defer x.mu.Unlock()
 	sub := &Branch{x: x, parent: b, cursor: b.cursor.Below(name, was), replaying: b.replaying}
-	if sub.inventedAny = b.inventedAny; !x.journal.HasBranch(sub.cursor.Path) {
+	if sub.inventedAny, sub.advanced = b.inventedAny, b.advanced; !x.journal.HasBranch(sub.cursor.Path) {
 		if x.rehearsal != nil && b.past {
 			b.spendInvention()
 		}
@@ -67,7 +69,7 @@ func (b *Branch) Join(other *Branch) error {
 	}
 	b.cursor.Join(&other.cursor)
 	b.note(verdict.Join, other.cursor.Path)
-	b.replaying = b.replaying && other.replaying
+	b.replaying, b.advanced = b.replaying && other.replaying, b.advanced || other.advanced
 	b.past, b.invented, b.inventedAny = b.past || other.past, max(b.invented, other.invented), b.inventedAny || other.inventedAny
 	return other.err
 }

@@ -54,6 +54,8 @@ type rehearsal struct {
 	inventedAt time.Time
 	// oldWay has every new call of Patched answer false.
 	oldWay bool
+	// oldWays holds the names of the patch marks that are false.
+	oldWays map[string]bool
 }
 
 // invention is a rehearsal's answer to an operation that has no final record.
@@ -93,6 +95,7 @@ func (x *Execution) rehearse(ctx context.Context, update *host.Update, r *rehear
 	defer x.mu.Unlock()
 	defer func() { x.finish(host.Ending{}) }()
 	x.begin(update)
+	r.oldWays = x.journal.OldWays()
 	doubt := "edit:" + x.config.Build
 	accepted := x.journal.AcceptedAt(doubt) > x.journal.LastOperation
 	x.sameBuild = x.sameBuild && !accepted
@@ -109,7 +112,7 @@ func (x *Execution) rehearse(ctx context.Context, update *host.Update, r *rehear
 	}
 	result.Verdict = verdict.Judge(&verdict.Trace{
 		Events: append(events, x.root.blockedJoins()...), Tracks: x.journal.Tracks(), Excused: x.excused,
-		Position: x.position, SameBuild: x.sameBuild, Accepted: accepted, Undecided: x.rehearsal.undecided,
+		Position: x.position, SameBuild: x.sameBuild, Accepted: accepted, Undecided: r.undecided, OldWays: r.oldWays, Cancelled: x.cancel != nil,
 	})
 	if result.Doubt = doubt; !x.root.inventedAny {
 		result.Ending = x.returned

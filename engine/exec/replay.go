@@ -21,6 +21,8 @@ type replay struct {
 	confirmed bool
 	// sameBuild is set if this build has reached all the run's records before.
 	sameBuild bool
+	// inheritsCrash is set if another build's worker died with the run, so that nothing says where it stood.
+	inheritsCrash bool
 	// position is where the run stood, if nothing has been recorded since.
 	position *store.Position
 	// differs is set once the code has done something that takes a rehearsal to judge.
@@ -57,6 +59,7 @@ func (x *Execution) beginReplay(u *host.Update) {
 			x.journal.Inherited = x.journal.LastSeq
 		}
 		x.position = currentPosition(&u.Row, &x.journal)
+		x.inheritsCrash = u.Row.Crashes > 0 && !x.sameBuild
 		x.differs = u.Row.Build == store.Rehearsed && x.plan == nil
 		if x.changedDigests != nil {
 			x.journal.IgnoreDigests(maps.Keys(x.changedDigests))

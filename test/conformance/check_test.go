@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
@@ -75,4 +76,30 @@ func TestCheckReplayRefusesASchemaThatHoldsNoRuns(t *testing.T) {
 	_, err := durable.CheckReplay(r.Ctx, r.Pool, durable.Config{Schema: r.Schema, Workflows: []durable.Handler{flow.Handle(double)}}, nil)
 	assert.ErrorContains(t, err, r.Schema)
 	assert.Zero(t, count(r, "pg_namespace WHERE nspname = $1", r.Schema))
+}
+
+func TestCheckReplayNamesThePatchesWhoseOldWayARunStillNeeds(t *testing.T) {
+	r := rig.Postgres(t)
+	code := func(patched bool) body {
+		return func(ctx durable.Context, _ int) (int, error) {
+			if patched {
+				ctx.Patched("cents")
+			}
+			_, _ = receivePing(ctx, 0)
+			_, _ = durable.Step(ctx, "hold", func(context.Context) (int, error) { return 0, nil })
+			return receivePing(ctx, 0)
+		}
+	}
+	reason := func(code body) string {
+		report, err := durable.CheckReplay(r.Ctx, r.Pool, durable.Config{Schema: r.Schema, Version: "next", Workflows: []durable.Handler{flow.Handle(code)}}, nil)
+		require.NoError(t, err)
+		return report.Groups[0].Reason
+	}
+	const want = `needs the old way at Patched("cents")`
+	d := parkUnder(r, code(false))
+	assert.Equal(t, want, reason(code(true)), "before the run has met the patch")
+	d.wakeUnder(code(true))
+	r.Eventually("the run has met the patch", func() bool { run := r.Describe("run"); return len(run.Steps) > 2 && run.Status == durable.Waiting })
+	assert.Equal(t, want, reason(code(true)))
+	assert.Equal(t, want, reason(code(false)), "the patch is deleted too soon")
 }

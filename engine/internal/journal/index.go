@@ -5,8 +5,10 @@ import (
 	"iter"
 	"slices"
 	"sort"
+	"strings"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // index finds recorded operations in other ways than by key.
@@ -21,6 +23,10 @@ type index struct {
 	unused map[digestKey]int
 	// droppedSteps holds the dropped steps by name.
 	droppedSteps map[string][]*Operation
+	// lastSets has the last required Set of each state, by the name of its mark.
+	lastSets map[string]*Operation
+	// patches has the name of each recorded patch mark, and whether any of that name is false.
+	patches map[string]bool
 }
 
 type digestKey struct {
@@ -58,6 +64,9 @@ func (j *Journal) reindex() {
 			put(&j.unused, name, max(j.unused[name], op.Occurrence+1))
 			put(&j.byDigest, alike, append(j.byDigest[alike], op))
 		}
+		if op.Kind == durabletype.KindMark {
+			j.indexMark(op)
+		}
 		if op.Standing == Dropped && op.Kind == durabletype.KindStep {
 			put(&j.droppedSteps, op.Name, append(j.droppedSteps[op.Name], op))
 		}
@@ -70,6 +79,38 @@ func (j *Journal) reindex() {
 			track.Operations = append(track.Operations, op)
 		}
 	}
+}
+
+func (j *Journal) indexMark(op *Operation) {
+	switch {
+	case op.Standing == Required && strings.HasPrefix(op.Name, string(store.PublishedState)+":"):
+		put(&j.lastSets, op.Name, op)
+	case op.Done != nil && strings.HasPrefix(op.Name, PatchPrefix):
+		put(&j.patches, op.Name, j.patches[op.Name] || op.Done.Value == store.PlainValue(false).Value)
+	}
+}
+
+// SetsLater reports whether the code has yet to reach a recorded Set of the state that a new one is for.
+func (j *Journal) SetsLater(op *Operation) bool {
+	last := j.lastSets[op.Name]
+	return last != nil && !last.Reached
+}
+
+// HasPatch reports whether a patch mark of a name was loaded, in any branch.
+func (j *Journal) HasPatch(name string) bool {
+	_, found := j.patches[name]
+	return found
+}
+
+// OldWays returns the names of the loaded patch marks that are false.
+func (j *Journal) OldWays() map[string]bool {
+	oldWays := map[string]bool{}
+	for name, isFalse := range j.patches {
+		if isFalse {
+			oldWays[name] = true
+		}
+	}
+	return oldWays
 }
 
 // EndReplay frees what only the checking of a replay needs.

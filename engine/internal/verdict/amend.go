@@ -28,7 +28,7 @@ func (j *judge) goOn() *Verdict {
 			v.Provisional = v.Provisional || e.Guessed && j.isAdded(e)
 			switch op := e.Recorded; {
 			case op == nil:
-				if j.isAdded(e) {
+				if j.isAdded(e) && !j.OldWays[e.Name] {
 					adds.add(e.Key)
 				}
 				if !e.Harmless {
@@ -61,9 +61,9 @@ func (j *judge) goOn() *Verdict {
 		a.Places = append(a.Places, place(placed, &moves)...)
 	}
 	var parts []string
-	for i, list := range []names{adds, drops, changes, moves} {
+	for i, list := range []names{j.oldWays(), adds, drops, changes, moves} {
 		if len(list) > 0 {
-			parts = append(parts, []string{"adds ", "drops ", "changes ", "moves "}[i]+list.String())
+			parts = append(parts, []string{"needs the old way at ", "adds ", "drops ", "changes ", "moves "}[i]+list.String())
 		}
 	}
 	if len(parts) == 0 && len(a.Excuse) > 0 {

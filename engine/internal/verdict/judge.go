@@ -3,7 +3,6 @@ package verdict
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
@@ -47,18 +46,16 @@ func Judge(t *Trace) *Verdict {
 	}
 	slices.SortFunc(j.missed, func(a, b *journal.Operation) int { return cmp.Compare(a.Seq, b.Seq) })
 
+	if t.Undecided == "" && slices.ContainsFunc(j.missed, j.returnsOnGuessBefore) {
+		t.Undecided = "the function returns, on an invented answer"
+	}
 	var v *Verdict
 	if d := j.firstDoubt(); d != nil && !t.Accepted {
 		v = &Verdict{Verdict: j.stall(d)}
 	} else {
 		v = j.goOn()
 	}
-	v.PassedPatches = map[durabletype.Key]bool{}
-	for _, e := range t.Events {
-		if e.isNew() && e.Key.Kind == durabletype.KindMark && strings.HasPrefix(e.Name, journal.PatchPrefix) {
-			v.PassedPatches[e.Key], v.HasPatchAhead = e.followedBy > 0, v.HasPatchAhead || e.followedBy == 0
-		}
-	}
+	j.findPatches(v)
 	return v
 }
 
@@ -125,15 +122,17 @@ func (j *judge) missedDoubt() *doubt {
 	if len(j.missed) == 0 {
 		return nil
 	}
-	newSteps := map[string][]*Event{}
+	unrecorded := map[string][]*Event{}
 	for _, e := range j.Events {
-		if e.isNew() && !e.Declared {
-			newSteps[e.Name] = append(newSteps[e.Name], e)
+		if (e.isNew() || e.Stood && e.Recorded == nil) && !e.Declared {
+			unrecorded[e.Name] = append(unrecorded[e.Name], e)
 		}
 	}
 	for _, op := range j.missed {
-		for _, e := range newSteps[op.Name] {
-			if journal.MayHaveMoved(op.Key, e.Key) {
+		for _, e := range unrecorded[op.Name] {
+			// A position names no branch, so the first item of a renamed Map looks like the one that was under way.
+			inRenamedBranch := e.Stood && e.Key.Kind == op.Kind && j.byPath[op.Branch] == nil && len(j.byPath[e.Branch].track) == 0
+			if inRenamedBranch || journal.MayHaveMoved(op.Key, e.Key) {
 				return &doubt{kind: replaced, recorded: op, reached: e}
 			}
 		}
@@ -206,6 +205,12 @@ func (j *judge) stoppedShortOf(op *journal.Operation) *branch {
 			return b
 		}
 	}
+}
+
+// returnsOnGuessBefore reports whether a branch returns short of a missed operation, straight after an invented answer.
+func (j *judge) returnsOnGuessBefore(op *journal.Operation) bool {
+	b := j.stoppedShortOf(op)
+	return b != nil && b.returned && len(b.reaches) > 0 && b.reaches[len(b.reaches)-1].Guessed && !j.SameBuild && !j.getsBeyond(op)
 }
 
 // getsBeyond reports whether the code comes to an anchor later than a missed operation, whatever is new on the way.

@@ -21,6 +21,8 @@ type doubt struct {
 	passed bool
 	// returned is set if the function returned before the recorded operation.
 	returned bool
+	// goneBranch is the name of the outermost branch around the recorded operation that the code never started.
+	goneBranch string
 }
 
 type doubtKind uint8
@@ -44,6 +46,9 @@ const (
 const patchIt = `wrap the change in: if ctx.Patched("a-name-for-it") { new code } else { old code }`
 
 func (j *judge) stall(d *doubt) durabletype.Verdict {
+	if op := d.recorded; op != nil && j.byPath[op.Branch] == nil {
+		d.goneBranch, _, _ = strings.Cut(branchNames(op.Branch[len(j.owner(op).path):])[0], "#")
+	}
 	reason, remedy := d.explain()
 	m := message{reason: reason, recorded: "nothing at this place", reached: "nothing in its place", remedy: remedy,
 		accepted: "each record answers the next operation of its name, new operations are done, and the other records are dropped"}
@@ -60,6 +65,11 @@ func (j *judge) stall(d *doubt) durabletype.Verdict {
 	if j.Undecided != "" && (d.kind == replaced || d.kind == unreached) && !d.passed {
 		m.reason, m.undecided = "undecided: "+m.reason, j.Undecided
 		m.remedy = "if the new operation's real answer leads on to the records, accept; otherwise " + m.remedy
+	}
+	if j.Cancelled && d.kind == replaced && !d.passed {
+		m.reason = "the run is cancelled, and " + m.reason
+		m.remedy = "if the code returns because the cancel fails the new operation, " + patchIt + "; if not: " + m.remedy
+		m.accepted += ", so the run may end without cleaning up after them"
 	}
 	guessed := j.find(func(e *Event) bool { return e.Guessed && e.latest != frontier && !e.Stood }) != nil
 	return durabletype.Verdict{Outlook: durabletype.Stalls, Reason: m.reason, Provisional: guessed && !j.SameBuild, Cause: m.cause()}
@@ -81,43 +91,53 @@ func (d *doubt) explain() (reason, remedy string) {
 	case replaced:
 		return fmt.Sprintf("%s is new, and the recorded %s is not reached", reached, recorded), d.replacedRemedy()
 	case unreached:
-		return "the code stops short of the recorded " + recorded, removedLine(d.recorded.Key) + "; otherwise " + patchIt
+		return "the code stops short of the recorded " + recorded, d.removedLine() + "; otherwise " + patchIt
 	case fewer:
 		return fmt.Sprintf("the code has fewer of %s than were recorded, and which is which can't be told", recorded),
-			removedLine(d.recorded.Key) + "; otherwise " + patchIt
+			d.removedLine() + "; otherwise " + patchIt
 	case more:
-		return fmt.Sprintf("the code has more of %s than were recorded, and which is which can't be told", recorded),
-			"give the new one a name of its own, or " + patchIt
+		if remedy = patchIt; !d.reached.Anonymous {
+			remedy = "give the new one a name of its own, or " + patchIt
+		}
+		return fmt.Sprintf("the code has more of %s than were recorded, and which is which can't be told", recorded), remedy
 	case crossed:
 		return fmt.Sprintf("%s has another number of %s before it than was recorded", reached, recorded), patchIt
 	case later:
 		return fmt.Sprintf("the code reaches %s later than it was recorded, so it may be another one", recorded),
-			removedLine(d.recorded.Key) + "; if it was moved, " + patchIt
+			d.removedLine() + "; if it was moved, " + patchIt
 	default:
-		return recorded + " timed out after another time than the code now gives", removedLine(d.recorded.Key) + "; otherwise " + patchIt
+		return recorded + " timed out after another time than the code now gives", d.removedLine() + "; otherwise " + patchIt
 	}
 }
 
 func (d *doubt) replacedRemedy() string {
 	old, now := d.recorded.Key, d.reached.Key
 	var lines []string
-	if old.Kind == durabletype.KindStep && now.Kind == old.Kind {
+	if heirs := branchNames(now.Branch[len(sharedBranch(old, now)):]); d.goneBranch != "" && len(heirs) > 0 && old.Name == now.Name {
+		heir, _, _ := strings.Cut(heirs[0], "#")
+		lines = append(lines, fmt.Sprintf("if %q is the Go or Map that was %q, give it the option durable.Was(%[2]q)", heir, d.goneBranch))
+	} else if old.Kind == durabletype.KindStep && now.Kind == old.Kind {
 		lines = append(lines, fmt.Sprintf("if they are the same step, give %q the option %s", d.reached.Name, wasLine(old, now)))
 	}
 	if d.passed && (now.Kind == durabletype.KindStep || now.Kind == durabletype.KindChild) {
 		lines = append(lines, fmt.Sprintf("if %q is new, give it the option durable.Added()", d.reached.Name))
 	}
-	return strings.Join(append(lines, removedLine(old), "otherwise "+patchIt), "; ")
+	return strings.Join(append(lines, d.removedLine(), "otherwise "+patchIt), "; ")
+}
+
+// sharedBranch returns the path of the innermost branch that has both operations in it or below it.
+func sharedBranch(a, b durabletype.Key) string {
+	shared := b.Branch
+	for !a.Within(shared) {
+		shared = journal.Parent(shared)
+	}
+	return shared
 }
 
 // wasLine is the option by which the step at now takes the records at old.
 func wasLine(old, now durabletype.Key) string {
-	shared := now.Branch
-	for !old.Within(shared) {
-		shared = journal.Parent(shared)
-	}
 	arguments := strconv.Quote(old.Name)
-	if below := branchNames(old.Branch[len(shared):]); len(below) > 1 || len(below) == 1 && below[0] != old.Name {
+	if below := branchNames(old.Branch[len(sharedBranch(old, now)):]); len(below) > 1 || len(below) == 1 && below[0] != old.Name {
 		for _, name := range below {
 			arguments += ", " + strconv.Quote(name)
 		}
@@ -125,8 +145,11 @@ func wasLine(old, now durabletype.Key) string {
 	return "durable.Was(" + arguments + ")"
 }
 
-func removedLine(key durabletype.Key) string {
-	return fmt.Sprintf("if it was removed, put ctx.Removed(%q) where it was", key.Name)
+func (d *doubt) removedLine() string {
+	if d.goneBranch != "" {
+		return fmt.Sprintf("if its branch was removed, put ctx.Removed(%q) where that was", d.goneBranch)
+	}
+	return fmt.Sprintf("if it was removed, put ctx.Removed(%q) where it was", d.recorded.Name)
 }
 
 // Late is the cause of a stall at an anonymous operation whose only record is one that was dropped.
@@ -194,6 +217,8 @@ func shortName(key durabletype.Key) string {
 		return "a sleep"
 	case key.Kind == durabletype.KindWait && prefix+":" == store.SignalPrefix:
 		return fmt.Sprintf("a receive of %q", rest)
+	case key.Kind == durabletype.KindMark && prefix+":" == journal.PatchPrefix:
+		return fmt.Sprintf("Patched(%q)", rest)
 	case key.Kind == durabletype.KindMark && prefix == string(store.PublishedStream):
 		return fmt.Sprintf("an append to %q", rest)
 	case key.Kind == durabletype.KindMark && prefix == string(store.PublishedState):

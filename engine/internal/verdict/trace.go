@@ -29,6 +29,10 @@ type Trace struct {
 	SameBuild bool
 	// Accepted is set if an operator has accepted the doubts.
 	Accepted bool
+	// Cancelled is set if the run is, so that new operations fail.
+	Cancelled bool
+	// OldWays holds the names of the patch marks that are false in the run.
+	OldWays map[string]bool
 	// Undecided says why the rehearsal could not follow some branch to its end.
 	Undecided string
 }
