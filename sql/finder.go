@@ -36,7 +36,7 @@ func (s *Store) Due(ctx context.Context, limit int) (due store.Due, err error) {
 	var next db.NextDueRow
 	query(p, func(q *db.Queries) ([]pgtype.UUID, error) { return q.DueRuns(ctx, int32(limit)) }, into(&runs))
 	query(p, func(q *db.Queries) (db.NextDueRow, error) { return q.NextDue(ctx) }, into(&next))
-	if err := p.send(ctx, s.pool); err != nil {
+	if err := p.commit(ctx, s.pool); err != nil {
 		return due, err
 	}
 	due.Runs = fromUUIDs(runs)
@@ -87,7 +87,7 @@ func (s *Store) Stranded(ctx context.Context, served []store.Lane, patience time
 	}, jobFinders(ctx, served, patience, limit)...) {
 		query(p, find, func(found []pgtype.UUID) error { ids = append(ids, fromUUIDs(found)...); return nil })
 	}
-	err = p.send(ctx, s.pool)
+	err = p.commit(ctx, s.pool)
 	return ids, err
 }
 

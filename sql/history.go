@@ -54,6 +54,7 @@ func (s *Store) appendAll(ctx context.Context, conn batchSender, appends []*stor
 	var at pgtype.Timestamptz
 	var written int64
 	p := &pipeline{schema: s.schema}
+	p.exec(readCommitted(ctx))
 	query(p, func(q *db.Queries) (pgtype.Timestamptz, error) { return q.TuneAppends(ctx) }, into(&at))
 	query(p, func(q *db.Queries) (int64, error) {
 		return q.AppendAllOrNone(ctx, db.AppendAllOrNoneParams{

@@ -15,11 +15,16 @@ import (
 
 // sendInquiry sends questions that runs don't depend on.
 func (s *Store) sendInquiry(ctx context.Context, p *pipeline) error {
+	return s.asInquiry(ctx, func() error { return p.commit(ctx, s.pool) })
+}
+
+// asInquiry calls ask once it can take a connection that runs don't need.
+func (s *Store) asInquiry(ctx context.Context, ask func() error) error {
 	if err := s.inquiries.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer s.inquiries.Release(1)
-	return p.send(ctx, s.pool)
+	return ask()
 }
 
 // inquire is fetch for one such question.

@@ -77,8 +77,8 @@ func (m *migrator) migrate(ctx context.Context) error {
 		}
 	}
 	// A transaction's lock, unlike a session's, works through a pooler.
-	return pgx.BeginFunc(ctx, m.pool, func(lock pgx.Tx) error {
-		if err := execute(ctx, m.schema, lock, func(q *db.Queries) error { return q.LockMigrations(ctx) }); err != nil {
+	return pgx.BeginTxFunc(ctx, m.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(lock pgx.Tx) error {
+		if err := executeIn(ctx, m.schema, lock, func(q *db.Queries) error { return q.LockMigrations(ctx) }); err != nil {
 			return err
 		}
 		return m.applyAll(ctx)
@@ -161,10 +161,10 @@ func (m *migrator) apply(ctx context.Context, version int) error {
 	if _, err := fmt.Sscanf(string(text), "-- compatible from: %d", &compatibleFrom); err != nil {
 		return err
 	}
-	return pgx.BeginFunc(ctx, m.pool, func(tx pgx.Tx) error {
+	return pgx.BeginTxFunc(ctx, m.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, m.schema.qualify(string(text))); err != nil {
 			return err
 		}
-		return execute(ctx, m.schema, tx, func(q *db.Queries) error { return q.RecordMigration(ctx, int32(version), compatibleFrom) })
+		return executeIn(ctx, m.schema, tx, func(q *db.Queries) error { return q.RecordMigration(ctx, int32(version), compatibleFrom) })
 	})
 }

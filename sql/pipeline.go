@@ -3,9 +3,11 @@ package sql
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
@@ -58,6 +60,20 @@ func (p *pipeline) send(ctx context.Context, conn batchSender) error {
 	return p.results.Close()
 }
 
+// commit runs the queries as a transaction of ours, whatever the role's defaults, in one round trip.
+func (p *pipeline) commit(ctx context.Context, pool *pgxpool.Pool) error {
+	p.calls = slices.Insert(p.calls, 0, readCommitted(ctx), flushCommit(ctx))
+	return p.send(ctx, pool)
+}
+
+func readCommitted(ctx context.Context) func(*db.Queries) error {
+	return func(q *db.Queries) error { return q.ReadCommitted(ctx) }
+}
+
+func flushCommit(ctx context.Context) func(*db.Queries) error {
+	return func(q *db.Queries) error { return q.FlushCommit(ctx) }
+}
+
 func (p *pipeline) queued(sql string, args []any) bool {
 	if p.results == nil {
 		p.batch.Queue(p.schema.qualify(sql), args...)
@@ -108,15 +124,22 @@ func oneQuery[T any](s *schema, prelude func(*db.Queries) error, call func(*db.Q
 	return p
 }
 
-// fetch sends oneQuery.
-func fetch[T any](ctx context.Context, s *schema, conn batchSender, prelude func(*db.Queries) error, call func(*db.Queries) (T, error)) (answer T, err error) {
-	err = oneQuery(s, prelude, call, &answer).send(ctx, conn)
+// fetch commits oneQuery.
+func fetch[T any](ctx context.Context, s *schema, pool *pgxpool.Pool, prelude func(*db.Queries) error, call func(*db.Queries) (T, error)) (answer T, err error) {
+	err = oneQuery(s, prelude, call, &answer).commit(ctx, pool)
 	return answer, err
 }
 
-// execute runs one statement.
-func execute(ctx context.Context, s *schema, conn batchSender, call func(*db.Queries) error) error {
+// execute commits one statement.
+func execute(ctx context.Context, s *schema, pool *pgxpool.Pool, call func(*db.Queries) error) error {
 	p := &pipeline{schema: s}
 	p.exec(call)
-	return p.send(ctx, conn)
+	return p.commit(ctx, pool)
+}
+
+// executeIn runs one statement in an open transaction.
+func executeIn(ctx context.Context, s *schema, tx batchSender, call func(*db.Queries) error) error {
+	p := &pipeline{schema: s}
+	p.exec(call)
+	return p.send(ctx, tx)
 }

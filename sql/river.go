@@ -99,9 +99,5 @@ func jobFinders(ctx context.Context, served []store.Lane, patience time.Duration
 
 // Compact implements [store.Finder].
 func (s *Store) Compact(ctx context.Context) error {
-	p := &pipeline{schema: s.schema}
-	p.exec(func(q *db.Queries) error { return q.Begin(ctx) })
-	p.exec(func(q *db.Queries) error { return q.CompactJobs(ctx) })
-	p.exec(func(q *db.Queries) error { return q.Commit(ctx) })
-	return p.send(ctx, s.pool)
+	return execute(ctx, s.schema, s.pool, func(q *db.Queries) error { return q.CompactJobs(ctx) })
 }

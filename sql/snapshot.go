@@ -38,5 +38,5 @@ func (s *Store) ReadSnapshot(ctx context.Context, batch *store.Batch) error {
 	x.addHistories()
 	x.addLookups()
 	x.exec(func(q *db.Queries) error { return q.Commit(ctx) })
-	return s.sendInquiry(ctx, &x.pipeline)
+	return s.asInquiry(ctx, func() error { return x.send(ctx, s.pool) })
 }

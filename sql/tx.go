@@ -43,9 +43,12 @@ func (t *ownTx) Exchange(ctx context.Context, batch *store.Batch, last bool) (er
 			}
 		}
 		// One round trip is a transaction by itself.
-		if !last {
+		if last {
+			x.exec(readCommitted(ctx))
+		} else {
 			x.exec(func(q *db.Queries) error { return q.Begin(ctx) })
 		}
+		x.exec(flushCommit(ctx))
 		x.exec(s.tune(ctx))
 	}
 	x.addBatch()
@@ -71,7 +74,7 @@ func (t *ownTx) end(ctx context.Context, err error) error {
 	switch err = classify(err); {
 	case errors.Is(err, store.ErrRejected):
 		if t.conn.Conn().PgConn().TxStatus() != 'I' {
-			_ = execute(ctx, t.store.schema, t.conn, func(q *db.Queries) error { return q.Rollback(ctx) })
+			_ = executeIn(ctx, t.store.schema, t.conn, func(q *db.Queries) error { return q.Rollback(ctx) })
 		}
 	case err != nil:
 		// It may lead to a server that has become a standby.
@@ -139,7 +142,7 @@ func (s *Store) beginNamed(ctx context.Context, pool *pgxpool.Pool) (pgx.Tx, err
 	if err != nil {
 		return nil, err
 	}
-	if err := execute(ctx, s.schema, tx, func(q *db.Queries) error { return q.NameTransaction(ctx, s.name) }); err != nil {
+	if err := executeIn(ctx, s.schema, tx, func(q *db.Queries) error { return q.NameTransaction(ctx, s.name) }); err != nil {
 		_ = tx.Rollback(ctx)
 		return nil, err
 	}
@@ -153,6 +156,7 @@ func (t *stepTx) Exchange(ctx context.Context, batch *store.Batch, last bool) er
 	x := t.store.newExchange(ctx, batch)
 	if !last {
 		x.exec(func(q *db.Queries) error { return q.LimitIdling(ctx, t.store.idleTimeout) })
+		x.exec(flushCommit(ctx))
 	}
 	x.addBatch()
 	err := x.complete(t.tx)

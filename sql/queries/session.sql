@@ -1,6 +1,15 @@
 -- name: Begin :exec
 BEGIN ISOLATION LEVEL READ COMMITTED;
 
+-- First in a round trip that is a transaction by itself, where SET TRANSACTION would log a warning.
+-- Like that, it lasts only until the transaction ends.
+-- name: ReadCommitted :exec
+SET transaction_isolation = 'read committed';
+
+-- Every other value already waits for the disk, and says how much of a standby to wait for.
+-- name: FlushCommit :exec
+SELECT set_config('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true);
+
 -- name: BeginSnapshot :exec
 BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
 
@@ -20,9 +29,10 @@ SELECT set_config('plan_cache_mode', 'force_generic_plan', true), set_config('en
     set_config('lock_timeout', @lock_timeout::text, true),
     set_config('idle_in_transaction_session_timeout', @idle_timeout::text, true);
 
--- The part of Tune that AppendAllOrNone needs. It also reads the time for its records.
+-- FlushCommit, and the part of Tune that AppendAllOrNone needs, in one statement. It also reads the time for its records.
 -- name: TuneAppends :one
-SELECT now()::timestamptz FROM set_config('plan_cache_mode', 'force_generic_plan', true) AS generic, set_config('enable_seqscan', 'off', true) AS indexed;
+SELECT now()::timestamptz FROM set_config('plan_cache_mode', 'force_generic_plan', true) AS generic, set_config('enable_seqscan', 'off', true) AS indexed,
+    set_config('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true) AS flushed;
 
 -- Optional filters need a plan of their own.
 -- name: PlanEachTime :exec
@@ -46,6 +56,6 @@ FROM (SELECT unnest(@channels::text[]) AS channel, unnest(@payloads::text[]) AS 
 -- name: Now :one
 SELECT clock_timestamp()::timestamptz;
 
+-- FlushCommit turns off into on.
 -- name: Replicated :one
-SELECT (current_setting('synchronous_standby_names') <> ''
-    AND current_setting('synchronous_commit') NOT IN ('off', 'local'))::boolean;
+SELECT (current_setting('synchronous_standby_names') <> '' AND current_setting('synchronous_commit') <> 'local')::boolean;

@@ -36,6 +36,16 @@ func (q *Queries) Commit(ctx context.Context) error {
 	return err
 }
 
+const flushCommit = `-- name: FlushCommit :exec
+SELECT set_config('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true)
+`
+
+// Every other value already waits for the disk, and says how much of a standby to wait for.
+func (q *Queries) FlushCommit(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, flushCommit)
+	return err
+}
+
 const limitIdling = `-- name: LimitIdling :exec
 SELECT set_config('idle_in_transaction_session_timeout', $1::text, true)
 `
@@ -86,11 +96,22 @@ func (q *Queries) PlanEachTime(ctx context.Context) error {
 	return err
 }
 
-const replicated = `-- name: Replicated :one
-SELECT (current_setting('synchronous_standby_names') <> ''
-    AND current_setting('synchronous_commit') NOT IN ('off', 'local'))::boolean
+const readCommitted = `-- name: ReadCommitted :exec
+SET transaction_isolation = 'read committed'
 `
 
+// First in a round trip that is a transaction by itself, where SET TRANSACTION would log a warning.
+// Like that, it lasts only until the transaction ends.
+func (q *Queries) ReadCommitted(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, readCommitted)
+	return err
+}
+
+const replicated = `-- name: Replicated :one
+SELECT (current_setting('synchronous_standby_names') <> '' AND current_setting('synchronous_commit') <> 'local')::boolean
+`
+
+// FlushCommit turns off into on.
 func (q *Queries) Replicated(ctx context.Context) (bool, error) {
 	row := q.db.QueryRow(ctx, replicated)
 	var column_1 bool
@@ -124,10 +145,11 @@ func (q *Queries) Tune(ctx context.Context, lockTimeout string, idleTimeout stri
 }
 
 const tuneAppends = `-- name: TuneAppends :one
-SELECT now()::timestamptz FROM set_config('plan_cache_mode', 'force_generic_plan', true) AS generic, set_config('enable_seqscan', 'off', true) AS indexed
+SELECT now()::timestamptz FROM set_config('plan_cache_mode', 'force_generic_plan', true) AS generic, set_config('enable_seqscan', 'off', true) AS indexed,
+    set_config('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true) AS flushed
 `
 
-// The part of Tune that AppendAllOrNone needs. It also reads the time for its records.
+// FlushCommit, and the part of Tune that AppendAllOrNone needs, in one statement. It also reads the time for its records.
 func (q *Queries) TuneAppends(ctx context.Context) (pgtype.Timestamptz, error) {
 	row := q.db.QueryRow(ctx, tuneAppends)
 	var column_1 pgtype.Timestamptz
