@@ -11,14 +11,51 @@ import (
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
 
+// maxTxTries bounds the tries in a row after which a transactional step gives up its run, which takes
+// about 17 s. Until then it is tried again in place, so that the run's other branches notice nothing.
+const maxTxTries = 100
+
+const txActivity = "transactional step"
+
 func (c *claim) AppendInTx(ctx context.Context, begin host.BeginTx, call func() (*store.Record, error)) (bool, error) {
 	e := c.worker.engine
-	tx, err := begin(ctx)
-	if errors.Is(err, durabletype.ErrMisuse) {
-		return false, err
-	} else if err != nil {
-		return false, e.lostConnection(ctx, &host.Ending{Release: true, Postpone: true}, err)
+	for try := 1; ; try++ {
+		tx, err := e.awaitTx(ctx, begin)
+		if err != nil {
+			return false, err
+		}
+		interrupted, err := c.tryTx(ctx, tx, call)
+		if !errors.Is(err, store.ErrTransient) {
+			return interrupted, err
+		}
+		// Counting a lost worker brings a step that can never commit to quarantine.
+		if try == maxTxTries || !async.Sleep(ctx, async.RetryDelay(try)) {
+			return false, e.releaseRun(ctx, &host.Ending{Release: true, Crashed: true}, err)
+		}
 	}
+}
+
+// awaitTx opens a step's transaction. It waits without limit for a database that says it is unavailable.
+// Any other failure may be this worker's alone, so in the end it lets another have the run.
+func (e *Engine) awaitTx(ctx context.Context, begin host.BeginTx) (store.StepTx, error) {
+	for try := 1; ; try++ {
+		tx, err := begin(ctx)
+		if err == nil && try > 1 {
+			e.Outages.Clear(txActivity)
+		}
+		if err == nil || errors.Is(err, durabletype.ErrMisuse) {
+			return tx, err
+		}
+		e.Outages.Note(ctx, txActivity, err)
+		if try >= maxTxTries && !errors.Is(err, store.ErrTransient) || !async.Sleep(ctx, async.RetryDelay(try)) {
+			return nil, e.releaseRun(ctx, &host.Ending{Release: true, Postpone: true}, err)
+		}
+	}
+}
+
+// tryTx calls the step once, and ends tx.
+func (c *claim) tryTx(ctx context.Context, tx store.StepTx, call func() (*store.Record, error)) (bool, error) {
+	e := c.worker.engine
 	rollback := func() (lost bool) {
 		ctx, cancel := context.WithTimeout(e.Life, e.FlushTimeout)
 		defer cancel()
@@ -28,9 +65,10 @@ func (c *claim) AppendInTx(ctx context.Context, begin host.BeginTx, call func() 
 
 	record, err := call()
 	if err != nil {
+		err = tx.Judge(err)
 		// pgx closes the connection of a query whose context ends, so that is no outage.
 		if rollback() && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled) {
-			return false, e.lostConnection(ctx, &host.Ending{Release: true, Crashed: true}, err)
+			return false, e.releaseRun(ctx, &host.Ending{Release: true, Crashed: true}, err)
 		}
 		return false, err
 	}
@@ -40,9 +78,9 @@ func (c *claim) AppendInTx(ctx context.Context, begin host.BeginTx, call func() 
 	switch err = e.commitWith(tx, &entry); {
 	case errors.Is(err, transition.ErrFenced):
 		err = giveUp(err)
-	case err != nil && !errors.Is(err, store.ErrRejected):
+	case err != nil && !errors.Is(err, store.ErrRejected) && !errors.Is(err, store.ErrTransient):
 		// Whether it committed is unknown. A new claim waits for the lock, and reads the truth.
-		err = e.lostConnection(context.Background(), &host.Ending{Release: true, Crashed: true}, err)
+		err = e.releaseRun(context.Background(), &host.Ending{Release: true, Crashed: true}, err)
 	}
 	return entry.Result == store.WrittenInterrupted, err
 }
@@ -65,12 +103,12 @@ func (e *Engine) commitWith(tx store.StepTx, entry *store.Append) error {
 	}
 }
 
-// lostConnection gives the run up for a moment, so that an outage is not recorded as the step's
+// releaseRun gives the run up for a moment, so that an outage is not recorded as the step's
 // failure. If the step was cancelled, that is the cause instead.
-func (e *Engine) lostConnection(ctx context.Context, ending *host.Ending, err error) error {
+func (e *Engine) releaseRun(ctx context.Context, ending *host.Ending, err error) error {
 	if ctx.Err() != nil {
 		return err
 	}
-	e.Outages.Note(e.Life, "transactional step", err)
+	e.Outages.Note(e.Life, txActivity, err)
 	return ending
 }

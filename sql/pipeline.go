@@ -63,7 +63,13 @@ func (p *pipeline) send(ctx context.Context, conn batchSender) error {
 // commit runs the queries as a transaction of ours, whatever the role's defaults, in one round trip.
 func (p *pipeline) commit(ctx context.Context, pool *pgxpool.Pool) error {
 	p.calls = slices.Insert(p.calls, 0, readCommitted(ctx), flushCommit(ctx))
-	return p.send(ctx, pool)
+	return pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+		err := p.send(ctx, conn)
+		if causeOf(err) == unavailable {
+			_ = conn.Conn().Close(ctx) // It may stay read-only when a new one would not be.
+		}
+		return err
+	})
 }
 
 func readCommitted(ctx context.Context) func(*db.Queries) error {

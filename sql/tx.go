@@ -3,15 +3,10 @@ package sql
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
@@ -71,7 +66,10 @@ func (t *ownTx) Exchange(ctx context.Context, batch *store.Batch, last bool) (er
 
 // end gives the connection back, after the commit or an error.
 func (t *ownTx) end(ctx context.Context, err error) error {
-	switch err = classify(err); {
+	if cause := causeOf(err); cause == badWrite || cause == conflict {
+		err = rejected(err)
+	}
+	switch {
 	case errors.Is(err, store.ErrRejected):
 		if t.conn.Conn().PgConn().TxStatus() != 'I' {
 			_ = executeIn(ctx, t.store.schema, t.conn, func(q *db.Queries) error { return q.Rollback(ctx) })
@@ -86,17 +84,6 @@ func (t *ownTx) end(ctx context.Context, err error) error {
 
 func (s *Store) tune(ctx context.Context) func(*db.Queries) error {
 	return func(q *db.Queries) error { return q.Tune(ctx, lockTimeout, s.idleTimeout) }
-}
-
-// classify marks the errors that a statement, and not the server's state, is to blame for.
-func classify(err error) error {
-	// Data, constraint, failed transaction, rollback, limit, lock wait.
-	blamed := []string{"22", "23", "25P02", "40", "54", "55P03"}
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok &&
-		(slices.Contains(blamed, pgErr.Code[:2]) || slices.Contains(blamed, pgErr.Code)) {
-		return fmt.Errorf("%w: %w", store.ErrRejected, err)
-	}
-	return err
 }
 
 // joinedTx is a caller's transaction. Its settings and its commit are the caller's.
@@ -114,74 +101,3 @@ func (t joinedTx) Exchange(ctx context.Context, batch *store.Batch, _ bool) erro
 	x.addNotices(anyOrigin)
 	return x.complete(t.tx)
 }
-
-// stepTx is the transaction of a transactional step.
-type stepTx struct {
-	joinedTx
-	ended bool
-}
-
-// BeginStep opens a transaction on the user's pool, both for the step and for its record, whose last batch commits it.
-func (s *Store) BeginStep(ctx context.Context, pool *pgxpool.Pool) (pgx.Tx, store.StepTx, error) {
-	for {
-		tx, err := s.beginNamed(ctx, pool)
-		if err == nil {
-			return tx, &stepTx{joinedTx: joinedTx{s, tx}}, nil
-		}
-		// A busy pool is waited for without limit, but a silent connection is not.
-		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
-			return nil, nil, err
-		}
-	}
-}
-
-func (s *Store) beginNamed(ctx context.Context, pool *pgxpool.Pool) (pgx.Tx, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
-	tx, err := pool.Begin(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := executeIn(ctx, s.schema, tx, func(q *db.Queries) error { return q.NameTransaction(ctx, s.name) }); err != nil {
-		_ = tx.Rollback(ctx)
-		return nil, err
-	}
-	return tx, nil
-}
-
-func (t *stepTx) Exchange(ctx context.Context, batch *store.Batch, last bool) error {
-	if t.busy() {
-		return fmt.Errorf("%w: %w", store.ErrRejected, engine.Refuse(durabletype.ErrMisuse.Withf("the step left the rows of a query open")))
-	}
-	x := t.store.newExchange(ctx, batch)
-	if !last {
-		x.exec(func(q *db.Queries) error { return q.LimitIdling(ctx, t.store.idleTimeout) })
-		x.exec(flushCommit(ctx))
-	}
-	x.addBatch()
-	err := x.complete(t.tx)
-	if err == nil && last {
-		t.ended = true
-		err = t.tx.Commit(ctx)
-	}
-	// A deferred trigger may raise anything. What matters is that the server answered.
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.SeverityUnlocalized == "ERROR" && !isOutage(pgErr) || errors.Is(err, pgx.ErrTxClosed) {
-		return fmt.Errorf("%w: %w", store.ErrRejected, err)
-	}
-	return err
-}
-
-// isOutage covers lack of resources, an operator's intervention, system errors, and a standby.
-func isOutage(err *pgconn.PgError) bool {
-	return slices.Contains([]string{"08", "53", "57", "58"}, err.Code[:2]) || err.Code == "25006"
-}
-
-func (t *stepTx) Rollback(ctx context.Context) (lost bool) {
-	busy := t.busy()
-	t.ended = true
-	err := t.tx.Rollback(ctx)
-	return err != nil && !errors.Is(err, pgx.ErrTxClosed) && !busy
-}
-
-// busy must not look at the connection once it has gone back to the pool.
-func (t *stepTx) busy() bool { return !t.ended && t.tx.Conn().PgConn().IsBusy() }

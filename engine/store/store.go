@@ -12,6 +12,10 @@ import (
 // waited too long for a lock. Any other error is taken for an outage.
 var ErrRejected = errors.New("the store rejected a write")
 
+// ErrTransient wraps the error of a step's transaction that is known not to have committed, through no
+// fault of the step's: it gave way to another, or the database can't take writes at present.
+var ErrTransient = errors.New("the transaction must be tried again")
+
 // Tx is a transaction, driven one [Batch] at a time.
 type Tx interface {
 	// Exchange carries out a batch, and commits if it is the last. An error ends the transaction,
@@ -131,9 +135,12 @@ type TimelineQuery struct {
 
 // StepTx is a transaction of the user's that a step's record joins.
 type StepTx interface {
-	// Exchange commits with the last batch. Its error wraps [ErrRejected] if the transaction is
-	// known to have failed, and the store is not to blame.
+	// Exchange commits with the last batch. If the transaction is known to have failed, its error
+	// wraps [ErrTransient], or [ErrRejected] if the step is to blame.
 	Tx
+	// Judge returns the error of the step's function, wrapped in [ErrTransient] if it is of that kind.
+	// The transaction must still be open.
+	Judge(err error) error
 	// Rollback ends the transaction if it is open. It reports whether the connection was lost.
 	Rollback(ctx context.Context) (lost bool)
 }

@@ -39,8 +39,8 @@ SELECT now()::timestamptz FROM set_config('plan_cache_mode', 'force_generic_plan
 SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true);
 
 -- The sweep finds a dead worker's transactions by this name.
--- name: NameTransaction :exec
-SELECT set_config('application_name', @name::text, true);
+-- name: NameTransaction :one
+SELECT current_setting('transaction_read_only')::boolean AS read_only FROM set_config('application_name', @name::text, true);
 
 -- name: LimitIdling :exec
 SELECT set_config('idle_in_transaction_session_timeout', @idle_timeout::text, true);

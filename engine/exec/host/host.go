@@ -19,6 +19,7 @@ type Host interface {
 	// Append commits a record.
 	Append(record *store.Record) (interrupted bool, err error)
 	// AppendInTx opens a step's transaction, calls the step, and commits the record that it returns with its writes.
+	// It does so again if the transaction fails through no fault of the step's.
 	AppendInTx(ctx context.Context, begin BeginTx, call func() (*store.Record, error)) (interrupted bool, err error)
 	// StartChild creates a child together with a record, whose outcome it fills in.
 	StartChild(record *store.Record, child store.Start, detached bool) (interrupted bool, err error)

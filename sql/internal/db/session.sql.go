@@ -55,14 +55,16 @@ func (q *Queries) LimitIdling(ctx context.Context, idleTimeout string) error {
 	return err
 }
 
-const nameTransaction = `-- name: NameTransaction :exec
-SELECT set_config('application_name', $1::text, true)
+const nameTransaction = `-- name: NameTransaction :one
+SELECT current_setting('transaction_read_only')::boolean AS read_only FROM set_config('application_name', $1::text, true)
 `
 
 // The sweep finds a dead worker's transactions by this name.
-func (q *Queries) NameTransaction(ctx context.Context, name string) error {
-	_, err := q.db.Exec(ctx, nameTransaction, name)
-	return err
+func (q *Queries) NameTransaction(ctx context.Context, name string) (bool, error) {
+	row := q.db.QueryRow(ctx, nameTransaction, name)
+	var read_only bool
+	err := row.Scan(&read_only)
+	return read_only, err
 }
 
 const notify = `-- name: Notify :exec
