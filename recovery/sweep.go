@@ -2,39 +2,41 @@ package recovery
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
 
 // sweep queues the runs of dead executors again, reroutes the queued runs that nothing would fetch,
-// and has this worker try the stalled runs that its build has not.
+// and has this worker try the stalled runs that its build has not. No part's failure stops the others.
 func (m *Monitor) sweep(ctx context.Context) error {
-	if m.mayJudge() {
-		// If this call were slow, it could declare workers dead for an outage that began after mayJudge was asked.
-		removeCtx, cancel := context.WithTimeout(ctx, m.deadAfter/3)
-		names, err := m.runner.Store.Bury(removeCtx, m.Interval)
-		cancel()
-		for _, name := range names {
-			m.Logger.WarnContext(ctx, "a worker has gone silent; recovering its runs", "executor", name)
-		}
-		if err != nil {
-			return err
-		}
+	return errors.Join(
+		m.burySilent(ctx),
+		m.inBatches(ctx, func(ctx context.Context) (int, int, error) { return RecoverOrphans(ctx, m.runner) }),
+		m.inBatches(ctx, func(ctx context.Context) (int, int, error) {
+			return RerouteStranded(ctx, m.runner, max(m.Interval, time.Second))
+		}),
+		m.offerStalled(ctx),
+		m.compact(ctx),
+	)
+}
+
+func (m *Monitor) burySilent(ctx context.Context) error {
+	if !m.mayJudge() {
+		return nil
 	}
-	err := m.inBatches(ctx, func(ctx context.Context) (int, int, error) { return RecoverOrphans(ctx, m.runner) })
-	if err != nil {
-		return err
+	// If this call were slow, it could declare workers dead for an outage that began after mayJudge was asked.
+	ctx, cancel := context.WithTimeout(ctx, m.deadAfter/3)
+	defer cancel()
+	names, err := m.runner.Store.Bury(ctx, m.Interval)
+	for _, name := range names {
+		m.Logger.WarnContext(ctx, "a worker has gone silent; recovering its runs", "executor", name)
 	}
-	err = m.inBatches(ctx, func(ctx context.Context) (int, int, error) {
-		return RerouteStranded(ctx, m.runner, max(m.Interval, time.Second))
-	})
-	if err != nil {
-		return err
-	}
-	if err := m.offerStalled(ctx); err != nil {
-		return err
-	}
+	return err
+}
+
+func (m *Monitor) compact(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, m.Timeout)
 	defer cancel()
 	return m.runner.Store.Compact(ctx)

@@ -124,13 +124,23 @@ func (s *Store) Leave(ctx context.Context, id string) error {
 }
 
 // Bury removes the heartbeats that have been silent for too long, and returns their names. It also
-// ends the transactions older than patience that executors without a heartbeat have left open.
+// ends the transactions older than patience that executors without a heartbeat have left open, if the role may.
 func (s *Store) Bury(ctx context.Context, patience time.Duration) ([]string, error) {
-	names, err := fetch(ctx, s.schema, s.pool, nil, func(q *db.Queries) ([]string, error) { return q.BurySilent(ctx) })
-	if err != nil {
+	var names, alive []string
+	var mayEnd bool
+	p := oneQuery(s.schema, nil, func(q *db.Queries) ([]string, error) { return q.BurySilent(ctx) }, &names)
+	query(p, func(q *db.Queries) ([]string, error) { return q.ExecutorIDs(ctx) }, into(&alive))
+	query(p, func(q *db.Queries) (bool, error) { return q.MayEndSessions(ctx) }, into(&mayEnd))
+	if err := p.commit(ctx, s.pool); err != nil {
 		return nil, err
 	}
-	return names, execute(ctx, s.schema, s.pool, func(q *db.Queries) error {
-		return q.EndDeadTransactions(ctx, toInterval(patience), s.schema.workerPrefix())
+	if !mayEnd {
+		return names, nil
+	}
+	p = &pipeline{schema: s.schema}
+	p.exec(func(q *db.Queries) error { return q.ActAsLogin(ctx) })
+	p.exec(func(q *db.Queries) error {
+		return q.EndDeadTransactions(ctx, toInterval(patience), s.schema.workerPrefix(), alive)
 	})
+	return names, p.commit(ctx, s.pool)
 }

@@ -12,13 +12,23 @@ WHERE id IN (SELECT silent.id FROM durable.datalayer_durable_heartbeat AS silent
     WHERE silent.last_seen + silent.dead_after < now() FOR UPDATE SKIP LOCKED)
 RETURNING name;
 
+-- name: ExecutorIDs :many
+SELECT id FROM durable.datalayer_durable_heartbeat;
+
+-- name: MayEndSessions :one
+SELECT has_function_privilege(session_user, 'pg_catalog.pg_terminate_backend(integer, bigint)', 'EXECUTE')::boolean;
+
+-- Sessions belong to the role that logged in. One that it has switched to can neither see nor end them.
+-- name: ActAsLogin :exec
+SELECT set_config('role', 'none', true);
+
 -- A worker that froze or was cut off halfway through sending a batch is not idle, so no timeout frees its locks.
 -- name: EndDeadTransactions :exec
 SELECT pg_terminate_backend(activity.pid) FROM pg_catalog.pg_stat_activity AS activity
-WHERE activity.datname = current_database() AND activity.usename = current_user AND activity.backend_xid IS NOT NULL
+WHERE activity.datname = current_database() AND activity.usename = session_user AND activity.backend_xid IS NOT NULL
     AND activity.xact_start < now() - @patience::interval
     AND starts_with(activity.application_name, @name_prefix::text)
-    AND activity.application_name NOT IN (SELECT @name_prefix::text || beat.id FROM durable.datalayer_durable_heartbeat AS beat);
+    AND activity.application_name NOT IN (SELECT @name_prefix::text || unnest(@alive::text[]));
 
 -- name: Executors :many
 SELECT *, (last_seen + dead_after < now())::boolean AS silent FROM durable.datalayer_durable_heartbeat ORDER BY started_at, id;

@@ -9,6 +9,16 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
+const actAsLogin = `-- name: ActAsLogin :exec
+SELECT set_config('role', 'none', true)
+`
+
+// Sessions belong to the role that logged in. One that it has switched to can neither see nor end them.
+func (q *Queries) ActAsLogin(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, actAsLogin)
+	return err
+}
+
 const beat = `-- name: Beat :exec
 INSERT INTO durable.datalayer_durable_heartbeat (id, name, version, build, signals, limits, queues, workflows, draining, dead_after, started_at, last_seen)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, now(), now())
@@ -73,16 +83,40 @@ func (q *Queries) BurySilent(ctx context.Context) ([]string, error) {
 
 const endDeadTransactions = `-- name: EndDeadTransactions :exec
 SELECT pg_terminate_backend(activity.pid) FROM pg_catalog.pg_stat_activity AS activity
-WHERE activity.datname = current_database() AND activity.usename = current_user AND activity.backend_xid IS NOT NULL
+WHERE activity.datname = current_database() AND activity.usename = session_user AND activity.backend_xid IS NOT NULL
     AND activity.xact_start < now() - $1::interval
     AND starts_with(activity.application_name, $2::text)
-    AND activity.application_name NOT IN (SELECT $2::text || beat.id FROM durable.datalayer_durable_heartbeat AS beat)
+    AND activity.application_name NOT IN (SELECT $2::text || unnest($3::text[]))
 `
 
 // A worker that froze or was cut off halfway through sending a batch is not idle, so no timeout frees its locks.
-func (q *Queries) EndDeadTransactions(ctx context.Context, patience pgtype.Interval, namePrefix string) error {
-	_, err := q.db.Exec(ctx, endDeadTransactions, patience, namePrefix)
+func (q *Queries) EndDeadTransactions(ctx context.Context, patience pgtype.Interval, namePrefix string, alive []string) error {
+	_, err := q.db.Exec(ctx, endDeadTransactions, patience, namePrefix, alive)
 	return err
+}
+
+const executorIDs = `-- name: ExecutorIDs :many
+SELECT id FROM durable.datalayer_durable_heartbeat
+`
+
+func (q *Queries) ExecutorIDs(ctx context.Context) ([]string, error) {
+	rows, err := q.db.Query(ctx, executorIDs)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var id string
+		if err := rows.Scan(&id); err != nil {
+			return nil, err
+		}
+		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const executors = `-- name: Executors :many
@@ -185,6 +219,17 @@ SELECT pg_advisory_xact_lock(hashtextextended($1::text, 0))
 func (q *Queries) LockLimits(ctx context.Context, lockName string) error {
 	_, err := q.db.Exec(ctx, lockLimits, lockName)
 	return err
+}
+
+const mayEndSessions = `-- name: MayEndSessions :one
+SELECT has_function_privilege(session_user, 'pg_catalog.pg_terminate_backend(integer, bigint)', 'EXECUTE')::boolean
+`
+
+func (q *Queries) MayEndSessions(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, mayEndSessions)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
 }
 
 const setLimits = `-- name: SetLimits :one
