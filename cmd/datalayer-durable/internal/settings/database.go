@@ -55,6 +55,10 @@ func (d Database) PoolConfig() (*pgxpool.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s is not usable: write it like %s, with special characters percent-encoded, and check its options and the files they name", variable, example)
 	}
+	if refused := dropLibpqOnly(config.ConnConfig.RuntimeParams); len(refused) > 0 {
+		return nil, fmt.Errorf("%s has libpq parameters that this program can't honour: %s. Remove them, and use host and sslmode to say where and how to connect",
+			variable, strings.Join(refused, ", "))
+	}
 	if d.PoolSize < minPoolSize || d.PoolSize > maxPoolSize {
 		return nil, fmt.Errorf("DATALAYER_DURABLE_POOL_SIZE is %d, and must be from %d to %d", d.PoolSize, minPoolSize, maxPoolSize)
 	}
