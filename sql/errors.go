@@ -72,6 +72,12 @@ func endsSession(err error) bool {
 	return ok && pgErr.SeverityUnlocalized != "ERROR"
 }
 
+// isUndefined reports whether a statement named a column or a table that doesn't exist.
+func isUndefined(err error) bool {
+	pgErr, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && (pgErr.Code == "42703" || pgErr.Code == "42P01")
+}
+
 func rejected(err error) error { return fmt.Errorf("%w: %w", store.ErrRejected, err) }
 
 func transient(err error) error { return fmt.Errorf("%w: %w", store.ErrTransient, err) }

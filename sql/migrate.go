@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
@@ -44,11 +45,15 @@ func Migrate(ctx context.Context, config *pgxpool.Config, schemaName string) err
 	}
 	defer pool.Close()
 	m := migrator{schema: schema, pool: pool, files: migrationNames()}
-	m.river, err = newRiverMigrator(pool, schema)
+	driver := riverpgxv5.New(pool)
+	m.river, err = newRiverMigrator(driver, schema)
 	if err != nil {
 		return err
 	}
-	if err := m.migrate(ctx); err != nil {
+	if err = m.migrate(ctx); err == nil {
+		err = checkRiver(ctx, driver, schema)
+	}
+	if err != nil {
 		return fmt.Errorf("preparing schema %q: %w", schemaName, err)
 	}
 	return nil

@@ -113,3 +113,17 @@ func TestTheJobTableStaysSmallUnderChurnWhileAnOldSnapshotHoldsVacuumBack(t *tes
 	r.Node(durable.Config{Workflows: []durable.Handler{child.Handle(double)}, Queues: map[string]durable.Queue{"unpolled": {}}})
 	assert.Equal(t, 6, rig.Result(r, waiting))
 }
+
+func TestARiverThatNeedsAColumnWhichTheSchemaLacksIsRefused(t *testing.T) {
+	t.Parallel()
+	for _, table := range []string{"river_job", "river_queue"} {
+		t.Run(table, func(t *testing.T) {
+			r := parallel(t)
+			require.NoError(t, durable.Migrate(r.Ctx, r.Pool, r.Schema))
+			exec(r, "ALTER TABLE @."+table+" DROP COLUMN metadata")
+			err := durable.Migrate(r.Ctx, r.Pool, r.Schema)
+			assert.ErrorIs(t, err, durable.ErrInvalid)
+			assert.ErrorContains(t, err, "the version of River in this program")
+		})
+	}
+}
