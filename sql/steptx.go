@@ -70,6 +70,9 @@ func (t *stepTx) Exchange(ctx context.Context, batch *store.Batch, last bool) er
 	}
 	x.addBatch()
 	err := x.complete(t.tx)
+	if err == nil {
+		err = t.awaitBusyRuns(ctx, batch.Appends)
+	}
 	if err == nil && last {
 		t.ended = true
 		err = t.tx.Commit(ctx)
@@ -85,6 +88,18 @@ func (t *stepTx) Exchange(ctx context.Context, batch *store.Batch, last bool) er
 		return err
 	}
 	return transient(err)
+}
+
+// awaitBusyRuns takes the locks that appends found held, so that their next try succeeds.
+func (t *stepTx) awaitBusyRuns(ctx context.Context, appends []*store.Append) error {
+	p := &pipeline{schema: t.store.schema}
+	for _, a := range appends {
+		if a.Result == store.Busy {
+			p.exec(func(q *db.Queries) error { return q.WaitForLocks(ctx) })
+			p.exec(func(q *db.Queries) error { return q.AwaitRun(ctx, toUUID(a.Run), a.Epoch) })
+		}
+	}
+	return p.send(ctx, t.tx)
 }
 
 func (t *stepTx) Judge(err error) error {

@@ -95,3 +95,7 @@ SELECT run.id, (octet_length(run.input)
     + (SELECT coalesce(sum(octet_length(message.value) + octet_length(message.error) + 400), 0) FROM durable.message
         WHERE message.run_id = run.id AND NOT message.spent))::bigint AS bytes
 FROM durable.run WHERE run.id = ANY(@ids::uuid[]);
+
+-- Only a transactional step waits for a run's lock. PostgreSQL can then see two that wait for each other.
+-- name: AwaitRun :exec
+SELECT FROM durable.run WHERE id = @id AND epoch = @epoch FOR UPDATE;

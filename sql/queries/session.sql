@@ -45,7 +45,7 @@ SELECT current_setting('transaction_read_only')::boolean AS read_only FROM set_c
 -- name: LimitIdling :exec
 SELECT set_config('idle_in_transaction_session_timeout', @idle_timeout::text, true);
 
--- A commit that sends notices waits its turn behind all others that do, which is no reason to fail.
+-- For waits that are no reason to fail, as when a commit that sends notices queues behind all others that do.
 -- name: WaitForLocks :exec
 SELECT set_config('lock_timeout', '0', true);
 

@@ -140,6 +140,16 @@ func (q *Queries) AppendRecords(ctx context.Context, arg AppendRecordsParams) (A
 	return i, err
 }
 
+const awaitRun = `-- name: AwaitRun :exec
+SELECT FROM durable.run WHERE id = $1 AND epoch = $2 FOR UPDATE
+`
+
+// Only a transactional step waits for a run's lock. PostgreSQL can then see two that wait for each other.
+func (q *Queries) AwaitRun(ctx context.Context, iD pgtype.UUID, epoch int64) error {
+	_, err := q.db.Exec(ctx, awaitRun, iD, epoch)
+	return err
+}
+
 const beginRound = `-- name: BeginRound :exec
 WITH records AS (
     DELETE FROM durable.journal WHERE journal.run_id = $1

@@ -163,7 +163,7 @@ const waitForLocks = `-- name: WaitForLocks :exec
 SELECT set_config('lock_timeout', '0', true)
 `
 
-// A commit that sends notices waits its turn behind all others that do, which is no reason to fail.
+// For waits that are no reason to fail, as when a commit that sends notices queues behind all others that do.
 func (q *Queries) WaitForLocks(ctx context.Context) error {
 	_, err := q.db.Exec(ctx, waitForLocks)
 	return err
