@@ -37,7 +37,7 @@ func TestATxStepThatSpoilsItsConnectionFailsAndDoesNotLoop(t *testing.T) {
 	for how, code := range map[string]error{"own timeout": durable.ErrFailed, "open rows": durable.ErrMisuse} {
 		rig.Failure(r, rig.Start(r, spoiling, how, how), code)
 	}
-	rig.Stall(r, rig.Start(r, spoiling, "killed", "killed"), durable.ErrQuarantined)
+	_ = rig.Stall(r, rig.Start(r, spoiling, "killed", "killed"), durable.ErrQuarantined)
 	assert.Equal(t, map[string]int{"own timeout": 1, "open rows": 1, "killed": recovery.MaxCrashes}, tally.All())
 }
 
