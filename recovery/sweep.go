@@ -12,7 +12,7 @@ import (
 // and has this worker try the stalled runs that its build has not. No part's failure stops the others.
 func (m *Monitor) sweep(ctx context.Context) error {
 	return errors.Join(
-		m.burySilent(ctx),
+		m.removeSilent(ctx),
 		m.inBatches(ctx, func(ctx context.Context) (int, int, error) { return RecoverOrphans(ctx, m.runner) }),
 		m.inBatches(ctx, func(ctx context.Context) (int, int, error) {
 			return RerouteStranded(ctx, m.runner, max(m.Interval, time.Second))
@@ -22,14 +22,14 @@ func (m *Monitor) sweep(ctx context.Context) error {
 	)
 }
 
-func (m *Monitor) burySilent(ctx context.Context) error {
+func (m *Monitor) removeSilent(ctx context.Context) error {
 	if !m.mayJudge() {
 		return nil
 	}
 	// If this call were slow, it could declare workers dead for an outage that began after mayJudge was asked.
 	ctx, cancel := context.WithTimeout(ctx, m.deadAfter/3)
 	defer cancel()
-	names, err := m.runner.Store.Bury(ctx, m.Interval)
+	names, err := m.runner.Store.RemoveSilent(ctx, m.Interval)
 	for _, name := range names {
 		m.Logger.WarnContext(ctx, "a worker has gone silent; recovering its runs", "executor", name)
 	}

@@ -123,12 +123,12 @@ func (s *Store) Leave(ctx context.Context, id string) error {
 	return execute(ctx, s.schema, s.beats, func(q *db.Queries) error { return q.Leave(ctx, id) })
 }
 
-// Bury removes the heartbeats that have been silent for too long, and returns their names. It also
+// RemoveSilent removes the heartbeats that have been silent for too long, and returns their names. It also
 // ends the transactions older than patience that executors without a heartbeat have left open, if the role may.
-func (s *Store) Bury(ctx context.Context, patience time.Duration) ([]string, error) {
+func (s *Store) RemoveSilent(ctx context.Context, patience time.Duration) ([]string, error) {
 	var names, alive []string
 	var mayEnd bool
-	p := oneQuery(s.schema, nil, func(q *db.Queries) ([]string, error) { return q.BurySilent(ctx) }, &names)
+	p := oneQuery(s.schema, nil, func(q *db.Queries) ([]string, error) { return q.RemoveSilent(ctx) }, &names)
 	query(p, func(q *db.Queries) ([]string, error) { return q.ExecutorIDs(ctx) }, into(&alive))
 	query(p, func(q *db.Queries) (bool, error) { return q.MayEndSessions(ctx) }, into(&mayEnd))
 	if err := p.commit(ctx, s.pool); err != nil {

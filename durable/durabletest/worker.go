@@ -72,7 +72,7 @@ func (e *Env) replace(dead *worker) {
 	dead.link.CutOff(true)
 	dead.logLevel.Set(slog.LevelError + 1)
 	e.restart.Go(func() {
-		_ = dead.link.Bury(context.Background(), dead.id) // The memory store can't fail.
+		_ = dead.link.DeclareDead(context.Background(), dead.id) // The memory store can't fail.
 		e.restart.Go(func() { stop(dead.client) })
 		successor, err := e.startWorker(nil)
 		if err != nil {

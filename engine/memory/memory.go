@@ -105,8 +105,8 @@ func (s *Store) Leave(_ context.Context, id string) error {
 	return nil
 }
 
-// Bury removes the heartbeats that have been silent for too long, and returns their names.
-func (s *Store) Bury(context.Context, time.Duration) (names []string, err error) {
+// RemoveSilent removes the heartbeats that have been silent for too long, and returns their names.
+func (s *Store) RemoveSilent(context.Context, time.Duration) (names []string, err error) {
 	defer s.lock()()
 	for _, x := range s.fleet() {
 		if x.Silent {

@@ -151,9 +151,9 @@ type Heartbeats interface {
 	Beat(ctx context.Context, executor durabletype.Executor) error
 	// Leave removes an executor's heartbeat.
 	Leave(ctx context.Context, id string) error
-	// Bury removes the heartbeats that have been silent for too long, and returns their names. It frees
+	// RemoveSilent removes the heartbeats that have been silent for too long, and returns their names. It frees
 	// the locks that executors without a heartbeat have held for longer than patience.
-	Bury(ctx context.Context, patience time.Duration) ([]string, error)
+	RemoveSilent(ctx context.Context, patience time.Duration) ([]string, error)
 }
 
 // Snapshots reads runs without locking or writing anything, so that a standby can serve it.

@@ -50,8 +50,8 @@ func (l *Link) CutOff(cut bool) { l.cutOff.Store(cut) }
 // Mute has the client hear no notices, or hear them again.
 func (l *Link) Mute(mute bool) { l.mute.Store(mute) }
 
-// Bury removes a cut-off executor's heartbeat, once its transactions in flight are over.
-func (l *Link) Bury(ctx context.Context, executor string) error {
+// DeclareDead removes a cut-off executor's heartbeat, once its transactions in flight are over.
+func (l *Link) DeclareDead(ctx context.Context, executor string) error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	return l.Store.Leave(ctx, executor)
@@ -99,9 +99,9 @@ func (s faultyStore) Leave(ctx context.Context, id string) error {
 	return s.unlessCut(func() error { return s.Store.Leave(ctx, id) })
 }
 
-func (s faultyStore) Bury(ctx context.Context, patience time.Duration) (names []string, err error) {
+func (s faultyStore) RemoveSilent(ctx context.Context, patience time.Duration) (names []string, err error) {
 	err = s.unlessCut(func() (err error) {
-		names, err = s.Store.Bury(ctx, patience)
+		names, err = s.Store.RemoveSilent(ctx, patience)
 		return err
 	})
 	return names, err

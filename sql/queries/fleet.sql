@@ -6,7 +6,7 @@ ON CONFLICT (id) DO UPDATE SET last_seen = now(), draining = datalayer_durable_h
 -- name: Leave :exec
 DELETE FROM durable.datalayer_durable_heartbeat WHERE id = @id;
 
--- name: BurySilent :many
+-- name: RemoveSilent :many
 DELETE FROM durable.datalayer_durable_heartbeat
 WHERE id IN (SELECT silent.id FROM durable.datalayer_durable_heartbeat AS silent
     WHERE silent.last_seen + silent.dead_after < now() FOR UPDATE SKIP LOCKED)

@@ -300,6 +300,20 @@ func TestATerminatedRunEndsItsTaskAndReleasesNothing(t *testing.T) {
 	})
 }
 
+func TestASettledRunThatIsTerminatedStillHasItsEndingDone(t *testing.T) {
+	onTheLibrary(t, func(s *stage) {
+		s.Platform.UseSolr()
+		uid := s.runningSandbox(gateway)
+		s.crashAt("project_task", 5, false, func() { require.NoError(s, s.Signal(uid, "expiry", nil)) })
+		s.untilStalled(uid)
+		require.Error(s, s.client().Cancel(s.Context(), uid, ""), "it has settled")
+		require.NoError(s, s.client().Terminate(s.Context(), uid, "enough"))
+		s.untilAllEnded("CleanUp")
+		assert.Empty(s, s.Platform.Runtimes.Running())
+		assert.True(s, s.Platform.IAM.Grants()[0].Revoked)
+	})
+}
+
 func TestATerminatedChildWakesItsParent(t *testing.T) {
 	onTheLibrary(t, func(s *stage) {
 		parent, child := s.parentAndChild(doNothing)

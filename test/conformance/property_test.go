@@ -221,7 +221,7 @@ func suffer(t *testing.T, r *rig.Rig, uid string, program []instruction, f fault
 	case <-ended:
 	case <-struck:
 		if f != lostAck {
-			victim.Bury()
+			victim.DeclareDead()
 			w := &witness{t: t, calls: w.calls, commits: w.commits, interrupted: true}
 			heir := r.Node(durable.Config{Workflows: []durable.Handler{interpreter.Handle(w.interpret)}}, rig.Prepare(func(n *rig.Node) {
 				n.After(func(batches []*store.Batch) error { w.sawCommit(batches); return nil })

@@ -160,7 +160,7 @@ func TestAWorkerThatLostItsRunPublishesNothing(t *testing.T) {
 		run := rig.Start(r, flow, "run", 0)
 		rig.Await(r, gate.Entered)
 		frozen.CutOff(true)
-		frozen.Bury()
+		frozen.DeclareDead()
 		r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) { return 0, numbers.Append(ctx, 1) }))
 		rig.Result(r, run)
 		frozen.CutOff(false)

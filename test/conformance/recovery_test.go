@@ -59,7 +59,7 @@ func TestAWorkerThatLostARunStopsItsStepAndChangesNothing(t *testing.T) {
 		run := rig.Start(r, flow, "run", 0)
 		rig.Await(r, zombieGate.Entered)
 		zombie.CutOff(true)
-		zombie.Bury()
+		zombie.DeclareDead()
 		r.Worker(handler(heirGate, 2))
 		rig.Await(r, heirGate.Entered)
 		assert.Empty(t, cause, "the store being away is no reason to stop a step")
@@ -116,7 +116,7 @@ func TestARunThatEndsBetweenTheSweepsReadAndItsWriteStaysEnded(t *testing.T) {
 		slow := r.Node(durable.Config{Workflows: []durable.Handler{gated(gate)}, Heartbeat: time.Hour, DeadAfter: 3 * time.Hour})
 		run := rig.Start(r, flow, "run", 7)
 		rig.Await(r, gate.Entered)
-		slow.Bury()
+		slow.DeclareDead()
 
 		sweeper := r.Node(durable.Config{})
 		sweeper.Before(func(batches []*store.Batch) error {

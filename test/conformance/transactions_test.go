@@ -102,7 +102,7 @@ func TestATransactionalStepOfAWorkerTakenForDeadCommitsNothing(t *testing.T) {
 	run := rig.Start(r, flow, "", 1)
 	rig.Await(r, gate.Entered)
 	frozen.CutOff(true)
-	frozen.Bury()
+	frozen.DeclareDead()
 	r.Worker(post(r, func(context.Context, pgx.Tx) error { return nil }))
 	rig.Result(r, run)
 

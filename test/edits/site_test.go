@@ -101,7 +101,7 @@ func (s *site) stop() {
 	switch {
 	case s.worker == nil:
 	case s.crashed.Load():
-		require.NoError(s.t, s.link.Bury(context.Background(), s.workerID))
+		require.NoError(s.t, s.link.DeclareDead(context.Background(), s.workerID))
 		stopNow(s.worker)
 	default:
 		s.worker.Stop(context.Background())

@@ -27,7 +27,7 @@ func TestARunThatKillsItsProcessIsQuarantinedAndItsNeighboursAreNot(t *testing.T
 		s.begin(plan(uid, workload.Op{Do: workload.Step, Name: "work", Gated: true, Takes: 1500 * time.Millisecond}))
 		paths = append(paths, uid+"/work")
 	}
-	// A worker's own dead-after says how soon others may bury it, and how long it waits before it judges.
+	// A worker's own dead-after says how soon others may declare it dead, and how long it waits before it judges.
 	quick := func(c *worker.Config) { c.DeadAfter = 3 * heartbeat }
 	for life := range recovery.MaxCrashes {
 		process := s.worker(fmt.Sprint("life-", life), quick)

@@ -54,7 +54,7 @@ func TestAClaimWaitsForAFencedWriteInFlightAndThenSeesIt(t *testing.T) {
 	inFlight := owner.Store.Begin()
 	require.NoError(t, inFlight.Exchange(r.Ctx, &store.Batch{Appends: []*store.Append{record(1)}}, false))
 	owner.CutOff(true)
-	owner.Bury()
+	owner.DeclareDead()
 	var skips atomic.Int64
 	r.Node(config, countSkips(&skips))
 	r.Eventually("the heir has found the run locked", func() bool { return skips.Load() > 0 })

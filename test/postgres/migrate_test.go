@@ -30,7 +30,7 @@ func plainRole(r *rig.Rig) (*pgxpool.Pool, string) {
 func runsAWorkflow(r *rig.Rig, pool *pgxpool.Pool) {
 	worker := r.Node(durable.Config{Workflows: []durable.Handler{flow.Handle(double)}}, rig.Through(pool))
 	assert.Equal(r.T, 4, rig.Result(r, rig.Start(r, flow, "", 2)))
-	_, err := worker.Store.Bury(r.Ctx, 0)
+	_, err := worker.Store.RemoveSilent(r.Ctx, 0)
 	assert.NoError(r.T, err)
 	_, err = worker.Operations(r.Ctx)
 	assert.NoError(r.T, err)

@@ -36,12 +36,12 @@ func TestOrphansAreRecoveredThoughAnotherPartOfTheSweepFails(t *testing.T) {
 	assert.Equal(t, 2, rig.Result(r, run))
 }
 
-func TestBuryingNeedsNoRightToEndOtherSessions(t *testing.T) {
+func TestRemovingSilentWorkersNeedsNoRightToEndOtherSessions(t *testing.T) {
 	r := parallel(t)
 	r.Pool = pgtest.PoolAt(t, pgtest.Database(t)) // The right is the whole database's.
 	exec(r, "REVOKE EXECUTE ON FUNCTION pg_terminate_backend FROM PUBLIC")
 	pool, _ := owningRole(r)
-	_, err := r.Node(durable.Config{}, rig.Through(pool)).Store.Bury(r.Ctx, 0)
+	_, err := r.Node(durable.Config{}, rig.Through(pool)).Store.RemoveSilent(r.Ctx, 0)
 	assert.NoError(t, err)
 }
 
@@ -69,8 +69,8 @@ func TestADeadWorkersTransactionIsEndedUnderALoginThatSetsItsRole(t *testing.T) 
 	frozen.CutOff(true)
 	sweeper := r.Node(durable.Config{}, rig.Through(pool))
 	r.Eventually("its transaction has ended", func() bool {
-		frozen.Bury()
-		_, err := sweeper.Store.Bury(r.Ctx, 0)
+		frozen.DeclareDead()
+		_, err := sweeper.Store.RemoveSilent(r.Ctx, 0)
 		require.NoError(t, err)
 		return count(r, "pg_stat_activity WHERE usename = $1 AND backend_xid IS NOT NULL", login) == 0
 	})

@@ -26,17 +26,17 @@ type Hook = faulty.Hook
 // ErrCut is what a node's store answers while it is cut off.
 var ErrCut = faulty.ErrCut
 
-// Bury does to a cut-off node what a sweep does after dead-after.
-func (n *Node) Bury() {
+// DeclareDead does to a cut-off node what a sweep does after dead-after.
+func (n *Node) DeclareDead() {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
-	_ = n.Link.Bury(ctx, n.ID)
+	_ = n.Link.DeclareDead(ctx, n.ID)
 }
 
 // Crash is kill -9: the node writes nothing more, and other nodes take it for dead.
 func (n *Node) Crash() {
 	n.CutOff(true)
-	n.Bury()
+	n.DeclareDead()
 	go n.stopNow()
 }
 

@@ -54,33 +54,6 @@ func (q *Queries) Beat(ctx context.Context, arg BeatParams) error {
 	return err
 }
 
-const burySilent = `-- name: BurySilent :many
-DELETE FROM durable.datalayer_durable_heartbeat
-WHERE id IN (SELECT silent.id FROM durable.datalayer_durable_heartbeat AS silent
-    WHERE silent.last_seen + silent.dead_after < now() FOR UPDATE SKIP LOCKED)
-RETURNING name
-`
-
-func (q *Queries) BurySilent(ctx context.Context) ([]string, error) {
-	rows, err := q.db.Query(ctx, burySilent)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []string
-	for rows.Next() {
-		var name string
-		if err := rows.Scan(&name); err != nil {
-			return nil, err
-		}
-		items = append(items, name)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const endDeadTransactions = `-- name: EndDeadTransactions :exec
 SELECT pg_terminate_backend(activity.pid) FROM pg_catalog.pg_stat_activity AS activity
 WHERE activity.datname = current_database() AND activity.usename = session_user AND activity.backend_xid IS NOT NULL
@@ -230,6 +203,33 @@ func (q *Queries) MayEndSessions(ctx context.Context) (bool, error) {
 	var column_1 bool
 	err := row.Scan(&column_1)
 	return column_1, err
+}
+
+const removeSilent = `-- name: RemoveSilent :many
+DELETE FROM durable.datalayer_durable_heartbeat
+WHERE id IN (SELECT silent.id FROM durable.datalayer_durable_heartbeat AS silent
+    WHERE silent.last_seen + silent.dead_after < now() FOR UPDATE SKIP LOCKED)
+RETURNING name
+`
+
+func (q *Queries) RemoveSilent(ctx context.Context) ([]string, error) {
+	rows, err := q.db.Query(ctx, removeSilent)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var name string
+		if err := rows.Scan(&name); err != nil {
+			return nil, err
+		}
+		items = append(items, name)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const setLimits = `-- name: SetLimits :one
