@@ -98,7 +98,9 @@ func Prioritize(priority Priority) Option {
 }
 
 // Key says what a run counts against under its queue's per-key limit, such as its tenant.
-func Key(key string) Option { return Option{"Key", forRuns, func(s *settings) { s.Key, s.OwnKey = key, true }} }
+func Key(key string) Option {
+	return Option{"Key", forRuns, func(s *settings) { s.Key, s.OwnKey = key, true }}
+}
 
 // Delay keeps a run from beginning for a while.
 func Delay(d time.Duration) Option {

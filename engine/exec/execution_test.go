@@ -36,7 +36,7 @@ func TestAnAtMostOnceStepThatBeganIsNotCalledAgain(t *testing.T) {
 	s := newScript(t)
 	s.records = []store.Record{{Seq: 1, Key: durabletype.Key{Kind: durabletype.KindStep, Name: "wire"}, Phase: store.PhaseBegun}}
 	var err error
-	s.resume(func(b *exec.Branch) error { err = s.step(b, "wire"); return nil })
+	_ = s.resume(func(b *exec.Branch) error { err = s.step(b, "wire"); return nil })
 	assert.ErrorIs(t, err, durabletype.ErrMayHaveRun)
 	assert.Empty(t, s.effects)
 }

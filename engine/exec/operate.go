@@ -58,7 +58,7 @@ func (b *Branch) operate(r *request, do actions) (done *store.Record, digest str
 		b.stallOn(verdict.Contested(b.event(r, op)), "")
 	}
 	permitted := b.check(r, op)
-	b.advanced = b.advanced || op.Done == nil && !(r.kind == durabletype.KindMark && r.Added)
+	b.advanced = b.advanced || op.Done == nil && (r.kind != durabletype.KindMark || !r.Added)
 	for op.Done == nil {
 		if do.known != nil {
 			if done := do.known(); done != nil {

@@ -54,7 +54,7 @@ func TestAChildThatEndsInAnyWayWakesItsParent(t *testing.T) {
 
 		terminate := func(uid string, run *durable.Run[string], cause error) {
 			r.Eventually("the child exists", func() bool { return len(list(r, durable.Filter{UID: uid})) > 0 })
-			rig.Stall(r, ending.Run(r.Client(), uid), cause)
+			_ = rig.Stall(r, ending.Run(r.Client(), uid), cause)
 			require.NoError(t, r.Client().Terminate(r.Ctx, uid, ""))
 			assert.Equal(t, "TERMINATED", rig.Result(r, run))
 		}

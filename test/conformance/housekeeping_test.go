@@ -207,7 +207,7 @@ func TestARunLivesThroughTheCodecsArrivalAndItsRotation(t *testing.T) {
 
 		// Dropping a key too soon stops the run, and loses nothing.
 		hasty := era(codecOf(t, 2), 100, durable.Waiting)
-		rig.Stall(r, flow.Run(hasty.Client, "run"), durable.ErrMismatch)
+		_ = rig.Stall(r, flow.Run(hasty.Client, "run"), durable.ErrMismatch)
 		require.NoError(t, hasty.Retry(r.Ctx, "run"))
 		era(codecOf(t, 2, 1), 0, durable.Completed)
 		assert.Equal(t, 1111, rig.Result(r, flow.Run(hasty.Client, "run")))

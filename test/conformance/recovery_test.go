@@ -234,7 +234,7 @@ func TestAQuarantinedRunIsVisibleAndResumable(t *testing.T) {
 			doomed.Crash()
 		}
 		r.Worker(handler)
-		rig.Stall(r, run, durable.ErrQuarantined)
+		_ = rig.Stall(r, run, durable.ErrQuarantined)
 		gate.Open()
 		require.NoError(t, r.Client().Retry(r.Ctx, "run", durable.By("operator")))
 		assert.Equal(t, 1, rig.Result(r, run))

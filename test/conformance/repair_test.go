@@ -171,7 +171,7 @@ func TestARunThatPanickedOrWasQuarantinedGoesOnUnderFixedCode(t *testing.T) {
 		}
 		worker := version("broken")
 		panicked := rig.Start(r, flow, "panicked", 0)
-		rig.Stall(r, panicked, durable.ErrPanic)
+		_ = rig.Stall(r, panicked, durable.ErrPanic)
 		worker.Stop(r.Ctx)
 		worker = version("broken")
 		quarantined := rig.Start(r, flow, "quarantined", 1)
@@ -180,12 +180,12 @@ func TestARunThatPanickedOrWasQuarantinedGoesOnUnderFixedCode(t *testing.T) {
 			worker.Crash()
 			worker = version("broken")
 		}
-		rig.Stall(r, quarantined, durable.ErrQuarantined)
+		_ = rig.Stall(r, quarantined, durable.ErrQuarantined)
 		worker.Stop(r.Ctx)
 
 		version("fixed")
 		assert.Equal(t, 1, rig.Result(r, panicked), "a new build tries it unasked")
-		rig.Stall(r, quarantined, durable.ErrQuarantined)
+		_ = rig.Stall(r, quarantined, durable.ErrQuarantined)
 		require.NoError(t, r.Client().Retry(r.Ctx, "quarantined"))
 		for _, run := range []*durable.Run[int]{panicked, quarantined} {
 			assert.Equal(t, 1, rig.Result(r, run))

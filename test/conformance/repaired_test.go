@@ -43,7 +43,7 @@ func TestASignalThatAWorkerHadNoKeyForIsReceivedOnceTheKeyIsBack(t *testing.T) {
 		run := rig.Start(r, flow, "run", 0)
 		require.NoError(t, decision.Send(r.Ctx, r.Node(durable.Config{Codec: codecOf(t, 1)}).Client, "run", 7))
 		keyless := r.Node(config)
-		rig.Stall(r, run, durable.ErrBadValue)
+		_ = rig.Stall(r, run, durable.ErrBadValue)
 		assert.False(t, r.Describe("run").Stalled.Acceptable, "accepting would throw the signal away")
 		keyless.Stop(r.Ctx)
 

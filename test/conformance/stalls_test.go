@@ -81,7 +81,7 @@ func TestAStallShowsEverywhereAndIsLoggedOnce(t *testing.T) {
 		rig.Start(r, child, "healthy", 0)
 		r.Until("healthy", durable.Waiting)
 		run := rig.Start(r, flow, "run", 0)
-		rig.Stall(r, run, durable.ErrPanic)
+		_ = rig.Stall(r, run, durable.ErrPanic)
 		assert.ErrorIs(t, r.Client().Wait(r.Ctx, "run"), durable.ErrStalled)
 
 		described := r.Describe("run")
@@ -147,7 +147,7 @@ func TestAPanicLetsAnAtMostOnceStepInAnotherBranchFinish(t *testing.T) {
 		rig.Await(r, panicked)
 		time.Sleep(60 * time.Millisecond) // Longer than an ordinary step's grace.
 		gate.Open()
-		rig.Stall(r, run, durable.ErrPanic)
+		_ = rig.Stall(r, run, durable.ErrPanic)
 		bad.Stop(r.Ctx)
 		deploy(r, "good", code(func() {}))
 		assert.Equal(t, 1, rig.Result(r, run))
@@ -163,7 +163,7 @@ func TestAStalledRunThatCanReplayCleansUpWhenItIsCancelled(t *testing.T) {
 			_, err := receivePing(ctx, 0)
 			return e.do(ctx.WithoutCancel(), "release"), err
 		}))
-		rig.Stall(r, run, durable.ErrBadValue)
+		_ = rig.Stall(r, run, durable.ErrBadValue)
 		require.NoError(t, r.Client().Cancel(r.Ctx, "run", ""))
 		rig.Failure(r, run, durable.ErrCancelled)
 		assert.Equal(t, 1, e.Get("release"))
@@ -192,9 +192,9 @@ func TestTerminateEndsARunWhereverItIsAndCancelsItsChildren(t *testing.T) {
 			run := rig.Start(r, way, uid, uid)
 			switch uid {
 			case "stalled":
-				rig.Stall(r, run, durable.ErrPanic)
+				_ = rig.Stall(r, run, durable.ErrPanic)
 				require.NoError(t, r.Client().Cancel(r.Ctx, uid, "please"))
-				rig.Stall(r, run, durable.ErrPanic)
+				_ = rig.Stall(r, run, durable.ErrPanic)
 			case "running":
 				rig.Await(r, gate.Entered)
 			default:
@@ -246,8 +246,8 @@ func TestAStallThatAnOlderProgramErasedIsFoundAgain(t *testing.T) {
 	config := durable.Config{Workflows: []durable.Handler{flow.Handle(explode)}, Heartbeat: 50 * time.Millisecond}
 	r.Node(config)
 	run := rig.Start(r, flow, "run", 0)
-	rig.Stall(r, run, durable.ErrPanic)
+	_ = rig.Stall(r, run, durable.ErrPanic)
 	// A program of schema version 1 saves only the details that it knows.
 	execute(r, "UPDATE durable.run SET detail = '', updated_at = updated_at - interval '1 hour'")
-	rig.Stall(r, run, durable.ErrPanic)
+	_ = rig.Stall(r, run, durable.ErrPanic)
 }

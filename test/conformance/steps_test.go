@@ -174,7 +174,7 @@ func TestAPanicIsRecordedWithItsStackAndNeighboursCarryOn(t *testing.T) {
 			assert.Contains(t, string(failure.Details), "steps_test.go")
 		}
 		for where := 3; where <= 5; where++ {
-			panics(where)
+			_ = panics(where)
 		}
 		assert.Equal(t, 6, rig.Result(r, rig.Start(r, flow, "", 6)))
 	})

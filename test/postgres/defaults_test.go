@@ -49,7 +49,8 @@ func settingAtCommits(r *rig.Rig, pool *pgxpool.Pool, setting string, body func(
 	require.NoError(r.T, err)
 	require.NoError(r.T, ping.Send(r.Ctx, worker.Client, "run", 1))
 	rig.Result(r, run)
-	require.NoError(r.T, worker.Store.SetLimits(r.Ctx, "limited", durabletype.Limits{PerKey: 1}))
+	_, err = worker.Store.SetLimits(r.Ctx, "limited", durabletype.Limits{PerKey: 1}, nil)
+	require.NoError(r.T, err)
 	_, err = worker.Store.Purge(r.Ctx, 0, 10)
 	require.NoError(r.T, err)
 
