@@ -41,8 +41,8 @@ func (r *request) read(name string, field any) (err error) {
 		return err
 	}
 	text, err := r.param(name)
-	if flag, ok := field.(*bool); ok && r.query.Has(name) && text == "" {
-		*flag = true // As in "?stalled".
+	if flag, ok := field.(*bool); ok && slices.Contains(strings.Split(normalise(r.rawQuery), "&"), name) {
+		*flag = true // As in "?stalled". With "=" and no value it is not given, like any other parameter.
 	}
 	if err != nil || text == "" {
 		return err

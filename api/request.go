@@ -39,10 +39,12 @@ const (
 // request is an authorised request whose path and query have been read.
 type request struct {
 	echo.Context
-	origin  Origin
-	path    map[string]string
-	query   url.Values
-	timeout time.Duration
+	origin Origin
+	path   map[string]string
+	query  url.Values
+	// rawQuery shows which parameters came with no "=".
+	rawQuery string
+	timeout  time.Duration
 }
 
 var traceparent = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
@@ -64,7 +66,8 @@ func newRequest(c echo.Context, caller Caller, timeout time.Duration) (*request,
 		}
 	}
 	// URL.Query would drop a malformed filter, and so answer with every run.
-	query, err := url.ParseQuery(c.Request().URL.RawQuery)
+	r.rawQuery = c.Request().URL.RawQuery
+	query, err := url.ParseQuery(r.rawQuery)
 	if err != nil {
 		return nil, wire.ErrInvalid.Withf("the query string is malformed: %v", err)
 	}

@@ -140,7 +140,7 @@ func (c *claim) Refresh(change host.Change, afterMessage int) (*host.Update, err
 			t.Touch(r)
 		}
 		if change.Progressed {
-			r.Crashes = 0
+			r.NoteProgress()
 			t.Touch(r)
 		}
 		readUpdate(t, r, &update, store.Skip, afterMessage)

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
@@ -11,7 +12,7 @@ import (
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
 
-// maxTxTries bounds the tries in a row after which a transactional step gives up its run, which takes
+// maxTxTries bounds the tries in a row after which a transactional step gives up, which takes
 // about 17 s. Until then it is tried again in place, so that the run's other branches notice nothing.
 const maxTxTries = 100
 
@@ -27,6 +28,10 @@ func (c *claim) AppendInTx(ctx context.Context, begin host.BeginTx, call func() 
 		interrupted, err := c.tryTx(ctx, tx, call)
 		if !errors.Is(err, store.ErrTransient) {
 			return interrupted, err
+		}
+		if try == maxTxTries && errors.Is(err, store.ErrGaveWay) {
+			// Another worker would meet the same conflict, and the run's other branches would be interrupted for nothing.
+			return false, fmt.Errorf("after %d tries: %w", try, err)
 		}
 		// Counting a lost worker brings a step that can never commit to quarantine.
 		if try == maxTxTries || !async.Sleep(ctx, async.RetryDelay(try)) {

@@ -80,4 +80,9 @@ func isUndefined(err error) bool {
 
 func rejected(err error) error { return fmt.Errorf("%w: %w", store.ErrRejected, err) }
 
-func transient(err error) error { return fmt.Errorf("%w: %w", store.ErrTransient, err) }
+func transient(err error) error {
+	if causeOf(err) == conflict {
+		return fmt.Errorf("%w: %w", store.ErrGaveWay, err)
+	}
+	return fmt.Errorf("%w: %w", store.ErrTransient, err)
+}

@@ -124,7 +124,7 @@ func (b *Branch) kill() {
 	b.killBranches()
 	if b.parent != nil {
 		delete(b.parent.branches, b)
-		b.parent.subPassed = b.parent.subPassed || b.past
+		b.parent.subPassed, b.parent.subAdvanced = b.parent.subPassed || b.past, b.parent.subAdvanced || b.advanced
 		b.watchers = append(b.watchers, b.parent)
 	}
 	x.finished++

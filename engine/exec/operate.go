@@ -58,13 +58,13 @@ func (b *Branch) operate(r *request, do actions) (done *store.Record, digest str
 		b.stallOn(verdict.Contested(b.event(r, op)), "")
 	}
 	permitted := b.check(r, op)
-	b.advanced = b.advanced || op.Done == nil && (r.kind != durabletype.KindMark || !r.Added)
 	for op.Done == nil {
 		if do.known != nil {
 			if done := do.known(); done != nil {
 				return done, ""
 			}
 		}
+		b.advanced = b.advanced || r.kind != durabletype.KindMark || !r.Added
 		switch {
 		case b.wasCut():
 			known := do.known != nil

@@ -10,8 +10,8 @@ import (
 type progress struct {
 	// past is set once it has gone past where the run stood, and subPassed once a finished branch of its own had.
 	past, subPassed bool
-	// advanced is set once it has come to an operation that had no final record.
-	advanced bool
+	// advanced is set once it has come to an operation that had no outcome, and subAdvanced once a finished branch of its own had.
+	advanced, subAdvanced bool
 	// free is set once a plan has no more to say about it.
 	free bool
 	// In a rehearsal, invented counts its answers since its last record, and inventedAny is set if it has had any.
@@ -87,6 +87,6 @@ func (b *Branch) Throttle(limit int, next string) error {
 	if ready := func() bool { return len(b.branches) < limit }; !ready() {
 		b.block(blocker{ready: ready})
 	}
-	b.past = b.past || b.subPassed
+	b.past, b.advanced = b.past || b.subPassed, b.advanced || b.subAdvanced
 	return nil
 }

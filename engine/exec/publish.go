@@ -26,7 +26,7 @@ func (b *Branch) Publish(kind store.PublicationKind, name string, values ...any)
 	b.exitIfDead()
 	done, _ := b.operate(&request{kind: durabletype.KindMark, name: string(kind) + ":" + name, digest: digest, anonymous: true}, actions{
 		advance: func(op *journal.Operation) {
-			if x.journal.SetsLater(op) {
+			if later := x.journal.LaterSet(op); later != nil && !x.confirmed && !x.excused(later.Branch) {
 				items = nil // It was added ahead of one that has been done, whose value stands.
 			}
 			// A hash gives away a value that is easy to guess, so it too goes through the codec.

@@ -59,7 +59,7 @@ func (x *Execution) beginReplay(u *host.Update) {
 			x.journal.Inherited = x.journal.LastSeq
 		}
 		x.position = currentPosition(&u.Row, &x.journal)
-		x.inheritsCrash = u.Row.Crashes > 0 && !x.sameBuild
+		x.inheritsCrash = u.Row.Crashed() && !x.sameBuild
 		x.differs = u.Row.Build == store.Rehearsed && x.plan == nil
 		if x.changedDigests != nil {
 			x.journal.IgnoreDigests(maps.Keys(x.changedDigests))

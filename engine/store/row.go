@@ -92,6 +92,8 @@ type Detail struct {
 
 	// Crashes counts the workers lost under the run since it last made progress.
 	Crashes int `json:"crashes,omitzero"`
+	// CrashedBeforeStall is set in its place once the run has stalled, which starts the count afresh.
+	CrashedBeforeStall bool `json:"crashed_before_stall,omitzero"`
 	// Round counts the times the run has continued as new.
 	Round int `json:"round,omitzero"`
 	// Generation counts adoptions and retries. Retired describes the latest of those it left behind.
@@ -173,3 +175,9 @@ func (r *Run) Summary() durabletype.Summary {
 
 // NeedsWorker reports whether the run is open, and no worker is executing it.
 func (r *Row) NeedsWorker() bool { return !r.Status.Ended() && r.Status != durabletype.Running }
+
+// Crashed reports whether the run has made no progress since a worker was lost under it.
+func (r *Row) Crashed() bool { return r.Crashes > 0 || r.CrashedBeforeStall }
+
+// NoteProgress forgets the workers that were lost under the run.
+func (r *Row) NoteProgress() { r.Crashes, r.CrashedBeforeStall = 0, false }

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -15,6 +16,9 @@ var ErrRejected = errors.New("the store rejected a write")
 // ErrTransient wraps the error of a step's transaction that is known not to have committed, through no
 // fault of the step's: it gave way to another, or the database can't take writes at present.
 var ErrTransient = errors.New("the transaction must be tried again")
+
+// ErrGaveWay is the [ErrTransient] of a transaction that conflicted with another.
+var ErrGaveWay = fmt.Errorf("%w, since it gave way to another", ErrTransient)
 
 // Tx is a transaction, driven one [Batch] at a time.
 type Tx interface {

@@ -58,7 +58,8 @@ func (t *Txn) Postpone(r *Run, delay time.Duration) {
 func (t *Txn) Park(r *Run, topics []string, more bool, wakeAt time.Time) {
 	t.Move(r, durabletype.Waiting)
 	r.WaitingOn, r.WaitingOnMore, r.WakeAt = topics, more, wakeAt
-	r.Crashes, r.StalledOn = 0, nil
+	r.StalledOn = nil
+	r.NoteProgress()
 }
 
 // Alert has an open run look at its row and inbox, wherever it is.
@@ -95,7 +96,8 @@ func (t *Txn) End(r *Run, outcome store.Outcome) {
 	}
 	t.Move(r, status)
 	r.ClearDeadline()
-	r.Outcome, r.Paused, r.Crashes = outcome, false, 0
+	r.Outcome, r.Paused = outcome, false
+	r.NoteProgress()
 	r.Build, r.Position, r.Expects, r.StalledOn = "", nil, nil, nil
 	t.announce(store.Notice{Kind: store.RunEnded, ID: r.ID}, &outcome)
 	if observer := t.runner.Observer; observer != nil {

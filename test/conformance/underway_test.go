@@ -214,3 +214,90 @@ func TestAStallSaysWhenACancelIsWhatTurnedTheCodeAway(t *testing.T) {
 		assert.Contains(t, message, "without cleaning up")
 	})
 }
+
+
+func TestASetStandsThoughABranchThatWasCutShortHadSetThatState(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		status, gate := durable.State[string]{Name: "status"}, rig.NewGate()
+		code := func(ctx durable.Context, _ int) (int, error) {
+			_, _ = durable.Go(ctx, "work", func(ctx durable.Context) (int, error) {
+				durable.Go(ctx, "ticker", func(ctx durable.Context) (int, error) {
+					for range 200 {
+						_ = status.Set(ctx, "working")
+					}
+					gate.Open()
+					return 0, durable.Sleep(ctx, month)
+				})
+				return 0, durable.Do(ctx, "work", gate.Pass)
+			}).Wait(ctx)
+			_, _ = receivePing(ctx, 0)
+			return 0, status.Set(ctx, "done")
+		}
+		d := parkUnder(r, code)
+		send(r, "run", 0)
+		d.result()
+		got, _, err := status.Get(r.Ctx, r.Client(), "run")
+		require.NoError(t, err)
+		assert.Equal(t, "done", got)
+	})
+}
+
+// patchedPay is a step whose old way, which the first build has too, is held at a gate in that build.
+func patchedPay(ctx durable.Context, e *effects, first *rig.Gate) {
+	switch {
+	case first != nil:
+		_ = durable.Do(ctx, "pay", first.Pass)
+	case ctx.Patched("provider"):
+		e.do(ctx, "pay another way")
+	default:
+		e.do(ctx, "pay")
+	}
+}
+
+func TestPatchedIsFalseWhereAWorkerDiedAfterAChildAndThoughTheRunHasStalledSince(t *testing.T) {
+	for _, stalls := range []bool{false, true} {
+		t.Run(fmt.Sprint("stalls ", stalls), func(t *testing.T) {
+			rig.Each(t, func(t *testing.T, r *rig.Rig) {
+				var e effects
+				gate := rig.NewGate()
+				code := func(first *rig.Gate) body {
+					return func(ctx durable.Context, depth int) (int, error) {
+						if depth == 0 {
+							_, _ = flow.Call(ctx, "", 1)
+							patchedPay(ctx, &e, first)
+						}
+						return 0, nil
+					}
+				}
+				d := holdUnder(r, gate, code(gate))
+				d.worker.Crash()
+				if d.worker = nil; stalls {
+					d.deploy(func(durable.Context, int) (int, error) { panic("a bug") })
+					_ = rig.Stall(r, d.run, durable.ErrPanic)
+				}
+				d.deploy(code(nil))
+				d.result()
+				assert.Equal(t, map[string]int{"pay": 1}, e.All())
+			})
+		})
+	}
+}
+
+func TestPatchedIsTrueInTheItemsThatADeadWorkerHadNotBegun(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		gate := rig.NewGate()
+		code := func(first *rig.Gate) body {
+			return func(ctx durable.Context, _ int) (int, error) {
+				_, err := durable.Map(ctx, "people", upTo(20), 2, func(ctx durable.Context, _ int) (int, error) { patchedPay(ctx, &e, first); return 0, nil })
+				return 0, err
+			}
+		}
+		d := holdUnder(r, gate, code(gate))
+		d.worker.Crash()
+		d.worker = nil
+		d.deploy(code(nil))
+		d.result()
+		assert.Equal(t, map[string]int{"pay": 2, "pay another way": 18}, e.All())
+	})
+}

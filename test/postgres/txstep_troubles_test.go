@@ -157,7 +157,13 @@ func TestATxStepThatNeverGetsToCommitGivesUpItsRunAndSpendsNoAttempt(t *testing.
 		if count(r, "@.run WHERE epoch > 2") == 1 {
 			return nil
 		}
-		return raise(ctx, tx, "40001")
+		return raise(ctx, tx, "53100")
 	}))
 	assert.Equal(t, 1, rig.Result(r, rig.Start(r, flow, "", 0)))
+}
+
+func TestATxStepThatAlwaysConflictsFailsAnAttemptAndKeepsItsWorker(t *testing.T) {
+	r := parallel(t)
+	r.Worker(inTx(func(ctx context.Context, tx pgx.Tx, _ int) error { return raise(ctx, tx, "40001") }))
+	assert.Contains(t, rig.Failure(r, rig.Start(r, flow, "", 0), durable.ErrFailed).Message, "40001")
 }

@@ -90,10 +90,12 @@ func (j *Journal) indexMark(op *Operation) {
 	}
 }
 
-// SetsLater reports whether the code has yet to reach a recorded Set of the state that a new one is for.
-func (j *Journal) SetsLater(op *Operation) bool {
-	last := j.lastSets[op.Name]
-	return last != nil && !last.Reached
+// LaterSet returns the last recorded Set of the state that a new one is for, if the code has yet to reach it.
+func (j *Journal) LaterSet(op *Operation) *Operation {
+	if last := j.lastSets[op.Name]; last != nil && !last.Reached {
+		return last
+	}
+	return nil
 }
 
 // HasPatch reports whether a patch mark of a name was loaded, in any branch.
