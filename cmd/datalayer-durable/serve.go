@@ -70,7 +70,10 @@ func (s service) run(life lifetime) error {
 	defer catalog.Close()
 
 	eng, err := openEngine(life.running, p, s.settings.Database, catalog)
-	if err != nil {
+	if err != nil && life.running.Err() != nil {
+		log.Info("stopped while starting")
+		return nil
+	} else if err != nil {
 		return err
 	}
 	defer eng.stop(life.stopping)

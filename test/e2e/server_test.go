@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -111,4 +112,17 @@ func (s server) requireApproved(uid string) wire.Run {
 	require.NoError(s.t, json.Unmarshal(run.Result, &decision))
 	require.True(s.t, decision.Approved, "%s", run.Result)
 	return run
+}
+
+func TestAServerThatIsStoppedWhileItStartsExitsCleanly(t *testing.T) {
+	t.Parallel()
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer silent.Close()
+	p := launch(t, withoutDatabase().with(env{"DATALAYER_DURABLE_DATABASE_URL": "postgres://durable@" + silent.Addr().String() + "/durable"}), "serve")
+	connection, err := silent.Accept()
+	require.NoError(t, err)
+	defer connection.Close()
+	p.terminate()
+	assert.Zero(t, p.exitCode())
 }

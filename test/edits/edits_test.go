@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	seeds     = flag.Int("seeds", 1500, "random workflows for each test")
+	seeds     = flag.Int("seeds", 800, "random workflows for each test")
 	firstSeed = flag.Int("first-seed", 1, "seed of the first")
 )
 

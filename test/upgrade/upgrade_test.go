@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"log/slog"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -81,6 +82,10 @@ func TestCheckReplayFindsThatAllFitAndChangesNothing(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, len(open), report.Runs)
 	for _, group := range report.Groups {
+		if slices.Equal(group.Examples, []string{"unpatched"}) {
+			assert.Equal(t, `needs the old way at Patched("extra")`, group.Reason)
+			continue
+		}
 		assert.Equal(t, durable.Fits, group.Outlook, "%v: %s: %v", group.Examples, group.Reason, group.Cause)
 	}
 	assert.Equal(t, before, s.column(everything))
