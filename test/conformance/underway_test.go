@@ -215,7 +215,6 @@ func TestAStallSaysWhenACancelIsWhatTurnedTheCodeAway(t *testing.T) {
 	})
 }
 
-
 func TestASetStandsThoughABranchThatWasCutShortHadSetThatState(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		status, gate := durable.State[string]{Name: "status"}, rig.NewGate()
