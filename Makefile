@@ -22,9 +22,9 @@ run: build
 # Programs that some tests need, each with its conda-forge packages. go test does not show what it skips.
 TEST_PROGRAMS := solr:apache-solr "jupyter-server:jupyter_server ipykernel" temporal:temporalio-cli helm:kubernetes-helm
 
-# Test against real PostgreSQL. TESTFLAGS=-race adds the race detector.
+# Test against real PostgreSQL. TESTFLAGS=-race adds the race detector, and PACKAGES picks some.
 test:
-	go test -timeout 20m $(TESTFLAGS) ./...
+	go test -timeout 20m $(TESTFLAGS) $(or $(PACKAGES),./...)
 	@for program in $(TEST_PROGRAMS); do command -v "$${program%%:*}" >/dev/null || \
 		echo "SKIPPED: the tests that need $${program%%:*}. Put it on PATH: micromamba install -c conda-forge $${program#*:}"; done
 	@for program in chromium pgbouncer; do PATH="$$PATH:/usr/sbin" command -v $$program >/dev/null || \
