@@ -269,14 +269,14 @@ func asking(job *agents.Job) agents.Outcome {
 
 func TestOrchestrationRefusesAPermissionThatNobodyDecides(t *testing.T) {
 	onBindings(t, []agents.Binding{agents.ACP, agents.ACPNoLoad}, func(o *orchestra, binding agents.Binding) {
-		// On a loaded machine the deadline may come before the request, so it is put further off until it doesn't.
+		// On a loaded machine the deadline may come before the execution waits for the decision, so it is put further off until it doesn't.
 		w := o.newWorker(binding, asking)
 		for allowance := time.Second; ; allowance *= 2 {
 			e := agents.NewExecution(w.Agent)
 			e.Policy.Deadline = new(execution.Now().Add(allowance))
 			d := o.delegate(e)
 			o.UntilEnded(d.id, wire.Completed)
-			if len(d.faults(execution.ApprovalTimedOut)) == 0 && allowance < patience/4 {
+			if !slices.Contains(d.story(), "wait") && allowance < patience/4 {
 				continue
 			}
 			d.ends(execution.Completed)
