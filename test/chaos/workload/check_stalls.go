@@ -13,10 +13,16 @@ func (c *checker) checkStalls() {
 		uid  string
 		edit Edit
 	}
+	recovered := map[string]bool{}
+	for _, e := range c.Effects {
+		recovered[e.Path] = recovered[e.Path] || e.Kind == effects.Recovered
+	}
 	marked := map[mark]bool{}
 	for _, a := range c.Accounts {
 		walk(a.UID, a.Ops, func(at string, op Op) {
-			if op.Edit != "" && (op.Edit != Added || len(c.trail(at).outcomes)+len(c.trail(at).began) > 0) {
+			// A worker may die after an at-most-once step is recorded as begun, and before its call is logged.
+			mayHaveBegun := op.Do == Once && recovered[path.Dir(at)]
+			if op.Edit != "" && (op.Edit != Added || mayHaveBegun || len(c.trail(at).outcomes)+len(c.trail(at).began) > 0) {
 				marked[mark{path.Dir(at), op.Edit}] = true
 			}
 		})

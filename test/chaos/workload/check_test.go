@@ -128,6 +128,12 @@ func TestTheCheckerFindsEachViolationAndNothingElse(t *testing.T) {
 			s.stall(Plain, "JOURNAL_MISMATCH", Added)
 			s.forget("r/step")
 		}, StalledInVain},
+		"a stall on an added step that was begun and never called": {func(s *story) {
+			s.stall(Plain, "JOURNAL_MISMATCH", Added)
+			s.forget("r/step")
+			s.Accounts[0].Ops[0].Do = Once
+			s.log(effects.Recovered, "r", "")
+		}, ""},
 		"a thawed worker's write": {func(s *story) {
 			s.log(effects.Recovered, "r", "")
 			s.step("r/step", "x#1")
