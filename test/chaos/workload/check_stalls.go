@@ -36,6 +36,8 @@ func (c *checker) checkStalls() {
 		has := func(edit Edit) bool { return marked[mark{e.Path, edit}] }
 		switch {
 		case build == Panicking && e.Value == durable.ErrPanic.Code && has(Panics):
+		// In a run that skipped the removed sleep, the panic follows that sleep's invented end, so the rehearsal is undecided.
+		case build == Panicking && mismatch && has(Panics) && has(Removed):
 		case build == Unsafe && mismatch && (has(Renamed) || has(Removed)):
 		// Rolling back removes the added step, which can't be told from a rename if the run has got no further.
 		case build != Safe && mismatch && has(Added):

@@ -134,6 +134,11 @@ func TestTheCheckerFindsEachViolationAndNothingElse(t *testing.T) {
 			s.Accounts[0].Ops[0].Do = Once
 			s.log(effects.Recovered, "r", "")
 		}, ""},
+		"a panic after a sleep that was rolled back in": {func(s *story) {
+			s.stall(Panicking, "JOURNAL_MISMATCH", Panics)
+			s.Accounts[0].Ops[3].Edit = Removed
+			delete(s.Accounts[0].Ending.Values, "r/sleep")
+		}, ""},
 		"a thawed worker's write": {func(s *story) {
 			s.log(effects.Recovered, "r", "")
 			s.step("r/step", "x#1")
