@@ -41,7 +41,7 @@ func (c Context) WithoutCancel() Context { return Context{branch: c.branch, igno
 
 // Settle is a point of no return. If the run has been cancelled it returns that error. Otherwise
 // every later cancel is refused and the deadline no longer applies, so the function alone decides
-// how the run ends.
+// how the run ends. Continuing as new undoes it.
 func (c Context) Settle() error { return c.branch.Settle() }
 
 // Now returns the database's time, and the same again on replay. It panics if the Context is misused.

@@ -53,7 +53,7 @@
 //
 // # Cancelling
 //
-// After [Client.Cancel], every operation returns [ErrCancelled], except under [Context.WithoutCancel]:
+// After [Client.Cancel], every step and wait returns [ErrCancelled], except under [Context.WithoutCancel]:
 //
 //	if err := durable.Sleep(ctx, time.Hour); err != nil {
 //		return Receipt{}, errors.Join(err, durable.Do(ctx.WithoutCancel(), "release", release))

@@ -17,7 +17,7 @@ type Error = durabletype.Error
 var (
 	// ErrFailed is the code of an error that had none.
 	ErrFailed = durabletype.ErrFailed
-	// ErrCancelled is returned by the operation that a cancel interrupted, and by all later ones.
+	// ErrCancelled is returned by the operation that a cancel interrupted, and by all later steps and waits.
 	ErrCancelled = durabletype.ErrCancelled
 	// ErrDeadline takes the place of ErrCancelled when the run's [Timeout] is what cancelled it.
 	ErrDeadline = durabletype.ErrDeadline
