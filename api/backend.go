@@ -9,7 +9,8 @@ import (
 )
 
 // Backend is an engine as the API sees it. Requests arrive trimmed and within
-// the API's limits, under a context that ends with the call timeout.
+// the API's limits, under a context that ends with the call timeout. A uid keeps the space
+// around it only if List, which is asked first, shows a run that is stored so.
 //
 // An error that wraps a *wire.Refusal or a *durable.Error is answered with the
 // matching status, an expired context with 503, and anything else with 500.

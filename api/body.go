@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 // body is the fields of a request's JSON object, by lower-case name, less those
@@ -114,13 +115,30 @@ func (b *body) take(field string) json.RawMessage {
 
 // text returns a string field without its surrounding space, once check has passed it.
 func (b *body) text(field string, check func(field, value string) error) string {
+	return names.Tidy(b.written(field, check))
+}
+
+// written is text with the space kept.
+func (b *body) written(field string, check func(field, value string) error) string {
 	var value string
-	if raw := b.take(field); raw != nil && json.Unmarshal(raw, &value) != nil {
+	raw := b.take(field)
+	if raw != nil && json.Unmarshal(raw, &value) != nil {
 		b.fail(wire.ErrInvalid.Withf("%s must be a string", field))
 	}
-	value = strings.TrimSpace(value)
-	b.fail(check(field, value))
+	b.fail(check(field, names.Tidy(value)))
 	return value
+}
+
+// uid returns the uid for a new run, as it was written.
+func (b *body) uid(field string) string {
+	raw := b.fields[field]
+	uid := b.written(field, requireNewUID)
+	// Unpaired surrogates all decode as this character, so two uids would collide.
+	sent := bytes.Count(raw, []byte("\uFFFD")) + bytes.Count(bytes.ToLower(raw), []byte(`\ufffd`))
+	if strings.Count(uid, "\uFFFD") > sent {
+		b.fail(wire.ErrInvalid.Withf("%s is not valid Unicode: %s", field, raw))
+	}
+	return uid
 }
 
 // payload returns a field of any JSON, or absent if there is none.

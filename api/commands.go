@@ -11,14 +11,19 @@ func (s *Server) start(r *request) error {
 	req := StartRequest{
 		Origin:    r.origin,
 		Workflow:  b.text("workflow", requireName),
-		UID:       b.text("task_uid", requireNewUID),
+		UID:       b.uid("task_uid"),
 		Queue:     b.text("queue", checkName),
 		Arguments: b.payload("arguments", "{}"),
 	}
 	if err := b.done(); err != nil {
 		return err
 	}
-	return replyRun(r, func(ctx context.Context) (wire.Run, error) { return s.cfg.Backend.Start(ctx, req) })
+	return replyRun(r, func(ctx context.Context) (_ wire.Run, err error) {
+		if req.UID, err = s.storedUID(ctx, req.UID); err != nil {
+			return wire.Run{}, err
+		}
+		return s.cfg.Backend.Start(ctx, req)
+	})
 }
 
 func (s *Server) signal(r *request) error {
@@ -105,11 +110,16 @@ func (s *Server) fork(r *request) error {
 	}
 	b := r.body()
 	b.expect("step")
-	req := ForkRequest{Origin: r.origin, UID: r.uid(), NewUID: b.text("task_uid", requireNewUID), Step: b.text("step", checkName)}
+	req := ForkRequest{Origin: r.origin, UID: r.uid(), NewUID: b.uid("task_uid"), Step: b.text("step", checkName)}
 	if err := b.done(); err != nil {
 		return err
 	}
-	return replyRun(r, func(ctx context.Context) (wire.Run, error) { return repairer.Fork(ctx, req) })
+	return replyRun(r, func(ctx context.Context) (_ wire.Run, err error) {
+		if req.NewUID, err = s.storedUID(ctx, req.NewUID); err != nil {
+			return wire.Run{}, err
+		}
+		return repairer.Fork(ctx, req)
+	})
 }
 
 func replyDone(r *request, do func(context.Context) error) error {

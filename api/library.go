@@ -7,13 +7,13 @@ import (
 	"errors"
 	"iter"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/backendrule"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 // Library is the Backend over a library client. It implements every optional interface but Wrapper.
@@ -39,21 +39,7 @@ func NewLibrary(client *durable.Client, workflows []durable.Handler) *Library {
 
 // Handler finds a workflow by its name, in any letter case. It returns wire.ErrInvalid if there is none.
 func (l *Library) Handler(name string) (durable.Handler, error) {
-	names := mapped(l.handlers, func(h durable.Handler) string { return h.Name })
-	index := slices.Index(names, knownSpelling(name, names))
-	if index < 0 {
-		return durable.Handler{}, backendrule.UnknownWorkflow(name, names)
-	}
-	return l.handlers[index], nil
-}
-
-// knownSpelling returns the one known name that differs from name only in letter case, or else name.
-func knownSpelling(name string, known []string) string {
-	alike := slices.DeleteFunc(slices.Clone(known), func(other string) bool { return !strings.EqualFold(other, name) })
-	if len(alike) == 1 {
-		return alike[0]
-	}
-	return name
+	return backendrule.Workflow(name, l.handlers, func(h durable.Handler) string { return h.Name })
 }
 
 // Start implements Backend.
@@ -62,7 +48,7 @@ func (l *Library) Start(ctx context.Context, req StartRequest) (wire.Run, error)
 	if err != nil {
 		return wire.Run{}, err
 	}
-	queue := backendrule.QueueName(req.Queue)
+	queue := names.Queue(req.Queue)
 	if err := l.checkQueue(ctx, queue); err != nil {
 		return wire.Run{}, err
 	}
@@ -115,7 +101,7 @@ func (l *Library) Signal(ctx context.Context, req SignalRequest) error {
 	handler, err := l.Handler(run.Workflow)
 	if err == nil {
 		// An ended run is tried too: a repeat of a signal that it accepted succeeds.
-		err = handler.Send(ctx, l.client, req.UID, knownSpelling(req.Name, handler.Signals), req.Payload,
+		err = handler.Send(ctx, l.client, req.UID, req.Name, req.Payload,
 			durable.By(req.Caller), durable.IdempotencyKey(req.IdempotencyKey), durable.Before(req.Before))
 	}
 	if run.Status.Ended() && errors.Is(AsRefusal(err), wire.ErrInvalid) {
@@ -134,7 +120,6 @@ func (l *Library) List(ctx context.Context, req ListRequest) (wire.Page, error) 
 	if handler, err := l.Handler(req.Workflow); err == nil {
 		req.Workflow = handler.Name
 	}
-	req.Queue = backendrule.QueueName(req.Queue)
 	page, err := l.client.List(ctx, durable.Filter(req.Library()))
 	return wire.Page{Items: mapped(page.Runs, wireSummary), NextCursor: page.Next}, err
 }

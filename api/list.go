@@ -17,6 +17,9 @@ func (s *Server) list(r *request) error {
 		return err
 	}
 	return reply(r, func(ctx context.Context) (wire.Page, error) {
+		if err := s.findFilter(ctx, r, &req); err != nil {
+			return wire.Page{}, err
+		}
 		page, err := s.cfg.Backend.List(ctx, req)
 		page.Items = orEmpty(page.Items)
 		return page, err

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 // The stated limits of a request.
@@ -42,6 +44,8 @@ type request struct {
 	origin Origin
 	path   map[string]string
 	query  url.Values
+	// written holds the parameters of the path, and the first value of each in the query, with the space around them.
+	written struct{ path, query map[string]string }
 	// rawQuery shows which parameters came with no "=".
 	rawQuery string
 	timeout  time.Duration
@@ -54,14 +58,15 @@ func newRequest(c echo.Context, caller Caller, timeout time.Duration) (*request,
 		Context: c, timeout: timeout, path: map[string]string{}, query: url.Values{},
 		origin: Origin{Caller: caller.Name, Labels: map[string]string{}},
 	}
+	r.written.path, r.written.query = map[string]string{}, map[string]string{}
 	// As W3C Trace Context asks, a malformed header is ignored.
 	if parent := strings.ToLower(r.header("traceparent")); traceparent.MatchString(parent) {
 		r.origin.Labels[LabelTraceparent] = parent
 	}
 	for _, name := range c.ParamNames() {
 		value, _ := url.PathUnescape(c.Param(name)) // tidyPath escaped it.
-		r.path[name] = strings.TrimSpace(value)
-		if err := requireName(name, r.path[name]); err != nil {
+		r.path[name], r.written.path[name] = names.Tidy(value), value
+		if err := requireName(name, r.path[name]); err != nil && (name != "uid" || !names.MayBeStored(value)) {
 			return nil, err
 		}
 	}
@@ -73,8 +78,9 @@ func newRequest(c echo.Context, caller Caller, timeout time.Duration) (*request,
 	}
 	for name, values := range query {
 		for _, value := range values {
-			if value = strings.TrimSpace(value); value != "" {
-				r.query.Add(normalise(name), value)
+			if key := normalise(name); names.Tidy(value) != "" {
+				r.query.Add(key, names.Tidy(value))
+				r.written.query[key] = cmp.Or(r.written.query[key], value)
 			}
 		}
 	}
@@ -134,8 +140,7 @@ func checkName(field, value string) error {
 	if len(value) > MaxName {
 		return wire.ErrInvalid.Withf("%s is %d bytes long; the limit is %d", field, len(value), MaxName)
 	}
-	// Bytes that aren't UTF-8 and unpaired JSON surrogates all read as RuneError, so they would collide.
-	if strings.ContainsFunc(value, func(r rune) bool { return unicode.IsControl(r) || r == utf8.RuneError }) {
+	if !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl) {
 		return wire.ErrInvalid.Withf("%s holds a control character or is not valid Unicode: %q", field, value)
 	}
 	return nil

@@ -135,6 +135,9 @@ func (s *Server) guarded(method, path string, scope Scope, handle func(*request)
 			return wire.ErrForbidden.Withf("the caller %s lacks the scope %s", caller.Name, scope)
 		}
 		r, err := newRequest(c, caller, s.cfg.CallTimeout)
+		if err == nil {
+			err = s.findUID(r)
+		}
 		if err != nil {
 			return err
 		}

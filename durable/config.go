@@ -11,6 +11,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/internal/names"
 	"github.com/datalayer/datalayer-durable/queue"
 	"github.com/datalayer/datalayer-durable/recovery"
 	"github.com/datalayer/datalayer-durable/sql"
@@ -200,11 +201,14 @@ func (c *Config) queues() (map[string]queue.Queue, error) {
 			queues[h.Queue] = queue.Queue{Slots: defaultSlots}
 		}
 	}
-	for name, q := range c.Queues {
-		limits := q.Limits
+	for written, q := range c.Queues {
+		name, limits := names.Queue(written), q.Limits
+		_, twice := queues[name]
 		switch err := durabletype.CheckQueue(name); {
 		case err != nil:
 			return nil, err
+		case twice:
+			return nil, ErrInvalid.Withf("queue %q is in Config.Queues twice", name)
 		case q.Slots < 0 || q.Slots > queue.MaxSlots:
 			return nil, ErrInvalid.Withf("queue %q must have from 1 to %d slots", name, queue.MaxSlots)
 		case min(limits.Concurrency, limits.PerKey, limits.Rate) < 0 || limits.Period < 0:

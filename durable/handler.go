@@ -6,10 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
-	"slices"
 
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 // Handler is a workflow with its function, for [Config.Workflows]. Its methods serve callers that have
@@ -31,7 +31,7 @@ type Handler struct {
 // replayed: whatever varies or has an effect belongs in a [Step]. Declaring its signals is optional,
 // and has a signal of another name or type refused when it is sent.
 func (w Workflow[In, Out]) Handle(fn func(Context, In) (Out, error), signals ...AnySignal) Handler {
-	h := Handler{Name: w.Name, Queue: cmp.Or(w.Queue, defaultQueue), alwaysRuns: w.AlwaysRuns, check: checkJSON[In], signals: signals}
+	h := Handler{Name: w.Name, Queue: w.queue(), alwaysRuns: w.AlwaysRuns, check: checkJSON[In], signals: signals}
 	for _, signal := range signals {
 		h.Signals = append(h.Signals, signal.untyped().Name)
 	}
@@ -82,10 +82,12 @@ func (h Handler) Start(ctx context.Context, client *Client, uid string, input js
 }
 
 // Send is [Signal.Send] for a payload in JSON. If the workflow declared its signals, the name must
-// be one of them and the payload must decode as its type.
+// be one of them, in any letter case, and the payload must decode as its type.
 func (h Handler) Send(ctx context.Context, client *Client, uid, name string, payload json.RawMessage, options ...Option) error {
 	var signal AnySignal = Signal[json.RawMessage]{Name: name}
-	if index := slices.Index(h.Signals, name); index >= 0 {
+	if index, err := names.Find(name, h.signals, func(s AnySignal) string { return s.untyped().Name }); err != nil {
+		return err
+	} else if index >= 0 {
 		signal = h.signals[index]
 	} else if len(h.Signals) > 0 {
 		return ErrInvalid.Withf("name: %s has no signal %q, only %q", h.Name, name, h.Signals)

@@ -9,6 +9,7 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 // Workflow names a function that survives crashes, and gives its types. It is all that a program
@@ -22,14 +23,16 @@ type Workflow[In, Out any] struct {
 	AlwaysRuns bool
 }
 
+func (w Workflow[In, Out]) queue() string { return cmp.Or(names.Queue(w.Queue), defaultQueue) }
+
 func (w Workflow[In, Out]) describe(v verb, uid string, input In, options []Option) (settings, error) {
 	s, err := gather(v, options)
-	s.UID, s.Workflow, s.Queue, s.Input, s.AlwaysRuns = uid, w.Name, cmp.Or(s.Queue, w.Queue, defaultQueue), input, w.AlwaysRuns
+	s.UID, s.Workflow, s.Queue, s.Input, s.AlwaysRuns = uid, w.Name, cmp.Or(names.Queue(s.Queue), w.queue()), input, w.AlwaysRuns
 	return s, err
 }
 
 // Start stores a run, and returns once that has committed. If a run of this workflow has the uid, it
-// returns that one instead. An empty uid gets a fresh one.
+// returns that one instead. An empty uid gets a fresh one. Here and in every other call, the space around a uid is ignored.
 func (w Workflow[In, Out]) Start(ctx context.Context, client *Client, uid string, input In, options ...Option) (*Run[Out], error) {
 	return w.start(ctx, client, nil, uid, input, options)
 }
@@ -65,7 +68,7 @@ func (w Workflow[In, Out]) Run(client *Client, uid string) *Run[Out] {
 // outlives a parent that doesn't wait for it. The uid may be empty, and must not be in use.
 // It has its parent's labels and priority, and on the same queue its key, except where options give others.
 func (w Workflow[In, Out]) Child(ctx Context, uid string, input In, options ...Option) (*Future[Out], error) {
-	start, err := w.describe(verbChild, uid, input, options)
+	start, err := w.describe(verbChild, names.Replayed(uid), input, options)
 	if err != nil {
 		return nil, err
 	}

@@ -52,12 +52,12 @@ func stop(write func(transition.Stage) error, uid, reason, by string, apply func
 }
 
 func checkCall(uid, by string) error {
-	return cmp.Or(durabletype.CheckName("uid", uid), durabletype.CheckOptionalName("the caller", by))
+	return cmp.Or(transition.CheckUID(uid), durabletype.CheckOptionalName("the caller", by))
 }
 
 // SetPaused pauses a run before its next step, or resumes it.
 func (e *Engine) SetPaused(ctx context.Context, uid string, paused bool) error {
-	if err := durabletype.CheckName("uid", uid); err != nil {
+	if err := transition.CheckUID(uid); err != nil {
 		return err
 	}
 	tried := false

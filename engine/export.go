@@ -3,14 +3,13 @@ package engine
 import (
 	"context"
 
-	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
 
 // Export reads a run and all of its history, as they were at one moment.
 func (e *Engine) Export(ctx context.Context, uid string) (*store.Export, error) {
-	if err := durabletype.CheckName("uid", uid); err != nil {
+	if err := transition.CheckUID(uid); err != nil {
 		return nil, err
 	}
 	var x store.Export

@@ -27,13 +27,17 @@ type Fork struct {
 
 // Fork creates the run that fork describes, or finds it if an earlier call did.
 func (e *Engine) Fork(ctx context.Context, fork Fork) (store.Started, error) {
-	err := cmp.Or(durabletype.CheckName("uid", fork.UID), durabletype.CheckOptionalName("the new uid", fork.NewUID), durabletype.CheckOptionalName("the caller", fork.By))
+	untidy := e.tidyUIDs(ctx, nil, &fork.UID, &fork.NewUID)
+	err := cmp.Or(untidy, durabletype.CheckName("uid", fork.UID), durabletype.CheckOptionalName("the new uid", fork.NewUID), durabletype.CheckOptionalName("the caller", fork.By))
 	if err != nil {
 		return store.Started{}, err
 	}
 	id := store.NewID()
 	existing := &store.Lookup{Ref: store.Ref{UID: cmp.Or(fork.NewUID, id.String())}}
 	err = e.WriteAlone(ctx, withHistory(fork.UID, func(t *transition.Txn, _ *transition.Run, source *store.Run, history *store.History) (transition.Stage, error) {
+		if err := respellStep(&fork.Step, history.Records); err != nil {
+			return nil, err
+		}
 		past, upTo, err := e.historyBefore(fork.Step, history)
 		if err != nil {
 			return nil, err

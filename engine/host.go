@@ -80,6 +80,11 @@ func (c *claim) appendWith(record *store.Record, size int, change func(t *transi
 
 func (c *claim) StartChild(record *store.Record, child store.Start, detached bool) (bool, error) {
 	w := c.worker
+	if err := w.engine.tidyUIDs(c.ctx, nil, &child.UID); errors.Is(err, durabletype.ErrInvalid) {
+		return false, err
+	} else if err != nil {
+		return false, giveUp(err)
+	}
 	run, err := w.engine.prepare(c.inherit(child))
 	if err != nil {
 		return false, err

@@ -25,9 +25,11 @@ const (
 func (e *Engine) PutSchedule(ctx context.Context, s store.Schedule, start store.Start) error {
 	s.Cron, s.TimeZone = strings.Join(strings.Fields(s.Cron), " "), cmp.Or(strings.TrimSpace(s.TimeZone), "UTC")
 	s.Overlap, s.CatchUp = cmp.Or(s.Overlap, durabletype.OverlapSkip), cmp.Or(s.CatchUp, durabletype.CatchUpLatest)
+	var nameErr error
+	s.Name, nameErr = e.scheduleName(ctx, s.Name)
 	ticks, cronErr := cron.Parse(s.Cron, s.TimeZone)
 	run, startErr := e.prepare(start)
-	if err := cmp.Or(checkSchedule(&s), cronErr, startErr); err != nil {
+	if err := cmp.Or(nameErr, checkSchedule(&s), cronErr, startErr); err != nil {
 		return err
 	}
 	s.TimeZone = ticks.Zone.String()
@@ -63,7 +65,8 @@ func (e *Engine) Schedules(ctx context.Context) ([]store.Schedule, error) {
 
 // DeleteSchedule stops a schedule. Its runs go on.
 func (e *Engine) DeleteSchedule(ctx context.Context, name string) error {
-	if err := durabletype.CheckName("the schedule's name", name); err != nil {
+	name, err := e.scheduleName(ctx, name)
+	if err := cmp.Or(err, durabletype.CheckName("the schedule's name", name)); err != nil {
 		return err
 	}
 	existed, err := transition.Ask(ctx, e.CallTimeout, func(ctx context.Context) (bool, error) { return e.Store.DeleteSchedule(ctx, name) })

@@ -44,7 +44,8 @@ func (s *Signal) identity() (key string, token store.ID) {
 
 // Signal delivers a signal. With a tx, it takes effect when that commits.
 func (e *Engine) Signal(ctx context.Context, tx store.Tx, signal Signal) error {
-	err := cmp.Or(durabletype.CheckName("uid", signal.UID), durabletype.CheckName("the signal's name", signal.Name),
+	untidy := e.tidySignal(ctx, tx, &signal)
+	err := cmp.Or(untidy, durabletype.CheckName("uid", signal.UID), durabletype.CheckName("the signal's name", signal.Name),
 		durabletype.CheckOptionalName("the caller", signal.By), durabletype.CheckOptionalName("the idempotency key", signal.Key))
 	if err != nil {
 		return err
@@ -61,6 +62,10 @@ func (e *Engine) Signal(ctx context.Context, tx store.Tx, signal Signal) error {
 	fits := []string{"", signal.Shape}
 	for {
 		err := e.deliver(ctx, tx, &signal, message, fits)
+		if name, ok := errors.AsType[respelled](err); ok {
+			signal.Name = string(name)
+			return e.Signal(ctx, tx, signal)
+		}
 		wanted, unchecked := errors.AsType[uncheckedShapes](err)
 		if !unchecked {
 			return err
@@ -103,7 +108,7 @@ func (e *Engine) deliver(ctx context.Context, tx store.Tx, signal *Signal, messa
 			if err := signal.refusal(&r.Row, t.Now, receipt.Token != store.ID{}, message.Size()); err != nil {
 				return nil, err
 			}
-			if err := signal.misfit(&r.Row, t.Fleet.Executors, fits); err != nil && !askFleet {
+			if err := cmp.Or(signal.misspelt(&r.Row, t.Fleet.Executors), signal.misfit(&r.Row, t.Fleet.Executors, fits)); err != nil && !askFleet {
 				askFleet = true // A worker that takes it may have only just started.
 				return nil, transition.ErrBusy
 			} else if err != nil {

@@ -9,10 +9,12 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 // prepare checks a start and encodes its input.
 func (e *Engine) prepare(start store.Start) (store.Insert, error) {
+	start.Key = names.Tidy(start.Key)
 	err := cmp.Or(
 		durabletype.CheckOptionalName("uid", start.UID), durabletype.CheckName("the workflow's name", start.Workflow), durabletype.CheckQueue(start.Queue),
 		durabletype.CheckOptionalName("the caller", start.By), durabletype.CheckOptionalName("the key", start.Key), durabletype.CheckLabels(start.Labels))
@@ -38,6 +40,9 @@ func (e *Engine) prepare(start store.Start) (store.Insert, error) {
 
 // Start creates a run, or finds the one that has its uid. With a tx, it takes effect when that commits.
 func (e *Engine) Start(ctx context.Context, tx store.Tx, start store.Start) (store.Started, error) {
+	if err := e.tidyUIDs(ctx, tx, &start.UID); err != nil {
+		return store.Started{}, err
+	}
 	run, err := e.prepare(start)
 	if err != nil {
 		return store.Started{}, err

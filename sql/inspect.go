@@ -82,6 +82,13 @@ func (s *Store) ReadPublications(ctx context.Context, run store.ID, kind store.P
 	}), err
 }
 
+// PublishedNames implements [store.Inspector].
+func (s *Store) PublishedNames(ctx context.Context, run store.ID, kind store.PublicationKind, limit int) ([]string, error) {
+	return inquire(ctx, s, s.tune(ctx), func(q *db.Queries) ([]string, error) {
+		return q.PublishedNames(ctx, int32(limit), toUUID(run), string(kind))
+	})
+}
+
 // Backlogs implements [store.Inspector].
 func (s *Store) Backlogs(ctx context.Context) ([]durabletype.Backlog, error) {
 	rows, err := inquire(ctx, s, s.tune(ctx), func(q *db.Queries) ([]db.BacklogsRow, error) { return q.Backlogs(ctx) })

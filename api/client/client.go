@@ -114,9 +114,11 @@ func call[T any](ctx context.Context, c *Client, r request) (answer T, err error
 func (c *Client) build(ctx context.Context, r request) (*http.Request, error) {
 	address := c.base
 	for _, segment := range r.path {
-		// The server would take either for another route.
-		if segment = strings.TrimSpace(segment); segment == "" || segment == "." || segment == ".." {
-			return nil, wire.ErrInvalid.Withf("%q is not a uid or a name", segment)
+		switch segment {
+		case "":
+			return nil, wire.ErrInvalid.Withf("a uid or a name is empty")
+		case ".", "..":
+			segment += "\n" // The server ignores the newline. Without it, the URL would lead to another route.
 		}
 		address += "/" + url.PathEscape(segment)
 	}

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 // cursor is the last run of a page.
@@ -18,6 +20,45 @@ type cursor struct {
 
 // List reads a page of runs. A run that ends between two pages may be on both, or on neither.
 func (in Inspector) List(ctx context.Context, filter durabletype.Filter) (page durabletype.Page, err error) {
+	if err := in.tidy(ctx, &filter); err != nil {
+		return page, err
+	}
+	return in.page(ctx, filter)
+}
+
+// tidy gives a filter's names the spelling that is stored.
+func (in Inspector) tidy(ctx context.Context, filter *durabletype.Filter) error {
+	fleet, err := in.runner.RecentFleet(ctx)
+	if err != nil {
+		return err
+	}
+	var workflows []string
+	for _, executor := range fleet.Executors {
+		workflows = append(workflows, executor.Workflows...)
+	}
+	workflow, ambiguous := names.Match(filter.Workflow, workflows)
+	selects := func(only durabletype.Filter) (bool, error) {
+		only.Limit = 1
+		page, err := in.page(ctx, only)
+		return len(page.Runs) > 0, err
+	}
+	choose := func(field *string, only durabletype.Filter) (err error) {
+		*field, err = names.Chosen(*field, func(string) (bool, error) { return selects(only) })
+		return err
+	}
+	filter.Workflow, filter.Queue = cmp.Or(workflow, filter.Workflow), names.Queue(filter.Queue)
+	err = cmp.Or(ambiguous, choose(&filter.UID, durabletype.Filter{UID: filter.UID}), choose(&filter.ParentUID, durabletype.Filter{ParentUID: filter.ParentUID}))
+	if workflow == "" {
+		err = cmp.Or(err, choose(&filter.Workflow, durabletype.Filter{Workflow: filter.Workflow}))
+	}
+	// A uid may have a space inside it, and without that space the prefix would select other runs.
+	if !strings.HasSuffix(filter.UIDPrefix, " ") {
+		err = cmp.Or(err, choose(&filter.UIDPrefix, durabletype.Filter{UIDPrefix: filter.UIDPrefix}))
+	}
+	return err
+}
+
+func (in Inspector) page(ctx context.Context, filter durabletype.Filter) (page durabletype.Page, err error) {
 	after, err := durabletype.ParseCursor[cursor](filter.Cursor)
 	if err := cmp.Or(err, filter.Check()); err != nil {
 		return page, err

@@ -7,15 +7,41 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 // State decodes the value that a run last published under a name, and reports whether there was one.
 func (in Inspector) State(ctx context.Context, uid, name string, out any) (bool, error) {
 	run, err := in.runner.Lookup(ctx, nil, store.Lookup{Ref: store.Ref{UID: uid}})
-	if err := cmp.Or(err, durabletype.CheckName("the name", name)); err != nil {
+	if err := cmp.Or(err, durabletype.CheckName("the name", names.Tidy(name))); err != nil {
+		return false, err
+	}
+	if name == names.Tidy(name) {
+		if found, err := in.Latest(ctx, run.ID, store.PublishedState, name, out); found || err != nil {
+			return found, err
+		}
+	}
+	if name, err = in.publishedName(ctx, run.ID, store.PublishedState, name); name == "" || err != nil {
 		return false, err
 	}
 	return in.Latest(ctx, run.ID, store.PublishedState, name, out)
+}
+
+// publishedName returns the name under which a run has published what a written name means, or "" if it has yet to.
+func (in Inspector) publishedName(ctx context.Context, run store.ID, kind store.PublicationKind, written string) (string, error) {
+	known, err := transition.Ask(ctx, in.runner.CallTimeout, func(ctx context.Context) ([]string, error) {
+		return in.runner.Store.PublishedNames(ctx, run, kind, namesCompared)
+	})
+	switch {
+	case err != nil:
+		return "", err
+	case len(known) < namesCompared:
+		return names.Match(written, known)
+	}
+	return names.Chosen(written, func(name string) (bool, error) {
+		items, err := in.readPublications(ctx, run, kind, name, -1)
+		return len(items) > 0, err
+	})
 }
 
 // Latest decodes the value that a run keeps under a name, and reports whether there is one.
@@ -44,12 +70,19 @@ type StreamQuery struct {
 // ReadStream calls each for the selected items, in order, until it returns false.
 func (in Inspector) ReadStream(ctx context.Context, query StreamQuery, each func(item store.Publication, decode func(out any) error) bool) error {
 	run, err := in.runner.Lookup(ctx, nil, store.Lookup{Ref: store.Ref{UID: query.UID}})
-	if err := cmp.Or(err, durabletype.CheckName("the name", query.Name)); err != nil {
+	if err := cmp.Or(err, durabletype.CheckName("the name", names.Tidy(query.Name))); err != nil {
 		return err
 	}
+	var name string
 	drain := func() (stopped bool, err error) {
+		if name == "" {
+			if name, err = in.publishedName(ctx, run.ID, store.PublishedStream, query.Name); name == "" || err != nil {
+				name = ""
+				return false, err
+			}
+		}
 		for {
-			items, err := in.readPublications(ctx, run.ID, store.PublishedStream, query.Name, query.After)
+			items, err := in.readPublications(ctx, run.ID, store.PublishedStream, name, query.After)
 			for _, item := range items {
 				query.After = item.Offset
 				if !each(item, func(out any) error { return in.runner.Coder.Decode(item.Value, out) }) {
@@ -76,4 +109,8 @@ func (in Inspector) ReadStream(ctx context.Context, query StreamQuery, each func
 	}, store.Notice{Kind: store.StreamGrew, ID: run.ID}, store.Notice{Kind: store.RunEnded, ID: run.ID})
 }
 
-const itemsPerRead = 100
+const (
+	itemsPerRead = 100
+	// namesCompared bounds the search for a name in another letter case. A run that has more makes them from ids.
+	namesCompared = 100
+)

@@ -178,6 +178,19 @@ func (s *Store) ReadPublications(_ context.Context, id store.ID, kind store.Publ
 	return slices.Clone(published[from:min(from+limit, len(published))]), nil
 }
 
+// PublishedNames implements [store.Inspector].
+func (s *Store) PublishedNames(_ context.Context, id store.ID, kind store.PublicationKind, limit int) (names []string, _ error) {
+	defer s.lock()()
+	if r := s.runs[id]; r != nil {
+		for published := range r.published {
+			if published.kind == kind && len(names) < limit {
+				names = append(names, published.name)
+			}
+		}
+	}
+	return names, nil
+}
+
 // Backlogs implements [store.Inspector].
 func (s *Store) Backlogs(context.Context) ([]durabletype.Backlog, error) {
 	backlogs := map[[2]string]durabletype.Backlog{}

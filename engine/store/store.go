@@ -104,6 +104,8 @@ type Inspector interface {
 	Timeline(ctx context.Context, query TimelineQuery) ([]Record, []Message, error)
 	// ReadPublications returns a run's publications of one kind and name that follow an offset, in order.
 	ReadPublications(ctx context.Context, run ID, kind PublicationKind, name string, after, limit int) ([]Publication, error)
+	// PublishedNames returns some of the names that a run has publications of one kind under, or all if they are within the limit.
+	PublishedNames(ctx context.Context, run ID, kind PublicationKind, limit int) ([]string, error)
 	// Backlogs measures the runs that wait for a worker, by queue and workflow.
 	Backlogs(ctx context.Context) ([]durabletype.Backlog, error)
 	// CountStalled counts the stalled runs of each workflow that has any.

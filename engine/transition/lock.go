@@ -6,6 +6,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 // Lock asks for a run. It reports whether the answer is still to come.
@@ -42,6 +43,13 @@ type RunStage func(t *Txn, r *Run) (Stage, error)
 
 // WithRun locks a run and goes on with it.
 func WithRun(ref store.Ref, next RunStage) Stage {
+	if ref.UID != names.Tidy(ref.UID) {
+		return withUntidyUID(ref.UID, next)
+	}
+	return withRun(ref, next)
+}
+
+func withRun(ref store.Ref, next RunStage) Stage {
 	return func(t *Txn) (Stage, error) {
 		resume := func(t *Txn) (Stage, error) {
 			r, err := t.locked(ref)

@@ -1,6 +1,7 @@
 package transition
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -67,18 +68,25 @@ func (r *Runner) Read(ctx context.Context, ask func(t *Txn)) error {
 	return r.call(ctx, r.reads, &request{Work: work{first: func(t *Txn) (Stage, error) { ask(t); return nil, nil }}})
 }
 
-// Lookup reads one run, through tx if there is one.
-func (r *Runner) Lookup(ctx context.Context, tx store.Tx, query store.Lookup) (*store.Run, error) {
-	var err error
-	switch {
-	case query.ID == (store.ID{}) && durabletype.CheckName("uid", query.UID) != nil:
-		return nil, durabletype.CheckName("uid", query.UID)
-	case tx != nil:
-		err = tx.Exchange(ctx, &store.Batch{Lookups: []*store.Lookup{&query}}, true)
-	default:
-		err = r.Read(ctx, func(t *Txn) { t.Batch.Lookups = append(t.Batch.Lookups, &query) })
+// ReadThrough is Read, through tx if there is one.
+func (r *Runner) ReadThrough(ctx context.Context, tx store.Tx, ask func(*store.Batch)) error {
+	if tx == nil {
+		return r.Read(ctx, func(t *Txn) { ask(t.Batch) })
 	}
-	if err != nil {
+	var batch store.Batch
+	ask(&batch)
+	return tx.Exchange(ctx, &batch, true)
+}
+
+// Lookup reads one run, through tx if there is one.
+func (r *Runner) Lookup(ctx context.Context, tx store.Tx, query store.Lookup) (_ *store.Run, err error) {
+	if query.ID == (store.ID{}) {
+		query.UID, err = r.StoredUID(ctx, tx, query.UID)
+		if err := cmp.Or(err, CheckUID(query.UID)); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.ReadThrough(ctx, tx, func(batch *store.Batch) { batch.Lookups = append(batch.Lookups, &query) }); err != nil {
 		return nil, err
 	}
 	if query.Run == nil {

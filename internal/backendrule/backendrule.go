@@ -9,10 +9,8 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
-
-// QueueName returns a queue's name as it is stored. Callers may write it in any letter case.
-func QueueName(written string) string { return strings.ToLower(strings.TrimSpace(written)) }
 
 // CheckQueue refuses a queue that is not known, in which a run would wait for ever. An empty name
 // stands for the workflow's own queue.
@@ -23,9 +21,19 @@ func CheckQueue(queue string, known []string) error {
 	return wire.ErrInvalid.Withf("queue %q is not one of %s; leave it empty for the workflow's own", queue, strings.Join(known, ", "))
 }
 
-// UnknownWorkflow is the refusal of a workflow that is not among those known.
-func UnknownWorkflow(name string, known []string) error {
-	return wire.ErrInvalid.Withf("workflow %q is not one of %s", name, strings.Join(known, ", "))
+// Workflow finds the workflow that a name means, or refuses the name.
+func Workflow[T any](name string, all []T, nameOf func(T) string) (found T, _ error) {
+	switch index, err := names.Find(name, all, nameOf); {
+	case err != nil:
+		return found, wire.ErrInvalid.Withf("workflow: %v", err)
+	case index >= 0:
+		return all[index], nil
+	}
+	var known []string
+	for _, workflow := range all {
+		known = append(known, nameOf(workflow))
+	}
+	return found, wire.ErrInvalid.Withf("workflow %q is not one of %s", name, strings.Join(known, ", "))
 }
 
 // Findings are what an engine has found out about itself.

@@ -44,6 +44,16 @@ SELECT position, value, at FROM durable.post
 WHERE run_id = @run_id AND kind = @kind AND name = @name AND position > @after::bigint
 ORDER BY position LIMIT @at_most::integer;
 
+-- It steps from one name to the next through the index, however many items each has.
+-- name: PublishedNames :many
+WITH RECURSIVE found AS (
+    SELECT min(post.name) AS name FROM durable.post WHERE post.run_id = @run_id AND post.kind = @kind
+    UNION ALL
+    SELECT (SELECT min(post.name) FROM durable.post WHERE post.run_id = @run_id AND post.kind = @kind AND post.name > found.name)
+    FROM found WHERE found.name IS NOT NULL
+)
+SELECT name::text FROM found WHERE name IS NOT NULL LIMIT @at_most::integer;
+
 -- A route belongs to one workflow, so the index gives the counts, and one run of each route gives its name.
 -- name: Backlogs :many
 WITH lanes AS MATERIALIZED (

@@ -61,9 +61,9 @@ func TestBadArgumentsAreRefusedByNameAndStoreNothing(t *testing.T) {
 		_, nulUID := r.Client().Describe(r.Ctx, "a\x00b")
 		for cause, err := range map[string]error{
 			"uid is 256 bytes":  start(strings.Repeat("x", 256)),
-			"control character": start("line\n"),
+			"control character": start("two\nlines"),
 			"not UTF-8":         start("\xff"),
-			`queue "Bad Queue"`: start("run", durable.OnQueue("Bad Queue")),
+			`queue "bad queue"`: start("run", durable.OnQueue("Bad Queue")),
 			"priority 9":        start("run", durable.Prioritize(9)),
 			"negative":          start("run", durable.Timeout(-1)),
 			`label "k"`:         start("run", durable.Labels(map[string]string{"k": "\xff"})),

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/internal/pgtest"
 )
 
 // terminal runs client commands with an environment.
@@ -122,4 +123,20 @@ func TestAShellCompletesCommandsFlagsAndNames(t *testing.T) {
 	registered, err := exec.Command("bash", "-ec", `eval "$("$0" completion bash)"; complete -p datalayer-durable`, binary).CombinedOutput()
 	require.NoError(t, err, "%s", registered)
 	assert.Contains(t, string(registered), "-C")
+}
+
+func TestAUIDStoredWithSpaceAroundItIsReachedFromTheCommandLine(t *testing.T) {
+	t.Parallel()
+	e := onPostgres(t)
+	s := serve(t, e)
+	cli := s.terminal()
+	start := func(uid string) string {
+		return decoded[wire.Run](t, cli.run(0, "start", "ApprovalWorkflow", `{"tool": "deploy"}`, "--uid", uid, "--json")).UID
+	}
+	require.Equal(t, "old", start(" old\n"))
+	_, err := pgtest.Pool(t).Exec(t.Context(), "UPDATE "+e["DATALAYER_DURABLE_SCHEMA"]+".run SET uid = 'old '")
+	require.NoError(t, err)
+	assert.Equal(t, "old ", start("old "))
+	cli.run(0, "cancel", "old ")
+	cli.run(8, "watch", "old ")
 }

@@ -77,6 +77,9 @@ func converse(s server) (transcript []string) {
 		say(post, "/"+uid+"/cancel", stop)
 		say(get, "?task_uid="+uid, "")
 	}
+	say(get, "/%20open%0A/", "")
+	say(get, "?task_uid=open%20&workflow=approvalworkflow%0A&queue=%20Approval", "")
+	say(post, "", approvalOf(" open "))
 	say(get, "/unknown", "")
 	say(post, "", approvalOf("approved"))
 	say(post, "", `{"workflow": "Unknown", "task_uid": "bad"}`)

@@ -33,7 +33,8 @@ export const get = (path, query, signal) => call(`${path}?${queryOf(query)}`, { 
 // body is JSON text, so that what a person typed is sent digit for digit.
 export const post = (path, body = "{}", headers = {}) => call(path, { method: "POST", body, headers: { "Content-Type": "application/json", ...headers } });
 
-export const runPath = (uid, verb) => `workflows/${encodeURIComponent(uid)}${verb ? `/${verb}` : ""}`;
+// The server ignores a newline after a uid. Without it, the browser would take "." and ".." for folders.
+export const runPath = (uid, verb) => `workflows/${encodeURIComponent(uid.replace(/^\.\.?$/, "$&\n"))}${verb ? `/${verb}` : ""}`;
 
 // unlessUnsupported gives null for what this engine can't answer.
 export const unlessUnsupported = (answer) => answer.catch((error) => (error.status === 501 ? null : Promise.reject(error)));

@@ -37,7 +37,7 @@ export function runsPage(query, refresh) {
     refresh();
   }
   function choose({ target }) {
-    filter[target.name] = target.value.trim();
+    filter[target.name] = target.value;
     show([]);
   }
   const options = (name, all, values) => [

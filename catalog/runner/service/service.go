@@ -8,13 +8,13 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/internal/backendrule"
+	"github.com/datalayer/datalayer-durable/internal/names"
 	"github.com/datalayer/datalayer-durable/internal/telemetry"
 )
 
@@ -35,14 +35,7 @@ func New(engine api.Backend, entries []*catalog.Entry, log *slog.Logger) *Backen
 }
 
 func (b *Backend) entry(name string) (*catalog.Entry, error) {
-	var names []string
-	for _, entry := range b.entries {
-		if strings.EqualFold(entry.Name, name) {
-			return entry, nil
-		}
-		names = append(names, entry.Name)
-	}
-	return nil, backendrule.UnknownWorkflow(name, names)
+	return backendrule.Workflow(name, b.entries, func(entry *catalog.Entry) string { return entry.Name })
 }
 
 // Start implements api.Backend.
@@ -96,8 +89,10 @@ func (b *Backend) checkSignal(run wire.Run, req *api.SignalRequest) error {
 	if err != nil {
 		return err
 	}
-	at := slices.IndexFunc(entry.Signals, func(signal catalog.SignalInfo) bool { return strings.EqualFold(signal.Name, req.Name) })
-	if at < 0 {
+	at, err := names.Find(req.Name, entry.Signals, func(signal catalog.SignalInfo) string { return signal.Name })
+	if err != nil {
+		return err
+	} else if at < 0 {
 		return wire.ErrInvalid.Withf("name: %s has no signal %q; its signals are %q", entry.Name, req.Name, signalNames(entry))
 	}
 	signal := entry.Signals[at]

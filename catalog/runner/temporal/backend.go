@@ -23,6 +23,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/backendrule"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 // backend is the engine beneath package service, which has checked the arguments and signals that it is given.
@@ -58,7 +59,7 @@ func is[E error](err error) bool {
 
 // Start implements api.Backend.
 func (b backend) Start(ctx context.Context, req api.StartRequest) (wire.Run, error) {
-	queue := cmp.Or(backendrule.QueueName(req.Queue), b.entries[req.Workflow].Queue)
+	queue := cmp.Or(names.Queue(req.Queue), b.entries[req.Workflow].Queue)
 	if err := backendrule.CheckQueue(queue, b.queues); err != nil {
 		return wire.Run{}, err
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/internal/backendrule"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 const (
@@ -49,9 +49,10 @@ type selection struct {
 
 func (e *Engine) selection(req api.ListRequest) selection {
 	named := func(all []string, wanted string) []string {
-		return slices.DeleteFunc(all, func(name string) bool { return wanted != "" && !strings.EqualFold(name, wanted) })
+		meant, _ := names.Match(wanted, all) // The catalog has no two names that are alike.
+		return slices.DeleteFunc(all, func(name string) bool { return wanted != "" && name != meant })
 	}
-	s := selection{named(slices.Sorted(maps.Keys(e.entries)), req.Workflow), named(slices.Clone(e.queues), backendrule.QueueName(req.Queue)), req.Statuses, req.UIDPrefix}
+	s := selection{named(slices.Sorted(maps.Keys(e.entries)), req.Workflow), named(slices.Clone(e.queues), req.Queue), req.Statuses, req.UIDPrefix}
 	if len(s.statuses) == 0 {
 		s.statuses = wire.Statuses()
 	}
@@ -71,13 +72,13 @@ func (s selection) query(condition string) string {
 }
 
 // endedStatuses are Temporal's names for the endings that are wanted.
-func (s selection) endedStatuses() (names []string) {
+func (s selection) endedStatuses() (ended []string) {
 	for status, ours := range endings {
 		if slices.Contains(s.statuses, ours) {
-			names = append(names, status.String())
+			ended = append(ended, status.String())
 		}
 	}
-	return distinct(names)
+	return distinct(ended)
 }
 
 var escaper = strings.NewReplacer(`\`, `\\`, `'`, `\'`)

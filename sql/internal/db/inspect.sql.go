@@ -367,3 +367,34 @@ func (q *Queries) PublicationsAfter(ctx context.Context, arg PublicationsAfterPa
 	}
 	return items, nil
 }
+
+const publishedNames = `-- name: PublishedNames :many
+WITH RECURSIVE found AS (
+    SELECT min(post.name) AS name FROM durable.post WHERE post.run_id = $2 AND post.kind = $3
+    UNION ALL
+    SELECT (SELECT min(post.name) FROM durable.post WHERE post.run_id = $2 AND post.kind = $3 AND post.name > found.name)
+    FROM found WHERE found.name IS NOT NULL
+)
+SELECT name::text FROM found WHERE name IS NOT NULL LIMIT $1::integer
+`
+
+// It steps from one name to the next through the index, however many items each has.
+func (q *Queries) PublishedNames(ctx context.Context, atMost int32, runID pgtype.UUID, kind string) ([]string, error) {
+	rows, err := q.db.Query(ctx, publishedNames, atMost, runID, kind)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var name string
+		if err := rows.Scan(&name); err != nil {
+			return nil, err
+		}
+		items = append(items, name)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}

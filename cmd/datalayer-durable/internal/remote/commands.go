@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -15,6 +14,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/client"
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 // Commands is the grammar for kong, which must have a context.Context bound.
@@ -42,7 +42,10 @@ type ofRun struct {
 
 // newUID makes one up unless it was given.
 func newUID(given string) string {
-	return cmp.Or(strings.TrimSpace(given), "run-"+strings.ToLower(rand.Text()[:16]))
+	if names.Tidy(given) != "" {
+		return given
+	}
+	return "run-" + strings.ToLower(rand.Text()[:16])
 }
 
 type startCommand struct {
@@ -69,8 +72,8 @@ func (c startCommand) Run(ctx context.Context) error {
 			return err
 		}
 		if c.Wait {
-			fmt.Fprintf(os.Stderr, "Waiting for %s\n", printable(uid))
-			if run, err = server.Wait(ctx, uid); err != nil && !errors.Is(err, client.ErrStalled) {
+			fmt.Fprintf(os.Stderr, "Waiting for %s\n", printable(run.UID))
+			if run, err = server.Wait(ctx, run.UID); err != nil && !errors.Is(err, client.ErrStalled) {
 				return err
 			}
 		}
