@@ -47,6 +47,8 @@ type process struct {
 	version string
 	codec   durable.Codec
 	replace func(durable.Handler) durable.Handler
+	// beforeWrite, if set, sees each of the worker's transactions first.
+	beforeWrite rig.Hook
 }
 
 // around is called in place of each invocation, which it makes by calling invoke.
@@ -97,6 +99,7 @@ func (c libraryCluster) worker(t *testing.T, p process) worker {
 		}
 	}
 	node := forStage.Node(durable.Config{Workflows: handlers, Version: p.version, Codec: p.codec, Logger: p.log, StepGrace: stepGrace})
+	node.Before(p.beforeWrite)
 	host.Backend(node.Client)
 	host.SweepEvery = 100 * time.Millisecond
 	watching, stopWatching := context.WithCancel(t.Context())

@@ -3,6 +3,7 @@ package catalog_test
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -267,5 +268,27 @@ func TestOrchestrationReplacesAGrantThatALongPauseOutlived(t *testing.T) {
 		_, grant, _ := o.Platform.IAM.Identify(w.Jobs()[1].Bearer())
 		assert.Equal(o, o.Platform.IAM.Grants()[1].UID, grant)
 		o.assertReleased()
+	})
+}
+
+func TestOrchestrationWaitsForIAMBeforeItReattachesToAWorkerThatNeedsItsToken(t *testing.T) {
+	orchestrated(t, func(o *orchestra) {
+		const exchange = "POST /oauth/task-grants/{uid}/token"
+		gate := make(chan struct{})
+		w := o.newWorker(agents.A2AHybrid, working(gate))
+		d := o.delegate(agents.NewExecution(o.rawWorker(execution.A2A, func(r *standin.Request) standin.Reply {
+			if r.Header.Get("Authorization") == "" {
+				return r.Violation("it came with no token")
+			}
+			return w
+		})))
+		d.until(execution.Running)
+		restore := o.Platform.IAM.Answer(exchange, standin.Detail(http.StatusInternalServerError, "away"))
+		w.Disconnect()
+		o.Eventually("the step is tried again", func() bool {
+			return o.Failed() || slices.ContainsFunc(o.Invocations(d.id), func(in stepcall.Invocation) bool { return in.Attempt > 1 })
+		})
+		restore()
+		recovers(d, w, agents.A2AHybrid, gate)
 	})
 }

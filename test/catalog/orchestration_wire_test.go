@@ -2,14 +2,18 @@ package catalog_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/coder/websocket"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
 	adapter "github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/worker"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
@@ -66,6 +70,33 @@ func TestOrchestrationFollowsAnA2ATaskThatOnlyTalks(t *testing.T) {
 		assert.Equal(o, "Forty-two.", d.answer())
 		assert.Equal(o, execution.Data{"phase": "tool_call", "tool_call": object{"name": "count"}}, d.noted("phase")[0].Data)
 		assert.Equal(o, "tool_result", d.noted("phase")[1].Data["phase"])
+	})
+}
+
+func TestOrchestrationAsksAgainForAResultThatOnlyTheFinalGetHas(t *testing.T) {
+	orchestrated(t, func(o *orchestra) {
+		e := agents.NewExecution(execution.Agent{})
+		reattaches := func(in stepcall.Invocation) bool { return in.Step == "monitor" }
+		answer := func(result string) string { return `{"jsonrpc":"2.0","id":1,"result":` + result + `}` }
+		e.Agent = o.rawWorker(execution.A2A, func(r *standin.Request) standin.Reply {
+			switch {
+			case r.Method == http.MethodGet:
+				return http.NotFoundHandler()
+			case decoded[adapter.RPCMessage](o, r.Content).Method == "message/stream":
+				return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+					w.Header().Set("Content-Type", "text/event-stream")
+					fmt.Fprintf(w, "data: %s\n\n", answer(`{"statusUpdate":{"taskId":"t","status":{"state":"completed"}}}`))
+				})
+			case strings.Contains(string(r.Content), `"t"`) && !slices.ContainsFunc(o.Invocations(e.ID), reattaches):
+				return standin.Detail(http.StatusServiceUnavailable, "restarting")
+			}
+			return standin.JSON(http.StatusOK, json.RawMessage(answer(
+				`{"kind":"task","id":"t","status":{"state":"completed"},"artifacts":[{"artifactId":"a","parts":[{"text":"Forty-two."}]}]}`)))
+		})
+		d := o.delegate(e)
+		d.ends(execution.Completed)
+		assert.Equal(o, "Forty-two.", d.answer())
+		assert.Len(o, d.attempts(), 1)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
@@ -170,5 +171,47 @@ func TestASandboxIsStoppedDespiteAnOutageAndAnExpiredGrant(t *testing.T) {
 		s.UntilEnded(uid, wire.Completed)
 		assert.Empty(s, s.Platform.Runtimes.Running())
 		assert.Equal(s, person, s.Platform.Runtimes.Calls(deleteRoute)[1].User)
+	})
+}
+
+// loseLaunch has the next launch land with no answer, and then calls after.
+func (s *stage) loseLaunch(after func()) {
+	s.Platform.Runtimes.Intercept(launchRoute, func(r *standin.Request, next standin.Route) standin.Reply {
+		next(r)
+		after()
+		return standin.Hangup()
+	})
+}
+
+func TestALostLaunchIsFoundAndStoppedAfterAnIngress404OrAnEndedGrant(t *testing.T) {
+	for name, trouble := range map[string]func(s *stage){
+		"ingress": func(s *stage) { s.Platform.Runtimes.AnswerNext("GET /runtimes", 1, http.NotFoundHandler()) },
+		"grant":   func(s *stage) { s.Platform.IAM.ExpireGrants() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			onOneEngine(t, func(s *stage) {
+				s.loseLaunch(func() { trouble(s) })
+				s.UntilEnded(s.Start(gateway, sandbox.Name, object{"user_uid": person, "ttl_seconds": 0.001}), wire.Completed)
+				assert.Len(s, s.Platform.Runtimes.All(), 1)
+				assert.Empty(s, s.Platform.Runtimes.Running())
+			})
+		})
+	}
+}
+
+func TestAForkNeitherUsesNorRevokesItsSourcesGrant(t *testing.T) {
+	onOneEngine(t, func(s *stage) {
+		source := s.runningSandbox(gateway)
+		_, err := s.Backend().(api.Repairer).Fork(s.Context(), api.ForkRequest{Origin: api.Origin{Caller: "operator"}, UID: source, NewUID: "fork", Step: "reserve"})
+		require.NoError(s, err)
+		s.UntilWaiting("fork", "await_expiry")
+		require.NoError(s, s.Signal("fork", "expiry", nil))
+		s.UntilEnded("fork", wire.Completed)
+
+		grants, launches := s.Platform.IAM.Grants(), s.Platform.Runtimes.Calls(launchRoute)
+		require.Len(s, grants, 1)
+		require.Len(s, launches, 2)
+		assert.Equal(s, []string{grants[0].UID, ""}, []string{launches[0].Grant, launches[1].Grant})
+		assert.False(s, grants[0].Revoked, "the source still needs it")
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -212,5 +213,35 @@ func TestAScheduleIsStoredUpdatedAndDeleted(t *testing.T) {
 		all, err := r.Client().Schedules(r.Ctx)
 		require.NoError(t, err)
 		assert.Empty(t, all)
+	})
+}
+
+func TestATickDoesNotUndoAnUpdateOfItsSchedule(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		worker, gate := r.Worker(flow.Handle(echo)), rig.NewGate()
+		worker.Before(func(batches []*store.Batch) error {
+			if slices.ContainsFunc(batches[0].Inserts, func(run *store.Insert) bool { return run.UID == "ahead" }) {
+				return gate.Pass(r.Ctx)
+			}
+			return nil
+		})
+		require.NoError(t, flow.Schedule(r.Ctx, worker.Client, durable.Schedule{Name: "s", Cron: "@every 1s"}, 1))
+		// While one write is in flight, the update and then a tick gather for the next transaction.
+		var calls sync.WaitGroup
+		calls.Go(func() {
+			_, err := flow.Start(r.Ctx, worker.Client, "ahead", 0)
+			assert.NoError(t, err)
+		})
+		rig.Await(r, gate.Entered)
+		calls.Go(func() {
+			assert.NoError(t, flow.Schedule(r.Ctx, worker.Client, durable.Schedule{Name: "s", Cron: "@every 1s"}, 2))
+		})
+		time.Sleep(1500 * time.Millisecond)
+		gate.Open()
+		calls.Wait()
+
+		earlier := scheduleOf(r, "s").LastUID
+		r.Eventually("it ticks again", func() bool { return scheduleOf(r, "s").LastUID != earlier })
+		assert.Equal(t, "2", string(r.Describe(scheduleOf(r, "s").LastUID).Input))
 	})
 }
