@@ -20,13 +20,14 @@ func TestMain(m *testing.M) {
 func TestAShortRoundLosesAndDoublesNothing(t *testing.T) {
 	o := options{
 		seed: rand.Uint64(), runs: 1000, faults: len(deck), workers: 3,
-		gap: 1200 * time.Millisecond, patience: 2 * time.Minute, timeout: 6 * time.Minute,
+		gap: time.Second, patience: 2 * time.Minute, timeout: 6 * time.Minute,
 	}
 	report, err := play(t.Context(), o, t.Output())
 	require.NoError(t, err)
 	assert.Positive(t, report.StartsByWorkers)
 	assert.Less(t, report.StartsByWorkers, o.runs)
 	assert.Positive(t, report.Sleeps)
+	assert.Positive(t, report.PeakRate)
 	assert.Positive(t, report.WentOn[workload.Safe])
 	assert.Positive(t, report.Stalled[workload.Unsafe])
 	assert.Positive(t, report.Stalled[workload.Panicking])

@@ -39,6 +39,10 @@ var deck = []fault{
 	{name: "deploy", inject: (*site).deploy},
 	changedBuild(workload.Safe), changedBuild(workload.Unsafe), changedBuild(workload.Panicking),
 	{name: "database-kill", inject: (*site).killDatabase},
+	{name: "read-only", inject: (*site).makeReadOnly, slow: true},
+	{name: "no-connections", inject: (*site).exhaustConnections, slow: true},
+	{name: "cancelled-statements", inject: (*site).cancelStatements},
+	{name: "role-defaults", inject: (*site).changeRole},
 	{name: "cut", inject: (*site).cut},
 	{name: "black-hole", inject: (*site).blackHole},
 	{name: "deaf-listeners", inject: (*site).deafen},
@@ -107,14 +111,6 @@ func (s *site) freeze(ctx context.Context, hit strike) error {
 		defer process.Thaw()
 		return workload.Idle(ctx, hit.lasts)
 	})
-}
-
-func (s *site) killDatabase(ctx context.Context, hit strike) error {
-	s.databaseBusy.Lock()
-	defer s.databaseBusy.Unlock()
-	s.database.Kill()
-	_ = workload.Idle(ctx, hit.lasts/2)
-	return s.database.Restart(ctx)
 }
 
 func (s *site) cut(_ context.Context, hit strike) error {

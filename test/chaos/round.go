@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/datalayer/datalayer-durable/test/chaos/worker"
@@ -51,7 +52,7 @@ func play(ctx context.Context, o options, out io.Writer) (report workload.Report
 		}
 	}()
 	r := &round{options: o, out: out}
-	if r.site, err = openSite(ctx, dir, o.workers, o.patience); err != nil {
+	if r.site, err = openSite(ctx, dir, o); err != nil {
 		return report, err
 	}
 	defer func() { err = errors.Join(err, r.close()) }()
@@ -65,6 +66,7 @@ func (r *round) play(ctx context.Context) (workload.Report, error) {
 	var faults map[string]int
 	var injecting sync.WaitGroup
 	injecting.Go(func() { faults = r.injectFaults(ctx, abort) })
+	go r.driver.LiftQuarantines(ctx)
 	accounts := r.load(ctx)
 	injecting.Wait()
 	if ctx.Err() != nil {
@@ -72,7 +74,13 @@ func (r *round) play(ctx context.Context) (workload.Report, error) {
 	}
 	fmt.Fprintf(r.out, "%d faults in %s: %v\n", r.injected.Load(), time.Since(began).Round(time.Second), faults)
 
-	evidence, err := r.driver.Gather(ctx, r.pool, worker.EffectsFile(r.dir), append(accounts, r.witnesses...))
+	// The role's sessions may be read-only, or have been ended.
+	pool, err := pgxpool.New(ctx, r.database.URL())
+	if err != nil {
+		return workload.Report{}, err
+	}
+	defer pool.Close()
+	evidence, err := r.driver.Gather(ctx, pool, worker.EffectsFile(r.dir), append(accounts, r.witnesses...))
 	if err != nil {
 		return workload.Report{}, err
 	}
@@ -118,8 +126,10 @@ func (r *round) print(report workload.Report) {
 		report.Endings[""], failures, report.StartsByWorkers, report.Children)
 	fmt.Fprintf(r.out, "steps: %d calls, %d repeats, %d by a worker that had lost the run, %d at-most-once in doubt\n",
 		report.Calls, report.Repeats, report.Stale, report.MayHaveRun)
-	fmt.Fprintf(r.out, "%d recoveries, %d signals consumed, %d sleeps timed, %d commit replies dropped, limited queue peaked at %d of %d\n",
-		report.Recoveries, report.Signals, report.Sleeps, r.repliesDropped.Load(), report.PeakLimited, workload.Limits.Concurrency)
+	fmt.Fprintf(r.out, "%d recoveries, %d quarantines, %d signals consumed, %d sleeps timed, %d commit replies dropped, %d cancels sent to statements\n",
+		report.Recoveries, report.Quarantines, report.Signals, report.Sleeps, r.repliesDropped.Load(), r.cancelsSent.Load())
+	fmt.Fprintf(r.out, "limited queue: peaked at %d of %d at once, and %d of %d in a period\n",
+		report.PeakLimited, workload.Limits.Concurrency, report.PeakRate, workload.Limits.Rate)
 	for _, build := range []workload.Build{workload.Safe, workload.Unsafe, workload.Panicking, workload.Plain} {
 		fmt.Fprintf(r.out, "%s builds: %d runs stalled, %d went on by rehearsal\n", build, report.Stalled[build], report.WentOn[build])
 	}

@@ -33,21 +33,24 @@ type site struct {
 	// log takes the client's warnings, and a line for each fault.
 	log *slog.Logger
 
-	database     *localpg.Cluster
-	databaseBusy sync.Mutex
-	pool         *pgxpool.Pool
-	client       *durable.Client
-	clientLink   *proxy.Proxy
-	seats        []*seat
-	driver       *workload.Driver
+	database                    *localpg.Cluster
+	databaseBusy, administering sync.Mutex
+	// url logs in as the role, and roleTurn picks its defaults.
+	url        string
+	roleTurn   atomic.Uint64
+	pool       *pgxpool.Pool
+	client     *durable.Client
+	clientLink *proxy.Proxy
+	seats      []*seat
+	driver     *workload.Driver
 
 	// build is the workload.Build of new workers. The fault that changes it holds buildBusy, and adds a witness.
 	build     atomic.Value
 	buildBusy sync.Mutex
 	witnesses []*workload.Account
 
-	release, processes, repliesDropped atomic.Int64
-	closers                            []func()
+	release, processes, repliesDropped, cancelsSent atomic.Int64
+	closers                                         []func()
 }
 
 // seat is the place of one worker, through its restarts.
@@ -58,8 +61,9 @@ type seat struct {
 	process atomic.Pointer[worker.Process]
 }
 
-func openSite(ctx context.Context, dir string, workers int, stopTime time.Duration) (_ *site, err error) {
-	s := &site{dir: dir, stopTime: stopTime}
+func openSite(ctx context.Context, dir string, o options) (_ *site, err error) {
+	s := &site{dir: dir, stopTime: o.patience}
+	s.roleTurn.Store(o.seed)
 	s.build.Store(workload.Plain)
 	if s.database, err = localpg.Start(ctx, localpg.Config{Settings: map[string]string{"max_connections": "500"}}); err != nil {
 		return nil, err
@@ -69,10 +73,19 @@ func openSite(ctx context.Context, dir string, workers int, stopTime time.Durati
 			err = errors.Join(err, s.close())
 		}
 	}()
+	if err := s.openLog(); err != nil {
+		return nil, err
+	}
+	if s.url, err = s.createRole(ctx); err != nil {
+		return nil, err
+	}
 	if err := s.openClient(ctx); err != nil {
 		return nil, err
 	}
-	for range workers {
+	if err := s.changeRole(ctx, strike{}); err != nil {
+		return nil, err
+	}
+	for range o.workers {
 		place := &seat{}
 		if place.link, err = s.openLink(); err != nil {
 			return nil, err
@@ -86,20 +99,24 @@ func openSite(ctx context.Context, dir string, workers int, stopTime time.Durati
 }
 
 func (s *site) openLink() (*proxy.Proxy, error) {
-	link, err := proxy.Start(s.database.URL())
+	link, err := proxy.Start(s.url)
 	if err == nil {
 		s.closers = append(s.closers, link.Close)
 	}
 	return link, err
 }
 
-func (s *site) openClient(ctx context.Context) error {
+func (s *site) openLog() error {
 	logFile, err := os.Create(filepath.Join(s.dir, "chaos.log"))
 	if err != nil {
 		return err
 	}
 	s.closers = append(s.closers, func() { _ = logFile.Close() })
 	s.log = slog.New(slog.NewTextHandler(logFile, nil))
+	return nil
+}
+
+func (s *site) openClient(ctx context.Context) (err error) {
 	if s.clientLink, err = s.openLink(); err != nil {
 		return err
 	}

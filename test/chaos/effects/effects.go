@@ -20,6 +20,10 @@ const (
 	Began Kind = "began"
 	// Ended is that call returning Value.
 	Ended Kind = "ended"
+	// Erred is that call returning an error that should cost the step an attempt.
+	Erred Kind = "erred"
+	// Attempt is that call being told that it is not the first attempt. Value is its number.
+	Attempt Kind = "attempt"
 	// Reached is workflow code coming to a sleep.
 	Reached Kind = "reached"
 	// Woke is workflow code going on from a sleep, other than in a replay or a rehearsal.

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
+	"strconv"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable"
@@ -31,6 +31,8 @@ const (
 	NoCleanup     Rule = "no clean-up"
 	TooEarly      Rule = "too early"
 	OverLimit     Rule = "queue over its limit"
+	OverRate      Rule = "queue over its rate"
+	SpentInVain   Rule = "attempt spent with no failure"
 	StalledInVain Rule = "stall that no changed build explains"
 )
 
@@ -52,10 +54,10 @@ type Report struct {
 	// Calls counts the calls of step functions, and Repeats those that a lost worker made necessary.
 	Calls, Repeats int
 	// Stale counts the calls that a worker began, unaware that another had taken the run and recorded the step.
-	Stale                  int
-	Recoveries, MayHaveRun int
-	// PeakLimited is the most runs seen executing at once on LimitedQueue.
-	PeakLimited int
+	Stale                               int
+	Recoveries, Quarantines, MayHaveRun int
+	// PeakLimited is the most runs seen executing at once on LimitedQueue, and PeakRate the most that began in one period.
+	PeakLimited, PeakRate int
 	// Stalled counts the runs that each build stalled on, and WentOn those that its rehearsal let go on.
 	Stalled, WentOn map[Build]int
 	// Accepted counts the runs whose caller accepted a stall.
@@ -71,6 +73,8 @@ type trail struct {
 	reachedAt, wokeAt time.Time
 	// late counts the calls that began after an outcome was seen.
 	late int
+	// erred counts the calls that returned an error of their own, and attempt is the highest that a call was told of.
+	erred, attempt int
 }
 
 type checker struct {
@@ -95,7 +99,8 @@ func Check(evidence Evidence) Report {
 		walk(a.UID, a.Ops, c.checkOperation)
 		c.checkAccount(a)
 	}
-	c.checkLimits()
+	c.checkConcurrency()
+	c.checkRate()
 	c.checkStalls()
 	return c.Report
 }
@@ -125,6 +130,11 @@ func (c *checker) index() {
 			}
 		case effects.Ended:
 			t.ended = append(t.ended, e.Value)
+		case effects.Erred:
+			t.erred++
+		case effects.Attempt:
+			attempt, _ := strconv.Atoi(e.Value)
+			t.attempt = max(t.attempt, attempt)
 		case effects.Reached:
 			if t.reachedAt.IsZero() {
 				t.reachedAt = e.At
@@ -152,6 +162,9 @@ func (c *checker) checkTrail(at string, t *trail) {
 		c.violate(RanAgain, "%s: %d calls began after its outcome was seen, and its run was recovered %d times", at, t.late, taken)
 	} else {
 		c.Stale += t.late
+	}
+	if t.attempt > t.erred+1 {
+		c.violate(SpentInVain, "%s: attempt %d followed %d failures", at, t.attempt, t.erred)
 	}
 	if slices.ContainsFunc(t.began, func(e *effects.Effect) bool { return e.Key != t.began[0].Key }) {
 		c.violate(KeyChanged, "%s", at)
@@ -289,33 +302,5 @@ func (c *checker) checkResult(a *Account) {
 	}
 	if !slices.Equal(a.Stream, emitted) {
 		c.violate(WrongStream, "%s: appended %v, read %v", a.UID, emitted, a.Stream)
-	}
-}
-
-// checkLimits counts only the calls whose result was recorded. Their worker owned the run throughout,
-// whereas one that is frozen or cut off may go on with a call after its place has been given away.
-func (c *checker) checkLimits() {
-	keys := map[string]string{}
-	for _, a := range c.Accounts {
-		keys[a.UID] = a.Key
-	}
-	total, byKey := 0, map[string]int{}
-	for _, e := range c.Effects {
-		uid, _, _ := strings.Cut(e.Path, "/")
-		key := keys[uid]
-		if key == "" || !slices.Contains(c.trail(e.Path).outcomes, e.Value) {
-			continue
-		}
-		switch e.Kind {
-		case effects.Began:
-			total++
-			byKey[key]++
-			if c.PeakLimited = max(c.PeakLimited, total); total > Limits.Concurrency || byKey[key] > Limits.PerKey {
-				c.violate(OverLimit, "%s made %d at once, %d of them with %s", e.Path, total, byKey[key], key)
-			}
-		case effects.Ended:
-			total--
-			byKey[key]--
-		}
 	}
 }

@@ -3,6 +3,7 @@ package workload
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -57,10 +58,29 @@ func (s *story) overlap(keys ...string) {
 			uid := "limited" + string(rune('a'+i))
 			if kind == effects.Began {
 				s.run(Plan{UID: uid, Key: key, Ops: []Op{{Do: Step, Name: "work"}}}, Ending{Values: Values{uid + "/work": uid}})
+				s.Claims[uid] = []time.Time{s.now}
 			}
 			s.log(kind, uid+"/work", uid)
 		}
 	}
+}
+
+// admit adds admissions to the limited queue, evenly spread from the first to the last.
+func (s *story) admit(runs int, over time.Duration) {
+	for i := range runs {
+		uid := "admitted" + strconv.Itoa(i)
+		s.run(Plan{UID: uid, Key: uid, Timeout: time.Second, Ops: []Op{{Do: Block}}}, Ending{Code: "DEADLINE_EXCEEDED"})
+		s.Claims[uid] = []time.Time{s.now.Add(over * time.Duration(i) / time.Duration(runs-1)), s.now.Add(time.Hour)}
+	}
+}
+
+// quarantine has the first run quarantined after more claims, the first of them some time after its last step.
+func (s *story) quarantine(claims int, after time.Duration) {
+	for i := range claims {
+		s.Claims["r"] = append(s.Claims["r"], s.now.Add(after+time.Duration(i)*time.Minute))
+	}
+	s.now = s.now.Add(time.Hour)
+	s.log(effects.Stalled, "r", "QUARANTINED")
 }
 
 // stall has a build stall on the first run, one of whose steps has an edit.
@@ -74,7 +94,7 @@ func (s *story) stall(build Build, code string, edit Edit) {
 
 // soundStory has a completed run, a cancelled one and one that passed its deadline.
 func soundStory() *story {
-	s := &story{now: time.Unix(1000, 0), Evidence: Evidence{Ledger: map[string][]string{"r/tx": {"w#3"}}}}
+	s := &story{now: time.Unix(1000, 0), Evidence: Evidence{Ledger: map[string][]string{"r/tx": {"w#3"}}, Claims: map[string][]time.Time{}}}
 	s.run(Plan{UID: "r", Ops: []Op{
 		{Do: Step, Name: "step"}, {Do: Child, Name: "child", Ops: []Op{{Do: Once, Name: "once"}}}, {Do: Tx, Name: "tx"},
 		{Do: Sleep, Name: "sleep", Takes: time.Second}, {Do: Receive, Name: "first"}, {Do: Receive, Name: "second"},
@@ -112,18 +132,26 @@ func TestTheCheckerFindsEachViolationAndNothingElse(t *testing.T) {
 		"an unrecorded step repeated":   {func(s *story) { s.before(effects.Began, "r/step", "x#1", "key of r/step") }, ""},
 		"an at-most-once step in doubt": {func(s *story) { s.resee("r/child/once", "MAY_HAVE_RUN") }, ""},
 		"a full queue":                  {func(s *story) { s.overlap("a", "a", "b", "b") }, ""},
+		"the whole rate at once":        {func(s *story) { s.admit(Limits.Rate, 0) }, ""},
+		"a steady rate":                 {func(s *story) { s.admit(2*Limits.Rate+1, 2*Limits.Period) }, ""},
+		"an attempt after a failure": {func(s *story) {
+			s.before(effects.Erred, "r/tx", "x#1", "")
+			s.log(effects.Attempt, "r/tx", "2")
+		}, ""},
 		"a thawed worker's call": {func(s *story) {
 			s.log(effects.Recovered, "r", "")
 			s.log(effects.Began, "r/step", "x#1")
 		}, ""},
-		"a panic of a panicking build": {func(s *story) { s.stall(Panicking, "PANIC", Panics) }, ""},
-		"a stall for a rename":         {func(s *story) { s.stall(Unsafe, "JOURNAL_MISMATCH", Renamed) }, ""},
-		"an added step rolled back":    {func(s *story) { s.stall(Plain, "JOURNAL_MISMATCH", Added) }, ""},
+		"a quarantine after five workers": {func(s *story) { s.quarantine(4, 0) }, ""},
+		"a panic of a panicking build":    {func(s *story) { s.stall(Panicking, "PANIC", Panics) }, ""},
+		"a stall for a rename":            {func(s *story) { s.stall(Unsafe, "JOURNAL_MISMATCH", Renamed) }, ""},
+		"an added step rolled back":       {func(s *story) { s.stall(Plain, "JOURNAL_MISMATCH", Added) }, ""},
 
-		"a stall for a safe edit":    {func(s *story) { s.stall(Safe, "JOURNAL_MISMATCH", Added) }, StalledInVain},
-		"a stall after the rollback": {func(s *story) { s.stall(Plain, "JOURNAL_MISMATCH", Renamed) }, StalledInVain},
-		"a stall of an unedited run": {func(s *story) { s.stall(Unsafe, "JOURNAL_MISMATCH", "") }, StalledInVain},
-		"a quarantine":               {func(s *story) { s.stall(Panicking, "QUARANTINED", Panics) }, StalledInVain},
+		"a stall for a safe edit":         {func(s *story) { s.stall(Safe, "JOURNAL_MISMATCH", Added) }, StalledInVain},
+		"a stall after the rollback":      {func(s *story) { s.stall(Plain, "JOURNAL_MISMATCH", Renamed) }, StalledInVain},
+		"a stall of an unedited run":      {func(s *story) { s.stall(Unsafe, "JOURNAL_MISMATCH", "") }, StalledInVain},
+		"a quarantine after four workers": {func(s *story) { s.quarantine(3, 0) }, StalledInVain},
+		"a quarantine despite a record":   {func(s *story) { s.quarantine(4, -time.Minute) }, StalledInVain},
 		"a stall with no step added": {func(s *story) {
 			s.stall(Plain, "JOURNAL_MISMATCH", Added)
 			s.forget("r/step")
@@ -170,7 +198,17 @@ func TestTheCheckerFindsEachViolationAndNothingElse(t *testing.T) {
 		"a pause ignored":                 {func(s *story) { s.Accounts[0].ResumeSent = s.now }, TooEarly},
 		"an early deadline":               {func(s *story) { s.Accounts[2].Timeout = time.Hour }, TooEarly},
 		"too many at once":                {func(s *story) { s.overlap("a", "b", "c", "d", "e") }, OverLimit},
-		"too many of one key":             {func(s *story) { s.overlap("a", "a", "a") }, OverLimit},
+		"an outage that cost an attempt":  {func(s *story) { s.log(effects.Attempt, "r/tx", "2") }, SpentInVain},
+		"too many in a period":            {func(s *story) { s.admit(Limits.Rate+1, Limits.Period-time.Microsecond) }, OverRate},
+		"a run that skipped admission": {func(s *story) {
+			s.overlap("a")
+			clear(s.Claims)
+		}, OverRate},
+		"a run that began ahead of its turn": {func(s *story) {
+			s.overlap("a")
+			s.Claims["limiteda"][0] = s.now
+		}, OverRate},
+		"too many of one key": {func(s *story) { s.overlap("a", "a", "a") }, OverLimit},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

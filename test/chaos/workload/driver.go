@@ -167,6 +167,19 @@ func (d *Driver) settle(ctx context.Context, a *Account) {
 	}
 }
 
+// LiftQuarantines retries each run that is quarantined, until ctx ends. Faults that come thick and fast can take
+// five workers from an innocent run, and only an operator would know of a child's stall.
+func (d *Driver) LiftQuarantines(ctx context.Context) {
+	for Idle(ctx, tryTimeout) == nil {
+		page, _ := d.Client.List(ctx, durable.Filter{Stalled: true})
+		for _, run := range page.Runs {
+			if run.Stalled != nil && errors.Is(run.Stalled.Cause, durable.ErrQuarantined) {
+				_ = d.Client.Retry(ctx, run.UID)
+			}
+		}
+	}
+}
+
 // ending waits through any stall.
 func (d *Driver) ending(ctx context.Context, a *Account) (*Ending, error) {
 	for {

@@ -2,8 +2,8 @@ package workload
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -19,22 +19,38 @@ type Evidence struct {
 	Effects  []effects.Effect
 	// Ledger holds the values that transactional steps committed, by path.
 	Ledger map[string][]string
+	// Claims holds, by uid and in order, when a run was taken from its queue.
+	Claims map[string][]time.Time
 	// Open describes the runs that have not ended, children included.
 	Open []string
 	// Verdicts counts, by build, the runs whose journal says that a rehearsal let them go on.
 	Verdicts map[Build]int
 }
 
-// Prepare migrates a new database, and creates the ledger. That has no unique key, so that a step that
-// commits twice shows.
+// Prepare migrates a new database, and calls [CreateTables].
 func Prepare(ctx context.Context, pool *pgxpool.Pool) error {
-	_, err := pool.Exec(ctx, "CREATE TABLE ledger (path text NOT NULL, value text NOT NULL)")
-	return errors.Join(err, durable.Migrate(ctx, pool, ""))
+	if err := durable.Migrate(ctx, pool, ""); err != nil {
+		return err
+	}
+	return CreateTables(ctx, pool)
+}
+
+// CreateTables adds the tables that hold evidence to a database that has been migrated. The ledger has no unique
+// key, so that a step that commits twice shows. A trigger notes claims, since one may commit and its worker never know.
+func CreateTables(ctx context.Context, pool *pgxpool.Pool) error {
+	_, err := pool.Exec(ctx, `
+		CREATE TABLE ledger (path text NOT NULL, value text NOT NULL);
+		CREATE TABLE claim (uid text NOT NULL, at timestamptz NOT NULL);
+		CREATE FUNCTION note_claim() RETURNS trigger LANGUAGE plpgsql AS
+			'BEGIN INSERT INTO public.claim VALUES (NEW.uid, NEW.updated_at); RETURN NULL; END';
+		CREATE TRIGGER note_claim AFTER UPDATE ON durable.run FOR EACH ROW
+			WHEN (NEW.status = 'running' AND NEW.epoch <> OLD.epoch) EXECUTE FUNCTION note_claim()`)
+	return err
 }
 
 // Gather collects the evidence. The faults must be over, and workers still up.
 func (d *Driver) Gather(ctx context.Context, pool *pgxpool.Pool, effectsFile string, accounts []*Account) (e Evidence, err error) {
-	e.Accounts, e.Ledger = accounts, map[string][]string{}
+	e.Accounts = accounts
 	if e.Open, err = d.awaitQuiet(ctx); err != nil {
 		return e, err
 	}
@@ -48,33 +64,31 @@ func (d *Driver) Gather(ctx context.Context, pool *pgxpool.Pool, effectsFile str
 	if err := readers.Wait(); err != nil {
 		return e, err
 	}
-	var path, value string
-	rows, _ := pool.Query(ctx, "SELECT path, value FROM ledger")
-	if _, err := pgx.ForEachRow(rows, []any{&path, &value}, func() error {
-		e.Ledger[path] = append(e.Ledger[path], value)
-		return nil
-	}); err != nil {
+	if e.Ledger, err = readMap[string, []string](ctx, pool, "SELECT path, array_agg(value) FROM ledger GROUP BY path"); err != nil {
 		return e, err
 	}
-	if e.Verdicts, err = countVerdicts(ctx, pool); err != nil {
+	if e.Claims, err = readMap[string, []time.Time](ctx, pool, "SELECT uid, array_agg(at ORDER BY at) FROM claim GROUP BY uid"); err != nil {
+		return e, err
+	}
+	// A rehearsal's verdict is named for the version that gave it.
+	if e.Verdicts, err = readMap[Build, int](ctx, pool, `SELECT split_part(name, '+', 2), count(DISTINCT run_id) FROM durable.journal
+		WHERE kind = 'verdict' AND name LIKE '%+%' GROUP BY 1`); err != nil {
 		return e, err
 	}
 	e.Effects, err = effects.Read(effectsFile)
 	return e, err
 }
 
-func countVerdicts(ctx context.Context, pool *pgxpool.Pool) (map[Build]int, error) {
-	counts := map[Build]int{}
-	var build Build
-	var runs int
-	// A rehearsal's verdict is named for the version that gave it.
-	rows, _ := pool.Query(ctx, `SELECT split_part(name, '+', 2), count(DISTINCT run_id) FROM durable.journal
-		WHERE kind = 'verdict' AND name LIKE '%+%' GROUP BY 1`)
-	_, err := pgx.ForEachRow(rows, []any{&build, &runs}, func() error {
-		counts[build] = runs
+func readMap[K comparable, V any](ctx context.Context, pool *pgxpool.Pool, query string) (map[K]V, error) {
+	all := map[K]V{}
+	var key K
+	var value V
+	rows, _ := pool.Query(ctx, query)
+	_, err := pgx.ForEachRow(rows, []any{&key, &value}, func() error {
+		all[key] = value
 		return nil
 	})
-	return counts, err
+	return all, err
 }
 
 // awaitQuiet lets the children of cancelled runs end, and describes the runs that stay open.

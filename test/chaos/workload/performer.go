@@ -8,11 +8,13 @@ import (
 	"maps"
 	"os"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/test/chaos/effects"
@@ -124,8 +126,12 @@ func (p *Performer) simple(ctx durable.Context, path string, op Op) (string, err
 			if err == nil {
 				_, err = tx.Exec(ctx, "INSERT INTO ledger (path, value) VALUES ($1, $2)", path, value)
 			}
+			// The role's timeouts are the only trouble with the database that may fail an attempt.
+			if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Severity == "ERROR" && strings.Contains(refusal.Message, "timeout") {
+				p.Log.Add(effects.Effect{Kind: effects.Erred, Path: path, Value: value})
+			}
 			return value, err
-		}, options...)
+		}, append(options, durable.Retry(durable.RetryPolicy{Delay: 50 * time.Millisecond}))...)
 	case Sleep:
 		return op.Name, p.sleep(ctx, path, op.Takes)
 	case Receive:
@@ -165,6 +171,10 @@ func (p *Performer) race(ctx durable.Context, path string, op Op) (Values, error
 func (p *Performer) work(ctx context.Context, path string, op Op) (string, error) {
 	value := fmt.Sprintf("%s#%d", p.Process, p.calls.Add(1))
 	p.Log.Add(effects.Effect{Kind: effects.Began, Path: path, Value: value, Key: durable.StepKey(ctx)})
+	attempt := durable.StepAttempt(ctx)
+	if attempt > 1 {
+		p.Log.Add(effects.Effect{Kind: effects.Attempt, Path: path, Value: strconv.Itoa(attempt)})
+	}
 	if _, bounded := ctx.Deadline(); bounded {
 		return "", errors.New("a step without a timeout was given a deadline")
 	}
@@ -182,7 +192,8 @@ func (p *Performer) work(ctx context.Context, path string, op Op) (string, error
 	case op.Do == Crash:
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		select {}
-	case op.Do == Flaky && durable.StepAttempt(ctx) == 1:
+	case op.Do == Flaky && attempt == 1:
+		p.Log.Add(effects.Effect{Kind: effects.Erred, Path: path, Value: value})
 		return "", errors.New("the first attempt fails")
 	}
 	p.Log.Add(effects.Effect{Kind: effects.Ended, Path: path, Value: value})

@@ -61,9 +61,9 @@ func Mixed(seed uint64, n int) Plan {
 	op := func(verb Verb, ops ...Op) Op { return timed(verb, time.Duration(random.IntN(2))*upTo(200), ops...) }
 
 	// The limited queue fills in bursts, and has time to empty in between.
-	var key string
+	key, anyKey := "", "key-"+strconv.Itoa(random.IntN(3))
 	if n/1000%4 == 0 {
-		key = "key-" + strconv.Itoa(random.IntN(3))
+		key = anyKey
 	}
 
 	kinds := []struct {
@@ -92,6 +92,10 @@ func Mixed(seed uint64, n int) Plan {
 		{"hurried", Plan{Ops: []Op{op(Step), edited(Removed, timed(Sleep, upTo(2000))), timed(Sleep, 2*time.Second+upTo(1000)), op(Step)}}},
 	}
 	kind := kinds[n%len(kinds)]
+	// A rush comes faster than the rate allows.
+	if n%1000 >= 1000-3*Limits.Rate {
+		kind.name, kind.plan = "rush", Plan{Key: anyKey, Ops: []Op{timed(Step, upTo(20))}}
+	}
 	kind.plan.UID, kind.plan.Pace = fmt.Sprintf("%s-%d", kind.name, n), upTo(300)
 	return kind.plan
 }

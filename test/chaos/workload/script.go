@@ -84,7 +84,7 @@ var (
 	Workflow = durable.Workflow[Script, Values]{Name: "Script", Queue: MainQueue}
 	Note     = durable.Signal[string]{Name: "note"}
 	Output   = durable.Stream[string]{Name: "output"}
-	Limits   = durable.Limits{Concurrency: 4, PerKey: 2}
+	Limits   = durable.Limits{Concurrency: 4, PerKey: 2, Rate: 6, Period: 300 * time.Millisecond}
 )
 
 func pathOf(uid, name string) string { return uid + "/" + name }
