@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 
 func TestAShortRoundLosesAndDoublesNothing(t *testing.T) {
 	o := options{
-		seed: rand.Uint64(), runs: 1000, faults: len(deck), workers: 3,
+		seed: rand.Uint64(), runs: 1000, faults: len(deck), workers: 3, deck: deck,
 		gap: time.Second, patience: 2 * time.Minute, timeout: 6 * time.Minute,
 	}
 	report, err := play(t.Context(), o, t.Output())

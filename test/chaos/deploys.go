@@ -23,16 +23,20 @@ func (s *site) deploy(ctx context.Context, hit strike) error {
 
 func (s *site) replaceWorkers(ctx context.Context) error {
 	for _, place := range s.seats {
-		if err := place.with(func(old *worker.Process) error { return errors.Join(s.fill(ctx, place), s.stop(ctx, old)) }); err != nil {
+		if err := place.with(func(old *worker.Process) error { return s.replace(ctx, place, old) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func (s *site) replace(ctx context.Context, place *seat, old *worker.Process) error {
+	return errors.Join(s.fill(ctx, place), s.stop(ctx, old))
+}
+
 // changedBuild is the fault that deploys a build, and rolls it back.
-func changedBuild(build workload.Build) fault {
-	return fault{name: string(build) + "-build", slow: true, inject: func(s *site, ctx context.Context, hit strike) error {
+func changedBuild(build workload.Build, needs stage) fault {
+	return fault{name: string(build) + "-build", slow: true, needs: needs, inject: func(s *site, ctx context.Context, hit strike) error {
 		s.buildBusy.Lock()
 		defer s.buildBusy.Unlock()
 		// One run is sure to meet the change, however the load's runs happen to fall.

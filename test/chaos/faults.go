@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,6 +32,8 @@ type fault struct {
 	inject func(*site, context.Context, strike) error
 	// slow faults take turns, so one is not dealt again until it is over.
 	slow bool
+	// needs keeps a fault from the old workers of an upgrade, if the first version was not made to survive it.
+	needs stage
 }
 
 // deck is dealt again and again, shuffled, so even a short round has every fault.
@@ -37,32 +41,47 @@ var deck = []fault{
 	{name: "kill", inject: (*site).kill}, {name: "kill", inject: (*site).kill},
 	{name: "freeze", inject: (*site).freeze}, {name: "freeze", inject: (*site).freeze},
 	{name: "deploy", inject: (*site).deploy},
-	changedBuild(workload.Safe), changedBuild(workload.Unsafe), changedBuild(workload.Panicking),
+	changedBuild(workload.Safe, upgraded), changedBuild(workload.Unsafe, upgraded), changedBuild(workload.Panicking, sideBySide),
 	{name: "database-kill", inject: (*site).killDatabase},
-	{name: "read-only", inject: (*site).makeReadOnly, slow: true},
-	{name: "no-connections", inject: (*site).exhaustConnections, slow: true},
-	{name: "cancelled-statements", inject: (*site).cancelStatements},
-	{name: "role-defaults", inject: (*site).changeRole},
+	{name: "read-only", inject: (*site).makeReadOnly, slow: true, needs: upgraded},
+	{name: "no-connections", inject: (*site).exhaustConnections, slow: true, needs: upgraded},
+	{name: "cancelled-statements", inject: (*site).cancelStatements, needs: upgraded},
+	{name: "role-defaults", inject: (*site).changeRole, needs: upgraded},
 	{name: "cut", inject: (*site).cut},
 	{name: "black-hole", inject: (*site).blackHole},
 	{name: "deaf-listeners", inject: (*site).deafen},
 	{name: "lost-replies", inject: (*site).dropReplies},
 }
 
+// pickFaults returns the part of the deck that a list of names, with commas between them, asks for.
+func pickFaults(names string) (picked []fault, err error) {
+	for name := range strings.SplitSeq(names, ",") {
+		i := slices.IndexFunc(deck, func(f fault) bool { return f.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("no fault is called %q", name)
+		}
+		picked = append(picked, deck[i])
+	}
+	return picked, nil
+}
+
 // injectFaults goes on until every run has started, and counts the faults by name. They overlap.
 func (r *round) injectFaults(ctx context.Context, fail func(error)) map[string]int {
 	random := rand.New(rand.NewPCG(r.seed, math.MaxUint64))
 	counts := map[string]int{}
-	underWay := make([]atomic.Bool, len(deck))
+	underWay := make([]atomic.Bool, len(r.deck))
 	var active sync.WaitGroup
 	defer active.Wait()
 	for {
-		for _, card := range random.Perm(len(deck)) {
+		for _, card := range random.Perm(len(r.deck)) {
+			if !r.reached(r.deck[card].needs) {
+				continue
+			}
 			gap := r.gap/2 + time.Duration(random.Int64N(int64(r.gap)))
 			if workload.Idle(ctx, gap) != nil || int(r.started.Load()) == r.runs {
 				return counts
 			}
-			f, target := deck[card], random.IntN(len(r.seats))
+			f, target := r.deck[card], random.IntN(len(r.seats))
 			hit := strike{seat: r.seats[target], link: r.seats[target].link, coin: random.IntN(2) == 0}
 			hit.lasts = time.Duration(random.Int64N(int64(3 * deadAfter)))
 			if random.IntN(len(r.seats)+1) == 0 {

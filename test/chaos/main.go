@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -20,11 +21,14 @@ type options struct {
 	seed                   uint64
 	runs, faults, workers  int
 	gap, patience, timeout time.Duration
+	deck                   []fault
+	// from is the commit to upgrade from, if any.
+	from string
 }
 
 func main() {
 	worker.ServeIfAsked()
-	var o options
+	o := options{deck: deck}
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64(), "decides the runs and the faults, though not how they interleave")
 	flag.IntVar(&o.runs, "runs", 100_000, "runs to start, not counting their children")
 	flag.IntVar(&o.faults, "faults", 200, "the least number of faults; they go on until every run has started")
@@ -32,9 +36,18 @@ func main() {
 	flag.DurationVar(&o.gap, "gap", 1200*time.Millisecond, "the mean time between faults")
 	flag.DurationVar(&o.patience, "patience", 5*time.Minute, "how long a run, or a graceful stop, may take before it counts as stuck")
 	flag.DurationVar(&o.timeout, "timeout", time.Hour, "bounds the whole round")
+	flag.StringVar(&o.from, "from", "", "begin with the workers of this `commit`, and upgrade them one by one")
+	flag.Func("only", "deal only these `faults`, as in kill,read-only", func(names string) (err error) {
+		o.deck, err = pickFaults(names)
+		return err
+	})
 	flag.Parse()
 	if flag.NArg() > 0 || min(o.runs, o.faults, o.workers) < 1 || min(o.gap, o.patience, o.timeout) <= 0 {
 		fmt.Fprintln(os.Stderr, "chaos takes only flags, and its counts and durations must be positive")
+		os.Exit(2)
+	}
+	if o.from != "" && !slices.ContainsFunc(o.deck, func(f fault) bool { return f.needs == allOld }) {
+		fmt.Fprintln(os.Stderr, "with -from, -only must name a fault that old workers can be dealt, such as kill")
 		os.Exit(2)
 	}
 

@@ -33,6 +33,8 @@ type round struct {
 	out            io.Writer
 	started, ended atomic.Int64
 	injected       atomic.Int64
+	// migratedAt is when an upgrade had replaced its first worker.
+	migratedAt time.Time
 }
 
 // play runs a round and prints its figures. If it fails, the logs are kept.
@@ -66,6 +68,13 @@ func (r *round) play(ctx context.Context) (workload.Report, error) {
 	var faults map[string]int
 	var injecting sync.WaitGroup
 	injecting.Go(func() { faults = r.injectFaults(ctx, abort) })
+	if r.from != "" {
+		injecting.Go(func() {
+			if err := r.upgrade(ctx); err != nil {
+				abort(fmt.Errorf("upgrade: %w", err))
+			}
+		})
+	}
 	go r.driver.LiftQuarantines(ctx)
 	accounts := r.load(ctx)
 	injecting.Wait()
@@ -85,6 +94,9 @@ func (r *round) play(ctx context.Context) (workload.Report, error) {
 		return workload.Report{}, err
 	}
 	report := workload.Check(evidence)
+	if r.from != "" {
+		r.printUpgrade(evidence.Effects)
+	}
 	r.print(report)
 	if err = r.stopWorkers(ctx); len(report.Violations) > 0 {
 		err = errors.Join(fmt.Errorf("%d violations", len(report.Violations)), err)
@@ -100,13 +112,17 @@ func (r *round) load(ctx context.Context) []*workload.Account {
 	interval := r.gap * time.Duration(r.faults) / time.Duration(r.runs)
 	due, reported := time.Now(), time.Now()
 	for n := 0; n < r.runs && ctx.Err() == nil; n++ {
-		for int(r.injected.Load()) < (n+1)*r.faults/r.runs && workload.Idle(ctx, 10*time.Millisecond) == nil {
+		plan, needs := workload.Mixed, upgraded
+		if n < r.oldRuns() {
+			plan, needs = workload.Portable, allOld
+		}
+		for (int(r.injected.Load()) < (n+1)*r.faults/r.runs || !r.reached(needs)) && workload.Idle(ctx, 10*time.Millisecond) == nil {
 			due = time.Now()
 		}
 		due = due.Add(interval)
 		_ = workload.Idle(ctx, time.Until(due))
 		open.Go(func() error {
-			accounts[n] = r.driver.Finish(ctx, r.driver.Begin(ctx, workload.Mixed(r.seed, n)))
+			accounts[n] = r.driver.Finish(ctx, r.driver.Begin(ctx, plan(r.seed, n)))
 			r.ended.Add(1)
 			return nil
 		})

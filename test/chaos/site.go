@@ -43,6 +43,8 @@ type site struct {
 	clientLink *proxy.Proxy
 	seats      []*seat
 	driver     *workload.Driver
+	// Each of stages is closed when it is reached. The client is open from sideBySide on.
+	stages [upgraded + 1]chan struct{}
 
 	// build is the workload.Build of new workers. The fault that changes it holds buildBusy, and adds a witness.
 	build     atomic.Value
@@ -59,12 +61,25 @@ type seat struct {
 	// busy is held by the fault that has the process.
 	busy    sync.Mutex
 	process atomic.Pointer[worker.Process]
+	// binary is empty, unless the seat has yet to be upgraded.
+	binary string
 }
 
 func openSite(ctx context.Context, dir string, o options) (_ *site, err error) {
 	s := &site{dir: dir, stopTime: o.patience}
 	s.roleTurn.Store(o.seed)
 	s.build.Store(workload.Plain)
+	for i := range s.stages {
+		s.stages[i] = make(chan struct{})
+	}
+	close(s.stages[allOld])
+	s.driver = &workload.Driver{Opened: s.stages[sideBySide], Pick: s.pickCaller, Patience: s.stopTime}
+	var binary string
+	if o.from != "" {
+		if binary, err = buildWorker(ctx, dir, o.from); err != nil {
+			return nil, err
+		}
+	}
 	if s.database, err = localpg.Start(ctx, localpg.Config{Settings: map[string]string{"max_connections": "500"}}); err != nil {
 		return nil, err
 	}
@@ -79,14 +94,15 @@ func openSite(ctx context.Context, dir string, o options) (_ *site, err error) {
 	if s.url, err = s.createRole(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.openClient(ctx); err != nil {
+	if s.clientLink, err = s.openLink(); err != nil {
 		return nil, err
 	}
-	if err := s.changeRole(ctx, strike{}); err != nil {
+	if s.pool, err = pgxpool.New(ctx, s.clientLink.URL()); err != nil {
 		return nil, err
 	}
+	s.closers = append(s.closers, s.pool.Close)
 	for range o.workers {
-		place := &seat{}
+		place := &seat{binary: binary}
 		if place.link, err = s.openLink(); err != nil {
 			return nil, err
 		}
@@ -95,7 +111,12 @@ func openSite(ctx context.Context, dir string, o options) (_ *site, err error) {
 			return nil, err
 		}
 	}
-	return s, nil
+	// The workers have made the schema.
+	if err := workload.CreateTables(ctx, s.pool); err != nil || o.from != "" {
+		return s, err
+	}
+	close(s.stages[upgraded])
+	return s, errors.Join(s.changeRole(ctx, strike{}), s.openClient(ctx))
 }
 
 func (s *site) openLink() (*proxy.Proxy, error) {
@@ -116,27 +137,26 @@ func (s *site) openLog() error {
 	return nil
 }
 
-func (s *site) openClient(ctx context.Context) (err error) {
-	if s.clientLink, err = s.openLink(); err != nil {
-		return err
+func (s *site) openClient(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, s.stopTime)
+	defer cancel()
+	if s.client = worker.Connect(ctx, s.pool, durable.Config{Heartbeat: heartbeat, DeadAfter: deadAfter, Logger: s.log}); s.client == nil {
+		return errors.New("the client did not start")
 	}
-	if s.pool, err = pgxpool.New(ctx, s.clientLink.URL()); err != nil {
-		return err
-	}
-	s.closers = append(s.closers, s.pool.Close)
-	if err := workload.Prepare(ctx, s.pool); err != nil {
-		return err
-	}
-	s.client, err = durable.New(ctx, s.pool, durable.Config{Heartbeat: heartbeat, DeadAfter: deadAfter, Logger: s.log})
-	s.driver = &workload.Driver{Client: s.client, Pick: s.pickCaller, Patience: s.stopTime}
-	return err
+	s.driver.Client = s.client
+	close(s.stages[sideBySide])
+	return nil
 }
 
 // fill puts a new worker of the current version in a seat, and waits until it is ready.
 func (s *site) fill(ctx context.Context, place *seat) error {
 	version := s.build.Load().(workload.Build).Version(fmt.Sprintf("v%d", s.release.Load()))
+	name := fmt.Sprintf("w%d", s.processes.Add(1))
+	if place.binary != "" {
+		name = oldPrefix + name
+	}
 	process, err := worker.Start(worker.Config{
-		Process: fmt.Sprintf("w%d", s.processes.Add(1)), Version: version,
+		Process: name, Version: version, Binary: place.binary,
 		URL: place.link.URL(), Dir: s.dir, Heartbeat: heartbeat, DeadAfter: deadAfter,
 	})
 	if err != nil {
@@ -154,7 +174,7 @@ func (s *site) fill(ctx context.Context, place *seat) error {
 
 // pickCaller has half of the calls made by workers, whose starts can skip the queue.
 func (s *site) pickCaller() workload.Caller {
-	if rand.IntN(2) == 0 {
+	if s.reached(sideBySide) && rand.IntN(2) == 0 {
 		return workload.Direct{Client: s.client}
 	}
 	return s.seats[rand.IntN(len(s.seats))].process.Load()

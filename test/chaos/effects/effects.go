@@ -20,8 +20,8 @@ const (
 	Began Kind = "began"
 	// Ended is that call returning Value.
 	Ended Kind = "ended"
-	// Erred is that call returning an error that should cost the step an attempt.
-	Erred Kind = "erred"
+	// TimedOut is a statement of that call running into one of the role's timeouts.
+	TimedOut Kind = "timed-out"
 	// Attempt is that call being told that it is not the first attempt. Value is its number.
 	Attempt Kind = "attempt"
 	// Reached is workflow code coming to a sleep.

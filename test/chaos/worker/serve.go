@@ -3,6 +3,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -80,7 +81,7 @@ func serve(encoded string) error {
 		return err
 	}
 	performer := &workload.Performer{Process: config.Process, Build: workload.BuildOf(config.Version), Log: log, Gate: gate.Done()}
-	client := connect(stopping, pool, durable.Config{
+	client := Connect(stopping, pool, durable.Config{
 		Workflows: []durable.Handler{workload.Workflow.Handle(performer.Perform)}, Queues: config.Queues,
 		Hold: config.Hold, PollOnly: config.PollOnly,
 		Name: config.Name, Version: config.Version, Heartbeat: config.Heartbeat, DeadAfter: config.DeadAfter, Observer: performer,
@@ -101,8 +102,8 @@ func serve(encoded string) error {
 	return nil
 }
 
-// connect keeps trying, as a supervisor would. It returns nil if ctx ends or the parent dies first.
-func connect(ctx context.Context, pool *pgxpool.Pool, config durable.Config) *durable.Client {
+// Connect keeps trying, as a supervisor would. It returns nil if ctx ends or the parent dies first.
+func Connect(ctx context.Context, pool *pgxpool.Pool, config durable.Config) *durable.Client {
 	for parent := os.Getppid(); os.Getppid() == parent; {
 		try, cancel := context.WithTimeout(ctx, connectTimeout)
 		client, err := durable.New(try, pool, config)
@@ -110,7 +111,7 @@ func connect(ctx context.Context, pool *pgxpool.Pool, config durable.Config) *du
 		if err == nil {
 			return client
 		}
-		slog.Warn("could not start", "error", err)
+		cmp.Or(config.Logger, slog.Default()).Warn("could not start", "error", err)
 		if workload.Idle(ctx, 200*time.Millisecond) != nil {
 			break
 		}

@@ -32,7 +32,7 @@ const (
 	TooEarly      Rule = "too early"
 	OverLimit     Rule = "queue over its limit"
 	OverRate      Rule = "queue over its rate"
-	SpentInVain   Rule = "attempt spent with no failure"
+	SpentInVain   Rule = "attempt spent on an outage"
 	StalledInVain Rule = "stall that no changed build explains"
 )
 
@@ -73,8 +73,8 @@ type trail struct {
 	reachedAt, wokeAt time.Time
 	// late counts the calls that began after an outcome was seen.
 	late int
-	// erred counts the calls that returned an error of their own, and attempt is the highest that a call was told of.
-	erred, attempt int
+	// timeouts counts the calls whose statement timed out, and attempt is the highest that a call was told of.
+	timeouts, attempt int
 }
 
 type checker struct {
@@ -130,8 +130,8 @@ func (c *checker) index() {
 			}
 		case effects.Ended:
 			t.ended = append(t.ended, e.Value)
-		case effects.Erred:
-			t.erred++
+		case effects.TimedOut:
+			t.timeouts++
 		case effects.Attempt:
 			attempt, _ := strconv.Atoi(e.Value)
 			t.attempt = max(t.attempt, attempt)
@@ -163,9 +163,6 @@ func (c *checker) checkTrail(at string, t *trail) {
 	} else {
 		c.Stale += t.late
 	}
-	if t.attempt > t.erred+1 {
-		c.violate(SpentInVain, "%s: attempt %d followed %d failures", at, t.attempt, t.erred)
-	}
 	if slices.ContainsFunc(t.began, func(e *effects.Effect) bool { return e.Key != t.began[0].Key }) {
 		c.violate(KeyChanged, "%s", at)
 	}
@@ -187,6 +184,9 @@ func (c *checker) checkOperation(at string, op Op) {
 			c.MayHaveRun++
 		}
 	case Tx:
+		if t.attempt > t.timeouts+1 {
+			c.violate(SpentInVain, "%s: attempt %d followed %d timeouts", at, t.attempt, t.timeouts)
+		}
 		succeeded := slices.DeleteFunc(slices.Clone(t.outcomes), func(value string) bool { return !slices.Contains(t.ended, value) })
 		if !slices.Equal(c.Ledger[at], succeeded) {
 			c.violate(NotExactlyOne, "%s: the ledger has %v, and workflow code saw %v", at, c.Ledger[at], t.outcomes)

@@ -134,8 +134,8 @@ func TestTheCheckerFindsEachViolationAndNothingElse(t *testing.T) {
 		"a full queue":                  {func(s *story) { s.overlap("a", "a", "b", "b") }, ""},
 		"the whole rate at once":        {func(s *story) { s.admit(Limits.Rate, 0) }, ""},
 		"a steady rate":                 {func(s *story) { s.admit(2*Limits.Rate+1, 2*Limits.Period) }, ""},
-		"an attempt after a failure": {func(s *story) {
-			s.before(effects.Erred, "r/tx", "x#1", "")
+		"an attempt after a timeout": {func(s *story) {
+			s.before(effects.TimedOut, "r/tx", "x#1", "")
 			s.log(effects.Attempt, "r/tx", "2")
 		}, ""},
 		"a thawed worker's call": {func(s *story) {

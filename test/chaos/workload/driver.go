@@ -47,6 +47,8 @@ type Ending struct {
 type Driver struct {
 	// Client has no worker, and reads the endings.
 	Client *durable.Client
+	// Opened, if there is one, is closed once Client is set. Until then Pick must choose others.
+	Opened <-chan struct{}
 	// Pick chooses who makes each try of a call. Without it, Client does.
 	Pick func() Caller
 	// Patience is how long a run may take before it counts as stuck.
@@ -106,6 +108,9 @@ func (d *Driver) finish(ctx context.Context, a *Account) (err error) {
 		}
 		a.CancelAccepted, a.CancelRefused = err == nil, err != nil && !cancel.doubt
 	}
+	if err := d.awaitClient(ctx); err != nil {
+		return err
+	}
 	if pause.doubt {
 		resuming, stop := context.WithCancel(ctx)
 		defer stop()
@@ -114,6 +119,18 @@ func (d *Driver) finish(ctx context.Context, a *Account) (err error) {
 	a.Ending, err = d.ending(ctx, a)
 	a.EndedAt = time.Now()
 	return err
+}
+
+func (d *Driver) awaitClient(ctx context.Context) error {
+	if d.Opened == nil {
+		return nil
+	}
+	select {
+	case <-d.Opened:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("no client to read its ending: %w", context.Cause(ctx))
+	}
 }
 
 // keepResuming undoes an unanswered pause, which a frozen worker may still make when it thaws.
@@ -130,13 +147,17 @@ type reply struct {
 	doubt bool
 }
 
+func (d *Driver) pick() Caller {
+	if d.Pick == nil {
+		return Direct{d.Client}
+	}
+	return d.Pick()
+}
+
 // insist makes a call until it is answered. A refusal is returned as an error.
 func (d *Driver) insist(ctx context.Context, call Call) (r reply, err error) {
 	for ; ; r.doubt = true {
-		var caller Caller = Direct{d.Client}
-		if d.Pick != nil {
-			caller = d.Pick()
-		}
+		caller := d.pick()
 		_, direct := caller.(Direct)
 		try, cancel := context.WithTimeout(ctx, tryTimeout)
 		r.Answer, err = caller.Call(try, call)
@@ -170,7 +191,7 @@ func (d *Driver) settle(ctx context.Context, a *Account) {
 // LiftQuarantines retries each run that is quarantined, until ctx ends. Faults that come thick and fast can take
 // five workers from an innocent run, and only an operator would know of a child's stall.
 func (d *Driver) LiftQuarantines(ctx context.Context) {
-	for Idle(ctx, tryTimeout) == nil {
+	for d.awaitClient(ctx) == nil && Idle(ctx, tryTimeout) == nil {
 		page, _ := d.Client.List(ctx, durable.Filter{Stalled: true})
 		for _, run := range page.Runs {
 			if run.Stalled != nil && errors.Is(run.Stalled.Cause, durable.ErrQuarantined) {

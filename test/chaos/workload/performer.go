@@ -128,7 +128,7 @@ func (p *Performer) simple(ctx durable.Context, path string, op Op) (string, err
 			}
 			// The role's timeouts are the only trouble with the database that may fail an attempt.
 			if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Severity == "ERROR" && strings.Contains(refusal.Message, "timeout") {
-				p.Log.Add(effects.Effect{Kind: effects.Erred, Path: path, Value: value})
+				p.Log.Add(effects.Effect{Kind: effects.TimedOut, Path: path, Value: value})
 			}
 			return value, err
 		}, append(options, durable.Retry(durable.RetryPolicy{Delay: 50 * time.Millisecond}))...)
@@ -193,7 +193,6 @@ func (p *Performer) work(ctx context.Context, path string, op Op) (string, error
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		select {}
 	case op.Do == Flaky && attempt == 1:
-		p.Log.Add(effects.Effect{Kind: effects.Erred, Path: path, Value: value})
 		return "", errors.New("the first attempt fails")
 	}
 	p.Log.Add(effects.Effect{Kind: effects.Ended, Path: path, Value: value})

@@ -44,7 +44,12 @@ func (p *Plan) any(match func(Op) bool) (found bool) {
 }
 
 // Mixed returns the nth plan of a seed. Consecutive plans go through every kind.
-func Mixed(seed uint64, n int) Plan {
+func Mixed(seed uint64, n int) Plan { return mixed(seed, n, false) }
+
+// Portable is Mixed with only the kinds that a worker of the first version can follow.
+func Portable(seed uint64, n int) Plan { return mixed(seed, n, true) }
+
+func mixed(seed uint64, n int, portable bool) Plan {
 	random := rand.New(rand.NewPCG(seed, uint64(n)))
 	upTo := func(ms int) time.Duration { return time.Duration(1+random.IntN(ms)) * time.Millisecond }
 	names := 0
@@ -66,10 +71,11 @@ func Mixed(seed uint64, n int) Plan {
 		key = anyKey
 	}
 
-	kinds := []struct {
+	type named struct {
 		name string
 		plan Plan
-	}{
+	}
+	kinds := []named{
 		{"steps", Plan{Ops: []Op{op(Step), op(Flaky), op(Step)}}},
 		{"once", Plan{Ops: []Op{op(Step), timed(Once, upTo(400)), op(Once)}}},
 		{"sleep", Plan{Ops: []Op{op(Step), timed(Sleep, upTo(1500)), op(Step)}}},
@@ -86,10 +92,15 @@ func Mixed(seed uint64, n int) Plan {
 		{"delayed", Plan{Delay: upTo(1500), Ops: []Op{op(Step)}}},
 		{"deadline", Plan{Timeout: upTo(1500), Ops: []Op{op(Step), op(Block)}}},
 		{"pause", Plan{Pause: true, Ops: []Op{op(Step), op(Receive), op(Step)}}},
+	}
+	newer := []named{
 		{"reordered", Plan{Ops: []Op{op(Step), edited(Added, op(Once)), op(Tx), edited(Moved, op(Once)), timed(Sleep, upTo(4000)), op(Step)}}},
 		{"renamed", Plan{Ops: []Op{op(Step), edited(Renamed, op(Once)), timed(Sleep, upTo(4000)), op(Step)}}},
 		// The longer sleep would end early if it were given the removed one's record.
 		{"hurried", Plan{Ops: []Op{op(Step), edited(Removed, timed(Sleep, upTo(2000))), timed(Sleep, 2*time.Second+upTo(1000)), op(Step)}}},
+	}
+	if !portable {
+		kinds = append(kinds, newer...)
 	}
 	kind := kinds[n%len(kinds)]
 	// A rush comes faster than the rate allows.
