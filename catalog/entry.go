@@ -37,6 +37,8 @@ type StepInfo struct {
 	Retry      Retry
 	Timeout    time.Duration
 	Internal   bool
+	// AfterTermination is the Step's.
+	AfterTermination bool
 
 	Run, Resume StepCode
 }

@@ -89,6 +89,10 @@ type Step[A any] struct {
 	Timeout time.Duration
 	// Internal leaves a bookkeeping step out of the published catalog.
 	Internal bool
+	// AfterTermination has the step called for a run that an operator terminated too, as if it had been cancelled.
+	// It is for the steps that end a record of the run in another service. It may then be repeated after it has
+	// answered, gets no signal, and should release nothing.
+	AfterTermination bool
 }
 
 // When says in which outcomes a step runs.
@@ -190,7 +194,7 @@ func (s Step[A]) info() StepInfo {
 	}
 	return StepInfo{
 		Name: s.Name, Was: s.Was, When: s.When, AtMostOnce: s.AtMostOnce, Retry: s.Retry, Timeout: s.Timeout, Internal: s.Internal,
-		Run: s.Run.erase(), Resume: s.Resume.erase(),
+		AfterTermination: s.AfterTermination, Run: s.Run.erase(), Resume: s.Resume.erase(),
 	}
 }
 

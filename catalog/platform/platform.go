@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/catalog/platform/jupyter"
@@ -44,7 +45,9 @@ func New(settings Settings, log *slog.Logger) (*Platform, error) {
 	service := func(name, setting, url, prefix string, key rest.Secret) rest.Service {
 		base, err := BaseURL(setting, url, prefix)
 		problems = append(problems, err)
-		return rest.Service{Client: p.HTTP, Name: name, Setting: setting, URL: base, Key: key}
+		// A key that also admits callers has a second line while it is being rotated.
+		first, _, _ := strings.Cut(string(key), "\n")
+		return rest.Service{Client: p.HTTP, Name: name, Setting: setting, URL: base, Key: rest.Secret(strings.TrimSpace(first))}
 	}
 	p.Runtimes.Service = service("Runtimes", "DATALAYER_RUNTIMES_URL", settings.RuntimesURL, "/api/runtimes/v1", settings.RuntimesAPIKey)
 	p.IAM.Service = service("IAM", "DATALAYER_IAM_URL", settings.IAMURL, "/api/iam/v1", settings.IAMAPIKey)

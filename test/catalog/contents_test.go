@@ -2,13 +2,17 @@ package catalog_test
 
 import (
 	"net/http"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
+	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/catalog/workflows"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/contents"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
@@ -93,6 +97,37 @@ func TestACancelThatContentsMissedIsReportedAndMadeGood(t *testing.T) {
 		restore()
 		s.UntilEnded(uid, wire.Cancelled)
 		assert.Equal(s, "cancelling", s.Platform.Contents.Status("operations", work))
+	})
+}
+
+func TestACancelReachesContentsHoweverLongItIsAway(t *testing.T) {
+	onOneEngine(t, func(s *stage) {
+		s.Build = withSteps(contents.Name, func(steps []catalog.StepInfo) []catalog.StepInfo {
+			for i := range steps {
+				steps[i].Retry.Delay, steps[i].Retry.MaxDelay = time.Millisecond, time.Millisecond
+			}
+			return steps
+		})
+		uid, work := s.mirror("operations")
+		restore := s.Platform.Contents.Answer("GET /operations/{uid}", http.NotFoundHandler())
+		s.Platform.Contents.AnswerNext("POST /operations/{uid}/cancel", 1, http.NotFoundHandler())
+		s.cancel(uid)
+		s.Eventually("Contents has been tried many times", func() bool {
+			return s.Describe(uid).Status.Ended() || slices.ContainsFunc(s.Invocations(uid), func(in stepcall.Invocation) bool {
+				return in.Step == "confirm_cancel" && in.Attempt > 20
+			})
+		})
+		restore()
+		s.UntilEnded(uid, wire.Cancelled)
+		assert.Equal(s, "cancelling", s.Platform.Contents.Status("operations", work))
+	})
+}
+
+func TestAKeyThatIsBeingRotatedIsSentAsItsFirstLine(t *testing.T) {
+	onOneEngine(t, func(s *stage) {
+		s.Configure = func(settings *workflows.Settings) { settings.Platform.ContentsAPIKey += "\r\nthe-next-key" }
+		s.Platform.Contents.Set("operations", "op", object{"status": "succeeded"})
+		s.UntilEnded(s.Start("contents", contents.Name, object{"operation_uid": "op"}), wire.Completed)
 	})
 }
 

@@ -88,6 +88,12 @@ func (s *stage) untilCleanedUp(uid string) {
 	assert.Equal(s, 1, s.untilAllEnded("CleanUp"))
 	run := s.UntilEnded(uid, wire.Cancelled)
 	assert.Equal(s, []string{"no longer wanted", gateway}, []string{run.Cancel.Reason, run.Cancel.RequestedBy})
+	listed, err := s.Backend().List(s.Context(), api.ListRequest{UID: uid})
+	require.NoError(s, err)
+	for _, shown := range append(listed.Items, run) {
+		assert.Equal(s, catalog.CodeCancelled, shown.Error.Code)
+		assert.False(s, shown.Cancel.Terminated)
+	}
 	assert.Len(s, s.Platform.Runtimes.All(), 1)
 	assert.Empty(s, s.Platform.Runtimes.Running())
 	require.Len(s, s.Platform.IAM.Grants(), 1)
@@ -286,20 +292,6 @@ func TestALateStallNeverReplacesALaterState(t *testing.T) {
 	})
 }
 
-func TestATerminatedRunEndsItsTaskAndReleasesNothing(t *testing.T) {
-	onTheLibrary(t, func(s *stage) {
-		s.Platform.UseSolr()
-		uid := s.runningSandbox(gateway)
-		s.worker.crash()
-		require.NoError(s, s.client().Terminate(s.Context(), uid, "enough"))
-		s.StartWorker()
-		s.untilAllEnded("CleanUp")
-		s.taskAgrees(s.UntilEnded(uid, wire.Cancelled))
-		assert.Len(s, s.Platform.Runtimes.Running(), 1)
-		assert.False(s, s.Platform.IAM.Grants()[0].Revoked)
-	})
-}
-
 func TestASettledRunThatIsTerminatedStillHasItsEndingDone(t *testing.T) {
 	onTheLibrary(t, func(s *stage) {
 		s.Platform.UseSolr()
@@ -311,15 +303,5 @@ func TestASettledRunThatIsTerminatedStillHasItsEndingDone(t *testing.T) {
 		s.untilAllEnded("CleanUp")
 		assert.Empty(s, s.Platform.Runtimes.Running())
 		assert.True(s, s.Platform.IAM.Grants()[0].Revoked)
-	})
-}
-
-func TestATerminatedChildWakesItsParent(t *testing.T) {
-	onTheLibrary(t, func(s *stage) {
-		parent, child := s.parentAndChild(doNothing)
-		s.UntilWaiting(parent, "await")
-		require.NoError(s, s.client().Terminate(s.Context(), child, "enough"))
-		assert.Equal(s, wire.Cancelled, decoded[wire.Status](s, s.UntilEnded(parent, wire.Completed).Result))
-		s.firstWokenByAChild(parent, "await")
 	})
 }

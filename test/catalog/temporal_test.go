@@ -2,6 +2,7 @@ package catalog_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -23,7 +24,7 @@ func newTemporalCluster(t *testing.T) cluster {
 func (temporalCluster) config(p process) temporal.Config {
 	return temporal.Config{
 		Entries: p.entries, Logger: p.log, Around: p.around, HistoryLimit: eventsPerCall * p.historyLimit, CallTimeout: patience,
-		StepGrace: stepGrace,
+		StepGrace: stepGrace, SweepEvery: 500 * time.Millisecond,
 	}
 }
 

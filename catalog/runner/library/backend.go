@@ -13,7 +13,7 @@ type engine struct{ *api.Library }
 
 func withArguments(run wire.Run, err error) (wire.Run, error) {
 	run.Arguments = stateOf(run.Arguments).Run.Arguments
-	return run, err
+	return asCancelled(run), err
 }
 
 func (e engine) Start(ctx context.Context, req api.StartRequest) (wire.Run, error) {
@@ -22,6 +22,24 @@ func (e engine) Start(ctx context.Context, req api.StartRequest) (wire.Run, erro
 
 func (e engine) Describe(ctx context.Context, uid string) (wire.Run, error) {
 	return withArguments(e.Library.Describe(ctx, uid))
+}
+
+func (e engine) List(ctx context.Context, req api.ListRequest) (wire.Page, error) {
+	page, err := e.Library.List(ctx, req)
+	showCancelled(page.Items)
+	return page, err
+}
+
+func (e engine) Operations(ctx context.Context) (wire.Operations, error) {
+	operations, err := e.Library.Operations(ctx)
+	showCancelled(operations.RecentRuns)
+	return operations, err
+}
+
+func showCancelled(runs []wire.Run) {
+	for i, run := range runs {
+		runs[i] = asCancelled(run)
+	}
 }
 
 func (e engine) Fork(ctx context.Context, req api.ForkRequest) (wire.Run, error) {

@@ -4,8 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
+	"strings"
 
+	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/service"
 	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
 	"github.com/datalayer/datalayer-durable/durable"
@@ -56,22 +60,40 @@ func (h *Host) cleanUp(ctx durable.Context, request cleanUpRequest) (struct{}, e
 	return struct{}{}, walker.Walk(cancelledHost{h.newWalkHost(ctx, entry, state), cancellation}, entry, state)
 }
 
-// reportTermination tells the task and the parent, and releases nothing.
+// reportTermination has the run shown as ended everywhere, and releases nothing.
 func (h *Host) reportTermination(ctx durable.Context, entry *catalog.Entry, request cleanUpRequest) error {
-	run, err := durable.Step(ctx, "read_run", func(ctx context.Context) (catalog.Run, error) {
-		return runOf(ctx, durable.StepClient(ctx), request.UID)
+	return durable.Do(ctx, "show_termination", func(ctx context.Context) (err error) {
+		client := durable.StepClient(ctx)
+		t := service.Termination{Failure: request.Cancel.Failure(), Attempt: durable.StepAttempt(ctx)}
+		if t.Run, err = runOf(ctx, client, request.UID); err != nil {
+			return err
+		}
+		// Only steps need the run's records, which may be under a key that this process lacks.
+		if slices.ContainsFunc(entry.Steps, func(step catalog.StepInfo) bool { return step.AfterTermination }) {
+			state, err := h.rebuild(ctx, client, entry, request.UID, t.Failure)
+			if err != nil {
+				return err
+			}
+			t.Results = state.Results
+		}
+		if err := h.awaitBackend(ctx); err != nil {
+			return err
+		}
+		return h.service.ReportTermination(ctx, t)
 	}, untilDone)
-	if err == nil && run.IsChild() {
-		// A walk of no steps makes a child's last call.
-		empty, state := &catalog.Entry{}, &walker.State{Run: run}
-		err = walker.Walk(h.newWalkHost(ctx, empty, state), empty, state)
+}
+
+// takenOverFor begins the caller of a termination that a CleanUp made. The caller of the run's cancel follows it.
+const takenOverFor = "clean-up for "
+
+// asCancelled shows a run that a CleanUp took over as what it is to its callers: cancelled, and cleaned up.
+func asCancelled(run wire.Run) wire.Run {
+	if run.Cancel == nil || !run.Cancel.Terminated || !strings.HasPrefix(run.Cancel.RequestedBy, takenOverFor) {
+		return run
 	}
-	if err != nil || entry.Halts == nil {
-		return err
-	}
-	return durable.Do(ctx, "show_termination", func(ctx context.Context) error {
-		return entry.Halts.ProjectTermination(ctx, run, request.Cancel.Failure())
-	}, untilDone)
+	run.Cancel.RequestedBy, run.Cancel.Terminated = strings.TrimPrefix(run.Cancel.RequestedBy, takenOverFor), false
+	run.Error = (&durable.Cancellation{Reason: run.Cancel.Reason}).Failure()
+	return run
 }
 
 // takeOver terminates the run, so that no build can go on with it and clean up as well. It reports false, with no
@@ -86,7 +108,9 @@ func takeOver(ctx context.Context, client *durable.Client, request cleanUpReques
 	case run.Stalled == nil:
 		return false, errors.New("the run has gone on, and may clean up by itself")
 	}
-	err = client.Terminate(ctx, request.UID, request.Cancel.Reason, durable.By(request.Cancel.By))
+	by := takenOverFor + request.Cancel.By
+	by = strings.ToValidUTF8(by[:min(len(by), durabletype.MaxName)], "")
+	err = client.Terminate(ctx, request.UID, request.Cancel.Reason, durable.By(by))
 	return err == nil, err
 }
 

@@ -77,10 +77,8 @@ func (h *walkHost) Call(in stepcall.Invocation, mode walker.Mode) (stepcall.Repl
 }
 
 func (h *walkHost) invoke(step context.Context, in stepcall.Invocation) (stepcall.Reply, error) {
-	select {
-	case <-h.connected:
-	case <-step.Done():
-		return stepcall.Reply{}, context.Cause(step)
+	if err := h.awaitBackend(step); err != nil {
+		return stepcall.Reply{}, err
 	}
 	// The cause of a cancel is the same on every engine, so it leaves out the reason that the library adds.
 	ctx, stop := context.WithCancelCause(context.WithoutCancel(step))

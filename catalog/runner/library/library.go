@@ -121,3 +121,12 @@ func (h *Host) Backend(client *durable.Client) api.Backend {
 	close(h.connected)
 	return h.service
 }
+
+func (h *Host) awaitBackend(ctx context.Context) error {
+	select {
+	case <-h.connected:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

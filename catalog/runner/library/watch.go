@@ -11,12 +11,11 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/service"
 	"github.com/datalayer/datalayer-durable/durable"
 )
 
 const (
-	// firstLookBack is how far back a new process looks for terminated runs, in case none was there to see them.
-	firstLookBack = 7 * 24 * time.Hour
 	// commitDelay is more than the time between the date of an ending and its commit.
 	commitDelay = time.Minute
 	// quietSweeps is how many sweeps skip the list of notices while nothing is stalled. That list reads every open run.
@@ -27,7 +26,7 @@ const (
 // stall, and a CleanUp for each run that was terminated, or is stalled despite a cancel. Their uids derive from what
 // they are for, so any number of processes may watch, and a crash loses nothing.
 func (h *Host) Watch(ctx context.Context, client *durable.Client) {
-	w := watcher{Host: h, client: client, endedSince: time.Now().Add(-firstLookBack)}
+	w := watcher{Host: h, client: client, endedSince: time.Now().Add(-service.TerminationsLookBack)}
 	for failing := false; ctx.Err() == nil; {
 		began := time.Now()
 		err := errors.Join(w.sweepStalled(ctx), w.sweepTerminated(ctx))

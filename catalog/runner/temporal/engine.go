@@ -44,6 +44,8 @@ type Config struct {
 	// HistoryLimit is how many events a run records before it continues as new. Describing a run reads that many
 	// at most. It defaults to 1,000.
 	HistoryLimit int
+	// SweepEvery is how often a process that has queues looks for terminated runs. It defaults to 5 s.
+	SweepEvery time.Duration
 
 	// Around, if set, is called in place of each invocation, which it makes by calling invoke.
 	Around func(ctx context.Context, in stepcall.Invocation, invoke func() stepcall.Reply) stepcall.Reply
@@ -56,7 +58,7 @@ func (c Config) withDefaults() Config {
 	c.Name, c.Logger = cmp.Or(c.Name, host, "worker"), cmp.Or(c.Logger, slog.Default())
 	c.CallTimeout, c.DeadAfter = cmp.Or(c.CallTimeout, 30*time.Second), cmp.Or(c.DeadAfter, 30*time.Second)
 	c.StepGrace, c.AtMostOnceGrace = cmp.Or(c.StepGrace, 5*time.Second), cmp.Or(c.AtMostOnceGrace, 11*time.Minute)
-	c.HistoryLimit = cmp.Or(c.HistoryLimit, 1000)
+	c.HistoryLimit, c.SweepEvery = cmp.Or(c.HistoryLimit, 1000), cmp.Or(c.SweepEvery, 5*time.Second)
 	return c
 }
 
@@ -112,10 +114,13 @@ func New(config Config) (*Engine, error) {
 	for _, worker := range e.workers {
 		e.working.Go(worker.run)
 	}
+	if len(e.workers) > 0 {
+		e.working.Go(e.watchTerminations)
+	}
 	return e, nil
 }
 
-// Backend is the catalog's API on this engine. Of the optional methods, only AwaitEnd is supported.
+// Backend is the catalog's API on this engine. Of the optional methods, only AwaitEnd and Terminate are supported.
 func (e *Engine) Backend() api.Backend { return e.service }
 
 // Drain takes no more work, and waits for running steps within their grace. The backend goes on answering.

@@ -26,7 +26,10 @@ type record struct {
 	// verdicts are what came of each message, by its ID.
 	verdicts map[string]error
 	// calls are the activities, by the id of the event that scheduled them.
-	calls     map[int64]recordedCall
+	calls map[int64]recordedCall
+	// lastCall is the input of the round's latest call, and carried the steps' values that the round began with.
+	lastCall  *commonpb.Payloads
+	carried   map[string]json.RawMessage
 	updatedAt time.Time
 	ending    durabletype.Status
 }
@@ -107,6 +110,7 @@ func (r *record) apply(event *historypb.HistoryEvent) error {
 
 	case *historypb.HistoryEvent_ActivityTaskScheduledEventAttributes:
 		scheduled := a.ActivityTaskScheduledEventAttributes
+		r.lastCall = scheduled.Input
 		_, name, _ := strings.Cut(scheduled.ActivityId, " ")
 		r.calls[event.EventId] = recordedCall{scheduled.ActivityId, len(r.run.Steps), scheduled.GetRetryPolicy().GetMaximumAttempts() == 1}
 		r.run.Steps = append(r.run.Steps, wire.Step{Name: name, Kind: kindStep, Status: durabletype.Running, StartedAt: at})
@@ -141,7 +145,7 @@ func (r *record) begin(started *historypb.WorkflowExecutionStartedEventAttribute
 	err := payloads.FromPayloads(started.Input, &input)
 	*r = record{
 		run: r.run, runID: r.runID, updatedAt: r.updatedAt, snapshot: input.Snapshot, mailbox: input.Mailbox,
-		verdicts: map[string]error{}, calls: map[int64]recordedCall{},
+		verdicts: map[string]error{}, calls: map[int64]recordedCall{}, carried: input.State.Results,
 	}
 	r.run.Arguments, r.run.Steps, r.run.StepsTruncated = input.State.Run.Arguments, nil, started.ContinuedExecutionRunId != ""
 	return err

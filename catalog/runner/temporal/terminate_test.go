@@ -1,7 +1,9 @@
 package temporal_test
 
 import (
+	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/temporal"
 	"github.com/datalayer/datalayer-durable/durable"
 )
@@ -56,4 +59,17 @@ func TestStallsAreNeitherListedNorAccepted(t *testing.T) {
 	_, err := s.List(t.Context(), api.ListRequest{Stalled: true, Limit: 1})
 	assert.ErrorIs(t, err, wire.ErrUnsupported)
 	assert.ErrorIs(t, s.Backend.(api.Accepter).Accept(t.Context(), api.RunRequest{UID: "run"}), wire.ErrUnsupported)
+}
+
+func TestAVersionedWorkerReportsARunThatWasTerminatedWithTemporalsOwnTools(t *testing.T) {
+	reported := make(chan string, 10)
+	s := newSite(t, decide, step{Name: "report", When: catalog.Ending, AfterTermination: true,
+		Run: func(_ context.Context, call *catalog.Call, _ arguments) (catalog.Answer, error) {
+			reported <- call.Outcome.Failure.Message
+			return catalog.Done(nil)
+		}})
+	s.worker(temporal.Config{Version: "v1", SweepEvery: 100 * time.Millisecond})
+	s.start("run")
+	require.NoError(t, s.Client.TerminateWorkflow(t.Context(), "run", "", "by hand"))
+	assert.Equal(t, "by hand", receive(t, reported))
 }

@@ -79,7 +79,9 @@ func (w *queueWorker) poll() {
 		DisableRegistrationAliasing: true,
 		OnFatalError:                fail,
 	}
+	cleanUpOptions := workflow.RegisterOptions{Name: cleanUpWorkflow}
 	if unversioned == "" {
+		cleanUpOptions.VersioningBehavior = workflow.VersioningBehaviorAutoUpgrade // No sweep adopts it.
 		options.DeploymentOptions = worker.DeploymentOptions{
 			UseVersioning: true, Version: w.version(), DefaultVersioningBehavior: workflow.VersioningBehaviorPinned,
 		}
@@ -90,6 +92,8 @@ func (w *queueWorker) poll() {
 		polling.RegisterWorkflowWithOptions(w.walk, workflow.RegisterOptions{Name: name})
 	}
 	polling.RegisterActivityWithOptions(w.step, activity.RegisterOptions{Name: stepActivity})
+	polling.RegisterWorkflowWithOptions(cleanUp, cleanUpOptions)
+	polling.RegisterActivityWithOptions(w.reportTermination, activity.RegisterOptions{Name: reportActivity})
 	defer polling.Stop()
 	if err := polling.Start(); err != nil {
 		w.reportFault(err)

@@ -16,7 +16,7 @@ const (
 	// ChildEnded is that signal. Its payload is the child's uid, and no caller can send it.
 	ChildEnded = "$child_ended"
 
-	// recheckEvery bounds how long a parent waits for a child that sent nothing: one that was terminated on Temporal.
+	// recheckEvery bounds how long a parent waits for a child that sent nothing, such as one that timed out in Temporal.
 	recheckEvery = time.Minute
 )
 

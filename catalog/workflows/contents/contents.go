@@ -106,7 +106,7 @@ func Workflow(p *platform.Platform) *catalog.Entry {
 			{Name: stepClaim.Step, Run: s.claim},
 			{Name: stepRun.Step, Run: s.follow, AtMostOnce: true, Resume: s.follow},
 			{Name: "mirror_state", Run: mirror},
-			{Name: "confirm_cancel", Run: s.confirmCancel, When: catalog.OnFailure, Internal: true, Retry: catalog.Retry{Attempts: 8}},
+			{Name: "confirm_cancel", Run: s.confirmCancel, When: catalog.OnFailure, Internal: true},
 		},
 	}, tasks.Options[Arguments]{Access: func(Arguments) (string, []platform.GrantDetail) { return "data:read", nil }})
 }

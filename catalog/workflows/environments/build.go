@@ -86,7 +86,7 @@ func BuildWorkflow(p *platform.Platform, settings Settings) *catalog.Entry {
 			{Name: stepSmokeTest.Step, Run: claimed(s.smokeTest), Retry: longRetry},
 			{Name: "release", Run: claimed(s.release), When: catalog.Always},
 			{Name: "record_artifact", Run: claimed(s.recordArtifact), When: catalog.Always},
-			{Name: "project_build", Run: claimed(s.project), When: catalog.Ending},
+			{Name: "project_build", Run: claimed(s.project), When: catalog.Ending, AfterTermination: true},
 		},
 	}.Entry()
 }

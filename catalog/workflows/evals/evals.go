@@ -103,7 +103,7 @@ func Workflow(p *platform.Platform) *catalog.Entry {
 			{Name: stepCases.Step, Run: step((*evaluation).runCases), Retry: longRetry},
 			{Name: "aggregate", Run: step((*evaluation).aggregate)},
 			{Name: "release_pool", Run: step((*evaluation).releasePool), When: catalog.Always},
-			{Name: "project_run", Run: step((*evaluation).projectRun), When: catalog.Ending},
+			{Name: "project_run", Run: step((*evaluation).projectRun), When: catalog.Ending, AfterTermination: true},
 		},
 	}.Entry()
 }

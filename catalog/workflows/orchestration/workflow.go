@@ -136,9 +136,9 @@ func (w *Workflow) Entry() *catalog.Entry {
 			{Name: "checkpoint", Run: w.step((*attempt).checkpoint), Retry: after},
 			{Name: "reconcile", Run: w.step((*attempt).reconcile), Retry: after},
 			{Name: "commit_artifacts", Run: w.closing((*attempt).commitArtifacts), When: catalog.Always},
-			{Name: "record_failure", Run: w.closing((*attempt).recordFailure), When: catalog.OnFailure, Internal: true},
+			{Name: "record_failure", Run: w.closing((*attempt).recordFailure), When: catalog.OnFailure, Internal: true, AfterTermination: true},
 			{Name: "release", Run: w.closing((*attempt).release), When: catalog.Ending},
-			{Name: "project_execution", Run: w.closing((*attempt).project), When: catalog.Ending},
+			{Name: "project_execution", Run: w.closing((*attempt).project), When: catalog.Ending, AfterTermination: true},
 		},
 	}.Entry()
 }
