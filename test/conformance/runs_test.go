@@ -266,10 +266,13 @@ func TestTenThousandSleepersHoldNoSlotAndCostAStopNothing(t *testing.T) {
 			r.Eventually("goroutines are bounded", func() bool { return runtime.NumGoroutine()-goroutines < sleepers/8 })
 			assert.Equal(t, 2, rig.Result(r, rig.Start(r, child, "", 1)))
 
-			worker.After(func(batches []*store.Batch) error {
+			writesNothing := func(batches []*store.Batch) error {
 				assert.False(t, rig.Writes(batches), "a stop has nothing to write for a waiting run")
 				return nil
-			})
+			}
+			// A hook that follows commits could still be called for the child's ending, which others see first.
+			worker.Before(writesNothing)
+			worker.During(writesNothing)
 			began := time.Now()
 			worker.Stop(r.Ctx)
 			t.Log("stopped in", time.Since(began))
