@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"log/slog"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -32,10 +33,14 @@ func NewInMemory(ctx context.Context, config Config) (*Client, error) {
 // Migrate brings a schema up to date, as [New] does. It is for deployments whose workers lack the
 // privilege. An empty schema is the default one.
 func Migrate(ctx context.Context, pool *pgxpool.Pool, schema string) error {
+	return migrate(ctx, pool, schema, slog.Default())
+}
+
+func migrate(ctx context.Context, pool *pgxpool.Pool, schema string, logger *slog.Logger) error {
 	if pool == nil {
 		return errNoPool
 	}
-	return sql.Migrate(ctx, pool.Config(), cmp.Or(schema, defaultSchema))
+	return sql.Migrate(ctx, pool.Config(), cmp.Or(schema, defaultSchema), logger)
 }
 
 var errNoPool = ErrInvalid.Withf("the pool is nil")
@@ -89,7 +94,7 @@ func (c *Client) openStore(ctx context.Context, parts wiring.Parts, executor str
 	if parts.Memory != nil {
 		return parts.Memory, nil
 	}
-	if err := Migrate(ctx, parts.Pool, c.config.Schema); err != nil {
+	if err := migrate(ctx, parts.Pool, c.config.Schema, c.config.Logger); err != nil {
 		return nil, err
 	}
 	c.postgres, err = sql.Open(ctx, parts.Pool.Config(), c.config.storeOptions(executor))

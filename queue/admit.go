@@ -2,7 +2,6 @@ package queue
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -12,8 +11,9 @@ import (
 )
 
 const (
-	maxAdmitted  = 256
-	keysPerAdmit = 256
+	maxAdmitted = 256
+	// maxFurther bounds the candidates that one pass has the store go through beyond its needs.
+	maxFurther = 4096
 )
 
 // admitter claims the runs of a limited queue. They have no jobs: counting and claiming under the
@@ -22,8 +22,8 @@ type admitter struct {
 	worker *engine.Worker
 	queue  string
 	slots  *slots
-	// fromKey rotates through the keys, so that each gets its turn however many there are.
-	fromKey string
+	// further grows while passes fall short, as they do when many runs of one key have just come or gone.
+	further int
 	// skipped holds the runs that the last pass could not lock. The next pass leaves them out.
 	skipped []store.ID
 }
@@ -50,22 +50,26 @@ func (a *admitter) admit(ctx context.Context) (again time.Duration, err error) {
 	var locked lockedQueue
 	var busy []store.ID
 	err = w.Engine().Do(ctx, 0, func(t *transition.Txn) (transition.Stage, error) {
-		locked.QueueLock = store.QueueLock{Queue: a.queue, Routes: store.Routes(executor), Room: len(free) + len(a.skipped), Keys: keysPerAdmit, FromKey: a.fromKey}
+		locked = lockedQueue{QueueLock: store.QueueLock{Queue: a.queue, Routes: store.Routes(executor), Room: len(free) + len(a.skipped), Further: a.further}}
 		t.Batch.QueueLocks = append(t.Batch.QueueLocks, &locked.QueueLock)
 		t.ReadFleet()
 		return func(t *transition.Txn) (transition.Stage, error) {
+			if !t.Fleet.Limits(a.queue) {
+				again = engine.AtNextPoll
+				return nil, nil // They were lifted, and jobs need the slots.
+			}
 			if !locked.Locked {
 				return nil, transition.ErrBusy
 			}
 			var chosen []store.ID
-			locked.Candidates = slices.DeleteFunc(locked.Candidates, func(c store.Candidate) bool { return slices.Contains(a.skipped, c.ID) })
+			locked.leaveOut(a.skipped)
 			locked.Room = len(free)
 			chosen, again = locked.choose(t.Now)
 			return a.claimChosen(&locked, chosen, free, &busy)(t)
 		}, nil
 	})
-	if err == nil && locked.hasRoom && a.rotate(&locked) {
-		again = min(again, engine.BusyPause)
+	if a.further = min(2*a.further+maxAdmitted, maxFurther); !locked.fellShort {
+		a.further = 0
 	}
 	switch {
 	case len(busy) > 0 && len(a.skipped) < maxAdmitted:
@@ -74,25 +78,6 @@ func (a *admitter) admit(ctx context.Context) (again time.Duration, err error) {
 		a.skipped, again = nil, engine.BusyPause
 	}
 	return again, err
-}
-
-// rotate moves on to the next keys, and reports whether there are keys that it has not just seen.
-func (a *admitter) rotate(locked *lockedQueue) bool {
-	wrapped := a.fromKey != ""
-	a.fromKey = ""
-	// Begun and new runs each get their own window of keys.
-	for _, begun := range []bool{false, true} {
-		keys, last := map[string]bool{}, ""
-		for _, c := range locked.Candidates {
-			if c.Begun == begun {
-				keys[c.Key], last = true, max(last, c.Key)
-			}
-		}
-		if len(keys) >= keysPerAdmit && (a.fromKey == "" || last < a.fromKey) {
-			a.fromKey = last
-		}
-	}
-	return locked.Limits.PerKey > 0 && (wrapped || a.fromKey != "")
 }
 
 func (a *admitter) claimChosen(locked *lockedQueue, chosen []store.ID, free []engine.Slot, busy *[]store.ID) transition.Stage {

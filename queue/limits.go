@@ -15,8 +15,8 @@ const rateBuckets = 50
 // lockedQueue is a queue with limits, as read under its lock.
 type lockedQueue struct {
 	store.QueueLock
-	// hasRoom is set if only the per-key limit could keep a run out.
-	hasRoom bool
+	// fellShort is set if there was room for a run that the store had not read.
+	fellShort bool
 }
 
 // choose picks the candidates that the limits allow, and says when it is worth looking again.
@@ -36,18 +36,18 @@ func (q *lockedQueue) choose(now time.Time) (chosen []store.ID, again time.Durat
 			starts -= admission.Runs
 		}
 	}
-	slices.SortFunc(q.Candidates, func(a, b store.Candidate) int {
-		return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.Since.Compare(b.Since), slices.Compare(a.ID[:], b.ID[:]))
-	})
-	again, q.hasRoom = engine.AtNextPoll, room > 0 && starts > 0
-	for _, c := range q.Candidates {
+	slices.SortFunc(q.Candidates, compareCandidates)
+	again = engine.AtNextPoll
+	for _, c := range slices.CompactFunc(q.Candidates, func(a, b store.Candidate) bool { return a.ID == b.ID && !a.Unread && !b.Unread }) {
 		switch {
-		case len(chosen) >= room:
+		case len(chosen) >= room || q.fellShort:
 		case limits.PerKey > 0 && c.Key != "" && q.Running[c.Key] >= limits.PerKey:
 		case !c.Begun && starts <= 0:
 			if len(q.Recent) > 0 {
 				again = q.Recent[0].At.Add(limits.Period).Sub(now)
 			}
+		case c.Unread:
+			q.fellShort, again = true, engine.BusyPause
 		default:
 			if q.Running[c.Key]++; !c.Begun {
 				starts--
@@ -59,6 +59,31 @@ func (q *lockedQueue) choose(now time.Time) (chosen []store.ID, again time.Durat
 		again = 0
 	}
 	return chosen, again
+}
+
+// compareCandidates puts the best first, and a run before a mark of unread ones at the same place.
+func compareCandidates(a, b store.Candidate) int {
+	order := cmp.Or(cmp.Compare(b.Priority, a.Priority), a.Since.Compare(b.Since), slices.Compare(a.ID[:], b.ID[:]))
+	switch {
+	case order != 0 || a.Unread == b.Unread:
+		return order
+	case a.Unread:
+		return 1
+	}
+	return -1
+}
+
+// leaveOut drops some runs from the candidates. The unread runs of their keys then hold up no other key.
+func (q *lockedQueue) leaveOut(runs []store.ID) {
+	keys := map[string]bool{}
+	q.Candidates = slices.DeleteFunc(q.Candidates, func(c store.Candidate) bool {
+		out := !c.Unread && slices.Contains(runs, c.ID)
+		if out && c.Key != "" {
+			keys[c.Key] = true
+		}
+		return out
+	})
+	q.Candidates = slices.DeleteFunc(q.Candidates, func(c store.Candidate) bool { return c.Unread && keys[c.Key] })
 }
 
 // noteStart adds a start to the latest bucket. Dating the whole bucket by it errs on the slow side.

@@ -11,6 +11,25 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
+func TestChoosingStopsWhereARunThatWasNotReadCouldBeNext(t *testing.T) {
+	for name, c := range map[string]struct {
+		mark store.Candidate
+		want []store.ID
+	}{
+		"of any key":             {store.Candidate{ID: store.ID{1}}, []store.ID{{1}}},
+		"of a key that has room": {store.Candidate{ID: store.ID{2}, Key: "c"}, []store.ID{{1}}},
+		"of a key that is full":  {store.Candidate{ID: store.ID{2}, Key: "a"}, []store.ID{{1}, {3}}},
+	} {
+		c.mark.Unread = true
+		queue := lockedQueue{QueueLock: store.QueueLock{
+			Limits: durabletype.Limits{PerKey: 1}, Room: 10, Running: map[string]int{},
+			Candidates: []store.Candidate{c.mark, {ID: store.ID{1}, Key: "a"}, {ID: store.ID{3}}, {ID: store.ID{3}}},
+		}}
+		chosen, _ := queue.choose(time.Now())
+		assert.Equal(t, c.want, chosen, name)
+	}
+}
+
 func TestChoosingKeepsEachLimitAndTheOrder(t *testing.T) {
 	now := time.Unix(1000, 0)
 	candidates := []store.Candidate{

@@ -71,53 +71,6 @@ func (x *exchange) addNow() {
 		func(now pgtype.Timestamptz) error { x.b.Now = now.Time; return nil })
 }
 
-func (x *exchange) addQueueLocks() {
-	for _, queue := range x.b.QueueLocks {
-		query(&x.pipeline, func(q *db.Queries) ([]db.LockQueueRow, error) { return q.LockQueue(x.ctx, queue.Queue) },
-			func(rows []db.LockQueueRow) error {
-				if queue.Locked = len(rows) > 0; !queue.Locked {
-					return nil
-				}
-				if err := fromJSON(rows[0].Limits, &queue.Limits); err != nil {
-					return err
-				}
-				x.readQueue(queue)
-				return fromJSON(rows[0].Recent, &queue.Recent)
-			})
-	}
-}
-
-// readQueue counts in later statements than the one that took the lock, so it sees every admission before.
-func (x *exchange) readQueue(queue *store.QueueLock) {
-	queue.Running = map[string]int{}
-	query(&x.followUp, func(q *db.Queries) ([]db.RunningByKeyRow, error) { return q.RunningByKey(x.ctx, queue.Queue) },
-		func(rows []db.RunningByKeyRow) error {
-			for _, row := range rows {
-				queue.Running[row.Key] = int(row.Runs)
-			}
-			return nil
-		})
-	for _, begun := range []bool{false, true} {
-		query(&x.followUp, func(q *db.Queries) ([]db.RunsToAdmitRow, error) {
-			if queue.Limits.PerKey == 0 {
-				return q.RunsToAdmit(x.ctx, queue.Queue, begun, queue.Routes, int32(queue.Room))
-			}
-			rows, err := q.RunsToAdmitByKey(x.ctx, db.RunsToAdmitByKeyParams{
-				Queue: queue.Queue, Begun: begun, Routes: queue.Routes, Room: int32(queue.Room),
-				PerKey: int32(min(queue.Room, queue.Limits.PerKey)), FromKey: queue.FromKey, KeyCount: int32(queue.Keys),
-			})
-			return column(rows, func(row db.RunsToAdmitByKeyRow) db.RunsToAdmitRow { return db.RunsToAdmitRow(row) }), err
-		}, func(rows []db.RunsToAdmitRow) error {
-			for _, row := range rows {
-				queue.Candidates = append(queue.Candidates, store.Candidate{
-					ID: row.ID.Bytes, Key: row.Key, Priority: durabletype.Priority(row.Priority), Since: row.QueuedAt.Time, Begun: begun,
-				})
-			}
-			return nil
-		})
-	}
-}
-
 func (x *exchange) addScheduleLocks() {
 	for _, lock := range x.b.ScheduleLocks {
 		query(&x.pipeline, func(q *db.Queries) ([]db.Schedule, error) {

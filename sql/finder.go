@@ -2,6 +2,7 @@ package sql
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -99,13 +100,9 @@ func (s *Store) Purge(ctx context.Context, age time.Duration, limit int) (int, e
 	return int(deleted), err
 }
 
-// SetLimits implements [store.Finder].
-func (s *Store) SetLimits(ctx context.Context, queue string, limits durabletype.Limits, from []durabletype.Executor) (bool, error) {
-	// The heartbeats are read in a later statement than the lock, so they include that of whoever held it before.
-	lock := func(q *db.Queries) error { return q.LockLimits(ctx, s.schema.workerPrefix()+"limits "+queue) }
-	return fetch(ctx, s.schema, s.pool, lock, func(q *db.Queries) (bool, error) {
-		return q.SetLimits(ctx, queue, column(from, func(x durabletype.Executor) string { return x.ID }), toJSON(limits))
-	})
+// Compact implements [store.Finder].
+func (s *Store) Compact(ctx context.Context) error {
+	return errors.Join(s.compactJobs(ctx), s.removeSpentCandidates(ctx))
 }
 
 // Beat records that an executor is alive.

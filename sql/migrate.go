@@ -3,8 +3,10 @@ package sql
 import (
 	"context"
 	"embed"
+	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +16,8 @@ import (
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/internal/async"
+	"github.com/datalayer/datalayer-durable/internal/outage"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
 
@@ -24,14 +28,19 @@ var (
 	//go:embed migrations/*.sql
 	migrationFiles embed.FS
 
-	ourTables = []string{"migration", "run", "run_state", "journal", "message", "publication", "datalayer_durable_heartbeat", "queue", "schedule"}
+	ourTables = []string{"migration", "run", "run_state", "journal", "message", "post", "datalayer_durable_heartbeat", "queue", "schedule", "candidate", "candidate_state"}
 )
 
-const migrationConnectTimeout = 10 * time.Second
+const (
+	migrationConnectTimeout = 10 * time.Second
+	// While a migration waits for a table, everyone else waits behind it. So it gives up soon, and tries again after a pause.
+	migrationLockTimeout = "100ms"
+	migrationPause       = time.Second
+)
 
 // Migrate brings a schema up to date, River's tables included, creating it if need be. Any number of
 // processes may call it at once. A schema that is up to date needs no privilege but to read it.
-func Migrate(ctx context.Context, config *pgxpool.Config, schemaName string) error {
+func Migrate(ctx context.Context, config *pgxpool.Config, schemaName string, logger *slog.Logger) error {
 	schema, err := newSchema(schemaName)
 	if err != nil {
 		return err
@@ -44,7 +53,7 @@ func Migrate(ctx context.Context, config *pgxpool.Config, schemaName string) err
 		return err
 	}
 	defer pool.Close()
-	m := migrator{schema: schema, pool: pool, files: migrationNames()}
+	m := migrator{schema: schema, pool: pool, files: migrationNames(), waits: outage.NewLog(logger)}
 	driver := riverpgxv5.New(pool)
 	m.river, err = newRiverMigrator(driver, schema)
 	if err != nil {
@@ -69,6 +78,7 @@ type migrator struct {
 	pool   *pgxpool.Pool
 	river  riverMigrator
 	files  []string
+	waits  *outage.Log
 }
 
 func (m *migrator) migrate(ctx context.Context) error {
@@ -83,7 +93,10 @@ func (m *migrator) migrate(ctx context.Context) error {
 	}
 	// A transaction's lock, unlike a session's, works through a pooler.
 	return pgx.BeginTxFunc(ctx, m.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(lock pgx.Tx) error {
-		if err := executeIn(ctx, m.schema, lock, func(q *db.Queries) error { return q.LockMigrations(ctx) }); err != nil {
+		p := &pipeline{schema: m.schema}
+		p.exec(func(q *db.Queries) error { return q.TuneMigration(ctx, "0") })
+		p.exec(func(q *db.Queries) error { return q.LockMigrations(ctx) })
+		if err := p.send(ctx, lock); err != nil {
 			return err
 		}
 		return m.applyAll(ctx)
@@ -150,11 +163,25 @@ func (m *migrator) applyAll(ctx context.Context) error {
 		return err
 	}
 	for version := state.version; version < len(m.files); version++ {
-		if err := m.apply(ctx, version+1); err != nil {
+		if err := m.applyPatiently(ctx, version+1); err != nil {
 			return fmt.Errorf("%s: %w", m.files[version], err)
 		}
 	}
 	return nil
+}
+
+// applyPatiently outwaits the transactions that hold a table which the migration must lock.
+func (m *migrator) applyPatiently(ctx context.Context, version int) error {
+	for {
+		err := m.apply(ctx, version)
+		if !isLockTimeout(err) && causeOf(err) != conflict {
+			return err
+		}
+		err = fmt.Errorf("another transaction, such as a dump, holds a table that the migration must lock: %w", err)
+		if m.waits.Note(ctx, "migrate", err); !async.Sleep(ctx, migrationPause) {
+			return errors.Join(ctx.Err(), err)
+		}
+	}
 }
 
 func (m *migrator) apply(ctx context.Context, version int) error {
@@ -167,6 +194,9 @@ func (m *migrator) apply(ctx context.Context, version int) error {
 		return err
 	}
 	return pgx.BeginTxFunc(ctx, m.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+		if err := executeIn(ctx, m.schema, tx, func(q *db.Queries) error { return q.TuneMigration(ctx, migrationLockTimeout) }); err != nil {
+			return err
+		}
 		if _, err := tx.Exec(ctx, m.schema.qualify(string(text))); err != nil {
 			return err
 		}

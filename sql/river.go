@@ -117,7 +117,6 @@ func jobFinders(ctx context.Context, served []store.Lane, patience time.Duration
 	}
 }
 
-// Compact implements [store.Finder].
-func (s *Store) Compact(ctx context.Context) error {
+func (s *Store) compactJobs(ctx context.Context) error {
 	return execute(ctx, s.schema, s.pool, func(q *db.Queries) error { return q.CompactJobs(ctx) })
 }

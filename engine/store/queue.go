@@ -9,12 +9,10 @@ import (
 // QueueLock locks a limited queue, and reads what admitting its runs needs.
 type QueueLock struct {
 	Queue string
-	// Candidates are runs that need admission, on one of Routes, best first. There are at most Room of them, or, if
-	// the queue has a PerKey limit, up to Room for each of up to Keys keys that sort from FromKey on.
-	// Runs that have begun are selected in the same way, apart from those that have not.
-	Routes     []string
-	Room, Keys int
-	FromKey    string
+	// Candidates are runs that need admission, on one of Routes, in no order and perhaps repeated. A store need read only
+	// enough of the best to admit Room of them. Further asks for so many more, after an answer that fell short.
+	Routes        []string
+	Room, Further int
 
 	Locked     bool
 	Limits     durabletype.Limits
@@ -36,4 +34,7 @@ type Candidate struct {
 	Priority durabletype.Priority
 	Since    time.Time
 	Begun    bool
+	// Unread makes it no run but a place in the order, after which the store may have left out candidates
+	// that are as Begun: those of Key or, if that is empty, of any key.
+	Unread bool
 }

@@ -68,7 +68,7 @@ type Finder interface {
 	Stranded(ctx context.Context, served []Lane, patience time.Duration, limit int) ([]ID, error)
 	// Stalled pages through the stalled runs, by UpdatedAt and then ID.
 	Stalled(ctx context.Context, afterTime time.Time, afterID ID, limit int) ([]Row, error)
-	// Compact frees the room of spent jobs, if they have piled up.
+	// Compact frees the room of spent jobs and candidates, if they have piled up.
 	Compact(ctx context.Context) error
 	// Purge deletes runs that ended longer ago than age, with all they stored, and counts them.
 	// It keeps those whose cancel is still cascading. A parent has its own copy of a child's outcome.

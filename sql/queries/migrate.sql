@@ -8,9 +8,13 @@ SELECT current_setting('server_encoding')::text AS encoding,
 SELECT relname::text FROM pg_catalog.pg_class
 WHERE relnamespace = to_regnamespace(quote_ident(@schema_name::text)) AND relname = ANY(@names::text[]) ORDER BY relname;
 
+-- A migration takes as long as it needs, whatever the role's defaults.
+-- name: TuneMigration :exec
+SELECT set_config('idle_in_transaction_session_timeout', '0', true), set_config('statement_timeout', '0', true),
+    set_config('lock_timeout', @lock_timeout::text, true);
+
 -- name: LockMigrations :exec
-SELECT set_config('idle_in_transaction_session_timeout', '0', true),
-    pg_advisory_xact_lock(hashtextextended('durable.migration', 0));
+SELECT pg_advisory_xact_lock(hashtextextended('durable.migration', 0));
 
 -- name: SchemaVersion :one
 SELECT coalesce(max(version), 0)::integer AS version, coalesce(max(compatible_from), 0)::integer AS compatible_from

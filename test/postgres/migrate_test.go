@@ -27,6 +27,13 @@ func plainRole(r *rig.Rig) (*pgxpool.Pool, string) {
 	return pool, role
 }
 
+// grantUse gives a role the least that a worker needs.
+func grantUse(r *rig.Rig, role string) {
+	exec(r, "GRANT USAGE ON SCHEMA "+r.Schema+" TO "+role)
+	exec(r, "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA "+r.Schema+" TO "+role)
+	exec(r, "GRANT USAGE ON ALL SEQUENCES IN SCHEMA "+r.Schema+" TO "+role)
+}
+
 func runsAWorkflow(r *rig.Rig, pool *pgxpool.Pool) {
 	worker := r.Node(durable.Config{Workflows: []durable.Handler{flow.Handle(double)}}, rig.Through(pool))
 	assert.Equal(r.T, 4, rig.Result(r, rig.Start(r, flow, "", 2)))
@@ -66,9 +73,7 @@ func TestAWorkerNeedsNoPrivilegeToChangeAMigratedSchema(t *testing.T) {
 	r := parallel(t)
 	require.NoError(t, durable.Migrate(r.Ctx, r.Pool, r.Schema))
 	pool, role := plainRole(r)
-	exec(r, "GRANT USAGE ON SCHEMA "+r.Schema+" TO "+role)
-	exec(r, "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA "+r.Schema+" TO "+role)
-	exec(r, "GRANT USAGE ON ALL SEQUENCES IN SCHEMA "+r.Schema+" TO "+role)
+	grantUse(r, role)
 	runsAWorkflow(r, pool)
 }
 

@@ -9,6 +9,76 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
+const awaitQueue = `-- name: AwaitQueue :exec
+SELECT FROM durable.queue WHERE name = $1 FOR UPDATE
+`
+
+func (q *Queries) AwaitQueue(ctx context.Context, name string) error {
+	_, err := q.db.Exec(ctx, awaitQueue, name)
+	return err
+}
+
+const candidates = `-- name: Candidates :many
+WITH front AS MATERIALIZED (
+    SELECT first.id, first.run_id, first.queued_at, first.rank, first.begun, first.behind, first.queue, first.route, first.key, first.address, first.waiting, first.place FROM (SELECT unnest($1::text[]) AS route) AS lane, (VALUES (false), (true)) AS class (begun), LATERAL (
+        SELECT limited.id, limited.run_id, limited.queued_at, limited.rank, limited.begun, limited.behind, limited.queue, limited.route, limited.key, limited.address, limited.waiting, row_number() OVER (ORDER BY limited.rank, limited.queued_at, limited.run_id) AS place FROM (
+            SELECT id, run_id, queued_at, rank, begun, behind, queue, route, key, address, waiting FROM durable.candidate_state AS next
+            WHERE NOT next.behind AND next.queue = $2::text AND next.route = lane.route AND next.begun = class.begun
+            ORDER BY next.rank, next.queued_at, next.run_id LIMIT $3::integer
+        ) AS limited
+    ) AS first
+)
+SELECT front.run_id::uuid AS run_id, front.key::text AS key, front.rank::smallint AS rank, front.queued_at::timestamptz AS queued_at,
+    front.begun::boolean AS begun, false AS unread
+FROM front WHERE front.waiting
+UNION ALL
+SELECT front.run_id, '', front.rank, front.queued_at, front.begun, true FROM front WHERE front.place = $3::integer
+UNION ALL
+SELECT follower.run_id, front.key, follower.rank, follower.queued_at, front.begun, true FROM front, LATERAL (
+    SELECT next.run_id, next.rank, next.queued_at, next.behind FROM durable.candidate AS next
+    WHERE next.queue = $2::text AND next.route = front.route AND next.begun = front.begun AND next.key = front.key
+        AND (next.rank, next.queued_at, next.run_id, next.id) > (front.rank, front.queued_at, front.run_id, front.id)
+    ORDER BY next.rank, next.queued_at, next.run_id, next.id LIMIT 1
+) AS follower WHERE front.key <> '' AND follower.behind
+`
+
+type CandidatesRow struct {
+	RunID    pgtype.UUID
+	Key      string
+	Rank     int16
+	QueuedAt pgtype.Timestamptz
+	Begun    bool
+	Unread   bool
+}
+
+// The first candidates on each route. Unread rows mark where the reading of a route stopped, and where a line goes on behind.
+func (q *Queries) Candidates(ctx context.Context, routes []string, queue string, depth int32) ([]CandidatesRow, error) {
+	rows, err := q.db.Query(ctx, candidates, routes, queue, depth)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []CandidatesRow
+	for rows.Next() {
+		var i CandidatesRow
+		if err := rows.Scan(
+			&i.RunID,
+			&i.Key,
+			&i.Rank,
+			&i.QueuedAt,
+			&i.Begun,
+			&i.Unread,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const lockQueue = `-- name: LockQueue :many
 SELECT limits, recent FROM durable.queue WHERE name = $1 FOR UPDATE SKIP LOCKED
 `
@@ -67,126 +137,102 @@ func (q *Queries) RunningByKey(ctx context.Context, queue string) ([]RunningByKe
 	return items, nil
 }
 
-const runsToAdmit = `-- name: RunsToAdmit :many
-SELECT id, key, priority, queued_at FROM durable.run
-WHERE held AND queue = $1 AND (epoch > 0) = $2::boolean AND array_position($3::text[], route) IS NOT NULL
-ORDER BY priority DESC, queued_at, id LIMIT $4::integer
-`
-
-type RunsToAdmitRow struct {
-	ID       pgtype.UUID
-	Key      string
-	Priority int16
-	QueuedAt pgtype.Timestamptz
-}
-
-func (q *Queries) RunsToAdmit(ctx context.Context, queue string, begun bool, routes []string, room int32) ([]RunsToAdmitRow, error) {
-	rows, err := q.db.Query(ctx, runsToAdmit,
-		queue,
-		begun,
-		routes,
-		room,
-	)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []RunsToAdmitRow
-	for rows.Next() {
-		var i RunsToAdmitRow
-		if err := rows.Scan(
-			&i.ID,
-			&i.Key,
-			&i.Priority,
-			&i.QueuedAt,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const runsToAdmitByKey = `-- name: RunsToAdmitByKey :many
-WITH RECURSIVE keys (key, position) AS (
-    (SELECT first.key, 1 FROM durable.run AS first
-        WHERE first.held AND first.queue = $1 AND (first.epoch > 0) = $2::boolean AND first.key >= $6::text
-        ORDER BY first.key LIMIT 1)
-    UNION ALL
-    SELECT (SELECT next.key FROM durable.run AS next
-        WHERE next.held AND next.queue = $1 AND (next.epoch > 0) = $2::boolean AND next.key > keys.key
-        ORDER BY next.key LIMIT 1), keys.position + 1
-    FROM keys WHERE keys.key IS NOT NULL AND keys.position < $7::integer
-)
-SELECT head.id, head.key, head.priority, head.queued_at
-FROM keys, LATERAL (
-    SELECT run.id, run.key, run.priority, run.queued_at FROM durable.run
-    WHERE run.held AND run.queue = $1 AND (run.epoch > 0) = $2::boolean AND run.key >= keys.key AND run.key <= keys.key
-        AND array_position($3::text[], run.route) IS NOT NULL
-    ORDER BY run.key, run.priority DESC, run.queued_at, run.id
-    LIMIT CASE WHEN keys.key = '' THEN $4::integer ELSE $5::integer END
-) AS head
-`
-
-type RunsToAdmitByKeyParams struct {
-	Queue    string
-	Begun    bool
-	Routes   []string
-	Room     int32
-	PerKey   int32
-	FromKey  string
-	KeyCount int32
-}
-
-type RunsToAdmitByKeyRow struct {
-	ID       pgtype.UUID
-	Key      string
-	Priority int16
-	QueuedAt pgtype.Timestamptz
-}
-
-// The recursion visits one index entry for each key, however many runs the key holds.
-func (q *Queries) RunsToAdmitByKey(ctx context.Context, arg RunsToAdmitByKeyParams) ([]RunsToAdmitByKeyRow, error) {
-	rows, err := q.db.Query(ctx, runsToAdmitByKey,
-		arg.Queue,
-		arg.Begun,
-		arg.Routes,
-		arg.Room,
-		arg.PerKey,
-		arg.FromKey,
-		arg.KeyCount,
-	)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []RunsToAdmitByKeyRow
-	for rows.Next() {
-		var i RunsToAdmitByKeyRow
-		if err := rows.Scan(
-			&i.ID,
-			&i.Key,
-			&i.Priority,
-			&i.QueuedAt,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const saveQueue = `-- name: SaveQueue :exec
 UPDATE durable.queue SET recent = $1 WHERE name = $2
 `
 
 func (q *Queries) SaveQueue(ctx context.Context, recent string, name string) error {
 	_, err := q.db.Exec(ctx, saveQueue, recent, name)
+	return err
+}
+
+const spentLanes = `-- name: SpentLanes :many
+WITH RECURSIVE lanes (queue, route) AS (
+    (SELECT first.queue, first.route FROM durable.candidate AS first ORDER BY first.queue, first.route LIMIT 1)
+    UNION ALL
+    SELECT following.queue, following.route FROM lanes, LATERAL (
+        SELECT next.queue, next.route FROM durable.candidate AS next
+        WHERE (next.queue, next.route, next.begun) > (lanes.queue, lanes.route, true) ORDER BY next.queue, next.route LIMIT 1
+    ) AS following
+)
+SELECT lanes.queue::text AS queue, lanes.route::text AS route FROM lanes
+WHERE NOT EXISTS (SELECT FROM durable.run WHERE run.route <> '' AND run.route = lanes.route AND run.queue = lanes.queue OFFSET 0)
+    OR NOT EXISTS (SELECT FROM durable.run WHERE run.held AND run.queue = lanes.queue OFFSET 0)
+`
+
+type SpentLanesRow struct {
+	Queue string
+	Route string
+}
+
+// The lanes that have candidates, though none of their runs waits. The recursion visits one index entry for each lane.
+func (q *Queries) SpentLanes(ctx context.Context) ([]SpentLanesRow, error) {
+	rows, err := q.db.Query(ctx, spentLanes)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []SpentLanesRow
+	for rows.Next() {
+		var i SpentLanesRow
+		if err := rows.Scan(&i.Queue, &i.Route); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const tidyCandidates = `-- name: TidyCandidates :exec
+WITH front AS MATERIALIZED (
+    SELECT first.id, first.run_id, first.queued_at, first.rank, first.begun, first.behind, first.queue, first.route, first.key, first.address, first.waiting FROM (SELECT unnest($4::text[]) AS route) AS lane, (VALUES (false), (true)) AS class (begun), LATERAL (
+        SELECT id, run_id, queued_at, rank, begun, behind, queue, route, key, address, waiting FROM durable.candidate_state AS next
+        WHERE NOT next.behind AND next.queue = $1::text AND next.route = lane.route AND next.begun = class.begun
+        ORDER BY next.rank, next.queued_at, next.run_id LIMIT $5::integer
+    ) AS first
+), removed AS (
+    DELETE FROM durable.candidate WHERE candidate.ctid = ANY(ARRAY(SELECT front.address FROM front WHERE NOT front.waiting))
+), put_behind AS (
+    UPDATE durable.candidate SET behind = true WHERE candidate.ctid = ANY(ARRAY(
+        SELECT lined.address FROM (
+            SELECT front.address,
+                row_number() OVER (PARTITION BY front.route, front.begun, front.key ORDER BY front.rank, front.queued_at, front.run_id, front.id) AS place
+            FROM front WHERE front.waiting AND front.key <> '' AND $6::integer > 0
+        ) AS lined WHERE lined.place > $6::integer))
+)
+UPDATE durable.candidate SET behind = false WHERE candidate.ctid = ANY(ARRAY(
+    SELECT head.address FROM (
+        SELECT front.route, front.begun, front.key, count(*) AS gone FROM front WHERE NOT front.waiting AND front.key <> ''
+        GROUP BY front.route, front.begun, front.key
+    ) AS line, LATERAL (
+        SELECT next.address, next.behind FROM durable.candidate_state AS next
+        WHERE next.queue = $1::text AND next.route = line.route AND next.begun = line.begun AND next.key = line.key
+        ORDER BY next.rank, next.queued_at, next.run_id, next.id LIMIT line.gone * (1 + $2::integer) + $3::integer
+    ) AS head WHERE head.behind))
+`
+
+type TidyCandidatesParams struct {
+	Queue  string
+	Growth int32
+	Wanted int32
+	Routes []string
+	Depth  int32
+	PerKey int32
+}
+
+// Of the first candidates on each route, this removes those whose runs no longer wait, and moves their lines up.
+// Unless per_key is 0, it also puts behind those that have so many of their key ahead. It needs the queue's lock.
+func (q *Queries) TidyCandidates(ctx context.Context, arg TidyCandidatesParams) error {
+	_, err := q.db.Exec(ctx, tidyCandidates,
+		arg.Queue,
+		arg.Growth,
+		arg.Wanted,
+		arg.Routes,
+		arg.Depth,
+		arg.PerKey,
+	)
 	return err
 }

@@ -53,8 +53,7 @@ func (q *Queries) InspectDatabase(ctx context.Context, schemaName string) (Inspe
 }
 
 const lockMigrations = `-- name: LockMigrations :exec
-SELECT set_config('idle_in_transaction_session_timeout', '0', true),
-    pg_advisory_xact_lock(hashtextextended('durable.migration', 0))
+SELECT pg_advisory_xact_lock(hashtextextended('durable.migration', 0))
 `
 
 func (q *Queries) LockMigrations(ctx context.Context) error {
@@ -86,4 +85,15 @@ func (q *Queries) SchemaVersion(ctx context.Context) (SchemaVersionRow, error) {
 	var i SchemaVersionRow
 	err := row.Scan(&i.Version, &i.CompatibleFrom)
 	return i, err
+}
+
+const tuneMigration = `-- name: TuneMigration :exec
+SELECT set_config('idle_in_transaction_session_timeout', '0', true), set_config('statement_timeout', '0', true),
+    set_config('lock_timeout', $1::text, true)
+`
+
+// A migration takes as long as it needs, whatever the role's defaults.
+func (q *Queries) TuneMigration(ctx context.Context, lockTimeout string) error {
+	_, err := q.db.Exec(ctx, tuneMigration, lockTimeout)
+	return err
 }
