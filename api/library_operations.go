@@ -60,7 +60,7 @@ func (l *Library) Health(ctx context.Context) Health {
 		// It is ready all the same: what it accepts is stored, for other processes to execute.
 		workers = "this process is held, or is only a client: it executes no run"
 	}
-	return Health{Database: part(health.Database, "the runs can be read"), Workers: part(health.Worker, workers)}
+	return Health{Database: part(health.Database, "the runs can be read and written"), Workers: part(health.Worker, workers)}
 }
 
 func part(fault error, otherwise string) wire.Part {

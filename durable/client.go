@@ -81,7 +81,7 @@ func (c *Client) Stop(ctx context.Context) {
 
 // Health says why each part of a client is not working. A nil field is a healthy part.
 type Health struct {
-	// Database is the error from reading the runs.
+	// Database is the error from reading the runs, or says why writes don't get through.
 	Database error
 	// Worker is set if the worker is draining, or failed to store its latest heartbeat.
 	// It is nil in a client that has no worker.
@@ -93,6 +93,9 @@ type Health struct {
 // Health checks the client, within ctx.
 func (c *Client) Health(ctx context.Context) Health {
 	health := Health{Database: c.engine.Inspector.Ping(ctx), HasWorker: c.worker != nil}
+	if health.Database == nil {
+		health.Database = c.engine.ProbeWrites(ctx)
+	}
 	switch {
 	case c.worker == nil:
 	case c.worker.Executor().Draining:

@@ -124,6 +124,6 @@ func (c *Client) startWorker(ctx context.Context, options engine.WorkerOptions, 
 		inMemory.Poll(polling, queues.Feed(w))
 		return nil
 	}
-	return queue.PollRiver(polling, c.postgres.Pool(), queues.Feed(w),
+	return queue.PollRiver(polling, c.postgres.RiverDriver(), queues.Feed(w),
 		queue.RiverOptions{Schema: c.config.Schema, PollOnly: c.config.idlePoll(), Logger: c.config.Logger})
 }

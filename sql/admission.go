@@ -85,12 +85,12 @@ func (s *Store) SetLimits(ctx context.Context, queue string, limits durabletype.
 
 // removeSpentCandidates tidies the lanes that no admission may come back to, as when a version is gone or limits are lifted.
 func (s *Store) removeSpentCandidates(ctx context.Context) error {
-	lanes, err := fetch(ctx, s.schema, s.pool, s.tune(ctx), func(q *db.Queries) ([]db.SpentLanesRow, error) { return q.SpentLanes(ctx) })
+	lanes, err := fetch(ctx, s.schema, s.pool, s.tuneHousekeeping(ctx), func(q *db.Queries) ([]db.SpentLanesRow, error) { return q.SpentLanes(ctx) })
 	for i := 0; i < len(lanes) && err == nil; i++ {
 		lane, p := lanes[i], &pipeline{schema: s.schema}
 		p.exec(s.lockLimits(ctx, lane.Queue))
 		p.exec(func(q *db.Queries) error { return q.AwaitQueue(ctx, lane.Queue) })
-		p.exec(s.tune(ctx))
+		p.exec(s.tuneHousekeeping(ctx))
 		p.exec(func(q *db.Queries) error {
 			return q.TidyCandidates(ctx, db.TidyCandidatesParams{Queue: lane.Queue, Routes: []string{lane.Route}, Depth: sweepDepth, Wanted: 1, Growth: hurriedGrowth})
 		})

@@ -17,12 +17,12 @@ import (
 type runFinder = func(*db.Queries) ([]pgtype.UUID, error)
 
 func (s *Store) findIDs(ctx context.Context, call runFinder) ([]store.ID, error) {
-	ids, err := fetch(ctx, s.schema, s.pool, s.tune(ctx), call)
+	ids, err := fetch(ctx, s.schema, s.pool, s.tuneHousekeeping(ctx), call)
 	return fromUUIDs(ids), err
 }
 
 func (s *Store) findRows(ctx context.Context, call func(*db.Queries) ([]db.RunState, error)) ([]store.Row, error) {
-	states, err := fetch(ctx, s.schema, s.pool, s.tune(ctx), call)
+	states, err := fetch(ctx, s.schema, s.pool, s.tuneHousekeeping(ctx), call)
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +32,7 @@ func (s *Store) findRows(ctx context.Context, call func(*db.Queries) ([]db.RunSt
 // Due implements [store.Finder].
 func (s *Store) Due(ctx context.Context, limit int) (due store.Due, err error) {
 	p := &pipeline{schema: s.schema}
-	p.exec(s.tune(ctx))
+	p.exec(s.tuneHousekeeping(ctx))
 	var runs []pgtype.UUID
 	var next db.NextDueRow
 	query(p, func(q *db.Queries) ([]pgtype.UUID, error) { return q.DueRuns(ctx, int32(limit)) }, into(&runs))
@@ -79,7 +79,7 @@ func (s *Store) Stalled(ctx context.Context, afterTime time.Time, afterID store.
 func (s *Store) Stranded(ctx context.Context, served []store.Lane, patience time.Duration, limit int) (ids []store.ID, err error) {
 	lanes := column(served, func(lane store.Lane) string { return lane.Queue + " " + lane.Route })
 	p := &pipeline{schema: s.schema}
-	p.exec(s.tune(ctx))
+	p.exec(s.tuneHousekeeping(ctx))
 	for _, find := range append([]runFinder{
 		func(q *db.Queries) ([]pgtype.UUID, error) {
 			return q.RunsOnUnservedLanes(ctx, store.PinnedPrefix, lanes, int32(limit))
@@ -94,7 +94,7 @@ func (s *Store) Stranded(ctx context.Context, served []store.Lane, patience time
 
 // Purge implements [store.Finder].
 func (s *Store) Purge(ctx context.Context, age time.Duration, limit int) (int, error) {
-	deleted, err := fetch(ctx, s.schema, s.pool, s.tune(ctx), func(q *db.Queries) (int64, error) {
+	deleted, err := fetch(ctx, s.schema, s.pool, s.tuneHousekeeping(ctx), func(q *db.Queries) (int64, error) {
 		return q.PurgeRuns(ctx, toInterval(age), int32(limit))
 	})
 	return int(deleted), err

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgtype"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -13,23 +14,18 @@ import (
 
 // This file implements [store.Inspector].
 
-// sendInquiry sends questions that runs don't depend on.
-func (s *Store) sendInquiry(ctx context.Context, p *pipeline) error {
-	return s.asInquiry(ctx, func() error { return p.commit(ctx, s.pool) })
-}
-
-// asInquiry calls ask once it can take a connection that runs don't need.
-func (s *Store) asInquiry(ctx context.Context, ask func() error) error {
-	if err := s.inquiries.Acquire(ctx, 1); err != nil {
+// withPermit calls ask while it holds one of the permits.
+func withPermit(ctx context.Context, permits *semaphore.Weighted, ask func() error) error {
+	if err := permits.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer s.inquiries.Release(1)
+	defer permits.Release(1)
 	return ask()
 }
 
-// inquire is fetch for one such question.
-func inquire[T any](ctx context.Context, s *Store, prelude func(*db.Queries) error, call func(*db.Queries) (T, error)) (answer T, err error) {
-	err = s.sendInquiry(ctx, oneQuery(s.schema, prelude, call, &answer))
+// inquire is fetch under one of the permits.
+func inquire[T any](ctx context.Context, s *Store, permits *semaphore.Weighted, prelude func(*db.Queries) error, call func(*db.Queries) (T, error)) (answer T, err error) {
+	err = withPermit(ctx, permits, func() error { return oneQuery(s.schema, prelude, call, &answer).commit(ctx, s.pool) })
 	return answer, err
 }
 
@@ -47,7 +43,11 @@ func (s *Store) List(ctx context.Context, list store.ListQuery) ([]store.Run, er
 		}
 	}
 	planEachTime := func(q *db.Queries) error { return q.PlanEachTime(ctx) }
-	rows, err := inquire(ctx, s, planEachTime, func(q *db.Queries) ([]db.ListRunsRow, error) { return q.ListRuns(ctx, params) })
+	permits := s.searches
+	if list.UID != "" {
+		permits = s.lookups
+	}
+	rows, err := inquire(ctx, s, permits, planEachTime, func(q *db.Queries) ([]db.ListRunsRow, error) { return q.ListRuns(ctx, params) })
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (s *Store) Timeline(ctx context.Context, page store.TimelineQuery) ([]store
 	query(p, func(q *db.Queries) ([]db.LatestSignalsRow, error) {
 		return q.LatestSignals(ctx, maxValue, run, store.SignalPrefix, limit)
 	}, into(&signals))
-	err := s.sendInquiry(ctx, p)
+	err := withPermit(ctx, s.lookups, func() error { return p.commit(ctx, s.pool) })
 	slices.Reverse(records)
 	slices.Reverse(signals)
 	return column(records, func(row db.LatestRecordsRow) store.Record { return fromJournal(db.Journal(row)) }),
@@ -74,7 +74,7 @@ func (s *Store) Timeline(ctx context.Context, page store.TimelineQuery) ([]store
 
 // ReadPublications implements [store.Inspector].
 func (s *Store) ReadPublications(ctx context.Context, run store.ID, kind store.PublicationKind, name string, after, limit int) ([]store.Publication, error) {
-	rows, err := inquire(ctx, s, s.tune(ctx), func(q *db.Queries) ([]db.PublicationsAfterRow, error) {
+	rows, err := inquire(ctx, s, s.lookups, s.tune(ctx), func(q *db.Queries) ([]db.PublicationsAfterRow, error) {
 		return q.PublicationsAfter(ctx, db.PublicationsAfterParams{RunID: toUUID(run), Kind: string(kind), Name: name, After: int64(after), AtMost: int32(limit)})
 	})
 	return column(rows, func(row db.PublicationsAfterRow) store.Publication {
@@ -84,14 +84,14 @@ func (s *Store) ReadPublications(ctx context.Context, run store.ID, kind store.P
 
 // PublishedNames implements [store.Inspector].
 func (s *Store) PublishedNames(ctx context.Context, run store.ID, kind store.PublicationKind, limit int) ([]string, error) {
-	return inquire(ctx, s, s.tune(ctx), func(q *db.Queries) ([]string, error) {
+	return inquire(ctx, s, s.lookups, s.tune(ctx), func(q *db.Queries) ([]string, error) {
 		return q.PublishedNames(ctx, int32(limit), toUUID(run), string(kind))
 	})
 }
 
 // Backlogs implements [store.Inspector].
 func (s *Store) Backlogs(ctx context.Context) ([]durabletype.Backlog, error) {
-	rows, err := inquire(ctx, s, s.tune(ctx), func(q *db.Queries) ([]db.BacklogsRow, error) { return q.Backlogs(ctx) })
+	rows, err := inquire(ctx, s, s.searches, s.tune(ctx), func(q *db.Queries) ([]db.BacklogsRow, error) { return q.Backlogs(ctx) })
 	return column(rows, func(row db.BacklogsRow) durabletype.Backlog {
 		return durabletype.Backlog{Queue: row.Queue, Workflow: row.Workflow, Runs: int(row.Runs), OldestWait: max(row.Now.Time.Sub(row.Since.Time), 0)}
 	}), err
@@ -99,7 +99,7 @@ func (s *Store) Backlogs(ctx context.Context) ([]durabletype.Backlog, error) {
 
 // CountStalled implements [store.Inspector].
 func (s *Store) CountStalled(ctx context.Context) (map[string]int, error) {
-	rows, err := inquire(ctx, s, s.tune(ctx), func(q *db.Queries) ([]db.CountStalledRow, error) { return q.CountStalled(ctx) })
+	rows, err := inquire(ctx, s, s.searches, s.tune(ctx), func(q *db.Queries) ([]db.CountStalledRow, error) { return q.CountStalled(ctx) })
 	counts := map[string]int{}
 	for _, row := range rows {
 		counts[row.Workflow] = int(row.Runs)
@@ -109,12 +109,12 @@ func (s *Store) CountStalled(ctx context.Context) (map[string]int, error) {
 
 // Replicated implements [store.Inspector].
 func (s *Store) Replicated(ctx context.Context) (bool, error) {
-	return inquire(ctx, s, nil, func(q *db.Queries) (bool, error) { return q.Replicated(ctx) })
+	return inquire(ctx, s, s.searches, nil, func(q *db.Queries) (bool, error) { return q.Replicated(ctx) })
 }
 
 // Schedules implements [store.Inspector].
 func (s *Store) Schedules(ctx context.Context) ([]store.Schedule, error) {
-	rows, err := inquire(ctx, s, nil, func(q *db.Queries) ([]db.Schedule, error) { return q.Schedules(ctx) })
+	rows, err := inquire(ctx, s, s.searches, nil, func(q *db.Queries) ([]db.Schedule, error) { return q.Schedules(ctx) })
 	if err != nil {
 		return nil, err
 	}
@@ -123,6 +123,6 @@ func (s *Store) Schedules(ctx context.Context) ([]store.Schedule, error) {
 
 // DeleteSchedule implements [store.Inspector].
 func (s *Store) DeleteSchedule(ctx context.Context, name string) (bool, error) {
-	deleted, err := inquire(ctx, s, nil, func(q *db.Queries) (int64, error) { return q.DeleteSchedule(ctx, name) })
+	deleted, err := inquire(ctx, s, s.searches, nil, func(q *db.Queries) (int64, error) { return q.DeleteSchedule(ctx, name) })
 	return deleted > 0, err
 }

@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -46,18 +47,29 @@ func (p *pipeline) send(ctx context.Context, conn batchSender) error {
 	if len(p.calls) == 0 {
 		return nil
 	}
+	p.queue()
+	err := p.start(ctx, conn)
+	return cmp.Or(err, p.results.Close())
+}
+
+// queue puts the queries in the batch.
+func (p *pipeline) queue() {
 	queries := db.New(p)
 	for _, call := range p.calls {
 		_ = call(queries)
 	}
+}
+
+// start sends the batch and hands the queries their answers. It leaves the results open.
+func (p *pipeline) start(ctx context.Context, conn batchSender) error {
 	p.results = conn.SendBatch(ctx, &p.batch)
+	queries := db.New(p)
 	for _, call := range p.calls {
 		if err := call(queries); err != nil {
-			_ = p.results.Close()
 			return err
 		}
 	}
-	return p.results.Close()
+	return nil
 }
 
 // commit runs the queries as a transaction of ours, whatever the role's defaults, in one round trip.

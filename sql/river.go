@@ -18,7 +18,7 @@ import (
 )
 
 // All that knows of River's tables, notices and migrations is here and in queries/river.sql, but for the first
-// migration, which tunes its job table. Package queue runs River's fetch.
+// migration, which tunes its job table. Package queue runs River's fetch, through river_driver.go.
 
 // riverTables are those whose presence shows that a River uses the schema.
 var riverTables = []string{"river_job", "river_migration"}
@@ -118,5 +118,8 @@ func jobFinders(ctx context.Context, served []store.Lane, patience time.Duration
 }
 
 func (s *Store) compactJobs(ctx context.Context) error {
-	return execute(ctx, s.schema, s.pool, func(q *db.Queries) error { return q.CompactJobs(ctx) })
+	p := &pipeline{schema: s.schema}
+	p.exec(func(q *db.Queries) error { return q.LiftTimeouts(ctx) })
+	p.exec(func(q *db.Queries) error { return q.CompactJobs(ctx) })
+	return p.commit(ctx, s.pool)
 }

@@ -21,7 +21,7 @@ func (s *Store) CheckReadable(ctx context.Context) error {
 
 // HistorySizes implements [store.Snapshots].
 func (s *Store) HistorySizes(ctx context.Context, runs []store.ID) (map[store.ID]int, error) {
-	rows, err := inquire(ctx, s, s.tune(ctx), func(q *db.Queries) ([]db.HistorySizesRow, error) { return q.HistorySizes(ctx, column(runs, toUUID)) })
+	rows, err := inquire(ctx, s, s.searches, s.tune(ctx), func(q *db.Queries) ([]db.HistorySizesRow, error) { return q.HistorySizes(ctx, column(runs, toUUID)) })
 	sizes := make(map[store.ID]int, len(rows))
 	for _, row := range rows {
 		sizes[row.ID.Bytes] = int(row.Bytes)
@@ -38,5 +38,5 @@ func (s *Store) ReadSnapshot(ctx context.Context, batch *store.Batch) error {
 	x.addHistories()
 	x.addLookups()
 	x.exec(func(q *db.Queries) error { return q.Commit(ctx) })
-	return s.asInquiry(ctx, func() error { return x.send(ctx, s.pool) })
+	return withPermit(ctx, s.searches, func() error { return x.send(ctx, s.pool) })
 }

@@ -22,7 +22,7 @@ import (
 	"github.com/datalayer/datalayer-durable/internal/outage"
 )
 
-// MinConnections is the smallest pool: two connections for runs, and one that lists and other inquiries may take.
+// MinConnections is the smallest pool: two connections for runs, and one that lists and other searches may take.
 const MinConnections = 3
 
 // Options configure a [Store].
@@ -47,10 +47,11 @@ type Store struct {
 	pool   *pgxpool.Pool
 	// beats is the heartbeat's connection.
 	beats *pgxpool.Pool
-	// inquiries keeps people's questions from taking the connections that runs need.
-	inquiries   *semaphore.Weighted
-	timeout     time.Duration
-	idleTimeout string
+	// searches keeps questions that may be slow from taking the connections that runs need. lookups does so
+	// for the short reads of one run, which steps and signals wait for, and so must not wait for a search.
+	searches, lookups *semaphore.Weighted
+	timeout           time.Duration
+	idleTimeout       string
 	// name is the application_name of a worker's connections.
 	name     string
 	pollOnly bool
@@ -66,7 +67,8 @@ func Open(ctx context.Context, config *pgxpool.Config, options Options) (*Store,
 		return nil, err
 	}
 	s := &Store{
-		schema: schema, inquiries: semaphore.NewWeighted(int64(options.Connections - MinConnections + 1)),
+		schema: schema, searches: semaphore.NewWeighted(int64(options.Connections - MinConnections + 1)),
+		lookups: semaphore.NewWeighted(int64(options.Connections / 2)),
 		timeout: options.Timeout, idleTimeout: strconv.FormatInt(options.IdleTimeout.Milliseconds(), 10),
 		pollOnly: options.PollOnly, origin: rand.Text()[:originLength], outages: outage.NewLog(options.Logger),
 	}
@@ -84,9 +86,6 @@ func Open(ctx context.Context, config *pgxpool.Config, options Options) (*Store,
 	}
 	return s, nil
 }
-
-// Pool returns the store's connections, for River to share.
-func (s *Store) Pool() *pgxpool.Pool { return s.pool }
 
 // Close closes the connections. It gives up waiting for them when ctx ends.
 func (s *Store) Close(ctx context.Context) {
@@ -116,8 +115,7 @@ func ownConfig(users *pgxpool.Config, connections int, timeout time.Duration) *p
 	return config
 }
 
-// deadlines bounds the queries that come without a deadline. River's fetch is one, and on a
-// connection that has gone silent it would never return.
+// deadlines bounds the queries that come without a deadline, which on a connection that has gone silent would never return.
 type deadlines struct{ timeout time.Duration }
 
 type cancelKey struct{}

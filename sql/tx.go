@@ -44,7 +44,7 @@ func (t *ownTx) Exchange(ctx context.Context, batch *store.Batch, last bool) (er
 			x.exec(func(q *db.Queries) error { return q.Begin(ctx) })
 		}
 		x.exec(flushCommit(ctx))
-		x.exec(s.tune(ctx))
+		x.exec(s.tuneWith(ctx, batch.Unhurried))
 	}
 	x.addBatch()
 	if len(batch.Notices) > 0 || len(x.queuesWithJobs) > 0 {
@@ -66,7 +66,7 @@ func (t *ownTx) Exchange(ctx context.Context, batch *store.Batch, last bool) (er
 
 // end gives the connection back, after the commit or an error.
 func (t *ownTx) end(ctx context.Context, err error) error {
-	if cause := causeOf(err); cause == badWrite || cause == conflict {
+	if cause := causeOf(err); cause != unanswered && cause != unavailable && !endsSession(err) {
 		err = rejected(err)
 	}
 	switch {
@@ -82,8 +82,16 @@ func (t *ownTx) end(ctx context.Context, err error) error {
 	return err
 }
 
-func (s *Store) tune(ctx context.Context) func(*db.Queries) error {
-	return func(q *db.Queries) error { return q.Tune(ctx, lockTimeout, s.idleTimeout) }
+func (s *Store) tune(ctx context.Context) func(*db.Queries) error { return s.tuneWith(ctx, false) }
+
+// tuneHousekeeping is for work that must get done however much has piled up, and that its caller's deadline bounds.
+func (s *Store) tuneHousekeeping(ctx context.Context) func(*db.Queries) error {
+	return s.tuneWith(ctx, true)
+}
+
+// tuneWith lifts the role's statement_timeout if unhurried is set.
+func (s *Store) tuneWith(ctx context.Context, unhurried bool) func(*db.Queries) error {
+	return func(q *db.Queries) error { return q.Tune(ctx, lockTimeout, s.idleTimeout, unhurried) }
 }
 
 // joinedTx is a caller's transaction. Its settings and its commit are the caller's.

@@ -83,10 +83,10 @@ func unserved(fleet *transition.Fleet, backlogs []durabletype.Backlog) (found []
 	return found
 }
 
-// Ping reads from the table of runs.
+// Ping reads from the table of runs. It asks for one uid, so that it waits for no search.
 func (in Inspector) Ping(ctx context.Context) error {
 	_, err := transition.Ask(ctx, in.runner.CallTimeout, func(ctx context.Context) ([]store.Run, error) {
-		return in.runner.Store.List(ctx, store.ListQuery{Filter: durabletype.Filter{Statuses: []durabletype.Status{durabletype.Running}, Limit: 1}})
+		return in.runner.Store.List(ctx, store.ListQuery{Filter: durabletype.Filter{UID: "ping", Statuses: []durabletype.Status{durabletype.Running}, Limit: 1}})
 	})
 	return err
 }

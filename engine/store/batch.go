@@ -33,6 +33,9 @@ type Batch struct {
 	// Notices reach other processes' listeners when the transaction commits.
 	Notices []Notice
 
+	// Unhurried, in a first batch, says that no other caller waits for the transaction. Only its context then limits its time.
+	Unhurried bool
+
 	// Now is the store's clock after the last lock was taken. It is zero if none was.
 	Now time.Time
 }

@@ -60,7 +60,7 @@ type Run struct {
 // execute takes the transitions through their stages in step, one round trip for all of them at a
 // time, and commits. Its error is the transaction's; each transition's own is left in its Err.
 func (t *Txn) execute(ctx context.Context, tx store.Tx, group []*request) (err error) {
-	t.Batch = &store.Batch{}
+	t.Batch = &store.Batch{Unhurried: group[0].Alone}
 	if t.Fleet = t.runner.LastFleet(); t.Fleet.stale() {
 		t.ReadFleet()
 	}

@@ -44,6 +44,12 @@ BEGIN
     IF size < 8000000 OR NOT has_table_privilege('durable.river_job', 'TRUNCATE') THEN
         RETURN;
     END IF;
+    -- A standby replays the lock, and ends any dump or query that holds the table there. We can't see those,
+    -- but feedback is how a standby asks that they be left to finish.
+    IF EXISTS (SELECT FROM pg_catalog.pg_stat_replication WHERE backend_xmin IS NOT NULL)
+        OR EXISTS (SELECT FROM pg_catalog.pg_replication_slots AS slot WHERE slot.slot_type = 'physical' AND slot.xmin IS NOT NULL) THEN
+        RETURN;
+    END IF;
     -- Everything waits while the live jobs are copied, so there must be few, and far more dead ones.
     IF (SELECT count(*) FROM (SELECT FROM durable.river_job LIMIT 20000) AS jobs) >= least(20000, size / 2000) THEN
         RETURN;

@@ -27,7 +27,11 @@ SELECT set_config('plan_cache_mode', 'force_generic_plan', true), set_config('en
     set_config('enable_bitmapscan', 'off', true), set_config('enable_hashjoin', 'off', true),
     set_config('enable_mergejoin', 'off', true), set_config('jit', 'off', true),
     set_config('lock_timeout', @lock_timeout::text, true),
-    set_config('idle_in_transaction_session_timeout', @idle_timeout::text, true);
+    set_config('idle_in_transaction_session_timeout', @idle_timeout::text, true),
+    CASE WHEN @unhurried::boolean THEN set_config('statement_timeout', '0', true) END;
+
+-- name: LiftTimeouts :exec
+SELECT set_config('statement_timeout', '0', true), set_config('lock_timeout', '0', true);
 
 -- FlushCommit, and the part of Tune that AppendAllOrNone needs, in one statement. It also reads the time for its records.
 -- name: TuneAppends :one

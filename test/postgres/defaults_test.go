@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -34,7 +35,7 @@ func settingAtCommits(r *rig.Rig, pool *pgxpool.Pool, setting string, body func(
 	exec(r, `CREATE TABLE @.seen (written text, value text); GRANT ALL ON @.seen TO PUBLIC;
 		CREATE FUNCTION @.see() RETURNS trigger LANGUAGE plpgsql AS
 		$$ BEGIN INSERT INTO @.seen VALUES (TG_TABLE_NAME, current_setting(TG_ARGV[0])); RETURN NULL; END $$`)
-	tables := []string{"run", "journal", "message", "queue", "datalayer_durable_heartbeat"}
+	tables := []string{"run", "journal", "message", "queue", "datalayer_durable_heartbeat", "river_job", "river_queue"}
 	for _, table := range tables {
 		exec(r, "CREATE CONSTRAINT TRIGGER see AFTER INSERT OR UPDATE OR DELETE ON @."+table+
 			" INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION @.see('"+setting+"')")
@@ -45,7 +46,7 @@ func settingAtCommits(r *rig.Rig, pool *pgxpool.Pool, setting string, body func(
 		}
 		return receivePing(ctx, n)
 	}))
-	run, err := flow.Start(r.Ctx, worker.Client, "run", 0)
+	run, err := flow.Start(r.Ctx, r.Node(durable.Config{}, rig.Through(pool)).Client, "run", 0)
 	require.NoError(r.T, err)
 	require.NoError(r.T, ping.Send(r.Ctx, worker.Client, "run", 1))
 	rig.Result(r, run)
@@ -87,4 +88,35 @@ func TestOurTransactionsAreReadCommittedWhateverTheRolesDefault(t *testing.T) {
 	r := parallel(t)
 	pool, _ := owningRole(r, "default_transaction_isolation = serializable")
 	assert.Equal(t, []string{"read committed"}, settingAtCommits(r, pool, "transaction_isolation", plainStep))
+}
+
+func TestWorkersStartTogetherUnderASerializableRole(t *testing.T) {
+	r := parallel(t)
+	pool, role := owningRole(r, "default_transaction_isolation = serializable")
+	// This is what another worker's River does as it starts.
+	other := begin(r)
+	_, err := other.Exec(r.Ctx, "INSERT INTO "+r.Schema+".river_queue (name, updated_at) VALUES ('default', now())")
+	require.NoError(t, err)
+	started := make(chan error, 1)
+	go func() {
+		client, err := durable.New(r.Ctx, pool, durable.Config{Schema: r.Schema, DeadAfter: rig.Patience, Workflows: []durable.Handler{flow.Handle(double)}})
+		if err == nil {
+			client.Stop(r.Ctx)
+		}
+		started <- err
+	}()
+	r.Eventually("the two meet", func() bool {
+		return count(r, "pg_stat_activity WHERE usename = $1 AND wait_event = 'transactionid'", role) > 0
+	})
+	require.NoError(t, other.Commit(r.Ctx))
+	assert.NoError(t, rig.Await(r, started))
+}
+
+func TestAFetchThatOutlastsTheRolesStatementTimeoutStrandsNoRun(t *testing.T) {
+	r := parallel(t)
+	pool, _ := owningRole(r, "statement_timeout = '500ms'")
+	exec(r, `CREATE FUNCTION @.linger() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(0.6); RETURN NULL; END $$;
+		CREATE TRIGGER linger AFTER UPDATE ON @.river_job FOR EACH ROW EXECUTE FUNCTION @.linger()`)
+	r.Node(durable.Config{Heartbeat: 10 * time.Second, Workflows: []durable.Handler{flow.Handle(double)}}, rig.Through(pool))
+	assert.Equal(t, 4, rig.Result(r, rig.Start(r, flow, "", 2)))
 }

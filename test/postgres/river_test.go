@@ -91,6 +91,12 @@ func TestARunWhoseJobIsGoneGetsAnother(t *testing.T) {
 	assert.Equal(t, 4, rig.Result(r, run))
 }
 
+func pileUpDeadJobs(r *rig.Rig) {
+	exec(r, `INSERT INTO @.river_job (args, kind, queue, max_attempts)
+		SELECT jsonb_build_object('run', gen_random_uuid()), 'spent', 'default', 1 FROM generate_series(1, 70000)`)
+	exec(r, "DELETE FROM @.river_job WHERE kind = 'spent'")
+}
+
 // A fetch walks past every dead job that it can't skip, so the table's size is what bounds a claim's latency.
 func TestTheJobTableStaysSmallUnderChurnWhileAnOldSnapshotHoldsVacuumBack(t *testing.T) {
 	r := parallel(t)
@@ -101,9 +107,7 @@ func TestTheJobTableStaysSmallUnderChurnWhileAnOldSnapshotHoldsVacuumBack(t *tes
 	require.NoError(t, err)
 
 	for round := range 2 {
-		exec(r, `INSERT INTO @.river_job (args, kind, queue, max_attempts)
-			SELECT jsonb_build_object('run', gen_random_uuid()), 'spent', 'default', 1 FROM generate_series(1, 70000)`)
-		exec(r, "DELETE FROM @.river_job WHERE kind = 'spent'")
+		pileUpDeadJobs(r)
 		r.Eventually("the dead jobs are gone", func() bool {
 			assert.Equal(t, 2*round, rig.Result(r, rig.Start(r, flow, "", round)))
 			return count(r, "pg_relation_size('@.river_job') AS size WHERE size < 1000000") == 1

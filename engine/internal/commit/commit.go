@@ -21,6 +21,10 @@ const (
 	// crowd is how many requests must wait before a wide committer opens its second transaction.
 	crowd    = 128
 	maxAlone = 2
+	// A transaction that times out may have had a silent connection. After so many, one of its writes is taken to be slow.
+	timeoutsToBlame = 2
+	// A write that meets a held lock is often rejected a few times. After so many attempts it is logged.
+	attemptsToLog = 40
 )
 
 // Options configure a [Committer].
@@ -89,7 +93,7 @@ func (c *Committer[T]) Call(ctx context.Context, r *Request[T]) error {
 }
 
 func (c *Committer[T]) submit(r *Request[T]) {
-	if r.Alone {
+	if r.Alone = r.Alone || r.Size > maxGroupBytes; r.Alone {
 		go c.flushAlone([]*Request[T]{r})
 		return
 	}
@@ -174,18 +178,28 @@ func (c *Committer[T]) abandon(r *Request[T]) bool {
 
 // flush runs one transaction. It returns false, leaving the group to the caller, if the store is away.
 func (c *Committer[T]) flush(group []*Request[T]) bool {
-	// A large history may need longer than a healthy flush does.
-	ctx, cancel := context.WithTimeout(c.life, c.options.Timeout<<min(group[0].timeouts, 3))
+	first, timeout := group[0], c.options.Timeout
+	if first.Alone {
+		timeout <<= min(first.timeouts, 3) // A large write or history may need longer than a healthy flush does.
+	}
+	ctx, cancel := context.WithTimeout(c.life, timeout)
 	defer cancel()
 	err := c.options.Flush(ctx, group)
 	for _, r := range group {
 		if obstacle := cmp.Or(err, r.Err); obstacle != nil {
 			r.obstacle.Store(new(obstacle))
 		}
+		if err != nil && ctx.Err() != nil {
+			r.timeouts++
+		}
+	}
+	toBlame := errors.Is(err, store.ErrRejected) || ctx.Err() != nil && first.timeouts >= timeoutsToBlame
+	if err != nil && (!errors.Is(err, store.ErrRejected) || first.attempts >= attemptsToLog) {
+		c.options.Outages.Note(c.life, activity(first), err)
 	}
 	switch {
 	case err == nil:
-		c.options.Outages.Clear("write")
+		c.options.Outages.Clear(activity(first))
 		for _, r := range group {
 			if errors.Is(r.Err, ErrBusy) {
 				c.retryLater(r)
@@ -193,21 +207,25 @@ func (c *Committer[T]) flush(group []*Request[T]) bool {
 				r.finish(r.Err)
 			}
 		}
-	case !errors.Is(err, store.ErrRejected):
-		c.options.Outages.Note(c.life, "write", err)
-		if ctx.Err() != nil {
-			group[0].timeouts++
-		}
+	case !toBlame:
 		return false
 	case len(group) == 1:
-		group[0].Alone = true
-		c.retryLater(group[0])
+		first.Alone = true
+		c.retryLater(first)
 	default:
 		// Halving finds the write to blame without holding up what arrives meanwhile.
 		go c.flushAlone(group[:len(group)/2])
 		go c.flushAlone(group[len(group)/2:])
 	}
 	return true
+}
+
+// activity names a request in the log, so that the success of others doesn't pass for that of one which is set apart.
+func activity[T any](r *Request[T]) string {
+	if r.Alone {
+		return "write alone"
+	}
+	return "write"
 }
 
 func (c *Committer[T]) flushAlone(group []*Request[T]) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/internal/async"
 	"github.com/datalayer/datalayer-durable/internal/outage"
 )
 
@@ -95,5 +96,40 @@ func TestAWriteIsTriedAgainAfterAnOutageAndAfterABusyLock(t *testing.T) {
 		})
 		assert.NoError(t, f.Do(t.Context(), &Request[int]{}))
 		assert.Equal(t, 3, tries)
+	})
+}
+
+// slowFor returns a committer on which a transaction that holds the request 0 takes some time.
+func slowFor(t *testing.T, takes time.Duration) *Committer[int] {
+	return NewCommitter(t.Context(), Options[int]{
+		Timeout: time.Second, Outages: outage.NewLog(slog.New(slog.DiscardHandler)),
+		Flush: func(ctx context.Context, group []*Request[int]) error {
+			if slices.ContainsFunc(group, func(r *Request[int]) bool { return r.Work == 0 }) {
+				async.Sleep(ctx, takes)
+			}
+			return ctx.Err()
+		},
+	})
+}
+
+func TestAWriteThatAlwaysTimesOutHoldsUpOthersOnlyForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		errs := (&flushes{Committer: slowFor(t, time.Hour)}).doAll(ctx, 9)
+		assert.ErrorIs(t, errs[0], durabletype.ErrUnavailable)
+		assert.NoError(t, errors.Join(errs[1:]...))
+	})
+}
+
+func TestALargeWriteGetsMoreTimeAndHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, began := slowFor(t, 5*time.Second), time.Now()
+		var large sync.WaitGroup
+		large.Go(func() { assert.NoError(t, c.Do(t.Context(), &Request[int]{Size: maxGroupBytes + 1})) })
+		synctest.Wait()
+		assert.NoError(t, c.Do(t.Context(), &Request[int]{Work: 1}))
+		assert.Zero(t, time.Since(began))
+		large.Wait()
 	})
 }

@@ -20,7 +20,7 @@ type Request[T any] struct {
 	Work T
 	// Size is roughly how many bytes it writes.
 	Size int
-	// Alone gives it a transaction of its own.
+	// Alone gives it a transaction of its own. The committer sets it if the request is large, or has failed others.
 	Alone bool
 	Err   error
 

@@ -46,6 +46,15 @@ func (q *Queries) FlushCommit(ctx context.Context) error {
 	return err
 }
 
+const liftTimeouts = `-- name: LiftTimeouts :exec
+SELECT set_config('statement_timeout', '0', true), set_config('lock_timeout', '0', true)
+`
+
+func (q *Queries) LiftTimeouts(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, liftTimeouts)
+	return err
+}
+
 const limitIdling = `-- name: LimitIdling :exec
 SELECT set_config('idle_in_transaction_session_timeout', $1::text, true)
 `
@@ -135,14 +144,15 @@ SELECT set_config('plan_cache_mode', 'force_generic_plan', true), set_config('en
     set_config('enable_bitmapscan', 'off', true), set_config('enable_hashjoin', 'off', true),
     set_config('enable_mergejoin', 'off', true), set_config('jit', 'off', true),
     set_config('lock_timeout', $1::text, true),
-    set_config('idle_in_transaction_session_timeout', $2::text, true)
+    set_config('idle_in_transaction_session_timeout', $2::text, true),
+    CASE WHEN $3::boolean THEN set_config('statement_timeout', '0', true) END
 `
 
 // Every query of the engine has an index. These settings last for one transaction, so they work through
 // a pooler, and they keep a plan made while the tables were empty right once they are full.
 // Unlike a bitmap scan, an index scan marks the dead entries that it passes.
-func (q *Queries) Tune(ctx context.Context, lockTimeout string, idleTimeout string) error {
-	_, err := q.db.Exec(ctx, tune, lockTimeout, idleTimeout)
+func (q *Queries) Tune(ctx context.Context, lockTimeout string, idleTimeout string, unhurried bool) error {
+	_, err := q.db.Exec(ctx, tune, lockTimeout, idleTimeout, unhurried)
 	return err
 }
 
