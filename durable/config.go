@@ -11,6 +11,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/internal/names"
 	"github.com/datalayer/datalayer-durable/queue"
 	"github.com/datalayer/datalayer-durable/recovery"
@@ -172,7 +173,7 @@ func (c *Config) workerOptions() (engine.WorkerOptions, *queue.Queues, error) {
 		Name: c.Name, Version: c.Version, DeadAfter: c.DeadAfter, CachedRuns: cachedRuns, Retention: c.Retention,
 		Bodies: bodies, Signals: signals, Queues: slices.Collect(maps.Keys(served)), Limits: queues.Limits(),
 		Slots: queues, Quarantine: &recovery.Quarantine{},
-		Executions: exec.Config{StepGrace: c.StepGrace, AtMostOnceGrace: c.AtMostOnceGrace},
+		Executions: host.Config{StepGrace: c.StepGrace, AtMostOnceGrace: c.AtMostOnceGrace},
 	}, queues, err
 }
 

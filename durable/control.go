@@ -27,64 +27,74 @@ func (c *Client) CancelTx(ctx context.Context, tx pgx.Tx, uid, reason string, op
 }
 
 func (c *Client) cancel(ctx context.Context, tx store.Tx, uid, reason string, options []Option) error {
-	s, err := gather(verbOperate, options)
+	s, err := gather(verbStop, options)
 	if err != nil {
 		return err
 	}
-	return c.engine.Cancel(ctx, tx, uid, reason, s.By)
+	return c.engine.Cancel(ctx, tx, engine.Call{UID: uid, By: s.By, Reason: reason})
 }
 
 // Terminate ends an open run at once as cancelled, with [ErrTerminated], even if it is stalled or settled.
 // Its function is not called, so nothing is cleaned up. Its children are cancelled.
 func (c *Client) Terminate(ctx context.Context, uid, reason string, options ...Option) error {
-	s, err := gather(verbOperate, options)
+	s, err := gather(verbStop, options)
 	if err != nil {
 		return err
 	}
-	return c.engine.Terminate(ctx, uid, reason, s.By)
+	return c.engine.Terminate(ctx, engine.Call{UID: uid, By: s.By, Reason: reason})
 }
 
 // Accept has a run go on despite the doubt that stalled it, in the way that the stall's message describes.
 // It refuses with [ErrConflict] unless the stall is Acceptable.
 func (c *Client) Accept(ctx context.Context, uid string, options ...Option) error {
-	s, err := gather(verbOperate, options)
-	if err != nil {
-		return err
-	}
-	return c.engine.Accept(ctx, uid, s.By)
+	return repair(ctx, c.engine.Accept, uid, options)
 }
 
 // Pause keeps a run from beginning another step until it is resumed or cancelled. Its signals are
 // still accepted, and its timers and deadline still count.
-func (c *Client) Pause(ctx context.Context, uid string) error {
-	return c.engine.SetPaused(ctx, uid, true)
+func (c *Client) Pause(ctx context.Context, uid string, options ...Option) error {
+	return repair(ctx, c.engine.Pause, uid, options)
 }
 
 // Resume undoes Pause.
-func (c *Client) Resume(ctx context.Context, uid string) error {
-	return c.engine.SetPaused(ctx, uid, false)
+func (c *Client) Resume(ctx context.Context, uid string, options ...Option) error {
+	return repair(ctx, c.engine.Resume, uid, options)
 }
 
-// Retry has a failed or stalled run go on from where it stopped, on any version. The operation
-// whose error ended a failed run is done again, and all others replay, compensations included. It refuses
-// to repeat an at-most-once step: only a fork does that. If a child's failure ended the run, retry
-// the child first.
-func (c *Client) Retry(ctx context.Context, uid string, options ...Option) error {
-	s, err := gather(verbOperate, options)
+func repair(ctx context.Context, do func(context.Context, engine.Call) error, uid string, options []Option) error {
+	s, err := gather(verbRepair, options)
 	if err != nil {
 		return err
 	}
-	return c.engine.Retry(ctx, uid, s.By)
+	return do(ctx, s.call(uid))
 }
 
-// Fork starts a new run that replays what another recorded before its first step of a name, and does
+func (s *settings) call(uid string) engine.Call {
+	return engine.Call{UID: uid, By: s.By, Reason: s.reason}
+}
+
+// Retry has a failed or stalled run go on from where it stopped, on any version. The operations whose errors a failed
+// run returned, wrapped or joined are done again. Other steps replay, compensations included.
+//
+// It refuses with [ErrConflict] to repeat an at-most-once step, which only a fork does, and to read the failure of a
+// child again: retry the child first. It also refuses if it can't tell which failures ended the run, and [Redo] then names them.
+func (c *Client) Retry(ctx context.Context, uid string, options ...Option) error {
+	s, err := gather(verbRetry, options)
+	if err != nil {
+		return err
+	}
+	return c.engine.Retry(ctx, s.call(uid), s.redo)
+}
+
+// Fork starts a new run that replays what another had begun before its first step of a name, and does
 // that step and all later ones anew, with new step keys. An empty step starts from the beginning, and
-// an empty newUID gets a fresh one. The original is not affected.
+// an empty newUID gets a fresh one. The original is not affected. It refuses with [ErrConflict] while
+// a child that was started before the step is still open.
 func (c *Client) Fork(ctx context.Context, uid, step, newUID string, options ...Option) (*Run[json.RawMessage], error) {
-	s, err := gather(verbOperate, options)
+	s, err := gather(verbRepair, options)
 	if err != nil {
 		return nil, err
 	}
-	started, err := c.engine.Fork(ctx, engine.Fork{UID: uid, Step: step, NewUID: newUID, By: s.By})
+	started, err := c.engine.Fork(ctx, engine.Fork{Call: s.call(uid), Step: step, NewUID: newUID})
 	return newRun[json.RawMessage](c, started, err)
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -31,7 +32,7 @@ func Go[T any](ctx Context, name string, fn func(Context) (T, error), options ..
 	return startBranch(ctx, name, s.edit.Was, fn)
 }
 
-func startBranch[T any](ctx Context, name string, was *exec.Former, fn func(Context) (T, error)) *Future[T] {
+func startBranch[T any](ctx Context, name string, was *steps.Former, fn func(Context) (T, error)) *Future[T] {
 	f := &Future[T]{}
 	f.branch, f.err = ctx.branch.Go(name, was, func(branch *exec.Branch) (err error) {
 		f.value, err = fn(Context{branch: branch, ignoresCancel: ctx.ignoresCancel})

@@ -32,6 +32,8 @@ type (
 	Condition = durabletype.Condition
 	// Cancellation is an accepted request to stop a run.
 	Cancellation = durabletype.Cancellation
+	// Intervention says who paused, resumed, retried, accepted, forked, cancelled or terminated a run, when and why.
+	Intervention = durabletype.Intervention
 	// Page is part of a list.
 	Page = durabletype.Page
 )

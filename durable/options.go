@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -25,16 +25,20 @@ const (
 	verbStep     verb = "a step"
 	verbChild    verb = "a child"
 	verbBranch   verb = "a branch"
-	verbOperate  verb = "a cancel or a repair"
+	verbStop     verb = "a cancel or a termination"
+	verbRetry    verb = "a retry"
+	verbRepair   verb = "a pause, a resume, an acceptance or a fork"
 )
 
 type settings struct {
 	store.Start
 	retry          *durabletype.RetryPolicy
-	edit           exec.Edit
+	edit           steps.Edit
 	atMostOnce     bool
 	idempotencyKey string
 	before         time.Time
+	reason         string
+	redo           []string
 }
 
 func gather(v verb, options []Option) (settings, error) {
@@ -60,9 +64,20 @@ var (
 	forSends = []verb{verbSend}
 )
 
-// By records who asked for a start, signal, cancel, termination, retry, acceptance or fork.
+// By records who asked for a start, a signal, a cancel or any repair.
 func By(caller string) Option {
-	return Option{"By", []verb{verbStart, verbChild, verbSend, verbOperate}, func(s *settings) { s.By = caller }}
+	return Option{"By", []verb{verbStart, verbChild, verbSend, verbStop, verbRetry, verbRepair}, func(s *settings) { s.By = caller }}
+}
+
+// Because records why a run is paused, resumed, retried, accepted or forked.
+func Because(reason string) Option {
+	return Option{"Because", []verb{verbRetry, verbRepair}, func(s *settings) { s.reason = reason }}
+}
+
+// Redo names the failed operations that [Client.Retry] is to do again, as its refusal lists them.
+// With no names, it does none again.
+func Redo(names ...string) Option {
+	return Option{"Redo", []verb{verbRetry}, func(s *settings) { s.redo = append(append([]string{}, s.redo...), names...) }}
 }
 
 // Timeout bounds each attempt of a step, through its context. On a start it sets the run's deadline,
@@ -136,7 +151,7 @@ func AtMostOnce() Option {
 // For a step that was moved into or out of a [Go] or [GoStep], give its name as it was, and then the names of any
 // branches that it was in and is no longer. The message of a stalled run has the exact call.
 func Was(name string, branches ...string) Option {
-	former := &exec.Former{Name: name, Branches: branches}
+	former := &steps.Former{Name: name, Branches: branches}
 	return Option{"Was", []verb{verbStep, verbBranch}, func(s *settings) { s.edit.Was = former }}
 }
 

@@ -71,7 +71,7 @@ func (s Signal[T]) Receive(ctx Context, timeout time.Duration) (T, error) {
 	}
 	winner, err := Race(ctx, store.SignalPrefix+s.Name, cases...)
 	if err == nil && winner == 1 {
-		err = ErrTimeout.Withf("no %q signal came in time", s.Name)
+		err = ctx.branch.TimedOut(s.Name)
 	}
 	return orZero(&value, err)
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -16,12 +17,12 @@ import (
 // fn's context ends when the run is cancelled, when its [Timeout] passes, and when this worker
 // loses the run. Step waits for fn to return in any case. The error is nil or an [*Error].
 func Step[T any](ctx Context, name string, fn func(context.Context) (T, error), options ...Option) (T, error) {
-	return runStep[T](ctx, exec.Step{Name: name, Run: func(ctx context.Context) (any, error) { return fn(ctx) }}, options)
+	return runStep[T](ctx, steps.Step{Name: name, Run: func(ctx context.Context) (any, error) { return fn(ctx) }}, options)
 }
 
 // Do is [Step] for a function with no result.
 func Do(ctx Context, name string, fn func(context.Context) error, options ...Option) error {
-	_, err := runStep[struct{}](ctx, exec.Step{Name: name, Run: func(ctx context.Context) (any, error) { return nil, fn(ctx) }}, options)
+	_, err := runStep[struct{}](ctx, steps.Step{Name: name, Run: func(ctx context.Context) (any, error) { return nil, fn(ctx) }}, options)
 	return err
 }
 
@@ -29,7 +30,7 @@ func Do(ctx Context, name string, fn func(context.Context) error, options ...Opt
 // once. tx is from the pool given to [New]. It is rolled back if fn fails; fn must not end it itself.
 func TxStep[T any](ctx Context, name string, fn func(ctx context.Context, tx pgx.Tx) (T, error), options ...Option) (T, error) {
 	var tx pgx.Tx
-	return runStep[T](ctx, exec.Step{
+	return runStep[T](ctx, steps.Step{
 		Name: name,
 		Begin: func(ctx context.Context) (joined store.StepTx, err error) {
 			client := StepClient(ctx)
@@ -60,7 +61,7 @@ func (lentTx) Rollback(context.Context) error {
 	return ErrMisuse.Withf("TxStep rolls the transaction back when its function returns an error")
 }
 
-func runStep[T any](ctx Context, step exec.Step, options []Option) (T, error) {
+func runStep[T any](ctx Context, step steps.Step, options []Option) (T, error) {
 	var result T
 	s, err := gather(verbStep, options)
 	if err == nil {

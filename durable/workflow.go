@@ -6,7 +6,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/internal/names"
@@ -92,7 +91,7 @@ func (w Workflow[In, Out]) Call(ctx Context, uid string, input In, options ...Op
 // input and an empty history. The run keeps its uid, its deadline and the signals it has not received.
 // Returned by another workflow's function, it stalls that run with [ErrMisuse].
 func (w Workflow[In, Out]) ContinueAsNew(input In) error {
-	return &exec.Continuation{Workflow: w.Name, Input: input}
+	return &host.Continuation{Workflow: w.Name, Input: input}
 }
 
 // EndCancelled returns the error by which a workflow's function ends its own run as cancelled.

@@ -172,7 +172,7 @@ func (w *Worker) claim(t *transition.Txn, r *transition.Run, slot Slot) *claim {
 	}
 	c.leaveQuarantine, c.waited = leave, t.Now.Sub(r.UpdatedAt)
 	if w.wouldAdopt(&r.Row) {
-		t.Retire(r, store.Retirement{Generation: durabletype.Generation{Reason: "adopted"}})
+		t.Retire(r, durabletype.Generation{Reason: "adopted"})
 	}
 	hasJournal := r.Epoch > 0
 	t.Move(r, durabletype.Running)

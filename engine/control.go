@@ -3,68 +3,110 @@ package engine
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
 
-// Cancel asks a run to stop. Once it has returned nil, the run can only end cancelled.
-// With a tx, it takes effect when that commits.
-func (e *Engine) Cancel(ctx context.Context, tx store.Tx, uid, reason, by string) error {
-	write := func(first transition.Stage) error { return e.Write(ctx, tx, 0, first) }
-	return stop(write, uid, reason, by, func(t *transition.Txn, r *transition.Run, request store.CancelRequest) error {
-		if r.Settled && r.Status == store.Stalled {
-			return durabletype.ErrEnded.Withf("the run is past the point where it can be cancelled, and is stalled; repair it, or terminate it")
-		} else if r.Settled {
-			return durabletype.ErrEnded.Withf("the run is past the point where it can be cancelled")
+// Call says to which run something is to be done, by whom and why.
+type Call struct{ UID, By, Reason string }
+
+// intervention is a call that is under way.
+type intervention struct {
+	store.Intervention
+	run store.Ref
+}
+
+func (c Call) begin(action durabletype.Action) (intervention, error) {
+	noted := store.Intervention{Intervention: durabletype.Intervention{Action: action, By: c.By, Reason: c.Reason}, Token: store.NewID()}
+	return intervention{noted, store.Ref{UID: c.UID}},
+		cmp.Or(transition.CheckUID(c.UID), durabletype.CheckOptionalName("the caller", c.By), durabletype.CheckText("the reason", c.Reason))
+}
+
+// once locks the run and goes on with it, unless an earlier try has committed. next must note the intervention if it changes the run.
+func (i *intervention) once(next transition.RunStage) transition.Stage {
+	return transition.WithRun(i.run, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+		if slices.ContainsFunc(r.Interventions, func(noted store.Intervention) bool { return noted.Token == i.Token }) {
+			return nil, nil
 		}
-		t.Cancel(r, request)
-		return nil
+		return next(t, r)
 	})
 }
 
-// Terminate ends a run at once as cancelled, without calling its function.
-func (e *Engine) Terminate(ctx context.Context, uid, reason, by string) error {
-	// Sharing a transaction with the run's own writes could let a child start after its ending.
-	return stop(func(first transition.Stage) error { return e.WriteAlone(ctx, first) }, uid, reason, by,
-		func(t *transition.Txn, r *transition.Run, request store.CancelRequest) error {
-			t.Terminate(r, request)
-			return nil
-		})
+// maxNotedError bounds the text of the error that an intervention keeps, since that is stored with every change to the run.
+const maxNotedError = 4 << 10
+
+// after returns the intervention with the failure that it repairs.
+func (e *Engine) after(cause store.Payload, i *intervention) store.Intervention {
+	noted := i.Intervention
+	var whole durabletype.Error
+	if noted.Failure = cause; e.Coder.Decode(cause, &whole) == nil {
+		noted.Failure = e.Coder.EncodeFailure(&durabletype.Error{Code: whole.Code, Step: whole.Step, Message: failure.Cut(whole.Message, maxNotedError)})
+	}
+	return noted
 }
 
-// stop applies a request to stop to an open run, once.
-func stop(write func(transition.Stage) error, uid, reason, by string, apply func(*transition.Txn, *transition.Run, store.CancelRequest) error) error {
-	if err := cmp.Or(checkCall(uid, by), durabletype.CheckText("the reason", reason)); err != nil {
+// Cancel asks a run to stop. Once it has returned nil, the run can only end cancelled.
+// With a tx, it takes effect when that commits.
+func (e *Engine) Cancel(ctx context.Context, tx store.Tx, call Call) error {
+	i, err := call.begin(durabletype.ActionCancel)
+	if err != nil {
 		return err
 	}
-	request := store.CancelRequest{Cancellation: durabletype.Cancellation{Reason: reason, By: by}, Token: store.NewID()}
-	return write(transition.WithRun(store.Ref{UID: uid}, transition.WithParent(func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+	return e.Write(ctx, tx, 0, i.once(transition.WithParent(func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
 		switch {
-		case r.Cancel != nil && r.Cancel.Token == request.Token:
-			return nil, nil
 		case r.Status.Ended():
 			return nil, durabletype.ErrEnded
+		case r.Settled && r.Status == store.Stalled:
+			return nil, durabletype.ErrEnded.Withf("the run is past the point where it can be cancelled, and is stalled; repair it, or terminate it")
+		case r.Settled:
+			return nil, durabletype.ErrEnded.Withf("the run is past the point where it can be cancelled")
+		case r.Cancel == nil:
+			t.Note(r, i.Intervention)
+			t.Cancel(r, durabletype.Cancellation{Reason: call.Reason, By: call.By})
 		}
-		return nil, apply(t, r, request)
+		return nil, nil
 	})))
 }
 
-func checkCall(uid, by string) error {
-	return cmp.Or(transition.CheckUID(uid), durabletype.CheckOptionalName("the caller", by))
-}
-
-// SetPaused pauses a run before its next step, or resumes it.
-func (e *Engine) SetPaused(ctx context.Context, uid string, paused bool) error {
-	if err := transition.CheckUID(uid); err != nil {
+// Terminate ends a run at once as cancelled, without calling its function.
+func (e *Engine) Terminate(ctx context.Context, call Call) error {
+	i, err := call.begin(durabletype.ActionTerminate)
+	if err != nil {
 		return err
 	}
-	tried := false
-	return e.Write(ctx, nil, 0, transition.WithRun(store.Ref{UID: uid}, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+	// Sharing a transaction with the run's own writes could let a child start after its ending.
+	return e.WriteAlone(ctx, i.once(transition.WithParent(func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+		if r.Status.Ended() {
+			return nil, durabletype.ErrEnded
+		}
+		t.Note(r, i.Intervention)
+		t.Terminate(r, durabletype.Cancellation{Reason: call.Reason, By: call.By})
+		return nil, nil
+	})))
+}
+
+// Pause keeps a run from beginning another step.
+func (e *Engine) Pause(ctx context.Context, call Call) error {
+	return e.setPaused(ctx, call, durabletype.ActionPause)
+}
+
+// Resume undoes Pause.
+func (e *Engine) Resume(ctx context.Context, call Call) error {
+	return e.setPaused(ctx, call, durabletype.ActionResume)
+}
+
+func (e *Engine) setPaused(ctx context.Context, call Call, action durabletype.Action) error {
+	i, err := call.begin(action)
+	if err != nil {
+		return err
+	}
+	paused := action == durabletype.ActionPause
+	return e.Write(ctx, nil, 0, i.once(func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
 		switch {
-		case tried && !paused && !r.Paused:
-			return nil, nil // The last try resumed it, and it may since have ended.
 		case r.Status.Ended():
 			return nil, durabletype.ErrEnded
 		case r.Paused == paused:
@@ -72,8 +114,8 @@ func (e *Engine) SetPaused(ctx context.Context, uid string, paused bool) error {
 		case r.Cancel != nil:
 			return nil, durabletype.ErrConflict.Withf("the run is being cancelled")
 		}
-		r.Paused, tried = paused, true
-		t.Touch(r)
+		r.Paused = paused
+		t.Note(r, i.Intervention)
 		if r.Route != "" {
 			t.Enqueue(r) // Takes back its job.
 		} else if r.Status == durabletype.Running || !paused {

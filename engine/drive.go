@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -78,6 +79,9 @@ func (c *claim) record(ending *host.Ending) {
 		return
 	}
 	next := func(t *transition.Txn, r *transition.Run) (transition.Stage, error) { apply(t, r); return nil, nil }
+	if ending.Drained != nil {
+		next = unlessSignalled(ending.Drained, next)
+	}
 	first := c.fenced(next)
 	if parent := c.claimed.Row.Parent; (ending.Outcome != nil || ending.Next != nil) && parent != (store.ID{}) {
 		first = func(t *transition.Txn) (transition.Stage, error) {
@@ -95,10 +99,37 @@ func (c *claim) record(ending *host.Ending) {
 
 func end(t *transition.Txn, r *transition.Run, ending *host.Ending) {
 	if ending.SelfCancel != nil && r.Cancel == nil {
-		r.Cancel = &store.CancelRequest{Cancellation: durabletype.Cancellation{Reason: ending.SelfCancel.Reason, At: t.Now}}
+		r.Cancel = &durabletype.Cancellation{Reason: ending.SelfCancel.Reason, At: t.Now}
 		r.Cascade = r.HasChildren
 	}
-	t.End(r, *ending.Outcome)
+	if t.End(r, *ending.Outcome); r.Status == durabletype.Failed {
+		r.Causes = ending.Causes
+	}
+}
+
+// unlessSignalled goes on with a run's ending, unless a signal has come for one of its last receives. They are then done again.
+func unlessSignalled(drained *host.Drained, next transition.RunStage) transition.RunStage {
+	return func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+		if r.Inbox == drained.AfterMessage || r.Cancel != nil {
+			return next(t, r)
+		}
+		inbox := &store.History{Run: r.ID, AfterRecord: store.Skip, AfterMessage: drained.AfterMessage}
+		t.Batch.Histories = append(t.Batch.Histories, inbox)
+		seen, epoch := r.Inbox, r.Epoch
+		return func(t *transition.Txn) (transition.Stage, error) {
+			switch {
+			case r.Epoch != epoch:
+				return nil, transition.ErrFenced
+			case slices.ContainsFunc(inbox.Messages, func(m store.Message) bool { return slices.Contains(drained.Topics, m.Topic) }):
+				appendAll(t, &r.Row, drained.Voids)
+				t.Requeue(r)
+				return nil, nil
+			case r.Inbox != seen:
+				return nil, transition.ErrBusy // This very transaction delivers another.
+			}
+			return next(t, r)
+		}, nil
+	}
 }
 
 func (c *claim) stall(t *transition.Txn, r *transition.Run, stall *host.Stall) {

@@ -13,7 +13,7 @@ func (e *Engine) Export(ctx context.Context, uid string) (*store.Export, error) 
 		return nil, err
 	}
 	var x store.Export
-	err := e.WriteAlone(ctx, withHistory(uid, func(_ *transition.Txn, _ *transition.Run, run *store.Run, history *store.History) (transition.Stage, error) {
+	err := e.WriteAlone(ctx, transition.WithRun(store.Ref{UID: uid}, withHistory(func(_ *transition.Txn, _ *transition.Run, run *store.Run, history *store.History) (transition.Stage, error) {
 		x = store.Export{
 			UID: run.UID, Workflow: run.Workflow, Queue: run.Queue, Version: run.Version, StartedBy: run.StartedBy,
 			StartedAt: run.CreatedAt.UTC(), Labels: run.Labels, Input: run.Input, Status: run.Summary().Status, Outcome: run.Outcome,
@@ -21,7 +21,7 @@ func (e *Engine) Export(ctx context.Context, uid string) (*store.Export, error) 
 			Position: run.LastPosition(), Rehearsed: run.Build == store.Rehearsed,
 		}
 		return nil, nil
-	}))
+	})))
 	if err != nil {
 		return nil, err
 	}

@@ -28,10 +28,23 @@ func (c *claim) rehearse(last *rehearsals) *host.Ending {
 	}); err != nil {
 		return endingOf(err)
 	}
+	config, body := &w.options.Executions, w.options.Bodies[lookup.Run.Workflow]
+	if sorted, ending := exec.SortRetry(c.ctx, config, body, lookup.Run, &update); ending != nil {
+		return ending
+	} else if sorted != nil {
+		if err := c.write(0, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+			appendAll(t, &r.Row, sorted)
+			return nil, nil
+		}); err != nil {
+			return endingOf(err)
+		}
+		update.History.Records, c.execution = append(update.History.Records, sorted...), w.newExecution(lookup.Run)
+		return c.resume(&update)
+	}
 	stall := func(cause *durabletype.Error, doubt string) *host.Ending {
 		return &host.Ending{Stall: &host.Stall{Cause: cause, Doubt: doubt, Cancelled: update.Row.Cancel != nil}}
 	}
-	rehearsal := exec.Rehearse(c.ctx, &w.options.Executions, w.options.Bodies[lookup.Run.Workflow], lookup.Run, &update, nil)
+	rehearsal := exec.Rehearse(c.ctx, config, body, lookup.Run, &update, nil)
 	switch {
 	case rehearsal == nil:
 		return &host.Ending{Release: true}
@@ -41,11 +54,11 @@ func (c *claim) rehearse(last *rehearsals) *host.Ending {
 		return stall(durabletype.ErrMismatch.Withf("the function goes another way each time it is replayed; between steps it must do the same thing every time"), "")
 	}
 	if !rehearsal.SameBuild {
-		record, err := c.verdictRecord(rehearsal, nextSeq(&update.History))
+		record, err := rehearsal.Amendment.Record(config.Coder, w.options.Version, nextSeq(&update.History))
 		if err != nil {
-			return stall(durabletype.ErrMismatch.Withf("the rehearsal's verdict can't be stored: %v", err), "")
+			return host.Unstorable(err, &update)
 		}
-		if err := c.storeVerdict(rehearsal, record, &update); err != nil {
+		if err := c.storeVerdict(rehearsal, &record, &update); err != nil {
 			return endingOf(err)
 		}
 	}
@@ -67,14 +80,8 @@ func endingOf(err error) *host.Ending {
 	return ending
 }
 
-func (c *claim) verdictRecord(rehearsal *exec.Rehearsal, seq int) (*store.Record, error) {
-	value, err := c.worker.engine.Coder.Encode(rehearsal.Amendment)
-	key := durabletype.Key{Kind: durabletype.KindVerdict, Name: c.worker.options.Version, Occurrence: seq}
-	return &store.Record{Seq: seq, Key: key, Phase: store.PhaseDone, Outcome: store.Outcome{Value: value}}, err
-}
-
 // storeVerdict commits a verdict, and adds it to the update. Until the run has really reached its records, no build is exact for it.
-func (c *claim) storeVerdict(rehearsal *exec.Rehearsal, record *store.Record, update *host.Update) error {
+func (c *claim) storeVerdict(rehearsal *host.Rehearsal, record *store.Record, update *host.Update) error {
 	row := &update.Row
 	// Code that fits needs no record, unless that must replace what an earlier verdict planned.
 	needsRecord := rehearsal.Outlook != durabletype.Fits || row.Build == store.Rehearsed

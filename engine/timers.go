@@ -75,7 +75,7 @@ func (e *Engine) cancelChildren(ctx context.Context, parent store.ID) (busy int,
 			return 0, err
 		}
 		skipped, err := e.ChangeAll(ctx, children, transition.Change{Apply: func(t *transition.Txn, r *transition.Run) {
-			t.Cancel(r, store.CancelRequest{Cancellation: durabletype.Cancellation{Reason: "its parent was cancelled"}})
+			t.Cancel(r, durabletype.Cancellation{Reason: "its parent was cancelled"})
 		}, MayEnd: (*transition.Txn).CancelEnds})
 		if busy += skipped; err != nil || len(children) < transition.BatchSize {
 			return busy, err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 	"github.com/datalayer/datalayer-durable/internal/async"
@@ -61,7 +62,7 @@ type WorkerOptions struct {
 	// Retention is how long ended runs are kept. Zero keeps them for ever.
 	Retention time.Duration
 	// Executions configures each execution. NewWorker fills in its Coder, Observer, Logger and StepContext.
-	Executions exec.Config
+	Executions host.Config
 }
 
 // Worker executes runs.

@@ -55,7 +55,7 @@ func (s *Store) List(ctx context.Context, list store.ListQuery) ([]store.Run, er
 }
 
 // Timeline implements [store.Inspector].
-func (s *Store) Timeline(ctx context.Context, page store.TimelineQuery) ([]store.Record, []store.Message, error) {
+func (s *Store) Timeline(ctx context.Context, page store.TimelineQuery) ([]store.Record, []store.Signal, error) {
 	run, limit, maxValue := toUUID(page.Run), int32(page.Limit), int32(page.MaxValue)
 	var records []db.LatestRecordsRow
 	var signals []db.LatestSignalsRow
@@ -69,7 +69,10 @@ func (s *Store) Timeline(ctx context.Context, page store.TimelineQuery) ([]store
 	slices.Reverse(records)
 	slices.Reverse(signals)
 	return column(records, func(row db.LatestRecordsRow) store.Record { return fromJournal(db.Journal(row)) }),
-		column(signals, func(row db.LatestSignalsRow) store.Message { return fromMessage(db.Message(row)) }), err
+		column(signals, func(row db.LatestSignalsRow) store.Signal {
+			message := db.Message{Seq: row.Seq, At: row.At, Topic: row.Topic, SentBy: row.SentBy, Value: row.Value}
+			return store.Signal{Message: fromMessage(message), Taken: row.Taken}
+		}), err
 }
 
 // ReadPublications implements [store.Inspector].

@@ -98,14 +98,14 @@ func (e *Env) replay(history *durable.History, sameBuild bool) error {
 	return nil
 }
 
-func (e *Env) rehearse(history *durable.History, sameBuild bool) (*exec.Rehearsal, error) {
+func (e *Env) rehearse(history *durable.History, sameBuild bool) (*host.Rehearsal, error) {
 	switch {
 	case history == nil || history.UID == "" || history.Input == "":
 		return nil, errors.New("the history did not come from Client.Export")
 	case e.bodies[history.Workflow] == nil:
 		return nil, fmt.Errorf("run %s is of %s, which is not in Config.Workflows", history.UID, history.Workflow)
 	}
-	config := &exec.Config{Build: "this", Logger: slog.New(slog.DiscardHandler), StepContext: e.Ctx}
+	config := &host.Config{Build: "this", Logger: slog.New(slog.DiscardHandler), StepContext: e.Ctx}
 	run, answer := history.Run("another"), e.stubOf
 	if history.Rehearsed {
 		run.Build = store.Rehearsed
@@ -132,7 +132,7 @@ func hasReturned(history *durable.History) bool {
 	return inherited || !errors.Is(failure, durable.ErrMismatch) && !errors.Is(failure, durable.ErrQuarantined)
 }
 
-func compareEndings(history *durable.History, rehearsal *exec.Rehearsal) error {
+func compareEndings(history *durable.History, rehearsal *host.Rehearsal) error {
 	ending, was := rehearsal.Ending, describeEnding(history.Status, history.Outcome)
 	var is string
 	switch {

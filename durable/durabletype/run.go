@@ -60,6 +60,8 @@ type Description struct {
 	Input, Result json.RawMessage
 	// Conditions lists what would wake a waiting run: its timer, and at most 32 other things.
 	Conditions []Condition
+	// Interventions holds the latest 20, oldest first.
+	Interventions []Intervention
 	// Timeline holds the latest steps and signals.
 	Timeline
 }

@@ -25,8 +25,11 @@ type StepInfo struct {
 	// Result is a step's result, a wait's winner or a child's id, uid and workflow.
 	Result json.RawMessage
 	// Error is the latest attempt's.
-	Error                *Error
+	Error *Error
+	// StartedAt is when it began or, if a retry of the run had it done again, when it last did.
 	StartedAt, UpdatedAt time.Time
+	// Earlier describes it as it was before each such time, oldest first.
+	Earlier []StepInfo
 }
 
 // SignalInfo describes an accepted signal.
@@ -34,6 +37,8 @@ type SignalInfo struct {
 	Name, By string
 	Value    json.RawMessage
 	At       time.Time
+	// Unread is set while no receive has taken it. In a run that has completed or been cancelled, none will.
+	Unread bool
 }
 
 // Kind is the sort of operation that a record of the journal belongs to.

@@ -28,6 +28,8 @@ type Branch struct {
 	patches   map[string]bool
 	// at is the operation that it is in, if any.
 	at request
+	// lastDone is the Seq of the final record of the last operation that it has been through.
+	lastDone int
 	progress
 	// misused is set if its Context was used inside the step in flight.
 	misused bool
@@ -85,6 +87,7 @@ func (b *Branch) start(code func() error, conclude func(error)) {
 			if cause != nil {
 				err = b.panicked(cause)
 			}
+			b.checkRetry(nil)
 			b.awaitBranches()
 			b.note(verdict.Return, "")
 			conclude(err)

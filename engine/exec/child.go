@@ -5,6 +5,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -22,7 +23,7 @@ func (b *Branch) StartChild(start store.Start, ignoresCancel, added bool) (child
 	write := func(h host.Host, record *store.Record) (bool, error) {
 		return h.StartChild(record, start, ignoresCancel)
 	}
-	done, _ := b.operate(&request{kind: durabletype.KindChild, name: name, anonymous: start.UID == "", Edit: Edit{Added: added}}, actions{
+	done, _ := b.operate(&request{kind: durabletype.KindChild, name: name, anonymous: start.UID == "", Edit: steps.Edit{Added: added}}, actions{
 		advance: func(op *journal.Operation) {
 			if err := b.recordThrough(write, &store.Record{Key: op.Key, Phase: store.PhaseDone}); err != nil {
 				b.fail(op.Key, failure.Of(err))
@@ -61,6 +62,9 @@ func (b *Branch) ChildResult(child store.Started, ignoresCancel bool, out any) e
 			switch ending := x.inbox.Next(topic); {
 			case x.cancelled(ignoresCancel):
 				b.fail(op.Key, x.cancel)
+			case ending != nil && ending.Overflowed():
+				x.finish(host.Ending{Outcome: &store.Outcome{Failure: ending.Failure}}) // The code must not take it for the child's failure.
+				b.exitIfDead()
 			case ending != nil:
 				b.record(&store.Record{Key: op.Key, Phase: store.PhaseDone, Outcome: ending.Outcome, Message: ending.Seq})
 			default:
@@ -71,7 +75,7 @@ func (b *Branch) ChildResult(child store.Started, ignoresCancel bool, out any) e
 			if x.cancelled(ignoresCancel) {
 				return x.inventCancel(op)
 			} else if ending := x.inbox.Next(topic); ending != nil {
-				return invention{Outcome: ending.Outcome}
+				return invention{Outcome: ending.Outcome, none: ending.Overflowed()}
 			}
 			return inventZero(out)
 		},

@@ -2,20 +2,10 @@ package exec
 
 import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
-
-// Edit is what the code says of how an operation has changed since runs that are still open began.
-type Edit struct {
-	// Was is what it was called, if it was renamed or moved.
-	Was *Former
-	// Added says that it is new, and no other under a new name.
-	Added bool
-}
-
-// Former is a step's or a branch's former name.
-type Former = journal.Former
 
 // Patched is false if code without this call had already gone past it, and true otherwise.
 // A branch's first answer for a name holds for the rest of it.
@@ -64,6 +54,6 @@ func (b *Branch) Removed(name string) error {
 
 // markEdit is mark for a value that the journal decides, so that a rehearsal has the real one.
 func (b *Branch) markEdit(name string, out any, decide func() any) error {
-	return b.mark(&request{kind: durabletype.KindMark, name: name, Edit: Edit{Added: true}}, out, decide,
+	return b.mark(&request{kind: durabletype.KindMark, name: name, Edit: steps.Edit{Added: true}}, out, decide,
 		func() invention { return invention{Outcome: store.PlainValue(decide()), certain: true} })
 }

@@ -5,20 +5,9 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
-	"github.com/datalayer/datalayer-durable/engine/internal/failure"
-	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
-
-// Continuation is the error by which a body asks to be started again with a new input.
-type Continuation struct {
-	Workflow string
-	Input    any
-}
-
-// Error implements error.
-func (*Continuation) Error() string { return "continue as new" }
 
 // startRoot calls the run's body.
 func (x *Execution) startRoot() {
@@ -38,16 +27,19 @@ func (x *Execution) startRoot() {
 
 // conclude acts on what the body returned.
 func (x *Execution) conclude(result any, err error) {
-	if next, ok := errors.AsType[*Continuation](err); ok && next.Workflow != "" && next.Workflow != x.identity.Workflow {
+	if next, ok := errors.AsType[*host.Continuation](err); ok && next.Workflow != "" && next.Workflow != x.identity.Workflow {
 		x.root.stallOn(durabletype.ErrMisuse.Withf("%s returned %s.ContinueAsNew, but a run can continue only as its own workflow; start %[2]s as a child instead",
 			x.identity.Workflow, next.Workflow), "")
 	}
 	var ending host.Ending
-	x.unlocked(func() { ending = endingOf(x.config.Coder, result, err) })
+	x.unlocked(func() { ending = host.EndingOf(x.config.Coder, result, err) })
 	if x.stall != nil {
 		x.root.stop()
 	}
 	x.root.killBranches()
+	if ending.Causes = x.sources.In(err); err == nil && ending.Outcome.Failure == "" {
+		ending.Drained = host.DrainedAt(&x.journal, &x.inbox)
+	}
 	if next := ending.Next; next != nil {
 		var keptBytes int
 		next.Unread, keptBytes = x.inbox.Unread()
@@ -60,28 +52,17 @@ func (x *Execution) conclude(result any, err error) {
 	}
 }
 
-func endingOf(coder payload.Coder, result any, err error) (ending host.Ending) {
-	var value store.Payload
-	if next, ok := errors.AsType[*Continuation](err); ok {
-		if value, err = coder.Encode(next.Input); err == nil {
-			return host.Ending{Next: &host.NextRound{Input: value}}
-		}
-	} else if cancel, ok := errors.AsType[*host.SelfCancel](err); ok {
-		ending.SelfCancel = cancel
-	} else if err == nil {
-		value, err = coder.Encode(result)
-	}
-	if ending.Outcome = (&store.Outcome{Value: value}); err != nil {
-		ending.Outcome.Failure = coder.EncodeFailure(failure.Of(err))
-	}
-	return ending
-}
-
 // finish ends the execution. Its branches unwind, and can record nothing more.
 func (x *Execution) finish(ending host.Ending) {
 	if x.ending == nil {
-		x.ending = &ending
-		x.root.kill()
+		if x.ending = &ending; ending.Drained != nil {
+			for i := range ending.Drained.Voids {
+				x.number(&ending.Drained.Voids[i])
+			}
+		}
+		if x.root != nil {
+			x.root.kill()
+		}
 		async.Offer(x.recheck, struct{}{})
 	}
 }

@@ -8,15 +8,19 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
 
+// Body is a workflow's code. decode fills in its input, or stalls the run.
+type Body func(root *Branch, decode func(input any)) (result any, err error)
+
 // Execution is a run's body in memory: its branches, and what they replay from. It can park, and be
 // resumed by a later claim of the same worker.
 type Execution struct {
-	config     *Config
+	config     *host.Config
 	body       Body
 	id         store.ID
 	identity   durabletype.Identity
@@ -31,6 +35,7 @@ type Execution struct {
 	// issuedSeq is ahead of the journal while records are in flight.
 	issuedSeq int
 	inbox     journal.Inbox
+	sources   failure.Sources
 	// now is a time on the store's clock before which no message can still turn up.
 	now time.Time
 	// clock estimates the store's clock between writes.
@@ -73,19 +78,19 @@ type Execution struct {
 }
 
 // New returns an execution of a run. Its body is not called until Resume.
-func New(config *Config, body Body, run *store.Run) *Execution {
+func New(config *host.Config, body Body, run *store.Run) *Execution {
 	return &Execution{
 		config: config, body: body, id: run.ID, round: run.Round, input: run.Input, inputBytes: len(run.Input),
 		identity: durabletype.Identity{
 			UID: run.UID, Workflow: run.Workflow, Queue: run.Queue, StartedBy: run.StartedBy, StartedAt: run.CreatedAt, Labels: run.Labels,
 		},
-		journal: journal.New(config.Coder), blocked: map[*Branch]struct{}{},
+		journal: journal.New(config.Coder, run.UID), blocked: map[*Branch]struct{}{},
 	}
 }
 
 // Follow has an execution that has yet to be resumed go on as a rehearsal has found that it may.
-func (x *Execution) Follow(r *Rehearsal) {
-	if x.changedDigests, x.passedPatches = r.Amendment.Digests, r.passedPatches; !r.SameBuild {
+func (x *Execution) Follow(r *host.Rehearsal) {
+	if x.changedDigests, x.passedPatches = r.Amendment.Digests, r.Passed; !r.SameBuild {
 		x.plan = r.Plan
 	}
 }
@@ -114,8 +119,8 @@ func (x *Execution) learn(u *host.Update) {
 		x.inbox.Add(message)
 	}
 	x.inbox.LastSeq = max(x.inbox.LastSeq, u.Row.Inbox)
-	for _, record := range u.History.Records {
-		x.inbox.Take(record.Message)
+	for i := range u.History.Records {
+		x.inbox.Apply(&u.History.Records[i])
 	}
 	if u.Row.Cancel != nil && x.cancel == nil {
 		x.cancel = u.Row.Cancel.Failure()

@@ -7,6 +7,8 @@ import (
 	"strconv"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec/steps"
+	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -27,7 +29,7 @@ type request struct {
 	anonymous bool
 	// harmless operations have no effect, and are never part of a change to the code.
 	harmless bool
-	Edit
+	steps.Edit
 }
 
 // actions is how to bring an operation that has no final record to one.
@@ -53,10 +55,11 @@ func (b *Branch) operate(r *request, do actions) (done *store.Record, digest str
 	x := b.x
 	op, contested := b.cursor.Enter(r.kind, r.name, r.digest, r.Was)
 	defer func() { b.at = request{}; b.cursor.Leave(op) }()
-	b.at, b.replaying = *r, true
+	b.at, b.replaying, b.lastDone = *r, true, 0
 	if contested {
 		b.stallOn(verdict.Contested(b.event(r, op)), "")
 	}
+	b.checkRetry(op)
 	permitted := b.check(r, op)
 	for op.Done == nil {
 		if do.known != nil {
@@ -83,6 +86,7 @@ func (b *Branch) operate(r *request, do actions) (done *store.Record, digest str
 			do.advance(op)
 		}
 	}
+	b.lastDone = op.Done.Seq
 	return op.Done, op.Digest
 }
 
@@ -103,6 +107,15 @@ func (b *Branch) open(key durabletype.Key, outcome store.Outcome, out any) error
 	var cause *durabletype.Error
 	b.decode(outcome.Failure, &cause, durabletype.ErrMismatch, what)
 	b.x.cancelShown = b.x.cancelShown || b.x.cancel != nil && b.x.cancel.Code == cause.Code
+	return b.handOut(cause)
+}
+
+// handOut notes which record an error comes from, so that a retry knows what the run's ending is made of.
+func (b *Branch) handOut(cause *durabletype.Error) error {
+	if b.x.sources == nil {
+		b.x.sources = failure.Sources{}
+	}
+	b.x.sources[cause] = b.lastDone
 	return cause
 }
 

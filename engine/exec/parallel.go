@@ -2,6 +2,8 @@ package exec
 
 import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec/steps"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
 )
 
@@ -22,13 +24,16 @@ type progress struct {
 }
 
 // Go starts a branch below b.
-func (b *Branch) Go(name string, was *Former, code func(*Branch) error) (*Branch, error) {
+func (b *Branch) Go(name string, was *steps.Former, code func(*Branch) error) (*Branch, error) {
 	if err := b.begin("the branch's name", name, nil); err != nil {
 		return nil, err
 	}
 	x := b.x
 	defer x.mu.Unlock()
 	sub := &Branch{x: x, parent: b, cursor: b.cursor.Below(name, was), replaying: b.replaying}
+	if b.cursor.HasTurns() {
+		b.stallOnTurns(b.cursor.DoubtfulTurn(journal.BranchKey(sub.cursor.Path)))
+	}
 	if sub.inventedAny, sub.advanced = b.inventedAny, b.advanced; !x.journal.HasBranch(sub.cursor.Path) {
 		if x.rehearsal != nil && b.past {
 			b.spendInvention()

@@ -3,15 +3,12 @@ package exec
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"io"
+	"slices"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
-	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -67,7 +64,10 @@ func PublishInStep(ctx context.Context, kind store.PublicationKind, name string,
 	defer x.deactivate()
 	items, _, err := x.encodeItems(kind, name, values)
 	if err == nil && x.ending == nil {
-		err = x.ask(func(h host.Host) error { _, err := h.Publish(nil, items); return err })
+		record := step.noteSet(kind, name)
+		if err = x.ask(func(h host.Host) error { _, err := h.Publish(record, items); return err }); err == nil && record != nil {
+			x.journal.Apply(record)
+		}
 	}
 	if x.ending != nil {
 		return durabletype.ErrInterrupted
@@ -75,20 +75,26 @@ func PublishInStep(ctx context.Context, kind store.PublicationKind, name string,
 	return err
 }
 
+// noteSet returns the record that goes with an attempt's first setting of a state, so that a Set which is later added
+// ahead of the step leaves its value alone.
+func (c *stepContext) noteSet(kind store.PublicationKind, name string) *store.Record {
+	if kind != store.PublishedState || slices.Contains(c.states, name) {
+		return nil
+	}
+	record := &store.Record{Key: c.key, Phase: store.PhaseSet, Outcome: store.PlainValue(name)}
+	c.states = append(c.states, name)
+	c.branch.x.number(record)
+	return record
+}
+
 func (x *Execution) encodeItems(kind store.PublicationKind, name string, values []any) (items []store.Publication, digest string, err error) {
-	items = make([]store.Publication, len(values))
-	sum := sha256.New()
-	x.unlocked(func() {
-		for i := 0; i < len(values) && err == nil; i++ {
-			var text store.Payload
-			if text, err = (payload.Coder{}).Encode(values[i]); err == nil {
-				_, _ = io.WriteString(sum, string(text)+"\n")
-				items[i] = store.Publication{Run: x.id, Kind: kind, Name: name}
-				items[i].Value, err = x.config.Coder.Seal(text)
-			}
-		}
-	})
-	return items, hex.EncodeToString(sum.Sum(nil)[:8]), err
+	var stored []store.Payload
+	x.unlocked(func() { stored, digest, err = x.config.Coder.EncodeAll(values) })
+	items = make([]store.Publication, len(stored))
+	for i, value := range stored {
+		items[i] = store.Publication{Run: x.id, Kind: kind, Name: name, Value: value}
+	}
+	return items, digest, err
 }
 
 // ProgressOf says where the step that ctx belongs to keeps its progress.

@@ -26,36 +26,22 @@ const (
 	stuckLimit = time.Minute
 )
 
-// Rehearsal is the result of replaying a run with no step called and nothing written.
-type Rehearsal struct {
-	*verdict.Verdict
-	// Doubt names what an operator may accept, if the run stalls.
-	Doubt string
-	// SameBuild is set if the verdict changes nothing that need be stored.
-	SameBuild bool
-	// Position is where the run stood, as far as that is known.
-	Position *store.Position
-	// LastOperation is the Seq of the last record of an operation.
-	LastOperation int
-	// Ending is the body's, if it returned with no answer invented.
-	Ending *host.Ending
-	// Next describes the first operation that the code came to and that has no record, if there is one.
-	Next string
-
-	passedPatches map[durabletype.Key]bool
-}
-
 // rehearsal is the state of an execution that is one.
 type rehearsal struct {
 	events    []*verdict.Event
 	undecided string
 	// answer gives a test's stub for a step, or nil.
-	answer     func(step string) StepFunc
+	answer     func(step string) host.StepFunc
 	inventedAt time.Time
 	// oldWay has every new call of Patched answer false.
 	oldWay bool
 	// oldWays holds the names of the patch marks that are false.
 	oldWays map[string]bool
+	// sortsRetry holds each branch at the place, in holds, of its first failure that is to be done again.
+	sortsRetry bool
+	holds      map[string]float64
+	// lookAhead follows the way that the code takes if all those succeed.
+	lookAhead bool
 }
 
 // invention is a rehearsal's answer to an operation that has no final record.
@@ -71,7 +57,7 @@ type invention struct {
 
 // Rehearse replays a whole history, inventing the answers of new operations, and judges what the code does.
 // answer, if not nil, gives stubs for new steps. It returns nil only if ctx ends.
-func Rehearse(ctx context.Context, config *Config, body Body, run *store.Run, update *host.Update, answer func(step string) StepFunc) *Rehearsal {
+func Rehearse(ctx context.Context, config *host.Config, body Body, run *store.Run, update *host.Update, answer func(step string) host.StepFunc) *host.Rehearsal {
 	// Only the old way through a patch shows whether the run has gone past it.
 	result := New(config, body, run).rehearse(ctx, update, &rehearsal{answer: answer, oldWay: true})
 	if result == nil {
@@ -84,37 +70,61 @@ func Rehearse(ctx context.Context, config *Config, body Body, run *store.Run, up
 		result = x.rehearse(ctx, update, &rehearsal{answer: answer})
 	}
 	if result != nil {
-		result.passedPatches = passed
+		result.Passed = passed
 	}
 	return result
 }
 
-func (x *Execution) rehearse(ctx context.Context, update *host.Update, r *rehearsal) *Rehearsal {
+// play replays the run as a rehearsal, and calls judge, with mu, when every branch has stopped. It reports false if ctx ends first.
+func (x *Execution) play(ctx context.Context, update *host.Update, r *rehearsal, judge func()) bool {
 	x.rehearsal, x.recheck = r, make(chan struct{}, 1)
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	defer func() { x.finish(host.Ending{}) }()
 	x.begin(update)
-	r.oldWays = x.journal.OldWays()
-	doubt := "edit:" + x.config.Build
-	accepted := x.journal.AcceptedAt(doubt) > x.journal.LastOperation
-	x.sameBuild = x.sameBuild && !accepted
+	if unsorted := x.journal.Unsorted(); r.sortsRetry && unsorted == nil {
+		return true
+	} else if r.sortsRetry {
+		r.holds = verdict.FirstResets(unsorted.Resets)
+	}
+	r.oldWays, x.sameBuild = x.journal.OldWays(), x.sameBuild && !x.editAccepted()
 	x.startRoot()
 	if !x.awaitRehearsal(ctx) {
-		return nil
+		return false
 	}
-	result := &Rehearsal{SameBuild: x.sameBuild, Position: cmp.Or(x.position, &store.Position{Partial: true, After: x.journal.LastSeq}), LastOperation: x.journal.LastOperation}
-	events := x.rehearsal.events
+	judge()
+	return true
+}
+
+func (x *Execution) editDoubt() string { return "edit:" + x.config.Build }
+
+func (x *Execution) editAccepted() bool {
+	return x.journal.AcceptedAt(x.editDoubt()) > x.journal.LastOperation
+}
+
+func (x *Execution) events() []*verdict.Event {
+	return append(x.rehearsal.events, x.root.blockedJoins()...)
+}
+
+func (x *Execution) rehearse(ctx context.Context, update *host.Update, r *rehearsal) (result *host.Rehearsal) {
+	x.play(ctx, update, r, func() { result = x.judge() })
+	return result
+}
+
+func (x *Execution) judge() *host.Rehearsal {
+	r := x.rehearsal
+	result := &host.Rehearsal{SameBuild: x.sameBuild, Position: cmp.Or(x.position, &store.Position{Partial: true, After: x.journal.LastSeq}), LastOperation: x.journal.LastOperation}
+	events := x.events()
 	if at := slices.IndexFunc(events, func(e *verdict.Event) bool {
 		return e.Type == verdict.Reach && e.Recorded == nil && !e.Declared && !e.Harmless
 	}); at >= 0 {
 		result.Next = verdict.Describe(events[at].Key, events[at].Digest)
 	}
 	result.Verdict = verdict.Judge(&verdict.Trace{
-		Events: append(events, x.root.blockedJoins()...), Tracks: x.journal.Tracks(), Excused: x.excused,
-		Position: x.position, SameBuild: x.sameBuild, Accepted: accepted, Undecided: r.undecided, OldWays: r.oldWays, Cancelled: x.cancel != nil,
+		Events: events, Tracks: x.journal.Tracks(), Excused: x.excused,
+		Position: x.position, SameBuild: x.sameBuild, Accepted: x.editAccepted(), Undecided: r.undecided, OldWays: r.oldWays, Cancelled: x.cancel != nil,
 	})
-	if result.Doubt = doubt; !x.root.inventedAny {
+	if result.Doubt = x.editDoubt(); !x.root.inventedAny {
 		result.Ending = x.returned
 	}
 	if stall := x.stall; stall != nil {
@@ -172,7 +182,7 @@ func (b *Branch) blockedJoins() (events []*verdict.Event) {
 		events = append(events, sub.blockedJoins()...)
 	}
 	if b.blocker != nil && b.blocker.joins != nil {
-		events = append(events, &verdict.Event{Type: verdict.Join, Branch: b.cursor.Path, Other: b.blocker.joins.cursor.Path})
+		events = append(events, &verdict.Event{Type: verdict.Join, Branch: b.cursor.Path, Other: b.blocker.joins.cursor.Path, Held: true})
 	}
 	return events
 }
@@ -224,10 +234,10 @@ func (b *Branch) invent(op *journal.Operation, answer invention) *store.Record {
 
 func (b *Branch) spendInvention() {
 	x := b.x
-	if x.journal.Pending == 0 && (b.past || x.position == nil || len(x.position.At) == 0) {
+	if !x.rehearsal.lookAhead && x.journal.Pending == 0 && (b.past || x.position == nil || len(x.position.At) == 0) {
 		b.stop() // Nothing is left to find.
 	}
-	if b.invented++; b.past && b.invented > maxLookAhead {
+	if b.invented++; b.past && b.invented > maxLookAhead && !x.rehearsal.lookAhead {
 		b.stop()
 	} else if b.invented > maxInvented {
 		b.giveUp(fmt.Sprintf("%d more new operations, and no record", maxInvented))

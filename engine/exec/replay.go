@@ -52,7 +52,9 @@ func (x *Execution) beginReplay(u *host.Update) {
 	case resumed && len(u.History.Records) > 0:
 		// Another worker has taken the run further, and what it found may change how earlier records are read.
 		x.confirmed = false
-		x.differs = slices.ContainsFunc(u.History.Records, func(r store.Record) bool { return r.Kind == durabletype.KindVerdict })
+		x.differs = slices.ContainsFunc(u.History.Records, func(r store.Record) bool {
+			return r.Kind == durabletype.KindVerdict || r.Phase == store.PhaseReset || r.Phase == store.PhaseVoid
+		})
 	case !resumed:
 		x.sameBuild = u.Row.Build == x.config.Build
 		if x.journal.Inherited = u.Row.Inherited; !x.sameBuild {
@@ -60,7 +62,7 @@ func (x *Execution) beginReplay(u *host.Update) {
 		}
 		x.position = currentPosition(&u.Row, &x.journal)
 		x.inheritsCrash = u.Row.Crashed() && !x.sameBuild
-		x.differs = u.Row.Build == store.Rehearsed && x.plan == nil
+		x.differs = u.Row.Build == store.Rehearsed && x.plan == nil || x.journal.Unsorted() != nil
 		if x.changedDigests != nil {
 			x.journal.IgnoreDigests(maps.Keys(x.changedDigests))
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -38,7 +39,7 @@ func (s *script) resume(body func(b *exec.Branch) error) *host.Ending {
 	return x.Resume(s.t.Context(), s, s.history(), nil)
 }
 
-func (s *script) rehearse(body func(b *exec.Branch) error) *exec.Rehearsal {
+func (s *script) rehearse(body func(b *exec.Branch) error) *host.Rehearsal {
 	return exec.Rehearse(s.t.Context(), s.config(), asBody(body), &s.run, s.history(), nil)
 }
 
@@ -46,8 +47,8 @@ func asBody(body func(b *exec.Branch) error) exec.Body {
 	return func(root *exec.Branch, _ func(any)) (any, error) { return nil, body(root) }
 }
 
-func (s *script) config() *exec.Config {
-	return &exec.Config{Build: "new", StepContext: s.t.Context(), Logger: slog.New(slog.DiscardHandler)}
+func (s *script) config() *host.Config {
+	return &host.Config{Build: "new", StepContext: s.t.Context(), Logger: slog.New(slog.DiscardHandler)}
 }
 
 func (s *script) history() *host.Update {
@@ -68,7 +69,7 @@ func (s *script) effect(name string) {
 }
 
 func (s *script) step(b *exec.Branch, name string) error {
-	return b.Step(&exec.Step{Name: name, Run: func(context.Context) (any, error) { s.effect(name); return name, nil }}, new(string))
+	return b.Step(&steps.Step{Name: name, Run: func(context.Context) (any, error) { s.effect(name); return name, nil }}, new(string))
 }
 
 func sleep(b *exec.Branch, d time.Duration) error {

@@ -8,48 +8,16 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
-// Step is a function whose outcome is recorded.
-type Step struct {
-	Name string
-	Run  StepFunc
-	// Retry is nil for a single attempt.
-	Retry *durabletype.RetryPolicy
-	// Timeout bounds each attempt's context.
-	Timeout    time.Duration
-	AtMostOnce bool
-	// IgnoresCancel has the step go on after a cancel.
-	IgnoresCancel bool
-	// Begin, if set, opens a transaction for each attempt, which the step's record then joins.
-	Begin host.BeginTx
-	Edit
-}
-
-func (s *Step) check() error {
-	switch p := s.Retry; {
-	case s.Was != nil && s.Added:
-		return durabletype.ErrInvalid.Withf("step %q can't both be new and have had another name", s.Name)
-	case s.Timeout < 0:
-		return durabletype.ErrInvalid.Withf("step %q has a negative timeout", s.Name)
-	case s.Begin != nil && s.AtMostOnce:
-		return durabletype.ErrInvalid.Withf("step %q is transactional, so it already takes effect exactly once", s.Name)
-	case p != nil && s.AtMostOnce:
-		return durabletype.ErrInvalid.Withf("step %q can't both be retried and run at most once", s.Name)
-	case p != nil && (p.Attempts < 0 || p.Delay < 0 || p.MaxDelay < 0 || p.Factor != 0 && !(p.Factor >= 1)):
-		return durabletype.ErrInvalid.Withf("the retry policy of step %q has a negative field, or a factor below 1", s.Name)
-	}
-	return nil
-}
-
 // Step decodes a step's recorded result into out, running the step first if it has none.
-func (b *Branch) Step(s *Step, out any) error {
-	if err := b.begin("the step's name", s.Name, s.check()); err != nil {
+func (b *Branch) Step(s *steps.Step, out any) error {
+	if err := b.begin("the step's name", s.Name, s.Check()); err != nil {
 		return err
 	}
 	x := b.x
@@ -85,7 +53,7 @@ func (b *Branch) Step(s *Step, out any) error {
 }
 
 // inventStep answers a step in a rehearsal: with a test's stub, or else with its zero value.
-func (b *Branch) inventStep(s *Step, op *journal.Operation, out any) (answer invention) {
+func (b *Branch) inventStep(s *steps.Step, op *journal.Operation, out any) (answer invention) {
 	x := b.x
 	switch {
 	case op.Begun:
@@ -93,7 +61,7 @@ func (b *Branch) inventStep(s *Step, op *journal.Operation, out any) (answer inv
 	case x.cancelled(s.IgnoresCancel):
 		return x.inventCancel(op)
 	case x.rehearsal.answer != nil && x.rehearsal.answer(s.Name) != nil:
-		stub, record := Step{Name: s.Name, Run: x.rehearsal.answer(s.Name)}, &store.Record{}
+		stub, record := steps.Step{Name: s.Name, Run: x.rehearsal.answer(s.Name)}, &store.Record{}
 		if err := b.call(&stepContext{Context: x.config.StepContext, branch: b, key: op.Key, attempt: 1, over: true}, &stub, record, out); err != nil {
 			return invention{Outcome: x.failed(op.Key, failure.Of(err)), stubbed: true}
 		}
@@ -102,14 +70,8 @@ func (b *Branch) inventStep(s *Step, op *journal.Operation, out any) (answer inv
 	return inventZero(out)
 }
 
-// inventZero leaves a zero value in out. A pointer gets one to point to, since code rarely expects nil with no error.
-func inventZero(out any) invention {
-	value := reflect.ValueOf(out).Elem()
-	if value.Kind() == reflect.Pointer {
-		value.Set(reflect.New(value.Type().Elem()))
-	}
-	return invention{guessed: value.Type().Size() > 0}
-}
+// inventZero leaves a zero value in out, which is a guess unless its type has no other.
+func inventZero(out any) invention { return invention{guessed: payload.Zero(out)} }
 
 // await blocks inside an operation until ready, its deadline, a cancel, or another worker's record of it.
 func (b *Branch) await(op *journal.Operation, ignoresCancel bool, on blocker, ready func() bool) {
@@ -121,7 +83,7 @@ func (b *Branch) await(op *journal.Operation, ignoresCancel bool, on blocker, re
 }
 
 // attempt runs a step once and records what came of it. It reports whether out holds its result.
-func (b *Branch) attempt(s *Step, key durabletype.Key, number int, out any) bool {
+func (b *Branch) attempt(s *steps.Step, key durabletype.Key, number int, out any) bool {
 	x := b.x
 	if err := payload.CheckType(reflect.TypeOf(out).Elem()); err != nil {
 		b.fail(key, failure.Of(err)) // Before the step has had an effect whose result would be lost.
@@ -171,41 +133,11 @@ func (b *Branch) attempt(s *Step, key durabletype.Key, number int, out any) bool
 }
 
 // call runs the step's function, without mu, and leaves its result in record and, decoded, in out.
-func (b *Branch) call(ctx context.Context, s *Step, record *store.Record, out any) (err error) {
-	config := b.x.config
+func (b *Branch) call(ctx context.Context, s *steps.Step, record *store.Record, out any) (err error) {
 	b.x.unlocked(func() {
 		b.inStep = true
 		defer func() { b.inStep = false }()
-		if s.Timeout > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeoutCause(ctx, s.Timeout, durabletype.ErrTimeout)
-			defer cancel()
-		}
-		if observer := config.Observer; observer != nil {
-			var report func(error)
-			ctx, report = observer.Step(ctx, &b.x.identity, s.Name)
-			defer func() { report(err) }()
-		}
-		var result any
-		began := time.Now()
-		err = failure.Catch(func() (err error) {
-			if config.Intercept != nil {
-				result, err = config.Intercept(ctx, s.Name, s.Run)
-			} else {
-				result, err = s.Run(ctx)
-			}
-			return err
-		})
-		record.Took = time.Since(began)
-		if err == nil {
-			// The first execution, too, sees only what comes back out of the stored form.
-			if record.Value, err = config.Coder.Encode(result); err == nil {
-				err = config.Coder.Decode(record.Value, out)
-			}
-			err = failure.Refuse(err)
-		} else if _, refused := errors.AsType[failure.Refusal](err); !refused && errors.Is(context.Cause(ctx), durabletype.ErrTimeout) {
-			err = durabletype.ErrTimeout.Withf("timed out after %s: %v", s.Timeout, err)
-		}
+		err = s.Call(ctx, b.x.config, &b.x.identity, record, out)
 	})
 	return err
 }

@@ -12,8 +12,9 @@ type stepContext struct {
 	branch  *Branch
 	key     durabletype.Key
 	attempt int
-	// over is guarded by the execution's mu.
-	over bool
+	// over, and the names of the states that it has set, are guarded by the execution's mu.
+	over   bool
+	states []string
 }
 
 type stepContextKey struct{}

@@ -6,12 +6,13 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // callInTx is call inside a transaction. When it returns nil, the record has committed with it.
-func (b *Branch) callInTx(ctx context.Context, s *Step, record *store.Record, out any) error {
+func (b *Branch) callInTx(ctx context.Context, s *steps.Step, record *store.Record, out any) error {
 	x := b.x
 	var called, interrupted bool
 	err := x.ask(func(h host.Host) (err error) {
@@ -38,7 +39,7 @@ func (b *Branch) callInTx(ctx context.Context, s *Step, record *store.Record, ou
 }
 
 // callWithoutTx is callInTx on a store that has no transactions, where only a test's stub can succeed.
-func (b *Branch) callWithoutTx(ctx context.Context, s Step, record *store.Record, out any, reason error) error {
+func (b *Branch) callWithoutTx(ctx context.Context, s steps.Step, record *store.Record, out any, reason error) error {
 	s.Run = func(context.Context) (any, error) { return nil, failure.Refuse(reason) }
 	if err := b.call(ctx, &s, record, out); err != nil {
 		return err

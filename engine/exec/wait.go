@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 	"github.com/datalayer/datalayer-durable/engine/internal/shape"
@@ -19,9 +20,11 @@ import (
 
 // wait is a set of cases. The journal names the winner by a label that survives reordering.
 type wait struct {
-	b             *Branch
-	cases         []Case
-	labels        []string
+	b      *Branch
+	cases  []Case
+	labels []string
+	// signals holds the topics of the cases that are signals.
+	signals       []string
 	ignoresCancel bool
 	timers        journal.Timers
 }
@@ -45,7 +48,9 @@ func (b *Branch) Wait(name string, ignoresCancel bool, cases ...Case) (int, erro
 		case label == "":
 			problem = cmp.Or(problem, c.problem, error(durabletype.ErrMisuse.Withf("wait %q has a case that is not of this run", name)))
 		default:
-			r.topics = append(r.topics, c.topic)
+			if r.topics = append(r.topics, c.topic); strings.HasPrefix(c.topic, store.SignalPrefix) {
+				w.signals = append(w.signals, c.topic)
+			}
 		}
 		problem = cmp.Or(problem, c.problem)
 		w.labels = append(w.labels, label)
@@ -65,7 +70,18 @@ func (w *wait) invent(op *journal.Operation) invention {
 		return w.b.x.inventCancel(op)
 	}
 	isSleep := len(w.cases) == 1 && w.cases[0].timer
-	return invention{Outcome: store.PlainValue(w.labels[0]), none: !isSleep && !w.b.past}
+	goesOn := w.b.past
+	if w.b.x.rehearsal.lookAhead {
+		goesOn = op.Redo
+	}
+	return invention{Outcome: store.PlainValue(w.labels[0]), none: !isSleep && !goesOn}
+}
+
+// TimedOut returns the error of the receive that the branch has just been through.
+func (b *Branch) TimedOut(signal string) error {
+	b.x.mu.Lock()
+	defer b.x.mu.Unlock()
+	return b.handOut(failure.NoSignal(signal))
 }
 
 func (w *wait) advance(op *journal.Operation) {
@@ -148,7 +164,7 @@ func (w *wait) win(key durabletype.Key, index int, message *journal.Entry) {
 	record := &store.Record{Key: key, Phase: store.PhaseDone, Outcome: store.PlainValue(w.labels[index])}
 	if message != nil {
 		record.Message = message.Seq
-		w.b.x.inbox.Take(message.Seq)
+		w.b.x.inbox.Apply(record)
 		if err := w.checkSignal(message, w.cases[index].into); err != nil {
 			record.Outcome = w.failed(key, durabletype.ErrBadValue.Withf("%s: %v", message.Topic, err))
 		}
@@ -196,6 +212,9 @@ func (w *wait) outcome(done *store.Record, recordedDigest string) (int, error) {
 	if index < 0 {
 		b.stallOn(durabletype.ErrMismatch.Withf("%s ended on %s, which the code at %s no longer waits for; keep that case while such runs are open, under ctx.Patched if need be",
 			verdict.Describe(done.Key, recordedDigest), label, b.site()()), "")
+	}
+	if w.cases[index].timer && w.signals != nil && !w.timers.NameATime() {
+		b.x.journal.NoteTimeout(done, w.signals)
 	}
 	if into := w.cases[index].into; into != nil && message != nil {
 		b.decode(message.Value, into, durabletype.ErrMismatch, describeSignal(message))

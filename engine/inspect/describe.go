@@ -43,6 +43,10 @@ func (in Inspector) Describe(ctx context.Context, uid string) (*durabletype.Desc
 	if d.Result, err = in.runner.Coder.Plain(run.Value); err != nil {
 		return nil, err
 	}
+	for _, noted := range run.Interventions {
+		noted.Error = in.runner.Coder.Failure(noted.Failure)
+		d.Interventions = append(d.Interventions, noted.Intervention)
+	}
 	if d.Conditions, err = in.conditions(ctx, &run.Row); err != nil {
 		return nil, err
 	}
@@ -101,7 +105,9 @@ func (in Inspector) timeline(ctx context.Context, id store.ID, before int) (dura
 		page.Steps = in.fold(records)
 		for _, signal := range signals {
 			value, _ := in.runner.Coder.Plain(signal.Value)
-			page.Signals = append(page.Signals, durabletype.SignalInfo{Name: strings.TrimPrefix(signal.Topic, store.SignalPrefix), By: signal.By, Value: value, At: signal.At})
+			page.Signals = append(page.Signals, durabletype.SignalInfo{
+				Name: strings.TrimPrefix(signal.Topic, store.SignalPrefix), By: signal.By, Value: value, At: signal.At, Unread: !signal.Taken,
+			})
 		}
 		return page, err
 	})
@@ -110,13 +116,28 @@ func (in Inspector) timeline(ctx context.Context, id store.ID, before int) (dura
 // fold gathers each operation's records.
 func (in Inspector) fold(records []store.Record) (steps []durabletype.StepInfo) {
 	index := map[durabletype.Key]int{}
+	// undone holds the operations whose next record begins them anew.
+	undone := map[durabletype.Key]bool{}
 	for _, record := range records {
-		if _, seen := index[record.Key]; !seen {
+		_, seen := index[record.Key]
+		if record.Phase == store.PhaseSet || record.Phase == store.PhaseVoid {
+			undone[record.Key] = undone[record.Key] || seen && record.Phase == store.PhaseVoid
+			continue
+		}
+		if !seen {
 			index[record.Key] = len(steps)
-			steps = append(steps, durabletype.StepInfo{Key: record.Key, StartedAt: record.At.Add(-record.Took)})
+			steps = append(steps, durabletype.StepInfo{Key: record.Key})
 		}
 		step := &steps[index[record.Key]]
-		step.UpdatedAt = record.At
+		if seen && (record.Phase == store.PhaseReset || undone[record.Key]) && step.Status != durabletype.Queued {
+			earlier := *step
+			earlier.Earlier = nil
+			step.Earlier, step.Result = append(step.Earlier, earlier), nil
+		}
+		if !seen || undone[record.Key] {
+			step.StartedAt = record.At.Add(-record.Took)
+		}
+		step.UpdatedAt, undone[record.Key] = record.At, record.Phase == store.PhaseReset
 		switch record.Phase {
 		case store.PhaseBegun:
 			step.Status = durabletype.Running

@@ -142,7 +142,7 @@ func (s *Store) List(_ context.Context, q store.ListQuery) (runs []store.Run, er
 }
 
 // Timeline implements [store.Inspector].
-func (s *Store) Timeline(_ context.Context, q store.TimelineQuery) (records []store.Record, signals []store.Message, err error) {
+func (s *Store) Timeline(_ context.Context, q store.TimelineQuery) (records []store.Record, signals []store.Signal, err error) {
 	defer s.lock()()
 	r := s.runs[q.Run]
 	if r == nil {
@@ -158,9 +158,13 @@ func (s *Store) Timeline(_ context.Context, q store.TimelineQuery) (records []st
 		trim(&record.Value)
 		records = append(records, record)
 	}
+	taken := map[int]bool{}
+	for _, record := range r.records {
+		taken[record.Message] = record.Phase != store.PhaseVoid
+	}
 	for _, message := range r.messages {
 		if trim(&message.Value); strings.HasPrefix(message.Topic, store.SignalPrefix) {
-			signals = append(signals, message)
+			signals = append(signals, store.Signal{Message: message, Taken: taken[message.Seq]})
 		}
 	}
 	return records, signals[max(0, len(signals)-q.Limit):], nil

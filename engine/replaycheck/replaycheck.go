@@ -30,7 +30,7 @@ type Options struct {
 	Store      store.Snapshots
 	Codec      durabletype.Codec
 	Bodies     map[string]exec.Body
-	Executions exec.Config
+	Executions host.Config
 	// Timeout bounds each read.
 	Timeout time.Duration
 	// Progress, if set, is told how many runs have been rehearsed, about every thousand.

@@ -162,6 +162,14 @@ type History struct {
 	Messages []Message
 }
 
+// InboxBytes measures the history's messages.
+func (h *History) InboxBytes() (size int) {
+	for _, message := range h.Messages {
+		size += message.Size()
+	}
+	return size
+}
+
 // Skip is the position in a [History] that reads nothing.
 const Skip = -1
 

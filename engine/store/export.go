@@ -21,9 +21,9 @@ type Export struct {
 	Status durabletype.Status `json:"status"`
 	Outcome
 	// Begun is set if a worker has ever claimed the run.
-	Begun   bool           `json:"begun"`
-	Cancel  *CancelRequest `json:"cancel,omitzero"`
-	Settled bool           `json:"settled,omitzero"`
+	Begun   bool                      `json:"begun"`
+	Cancel  *durabletype.Cancellation `json:"cancel,omitzero"`
+	Settled bool                      `json:"settled,omitzero"`
 
 	// Position is where an open run stood, if that is known. Rehearsed is set if its build is [Rehearsed].
 	Position  *Position `json:"position,omitzero"`

@@ -25,6 +25,22 @@ const (
 	OnceKeyPrefix = "once:"
 )
 
+// overflowed stands beside a failure that is the parent's own.
+const overflowed Payload = `"overflowed"`
+
+// Overflow is the outcome that a parent gets in place of its child's, if it has no room for that.
+func Overflow(cause Payload) Outcome { return Outcome{Value: overflowed, Failure: cause} }
+
+// Overflowed reports whether the message's outcome is an [Overflow].
+func (m *Message) Overflowed() bool { return m.Failure != "" && m.Value == overflowed }
+
+// Signal is a signal as a timeline shows it.
+type Signal struct {
+	Message
+	// Taken is set if a wait has taken it.
+	Taken bool
+}
+
 // SignalTopic is the topic of the signals of a name.
 func SignalTopic(name string) string { return SignalPrefix + name }
 

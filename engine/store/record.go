@@ -34,6 +34,10 @@ const (
 	// PhaseTimer is the moment from which a wait's timers count.
 	PhaseTimer Phase = "timer"
 	PhaseDone  Phase = "done"
-	// PhaseReset voids the operation's earlier records, so that a retried run does it again.
+	// PhaseReset undoes a failure, so that a retried run does the operation again. The code may then take another way.
 	PhaseReset Phase = "reset"
+	// PhaseVoid undoes an operation as if the run had never come to it, and gives back the signal in Message.
+	PhaseVoid Phase = "void"
+	// PhaseSet says that a step has set the state that Value names.
+	PhaseSet Phase = "set"
 )

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -52,7 +53,7 @@ type Row struct {
 
 // Detail is the part of a [Row] that no index needs. It is stored as one JSON value.
 type Detail struct {
-	Cancel *CancelRequest `json:"cancel,omitzero"`
+	Cancel *durabletype.Cancellation `json:"cancel,omitzero"`
 	// Settled runs refuse a cancel.
 	Settled bool `json:"settled,omitzero"`
 	// SettledAfter is the Seq of the journal's last record when it settled, plus one. Schema version 1 did not store it.
@@ -97,25 +98,24 @@ type Detail struct {
 	// Round counts the times the run has continued as new.
 	Round int `json:"round,omitzero"`
 	// Generation counts adoptions and retries. Retired describes the latest of those it left behind.
-	Generation int          `json:"generation,omitzero"`
-	Retired    []Retirement `json:"retired,omitzero"`
+	Generation int                      `json:"generation,omitzero"`
+	Retired    []durabletype.Generation `json:"retired,omitzero"`
+	// Interventions holds the latest.
+	Interventions []Intervention `json:"interventions,omitzero"`
+	// Causes has the Seq of each record whose error a failed run returned. Schema version 1 did not store it.
+	Causes []int `json:"causes,omitzero"`
 	// ForkStep is the step that a fork began at. Format 1 did not store it.
 	ForkStep   *string `json:"fork_step,omitzero"`
 	ForkedFrom string  `json:"forked_from,omitzero"`
 }
 
-// CancelRequest is a cancellation as it is stored.
-type CancelRequest struct {
-	durabletype.Cancellation
-	// Token lets a caller whose acknowledgement was lost recognise its own request.
-	Token ID `json:"token,omitzero"`
-}
-
-// Retirement is a generation as it is stored.
-type Retirement struct {
-	durabletype.Generation
-	// Token lets a retry whose acknowledgement was lost recognise its own work.
-	Token ID `json:"token,omitzero"`
+// Intervention is one as it is stored.
+type Intervention struct {
+	durabletype.Intervention
+	// Failure takes the place of Error, since that goes through the codec.
+	Failure Payload `json:"failure,omitzero"`
+	// Token lets a caller whose acknowledgement was lost recognise its own work.
+	Token ID `json:"token"`
 }
 
 // TimeLimit is the time that the run was given to finish, or zero.
@@ -158,17 +158,14 @@ func (r *Run) Summary() durabletype.Summary {
 		Priority: r.Priority, Key: r.Key, ParentUID: r.ParentUID, ForkedFrom: r.ForkedFrom,
 		WaitingOn: r.WaitingOn, WakeAt: r.WakeAt, Deadline: r.Deadline,
 		Paused: r.Paused, Crashes: r.Crashes,
-		Round: r.Round, Generation: r.Generation,
+		Round: r.Round, Generation: r.Generation, Retired: slices.Clone(r.Retired),
 		CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt,
 	}
 	if r.Status == Stalled {
 		s.Status = durabletype.Waiting
 	}
 	if r.Cancel != nil {
-		s.Cancel = new(r.Cancel.Cancellation)
-	}
-	for _, retired := range r.Retired {
-		s.Retired = append(s.Retired, retired.Generation)
+		s.Cancel = new(*r.Cancel)
 	}
 	return s
 }

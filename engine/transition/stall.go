@@ -23,7 +23,7 @@ func (t *Txn) Stall(r *Run, stall store.Stall, cause *durabletype.Error, build s
 		}
 	} else {
 		if build != "" {
-			r.StalledOn = append(slices.Clone(r.StalledOn[max(0, len(r.StalledOn)-maxStalledOn+1):]), build)
+			r.StalledOn = latest(maxStalledOn, r.StalledOn, build)
 		}
 		t.Then(func() { t.runner.reportStall(r.Workflow, r.UID, cause) })
 		t.offer(r)
@@ -62,7 +62,7 @@ func (t *Txn) Unstall(r *Run) {
 
 // Terminate ends an open run at once, whatever it is doing, and has its children cancelled.
 // The parent's lock must have been asked for.
-func (t *Txn) Terminate(r *Run, request store.CancelRequest) {
+func (t *Txn) Terminate(r *Run, request durabletype.Cancellation) {
 	if r.Status == durabletype.Running {
 		t.Alert(r) // Its owner finds that the run is no longer its own.
 	}

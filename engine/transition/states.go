@@ -11,7 +11,8 @@ import (
 
 // This file, with stall.go, is the state machine: every change of a run's status is made here.
 
-const maxRetired = 20
+// maxNotes bounds the generations, and the interventions, that a run describes.
+const maxNotes = 20
 
 // Move sets a run's status, and clears what belonged to the one it had.
 func (t *Txn) Move(r *Run, status durabletype.Status) {
@@ -105,12 +106,18 @@ func (t *Txn) End(r *Run, outcome store.Outcome) {
 	}
 	// A parent that failed may be retried.
 	if parent := t.rows[r.Parent]; parent != nil && (!parent.Status.Ended() || parent.Status == durabletype.Failed) {
-		report := store.Message{Topic: store.ChildTopic(r.ID), Key: fmt.Sprintf("%s@%d", store.ChildTopic(r.ID), r.Generation), Outcome: outcome}
-		if parent.InboxBytes+outcome.Size() > durabletype.MaxHistoryBytes {
-			report.Outcome = t.Failed(durabletype.ErrTooLarge.Withf("the result of %s doesn't fit in its parent's history", r.UID))
-		}
-		t.Deliver(parent, report)
+		t.Deliver(parent, t.Report(&r.Row, outcome, parent.InboxBytes))
 	}
+}
+
+// Report is the message that tells a parent, whose inbox holds so many bytes, of its child's ending.
+func (t *Txn) Report(child *store.Row, outcome store.Outcome, inboxBytes int) store.Message {
+	if inboxBytes+outcome.Size() > durabletype.MaxHistoryBytes {
+		outcome = store.Overflow(t.Failed(durabletype.ErrTooLarge.Withf("the run has no room for the outcome of its child %q, which is %s: a run's signals and "+
+			"its children's outcomes hold at most %d bytes; have them return less, or use ContinueAsNew", child.UID, child.Status, durabletype.MaxHistoryBytes)).Failure)
+	}
+	topic := store.ChildTopic(child.ID)
+	return store.Message{Topic: topic, Key: fmt.Sprintf("%s@%d", topic, child.Generation), Outcome: outcome}
 }
 
 // Failed is the outcome that holds a failure.
@@ -120,7 +127,7 @@ func (t *Txn) Failed(failure *durabletype.Error) store.Outcome {
 
 // Cancel accepts a request to stop an open run, unless it has one or is settled.
 // The parent's lock must have been asked for.
-func (t *Txn) Cancel(r *Run, request store.CancelRequest) {
+func (t *Txn) Cancel(r *Run, request durabletype.Cancellation) {
 	if r.Status.Ended() || r.Cancel != nil || r.Settled {
 		return
 	}
@@ -144,11 +151,23 @@ func (t *Txn) Cancel(r *Run, request store.CancelRequest) {
 func (*Txn) CancelEnds(r *Run) bool { return r.Epoch == 0 && !r.AlwaysRuns }
 
 // Retire closes the run's current generation.
-func (t *Txn) Retire(r *Run, retired store.Retirement) {
+func (t *Txn) Retire(r *Run, retired durabletype.Generation) {
 	retired.Number, retired.Version, retired.RetiredAt = r.Generation, r.Version, t.Now
 	r.Generation++
-	r.Retired = append(slices.Clone(r.Retired[max(0, len(r.Retired)-maxRetired+1):]), retired)
+	r.Retired = latest(maxNotes, r.Retired, retired)
 	t.Touch(r)
+}
+
+// Note adds to the run's interventions.
+func (t *Txn) Note(r *Run, intervention store.Intervention) {
+	intervention.At = t.Now
+	r.Interventions = latest(maxNotes, r.Interventions, intervention)
+	t.Touch(r)
+}
+
+// latest returns a copy of a list with one more item, and without the oldest beyond a limit.
+func latest[T any](limit int, list []T, item T) []T {
+	return append(slices.Clone(list[max(0, len(list)-limit+1):]), item)
 }
 
 // soon reports whether something due after d could be missed by the next poll.
@@ -172,7 +191,7 @@ func (t *Txn) Fire(r *Run) {
 	if t.Expired(r) {
 		r.ClearDeadline()
 		t.Touch(r)
-		t.Cancel(r, store.CancelRequest{Cancellation: durabletype.Cancellation{Expired: true}})
+		t.Cancel(r, durabletype.Cancellation{Expired: true})
 	}
 	if !r.WakeAt.IsZero() && !r.WakeAt.After(t.Now) {
 		t.Enqueue(r)

@@ -51,7 +51,7 @@ func TestOnlyAMessageThatARunWaitsForWakesIt(t *testing.T) {
 
 func TestAnAcceptedCancelDecidesTheEnding(t *testing.T) {
 	run := change(t, nil, func(t *transition.Txn, r *transition.Run) {
-		t.Cancel(r, store.CancelRequest{})
+		t.Cancel(r, durabletype.Cancellation{})
 		t.End(r, store.Outcome{Value: "1"})
 	})
 	assert.Equal(t, durabletype.Cancelled, run.Status)

@@ -34,9 +34,10 @@ SELECT run_id, at, took_ns, seq, occurrence, message, branch, kind, name, phase,
 FROM durable.journal WHERE run_id = @run_id AND seq < @before::integer ORDER BY seq DESC LIMIT @at_most::integer;
 
 -- name: LatestSignals :many
-SELECT run_id, token, at, seq, spent, key, topic, sent_by,
-    (CASE WHEN octet_length(value) <= @max_value::integer THEN value ELSE '' END)::text AS value, error
-FROM durable.message WHERE run_id = @run_id AND NOT spent AND starts_with(topic, @topic_prefix::text)
+SELECT at, seq, topic, sent_by, (CASE WHEN octet_length(value) <= @max_value::integer THEN value ELSE '' END)::text AS value,
+    (seq IN (SELECT journal.message FROM durable.journal WHERE journal.run_id = @run_id AND journal.message <> 0
+        GROUP BY journal.message HAVING sum(CASE journal.phase WHEN 'void' THEN -1 ELSE 1 END) > 0))::boolean AS taken
+FROM durable.message WHERE message.run_id = @run_id AND NOT spent AND starts_with(topic, @topic_prefix::text)
 ORDER BY seq DESC LIMIT @at_most::integer;
 
 -- name: PublicationsAfter :many

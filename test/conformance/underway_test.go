@@ -300,3 +300,19 @@ func TestPatchedIsTrueInTheItemsThatADeadWorkerHadNotBegun(t *testing.T) {
 		assert.Equal(t, map[string]int{"pay": 2, "pay another way": 18}, e.All())
 	})
 }
+
+func TestAnAddedSetLeavesTheValueOfALaterStepAlone(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		stage := durable.State[string]{Name: "stage"}
+		ship := func(ctx durable.Context, _ int) (int, error) {
+			_ = durable.Do(ctx, "ship", func(ctx context.Context) error { return stage.SetInStep(ctx, "shipped") })
+			return receivePing(ctx, 0)
+		}
+		d := parkUnder(r, ship)
+		d.wakeUnder(func(ctx durable.Context, _ int) (int, error) { _ = stage.Set(ctx, "packing"); return ship(ctx, 0) })
+		rig.Result(r, d.run)
+		got, _, err := stage.Get(r.Ctx, r.Client(), "run")
+		require.NoError(t, err)
+		assert.Equal(t, "shipped", got)
+	})
+}

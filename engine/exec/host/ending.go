@@ -1,13 +1,22 @@
 package host
 
 import (
+	"errors"
+
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/failure"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
+	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // Ending is what must be recorded of an execution that is over. The zero value is nothing.
 type Ending struct {
 	Outcome *store.Outcome
+	// Causes has the Seq of each record whose error is part of a failed Outcome.
+	Causes []int
+	// Drained is set if the function returned a result straight after receives that timed out.
+	Drained *Drained
 	// SelfCancel ends the run as cancelled though nobody asked.
 	SelfCancel *SelfCancel
 	// Next continues the run as new.
@@ -36,6 +45,34 @@ type Stall struct {
 	Cancelled bool
 }
 
+// Unstorable is the ending of an execution whose verdict the codec refuses.
+func Unstorable(err error, update *Update) *Ending {
+	cause := durabletype.ErrMismatch.Withf("the rehearsal's verdict can't be stored: %v", err)
+	return &Ending{Stall: &Stall{Cause: cause, Cancelled: update.Row.Cancel != nil}}
+}
+
+// Drained describes receives that are to be done again, in place of the ending, if a signal has come for one of them.
+type Drained struct {
+	Topics []string
+	// AfterMessage is a Seq up to which no signal on those topics is unread.
+	AfterMessage int
+	// Voids are the records that undo the receives.
+	Voids []store.Record
+}
+
+// DrainedAt describes the receives that timed out at a journal's end, if any did.
+func DrainedAt(j *journal.Journal, inbox *journal.Inbox) *Drained {
+	keys, topics := j.LastTimeouts()
+	if len(keys) == 0 {
+		return nil
+	}
+	d := &Drained{Topics: topics, AfterMessage: inbox.ReadUpTo(topics), Voids: make([]store.Record, len(keys))}
+	for i, key := range keys {
+		d.Voids[i] = store.Record{Key: key, Phase: store.PhaseVoid}
+	}
+	return d
+}
+
 // NextRound is what a run takes along when it continues as new.
 type NextRound struct {
 	Input store.Payload
@@ -51,3 +88,30 @@ type SelfCancel struct{ Reason string }
 
 // Error implements error.
 func (c *SelfCancel) Error() string { return "end as cancelled: " + c.Reason }
+
+// Continuation is the error by which a body asks to be started again with a new input.
+type Continuation struct {
+	Workflow string
+	Input    any
+}
+
+// Error implements error.
+func (*Continuation) Error() string { return "continue as new" }
+
+// EndingOf is the ending that a body asks for by what it returns.
+func EndingOf(coder payload.Coder, result any, err error) (ending Ending) {
+	var value store.Payload
+	if next, ok := errors.AsType[*Continuation](err); ok {
+		if value, err = coder.Encode(next.Input); err == nil {
+			return Ending{Next: &NextRound{Input: value}}
+		}
+	} else if cancel, ok := errors.AsType[*SelfCancel](err); ok {
+		ending.SelfCancel = cancel
+	} else if err == nil {
+		value, err = coder.Encode(result)
+	}
+	if ending.Outcome = (&store.Outcome{Value: value}); err != nil {
+		ending.Outcome.Failure = coder.EncodeFailure(failure.Of(err))
+	}
+	return ending
+}

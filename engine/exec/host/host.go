@@ -23,7 +23,7 @@ type Host interface {
 	AppendInTx(ctx context.Context, begin BeginTx, call func() (*store.Record, error)) (interrupted bool, err error)
 	// StartChild creates a child together with a record, whose outcome it fills in.
 	StartChild(record *store.Record, child store.Start, detached bool) (interrupted bool, err error)
-	// Publish stores items together with a record, or, from inside a step, with none.
+	// Publish stores items together with a record, which may be nil.
 	Publish(record *store.Record, items []store.Publication) (interrupted bool, err error)
 	// Refresh makes a change to the run's row, and reads the row and the messages that follow a Seq.
 	Refresh(change Change, afterMessage int) (*Update, error)

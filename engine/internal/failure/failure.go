@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"maps"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -38,10 +40,43 @@ func Of(err error) *durabletype.Error {
 		}
 	}
 	failure.Code = cmp.Or(failure.Code, durabletype.ErrFailed.Code)
-	if len(failure.Message) > maxErrorText {
-		failure.Message = strings.ToValidUTF8(failure.Message[:maxErrorText], "") + " [cut]"
-	}
+	failure.Message = Cut(failure.Message, maxErrorText)
 	return &failure
+}
+
+// Cut shortens a text that has more than so many bytes, and says that it did.
+func Cut(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + " [cut]"
+}
+
+// NoSignal is the error of a receive that timed out.
+func NoSignal(name string) *durabletype.Error {
+	return durabletype.ErrTimeout.Withf("no %q signal came in time", name)
+}
+
+// Sources has the Seq of the record behind each error that a run's operations have returned. An error is known by its
+// address, which survives wrapping and joining, and can't pass into what is stored.
+type Sources map[*durabletype.Error]int
+
+// In returns the sources of all the errors that err is, wraps or joins, in order.
+func (s Sources) In(err error) []int {
+	found := map[int]bool{}
+	for pending := []error{err}; len(pending) > 0; pending = pending[1:] {
+		switch err := pending[0].(type) { //nolint:errorlint // This is the walk that errors.As makes, but for stopping at the first.
+		case *durabletype.Error:
+			if seq := s[err]; seq != 0 {
+				found[seq] = true
+			}
+		case interface{ Unwrap() error }:
+			pending = append(pending, err.Unwrap())
+		case interface{ Unwrap() []error }:
+			pending = append(pending, err.Unwrap()...)
+		}
+	}
+	return slices.Sorted(maps.Keys(found))
 }
 
 // panicked describes a recovered panic. It must be called while the panic's stack still stands.

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/payload"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // Amendment is what a verdict changes in how the records before it are read. It names recorded operations by Seq.
@@ -20,6 +22,35 @@ type Amendment struct {
 	Digests map[int]string `json:"digests,omitzero"`
 	// Places moves operations, recorded or yet to be, to where the code has them.
 	Places []Placement `json:"places,omitzero"`
+	// Retry is set in the verdict that sorts out which records followed from the failures that a retry has reset.
+	Retry *Retry `json:"retry,omitzero"`
+	// FormerUIDs are those of the runs from which a fork has records.
+	FormerUIDs []string `json:"former_uids,omitzero"`
+}
+
+// Record returns the verdict's record.
+func (a *Amendment) Record(coder payload.Coder, name string, seq int) (store.Record, error) {
+	value, err := coder.Encode(a)
+	key := durabletype.Key{Kind: durabletype.KindVerdict, Name: name, Occurrence: seq}
+	return store.Record{Seq: seq, Key: key, Phase: store.PhaseDone, Outcome: store.Outcome{Value: value}}, err
+}
+
+// Restate adds all that earlier verdicts have said of an operation, for a fork in which its first record has a Seq.
+func (a *Amendment) Restate(op *Operation, seq int) {
+	switch op.Standing {
+	case Dropped:
+		a.Drop = append(a.Drop, seq)
+	case Optional:
+		a.Excuse = append(a.Excuse, seq)
+	}
+	if op.Place != float64(seq) {
+		a.Places = append(a.Places, Placement{op.Key, op.Place})
+	}
+	if isPublication(op.Key) {
+		a.Digests[seq] = "" // What was published may hold the uid.
+	} else if FoundByDigest(op.Key) {
+		a.Digests[seq] = op.Digest
+	}
 }
 
 // Placement gives an operation its [Operation.Place].
@@ -41,6 +72,12 @@ func (j *Journal) Amend(a *Amendment) {
 		if op := j.bySeq(seq); op != nil {
 			op.Digest = digest
 		}
+	}
+	if a.Retry != nil {
+		j.retry.sorted(a.Retry)
+	}
+	if a.FormerUIDs != nil {
+		j.FormerUIDs = a.FormerUIDs
 	}
 	if a.Change != "" {
 		j.places = nil // They were for the code that the last rehearsal saw.

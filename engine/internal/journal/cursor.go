@@ -73,6 +73,11 @@ func (c *Cursor) follows(other *Cursor) bool {
 // contested is set if branches that run at once both claim the records of its former name.
 func (c *Cursor) Enter(kind durabletype.Kind, name, digest string, was *Former) (op *Operation, contested bool) {
 	key, found, contested := c.formerKey(kind, name, was)
+	for _, former := range c.journal.underFormerUIDs(name) {
+		if !found {
+			key, found = c.takeFormer(durabletype.Key{Branch: c.Path, Kind: kind, Name: former}, c.own(kind, name))
+		}
+	}
 	if !found {
 		if key = c.nextKey(kind, name); FoundByDigest(key) {
 			key.Occurrence = c.journal.occurrenceByDigest(key, digest)
@@ -94,6 +99,28 @@ func (c *Cursor) nextKey(kind durabletype.Kind, name string) durabletype.Key {
 	return durabletype.Key{Branch: c.Path, Kind: kind, Name: name, Occurrence: occurrence}
 }
 
+// own returns the next operation that the branch has recorded under a name, if any.
+func (c *Cursor) own(kind durabletype.Kind, name string) *Operation {
+	return c.journal.Find(durabletype.Key{Branch: c.Path, Kind: kind, Name: name, Occurrence: c.begun[series{kind, name}]})
+}
+
+// underFormerUIDs returns what a name would have been in the runs that this one was forked from, if it is made from the uid.
+func (j *Journal) underFormerUIDs(name string) (names []string) {
+	if j.FormerUIDs == nil || !strings.Contains(name, j.uid) {
+		return nil
+	}
+	for _, uid := range j.FormerUIDs {
+		names = append(names, strings.ReplaceAll(name, j.uid, uid))
+		// The rest of the name may hold the uid by chance.
+		for at := range len(name) {
+			if strings.HasPrefix(name[at:], j.uid) {
+				names = append(names, name[:at]+uid+name[at+len(j.uid):])
+			}
+		}
+	}
+	return names
+}
+
 // formerKey finds the next unreached record that a step has under its former name.
 func (c *Cursor) formerKey(kind durabletype.Kind, name string, was *Former) (key durabletype.Key, found, contested bool) {
 	if was == nil || c.journal.Inherited == 0 {
@@ -107,7 +134,7 @@ func (c *Cursor) formerKey(kind durabletype.Kind, name string, was *Former) (key
 			below[0] = pathBelow(below[0], name, occurrence)
 		}
 	}
-	own := c.journal.Find(durabletype.Key{Branch: c.Path, Kind: kind, Name: name, Occurrence: c.begun[series{kind, name}]})
+	own := c.own(kind, name)
 	for above := c; above != nil; above = above.parent {
 		for _, rest := range below {
 			first := durabletype.Key{Branch: above.Path + rest, Kind: kind, Name: was.Name}
@@ -147,10 +174,14 @@ func (c *Cursor) takeFormer(first durabletype.Key, own *Operation) (durabletype.
 
 // NextPath takes the path of the next branch started under a name, or under its former name if that has records.
 func (c *Cursor) NextPath(name string, was *Former) string {
+	formerNames := c.journal.underFormerUIDs(name)
 	if was != nil {
-		former, own := c.firstBelow(was.Name), c.firstBelow(name)
+		formerNames = append(formerNames, was.Name)
+	}
+	for _, formerName := range formerNames {
+		former, own := c.firstBelow(formerName), c.firstBelow(name)
 		if former != 0 && former <= c.journal.Inherited && (own == 0 || former < own) {
-			name = was.Name
+			name = formerName
 		}
 	}
 	return pathBelow(c.Path, name, c.nextKey(kindBranch, name).Occurrence)

@@ -44,10 +44,10 @@ func (in *Inbox) Add(message store.Message) {
 	}
 }
 
-// Take marks a signal as consumed. A child's ending can be read any number of times.
-func (in *Inbox) Take(seq int) {
-	if entry := in.BySeq[seq]; entry != nil && entry.IsSignal() {
-		entry.taken = true
+// Apply marks the signal that a record took, or gave back. A child's ending can be read any number of times.
+func (in *Inbox) Apply(record *store.Record) {
+	if entry := in.BySeq[record.Message]; entry != nil && entry.IsSignal() {
+		entry.taken = record.Phase != store.PhaseVoid
 	}
 }
 
@@ -72,6 +72,17 @@ func (in *Inbox) Next(topic string) *Entry {
 		in.byTopic[topic] = queue
 	}
 	return nil
+}
+
+// ReadUpTo returns a Seq up to which every message on some topics is taken.
+func (in *Inbox) ReadUpTo(topics []string) int {
+	upTo := in.LastSeq
+	for _, topic := range topics {
+		if next := in.Next(topic); next != nil {
+			upTo = min(upTo, next.Seq-1)
+		}
+	}
+	return upTo
 }
 
 // Unread lists the signals that no wait has taken, and their size.

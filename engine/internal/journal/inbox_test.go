@@ -17,13 +17,13 @@ func TestSignalsAreTakenOnceInOrderAndAChildsLatestEndingStays(t *testing.T) {
 	in.Add(store.Message{Seq: 1, Topic: ping})
 
 	assert.Equal(t, 1, in.Next(ping).Seq)
-	in.Take(1)
+	in.Apply(&store.Record{Message: 1})
 	assert.Equal(t, 3, in.Next(ping).Seq)
 	unread, _ := in.Unread()
 	assert.Equal(t, []int{3}, unread)
-	in.Take(3)
+	in.Apply(&store.Record{Message: 3})
 	assert.Nil(t, in.Next(ping))
 
-	in.Take(4)
+	in.Apply(&store.Record{Message: 4})
 	assert.Equal(t, 4, in.Next(child).Seq)
 }

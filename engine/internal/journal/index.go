@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -25,6 +26,8 @@ type index struct {
 	droppedSteps map[string][]*Operation
 	// lastSets has the last required Set of each state, by the name of its mark.
 	lastSets map[string]*Operation
+	// setInStep has the last step that set each state, by the same name.
+	setInStep map[string]durabletype.Key
 	// patches has the name of each recorded patch mark, and whether any of that name is false.
 	patches map[string]bool
 }
@@ -90,10 +93,18 @@ func (j *Journal) indexMark(op *Operation) {
 	}
 }
 
-// LaterSet returns the last recorded Set of the state that a new one is for, if the code has yet to reach it.
+func (j *Journal) noteSetInStep(record *store.Record) {
+	var state string
+	_ = payload.Unmarshal(record.Value, &state)
+	put(&j.setInStep, string(store.PublishedState)+":"+state, record.Key)
+}
+
+// LaterSet returns the last recorded Set of the state that a new one is for, or the last step that set it, if the code has yet to reach that.
 func (j *Journal) LaterSet(op *Operation) *Operation {
-	if last := j.lastSets[op.Name]; last != nil && !last.Reached {
-		return last
+	for _, last := range []*Operation{j.lastSets[op.Name], j.operations[j.setInStep[op.Name]]} {
+		if last != nil && !last.Reached && last.Standing == Required {
+			return last
+		}
 	}
 	return nil
 }

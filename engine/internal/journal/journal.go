@@ -4,7 +4,6 @@ package journal
 import (
 	"cmp"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -46,6 +45,9 @@ type Operation struct {
 	Done     *store.Record
 	Finished bool
 
+	// Redo is set from when a retry resets it until it has an outcome again.
+	Redo bool
+
 	// Reached is set once a branch has entered it.
 	Reached bool
 	// loaded is set if it was read from the store before any branch reached it.
@@ -64,7 +66,10 @@ type Journal struct {
 	Bytes                  int
 	// Inherited is the Seq up to which records may be other builds'. Only those can have a former name.
 	Inherited int
+	// FormerUIDs are those of the runs from which a fork has records. Names may have been made from them.
+	FormerUIDs []string
 
+	uid        string
 	coder      payload.Coder
 	operations map[durabletype.Key]*Operation
 	// loaded holds, by Seq, the operations that replay is to reach.
@@ -80,17 +85,22 @@ type Journal struct {
 	// ticks counts the starts and joins of branches.
 	ticks int
 	index
+	retry    retryState
+	timeouts timeouts
 }
 
-// New returns an empty journal, which reads digests and verdicts with coder.
-func New(coder payload.Coder) Journal {
-	return Journal{coder: coder, operations: map[durabletype.Key]*Operation{}}
+// New returns an empty journal for a run, which reads digests and verdicts with coder.
+func New(coder payload.Coder, uid string) Journal {
+	return Journal{coder: coder, uid: uid, operations: map[durabletype.Key]*Operation{}}
 }
 
 // Load takes in records that were read from the store. Its error is that of a verdict which can't be read.
 func (j *Journal) Load(records []store.Record) error {
 	for i := range records {
 		record := &records[i]
+		if record.Phase != store.PhaseReset {
+			j.excuseFollowers()
+		}
 		if record.Kind == durabletype.KindVerdict {
 			var amendment Amendment
 			if err := j.coder.Decode(record.Value, &amendment); err != nil {
@@ -101,6 +111,7 @@ func (j *Journal) Load(records []store.Record) error {
 		j.Apply(record)
 	}
 	if len(records) > 0 {
+		j.excuseFollowers()
 		j.reindex()
 	}
 	return nil
@@ -121,8 +132,27 @@ func (j *Journal) Apply(record *store.Record) {
 			put(&j.Cuts, path, true)
 		}
 	default:
+		if record.Phase == store.PhaseSet {
+			j.noteSetInStep(record)
+			return
+		}
 		j.LastOperation = max(j.LastOperation, record.Seq)
-		j.applyTo(j.recorded(record), record)
+		j.timeouts.apply(record)
+		if record.Phase == store.PhaseVoid {
+			j.void(record.Key)
+		} else {
+			j.applyTo(j.recorded(record), record)
+		}
+	}
+}
+
+// void forgets an operation, so that its key is free again.
+func (j *Journal) void(key durabletype.Key) {
+	if op := j.operations[key]; op != nil && !op.Reached {
+		j.setStanding(op, Optional)
+		op.Reached = true
+		delete(j.operations, key)
+		delete(j.places, key)
 	}
 }
 
@@ -158,26 +188,13 @@ func (j *Journal) applyTo(op *Operation, record *store.Record) {
 	case store.PhaseDone:
 		op.Done, op.Finished = record, true
 	case store.PhaseReset:
-		j.reset(op)
+		j.reset(op, record.Seq)
 		return
 	}
+	j.retry.wentOn(op, record)
 	if op.Standing == Optional {
 		j.setStanding(op, Required)
 	}
-}
-
-// reset has an operation done again. What followed from its outcome may then never be reached.
-func (j *Journal) reset(op *Operation) {
-	for _, later := range slices.Backward(j.loaded) {
-		if op.Done == nil || later.Seq <= op.Done.Seq {
-			break
-		}
-		if later.Standing == Required {
-			j.setStanding(later, Optional)
-		}
-	}
-	j.setStanding(op, Optional)
-	op.Begun, op.Failures, op.Since, op.Done, op.Finished = false, 0, time.Time{}, nil, false
 }
 
 func (j *Journal) setStanding(op *Operation, standing Standing) {
@@ -194,6 +211,9 @@ func (j *Journal) setStanding(op *Operation, standing Standing) {
 
 // Find returns the operation of a key if no branch has been through it, and otherwise nil.
 func (j *Journal) Find(key durabletype.Key) *Operation { return j.operations[key] }
+
+// Loaded returns, by Seq, the operations that were read from the store.
+func (j *Journal) Loaded() []*Operation { return j.loaded }
 
 // Len counts the operations that no branch has been through.
 func (j *Journal) Len() int { return len(j.operations) }

@@ -5,6 +5,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // Timers describes the timers of a wait, in order: each by its duration, or as "at" if it names a time.
@@ -14,17 +17,21 @@ const (
 	// timerPrefix starts the label by which a record says that a timer won. Its number among the wait's timers follows.
 	timerPrefix    = "timer:"
 	timerSeparator = " or "
+	namedTime      = "at"
 )
 
 // Add adds a timer, and returns its label.
 func (t *Timers) Add(after time.Duration, at time.Time) string {
-	text := "at"
+	text := namedTime
 	if at.IsZero() {
 		text = after.String()
 	}
 	*t = append(*t, text)
 	return timerPrefix + strconv.Itoa(len(*t)-1)
 }
+
+// NameATime reports whether any of the timers would not begin again with its wait.
+func (t Timers) NameATime() bool { return slices.Contains(t, namedTime) }
 
 // Digest is the wait's [Operation.Digest].
 func (t Timers) Digest() string { return strings.Join(t, timerSeparator) }
@@ -53,5 +60,10 @@ func (t Timers) Relabel(label, recordedDigest string) string {
 // TimedOutOtherwise reports whether a timer ended a named wait whose timers were not those of a digest.
 func (op *Operation) TimedOutOtherwise(digest string) bool {
 	return op.Digest != "" && op.Digest != digest && !FoundByDigest(op.Key) &&
-		op.Done != nil && strings.HasPrefix(string(op.Done.Value), `"`+timerPrefix)
+		op.Done != nil && TimedOut(op.Done)
+}
+
+// TimedOut reports whether a record says that a timer ended a wait.
+func TimedOut(record *store.Record) bool {
+	return record.Kind == durabletype.KindWait && record.Phase == store.PhaseDone && strings.HasPrefix(string(record.Value), `"`+timerPrefix)
 }

@@ -3,8 +3,11 @@ package payload
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/base64"
+	"encoding/hex"
 	"encoding/json"
+	"io"
 	"reflect"
 	"strings"
 	"sync"
@@ -84,6 +87,19 @@ func (p Coder) Encode(value any) (store.Payload, error) {
 		return "", refusal(t, err)
 	}
 	return p.Seal(store.Payload(text))
+}
+
+// EncodeAll encodes values, and hashes them as they are before the codec.
+func (p Coder) EncodeAll(values []any) (stored []store.Payload, digest string, err error) {
+	stored = make([]store.Payload, len(values))
+	sum := sha256.New()
+	for i := 0; i < len(values) && err == nil; i++ {
+		if stored[i], err = (Coder{}).Encode(values[i]); err == nil {
+			_, _ = io.WriteString(sum, string(stored[i])+"\n")
+			stored[i], err = p.Seal(stored[i])
+		}
+	}
+	return stored, hex.EncodeToString(sum.Sum(nil)[:8]), err
 }
 
 // Seal passes a payload that is plain JSON through the codec.
@@ -192,6 +208,16 @@ func (p Coder) Failure(payload store.Payload) *durabletype.Error {
 
 // Scratch returns a pointer of the same type to a fresh value, to try a decoding on.
 func Scratch(pointer any) any { return reflect.New(reflect.TypeOf(pointer).Elem()).Interface() }
+
+// Zero leaves what a pointer points to at its zero value, and reports whether it could have another.
+// If that is a pointer, it gets a zero value to point to, since code rarely expects nil with no error.
+func Zero(pointer any) bool {
+	value := reflect.ValueOf(pointer).Elem()
+	if value.Kind() == reflect.Pointer {
+		value.Set(reflect.New(value.Type().Elem()))
+	}
+	return value.Type().Size() > 0
+}
 
 // Holds reports whether a payload is exactly what value would be stored as.
 func (p Coder) Holds(payload store.Payload, value any) bool {

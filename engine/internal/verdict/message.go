@@ -47,7 +47,7 @@ const patchIt = `wrap the change in: if ctx.Patched("a-name-for-it") { new code 
 
 func (j *judge) stall(d *doubt) durabletype.Verdict {
 	if op := d.recorded; op != nil && j.byPath[op.Branch] == nil {
-		d.goneBranch, _, _ = strings.Cut(branchNames(op.Branch[len(j.owner(op).path):])[0], "#")
+		d.goneBranch = nextBranch(j.owner(op).path, op.Branch)
 	}
 	reason, remedy := d.explain()
 	m := message{reason: reason, recorded: "nothing at this place", reached: "nothing in its place", remedy: remedy,
@@ -89,9 +89,9 @@ func (d *doubt) explain() (reason, remedy string) {
 		return "the same build went another way than before, at " + cmp.Or(recorded, reached),
 			"between steps the function must do the same thing every time; move the clock, chance, I/O, settings and the order of maps into steps"
 	case replaced:
-		return fmt.Sprintf("%s is new, and the recorded %s is not reached", reached, recorded), d.replacedRemedy()
+		return fmt.Sprintf("%s is new, and the recorded %s is not reached", reached, withoutArticle(recorded)), d.replacedRemedy()
 	case unreached:
-		return "the code stops short of the recorded " + recorded, d.removedLine() + "; otherwise " + patchIt
+		return "the code stops short of the recorded " + withoutArticle(recorded), d.removedLine() + "; otherwise " + patchIt
 	case fewer:
 		return fmt.Sprintf("the code has fewer of %s than were recorded, and which is which can't be told", recorded),
 			d.removedLine() + "; otherwise " + patchIt
@@ -113,8 +113,7 @@ func (d *doubt) explain() (reason, remedy string) {
 func (d *doubt) replacedRemedy() string {
 	old, now := d.recorded.Key, d.reached.Key
 	var lines []string
-	if heirs := branchNames(now.Branch[len(sharedBranch(old, now)):]); d.goneBranch != "" && len(heirs) > 0 && old.Name == now.Name {
-		heir, _, _ := strings.Cut(heirs[0], "#")
+	if heir := nextBranch(sharedBranch(old, now), now.Branch); d.goneBranch != "" && heir != "" && old.Name == now.Name {
 		lines = append(lines, fmt.Sprintf("if %q is the Go or Map that was %q, give it the option durable.Was(%[2]q)", heir, d.goneBranch))
 	} else if old.Kind == durabletype.KindStep && now.Kind == old.Kind {
 		lines = append(lines, fmt.Sprintf("if they are the same step, give %q the option %s", d.reached.Name, wasLine(old, now)))
@@ -123,6 +122,14 @@ func (d *doubt) replacedRemedy() string {
 		lines = append(lines, fmt.Sprintf("if %q is new, give it the option durable.Added()", d.reached.Name))
 	}
 	return strings.Join(append(lines, d.removedLine(), "otherwise "+patchIt), "; ")
+}
+
+// nextBranch returns the name of the branch that comes next on the way from one down to another, if any.
+func nextBranch(from, to string) (name string) {
+	for ; to != from; to = journal.Parent(to) {
+		name = journal.BranchKey(to).Name
+	}
+	return name
 }
 
 // sharedBranch returns the path of the innermost branch that has both operations in it or below it.
@@ -225,6 +232,10 @@ func shortName(key durabletype.Key) string {
 		return fmt.Sprintf("a set of %q", rest)
 	}
 	return fmt.Sprintf("%s %q", key.Kind, key.Name)
+}
+
+func withoutArticle(name string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(name, "a "), "an ")
 }
 
 func branchNames(path string) (names []string) {

@@ -56,6 +56,8 @@ type Event struct {
 	Branch, Other string
 	// Past is set if the branch had already gone past where the run stood.
 	Past bool
+	// Held is set for a Join that never ended, and for what a branch came to at a failure that is to be done again.
+	Held bool
 	// Site gives the file and line of the code.
 	Site func() string
 

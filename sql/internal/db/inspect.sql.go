@@ -144,23 +144,20 @@ func (q *Queries) LatestRecords(ctx context.Context, maxValue int32, runID pgtyp
 }
 
 const latestSignals = `-- name: LatestSignals :many
-SELECT run_id, token, at, seq, spent, key, topic, sent_by,
-    (CASE WHEN octet_length(value) <= $1::integer THEN value ELSE '' END)::text AS value, error
-FROM durable.message WHERE run_id = $2 AND NOT spent AND starts_with(topic, $3::text)
+SELECT at, seq, topic, sent_by, (CASE WHEN octet_length(value) <= $1::integer THEN value ELSE '' END)::text AS value,
+    (seq IN (SELECT journal.message FROM durable.journal WHERE journal.run_id = $2 AND journal.message <> 0
+        GROUP BY journal.message HAVING sum(CASE journal.phase WHEN 'void' THEN -1 ELSE 1 END) > 0))::boolean AS taken
+FROM durable.message WHERE message.run_id = $2 AND NOT spent AND starts_with(topic, $3::text)
 ORDER BY seq DESC LIMIT $4::integer
 `
 
 type LatestSignalsRow struct {
-	RunID  pgtype.UUID
-	Token  pgtype.UUID
 	At     pgtype.Timestamptz
 	Seq    int32
-	Spent  bool
-	Key    string
 	Topic  string
 	SentBy string
 	Value  string
-	Error  string
+	Taken  bool
 }
 
 func (q *Queries) LatestSignals(ctx context.Context, maxValue int32, runID pgtype.UUID, topicPrefix string, atMost int32) ([]LatestSignalsRow, error) {
@@ -178,16 +175,12 @@ func (q *Queries) LatestSignals(ctx context.Context, maxValue int32, runID pgtyp
 	for rows.Next() {
 		var i LatestSignalsRow
 		if err := rows.Scan(
-			&i.RunID,
-			&i.Token,
 			&i.At,
 			&i.Seq,
-			&i.Spent,
-			&i.Key,
 			&i.Topic,
 			&i.SentBy,
 			&i.Value,
-			&i.Error,
+			&i.Taken,
 		); err != nil {
 			return nil, err
 		}

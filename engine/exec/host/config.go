@@ -1,4 +1,4 @@
-package exec
+package host
 
 import (
 	"context"
@@ -8,9 +8,6 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 )
-
-// Body is a workflow's code. decode fills in its input, or stalls the run.
-type Body func(root *Branch, decode func(input any)) (result any, err error)
 
 // StepFunc is a step's code.
 type StepFunc = func(ctx context.Context) (any, error)

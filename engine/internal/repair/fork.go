@@ -1,0 +1,170 @@
+package repair
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
+	"github.com/datalayer/datalayer-durable/engine/internal/payload"
+	"github.com/datalayer/datalayer-durable/engine/store"
+)
+
+// Past is the part of a history that a fork keeps.
+type Past struct {
+	store.History
+	// UpTo is the place of the last operation before the cut.
+	UpTo float64
+	// Unheard lists the children that it starts, and whose endings the history lacks.
+	Unheard []store.Started
+}
+
+// cut is where a fork leaves its source's history.
+type cut struct {
+	*journal.Operation
+	step  string
+	place float64
+	at    time.Time
+	// cancelled holds the Seq of each record that only says that the source was cancelled.
+	cancelled map[int]bool
+}
+
+// Before cuts a history where the code first has a step, or at a cancel if that came sooner.
+func Before(coder payload.Coder, j *journal.Journal, source *store.Row, history *store.History, step string) (*Past, error) {
+	records := recordsByOperation(j, history.Records)
+	c, err := findCut(j, records, step)
+	if err == nil && source.Cancel != nil {
+		err = c.moveToCancel(coder, j, source.Cancel.At)
+	}
+	if err != nil {
+		return nil, err
+	}
+	past := &Past{}
+	amendment := journal.Amendment{
+		Change: fmt.Sprintf("forks %q from step %q", source.UID, step), FormerUIDs: append(slices.Clone(j.FormerUIDs), source.UID), Digests: map[int]string{},
+	}
+	for _, op := range j.Loaded() {
+		if kept := c.keep(op, records[op]); len(kept) > 0 {
+			past.Records = append(past.Records, kept...)
+			amendment.Restate(op, kept[0].Seq)
+			if op.Place < c.place {
+				past.UpTo = max(past.UpTo, op.Place)
+			}
+		}
+	}
+	for _, record := range history.Records {
+		if (record.Kind == durabletype.KindCut || record.Kind == durabletype.KindAccepted) && float64(record.Seq) < c.place {
+			past.Records = append(past.Records, record)
+		}
+	}
+	if len(past.Records) == 0 {
+		return past, nil
+	}
+	slices.SortFunc(past.Records, func(a, b store.Record) int { return cmp.Compare(a.Seq, b.Seq) })
+	past.keepMessages(history.Messages)
+	verdict, err := amendment.Record(coder, "forked", past.Records[len(past.Records)-1].Seq+1)
+	past.Records = append(past.Records, verdict)
+	return past, err
+}
+
+// recordsByOperation gathers the records that still count.
+func recordsByOperation(j *journal.Journal, all []store.Record) map[*journal.Operation][]store.Record {
+	records := map[*journal.Operation][]store.Record{}
+	for _, record := range all {
+		switch op := j.Find(record.Key); {
+		case op == nil || record.Phase == store.PhaseSet:
+		case record.Phase == store.PhaseReset || record.Phase == store.PhaseVoid:
+			records[op] = nil
+		default:
+			records[op] = append(records[op], record)
+		}
+	}
+	return records
+}
+
+func findCut(j *journal.Journal, records map[*journal.Operation][]store.Record, step string) (*cut, error) {
+	steps := slices.DeleteFunc(slices.Clone(j.Loaded()), func(op *journal.Operation) bool { return op.Kind != durabletype.KindStep || op.Name != step })
+	if len(steps) == 0 {
+		return nil, durabletype.ErrInvalid.Withf("the run has recorded no step %q", step)
+	}
+	// A record that the code has left behind, after a retry or a change, says little about where the step now is.
+	leftBehind := func(op *journal.Operation) bool { return op.Finished && op.Standing != journal.Required }
+	if current := slices.DeleteFunc(slices.Clone(steps), leftBehind); len(current) > 0 {
+		steps = current
+	}
+	op := slices.MinFunc(steps, func(a, b *journal.Operation) int { return cmp.Compare(a.Place, b.Place) })
+	if gap := slices.IndexFunc(j.Loaded(), func(other *journal.Operation) bool { return other.Redo && other.Place < op.Place }); gap >= 0 && leftBehind(op) {
+		return nil, durabletype.ErrConflict.Withf("%q comes before step %q, and a retry has yet to do it again; fork from no later than that", j.Loaded()[gap].Name, step)
+	}
+	c := &cut{Operation: op, step: step, place: op.Place, cancelled: map[int]bool{}}
+	if first := records[op]; len(first) > 0 && first[0].Seq == op.Seq {
+		c.at = first[0].At
+	}
+	return c, nil
+}
+
+// moveToCancel finds the records that a cancel caused, and moves the cut back to the first.
+func (c *cut) moveToCancel(coder payload.Coder, j *journal.Journal, cancelledAt time.Time) error {
+	for _, op := range j.Loaded() {
+		done := op.Done
+		if done == nil || done.Failure == "" || done.Message != 0 || done.At.Before(cancelledAt) {
+			continue
+		}
+		var cause durabletype.Error
+		if err := coder.Decode(done.Failure, &cause); err != nil {
+			return durabletype.ErrMismatch.Withf("the run's journal can't be read: %v; fork it from a client that has its key", err)
+		}
+		if c.cancelled[done.Seq] = isCancel(cause.Code); c.cancelled[done.Seq] && placeOf(op, done) < c.place {
+			c.Operation, c.place, c.at = op, placeOf(op, done), done.At
+		}
+	}
+	return nil
+}
+
+// placeOf is where the code has one of an operation's records among those of others.
+func placeOf(op *journal.Operation, record *store.Record) float64 {
+	if op.Place != float64(op.Seq) {
+		return op.Place
+	}
+	return float64(record.Seq)
+}
+
+// keep returns those of an operation's records that the fork has too.
+func (c *cut) keep(op *journal.Operation, records []store.Record) []store.Record {
+	if len(records) == 0 {
+		return nil
+	}
+	isStep, first := op.Kind == durabletype.KindStep, records[0]
+	// Another branch's step is recorded when it ends, and may have begun long before.
+	underWay := op.Place == float64(first.Seq) && op.Seq > c.Seq && op.Branch != c.Branch && first.At.Add(-first.Took).Before(c.at) && (!isStep || op.Name != c.step)
+	if op.Place >= c.place && !underWay {
+		return nil
+	}
+	// A wait that went on past the cut may have been ended by what followed it.
+	whole := isStep || first.Seq != op.Seq
+	return slices.DeleteFunc(records, func(record store.Record) bool {
+		return c.cancelled[record.Seq] || !whole && record.Seq != first.Seq && placeOf(op, &record) >= c.place
+	})
+}
+
+// keepMessages keeps the signals that the past took, and the endings of the children that it started.
+func (p *Past) keepMessages(all []store.Message) {
+	taken, children, heard := map[int]bool{}, map[string]bool{}, map[string]bool{}
+	for _, message := range all {
+		heard[message.Topic] = true
+	}
+	for _, record := range p.Records {
+		var child store.Started
+		if taken[record.Message] = true; record.Kind != durabletype.KindChild || payload.Unmarshal(record.Value, &child) != nil {
+			continue
+		}
+		if topic := store.ChildTopic(child.ID); heard[topic] {
+			children[topic] = true
+		} else {
+			p.Unheard = append(p.Unheard, child)
+		}
+	}
+	p.Messages = slices.DeleteFunc(slices.Clone(all), func(message store.Message) bool { return !taken[message.Seq] && !children[message.Topic] })
+}

@@ -1,0 +1,125 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/test/rig"
+)
+
+func fork(r *rig.Rig, uid, step, newUID string) *durable.Run[int] {
+	r.T.Helper()
+	_, err := r.Client().Fork(r.Ctx, uid, step, newUID)
+	require.NoError(r.T, err)
+	return flow.Run(r.Client(), newUID)
+}
+
+func TestAForkKeepsWhatWasNamedAfterItsSource(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		owner := durable.State[string]{Name: "owner"}
+		r.Worker(
+			child.Handle(func(ctx durable.Context, _ int) (int, error) { return e.do(ctx, "charge", durable.AtMostOnce()), nil }),
+			flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+				charged, err := child.Call(ctx, ctx.UID()+"-pay", 0)
+				_, _ = durable.GoStep(ctx, "log "+ctx.UID(), e.Step("log")).Wait(ctx)
+				_ = owner.Set(ctx, ctx.UID())
+				e.do(ctx, "ship")
+				_, _ = child.Call(ctx, ctx.UID()+"-tip", 0)
+				e.do(ctx, "mail")
+				return charged, err
+			}))
+		rig.Result(r, rig.Start(r, flow, "run", 0))
+		assert.Equal(t, 1, rig.Result(r, fork(r, "run", "ship", "pay")))
+		assert.Equal(t, 1, rig.Result(r, fork(r, "pay", "mail", "again")))
+		assert.Equal(t, map[string]int{"charge": 3, "log": 1, "ship": 2, "mail": 3}, e.All())
+		assert.Equal(t, "pay", r.Describe("pay-tip").ParentUID)
+	})
+}
+
+func TestAForkDoesNotStartAChildThatOutlivedItsSource(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		r.Worker(
+			child.Handle(func(ctx durable.Context, _ int) (int, error) { e.do(ctx, "charge"); return receivePing(ctx, 0) }),
+			flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+				charge, err := child.Child(ctx, "", 0)
+				if e.do(ctx, "ship") > 1 {
+					return charge.Wait(ctx)
+				}
+				return 0, err
+			}))
+		rig.Result(r, rig.Start(r, flow, "run", 0))
+		uid := list(r, durable.Filter{ParentUID: "run"})[0].UID
+		_, err := r.Client().Fork(r.Ctx, "run", "ship", "fork")
+		require.ErrorIs(t, err, durable.ErrConflict)
+		assert.ErrorContains(t, err, uid)
+
+		send(r, uid, 7)
+		r.Until(uid, durable.Completed)
+		assert.Equal(t, 7, rig.Result(r, fork(r, "run", "ship", "fork")))
+		assert.Equal(t, 1, e.Get("charge"))
+	})
+}
+
+func TestAForkKeepsAStepThatWasUnderWayBesideItsOwn(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		mailed := rig.NewGate()
+		r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			ship := durable.GoStep(ctx, "ship", func(ctx context.Context) (int, error) { return e.Add("ship"), mailed.Pass(ctx) })
+			_, _ = receivePing(ctx, 0)
+			e.do(ctx, "mail")
+			mailed.Open()
+			return ship.Wait(ctx)
+		}))
+		run := rig.Start(r, flow, "run", 0)
+		rig.Await(r, mailed.Entered)
+		// The store's clock dates the step by its record, which a busy machine may be slow to write.
+		time.Sleep(500 * time.Millisecond)
+		send(r, "run", 0)
+		rig.Result(r, run)
+		rig.Result(r, fork(r, "run", "mail", "fork"))
+		assert.Equal(t, map[string]int{"ship": 1, "mail": 2}, e.All())
+	})
+}
+
+func TestAForkOfARetriedRunKeepsWhatTheRetryDid(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		d := failUnder(r, func(ctx durable.Context, _ int) (int, error) {
+			return 0, errors.Join(e.try(ctx, "pay", "pay", 1), e.try(ctx, "ship", "ship", 0))
+		})
+		d.worker.Stop(r.Ctx)
+		d.retry()
+		_, err := r.Client().Fork(r.Ctx, "run", "ship", "early")
+		require.ErrorIs(t, err, durable.ErrConflict, "its past would have a gap")
+
+		d.deploy(func(ctx durable.Context, _ int) (int, error) {
+			return 0, errors.Join(e.try(ctx, "pay", "pay", 1), e.try(ctx, "ship", "ship", 0))
+		})
+		rig.Result(r, d.run)
+		rig.Result(r, fork(r, "run", "ship", "fork"))
+		assert.Equal(t, map[string]int{"pay": 2, "ship": 2}, e.All())
+	})
+}
+
+func TestAForkDoesNotTakeAStepsOwnErrorForACancel(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			_ = durable.Do(ctx, "ask", func(context.Context) error { return fmt.Errorf("the other run: %w", durable.ErrCancelled) })
+			return e.do(ctx, "ship") + e.do(ctx, "mail"), nil
+		}))
+		rig.Result(r, rig.Start(r, flow, "run", 0))
+		rig.Result(r, fork(r, "run", "mail", "fork"))
+		assert.Equal(t, map[string]int{"ship": 1, "mail": 2}, e.All())
+	})
+}

@@ -1,0 +1,347 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
+	"github.com/datalayer/datalayer-durable/test/rig"
+)
+
+// try is a step that counts its calls under a label, and is declined the first so many times.
+func (e *effects) try(ctx durable.Context, name, label string, failures int, options ...durable.Option) error {
+	return durable.Do(ctx, name, func(context.Context) error {
+		if e.Add(label) <= failures {
+			return errDeclined
+		}
+		return nil
+	}, options...)
+}
+
+// failUnder starts a run, and returns once it has failed.
+func failUnder(r *rig.Rig, code body, pings ...int) *deployment {
+	r.T.Helper()
+	d := &deployment{Rig: r, run: rig.Start(r, flow, "run", 0)}
+	for _, n := range pings {
+		send(r, "run", n)
+	}
+	d.deploy(code)
+	r.Until("run", durable.Failed)
+	return d
+}
+
+func (d *deployment) retry(options ...durable.Option) {
+	d.T.Helper()
+	require.NoError(d.T, d.Client().Retry(d.Ctx, "run", options...))
+}
+
+func TestARetryLeavesAHandledFailureOfTheSameNameAlone(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		d := failUnder(r, func(ctx durable.Context, _ int) (int, error) {
+			_, err := durable.Map(ctx, "pay", []string{"ann", "bob"}, 2, func(ctx durable.Context, who string) (int, error) {
+				err := e.try(ctx, "wire", "wire "+who, 1)
+				if err != nil && who == "ann" {
+					err = e.try(ctx, "cheque", "cheque "+who, 0)
+				}
+				return 0, err
+			})
+			return 0, err
+		})
+		d.retry()
+		rig.Result(r, d.run)
+		assert.Equal(t, map[string]int{"wire ann": 1, "cheque ann": 1, "wire bob": 2}, e.All())
+	})
+}
+
+func TestOneRetryRepeatsEveryFailureOfTheEnding(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		d := failUnder(r, func(ctx durable.Context, _ int) (int, error) {
+			var errs []error
+			for i := range 5 {
+				errs = append(errs, e.try(ctx, "send", fmt.Sprint(i), []int{1, 1, 0, 1, 0}[i]))
+			}
+			_ = e.try(ctx, "optional", "optional", 1)
+			_, err := durable.Map(ctx, "each", upTo(6), 2, func(ctx durable.Context, i int) (int, error) {
+				if err := e.try(ctx, "pack", fmt.Sprint("pack ", i), i%2); err != nil {
+					return 0, fmt.Errorf("item %d: %w", i, err)
+				}
+				return 0, e.try(ctx, "ship", fmt.Sprint("ship ", i), 0)
+			})
+			return 0, errors.Join(append(errs, err)...)
+		})
+		d.retry()
+		rig.Result(r, d.run)
+		want := map[string]int{"0": 2, "1": 2, "2": 1, "3": 2, "4": 1, "optional": 1}
+		for i := range 6 {
+			want[fmt.Sprint("pack ", i)], want[fmt.Sprint("ship ", i)] = 1+i%2, 1
+		}
+		assert.Equal(t, want, e.All())
+	})
+}
+
+func TestARetryDoesNotGuessAtAFailureThatTheRunMayHaveHandled(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		failUnder(r, func(ctx durable.Context, _ int) (int, error) {
+			_, err := durable.Go(ctx, "ann", func(ctx durable.Context) (int, error) { return 0, e.try(ctx, "wire", "wire", 1) }).Wait(ctx)
+			if err != nil {
+				e.do(ctx, "cheque")
+			}
+			return 0, errors.New("the books don't balance")
+		})
+		err := r.Client().Retry(r.Ctx, "run")
+		require.ErrorIs(t, err, durable.ErrConflict)
+		assert.ErrorContains(t, err, `"wire"`)
+	})
+}
+
+func TestARetryRepeatsTheOnlyFailureIfTheEndingQuotesIt(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		d := failUnder(r, func(ctx durable.Context, _ int) (int, error) {
+			if err := e.try(ctx, "pay", "pay", 1); err != nil {
+				e.do(ctx, "report")
+				return 0, fmt.Errorf("paying: %v", err)
+			}
+			return e.do(ctx, "ship"), nil
+		})
+		d.retry()
+		rig.Result(r, d.run)
+		assert.Equal(t, map[string]int{"pay": 2, "report": 1, "ship": 1}, e.All())
+	})
+}
+
+func TestWhatFollowedAFailureIsDoneAnewButForItsSteps(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		stage, log := durable.State[string]{Name: "stage"}, durable.Stream[string]{Name: "log"}
+		paid := rig.NewGate()
+		d := failUnder(r, func(ctx durable.Context, _ int) (int, error) {
+			beside := durable.Go(ctx, "beside", func(ctx durable.Context) (int, error) {
+				_ = durable.Do(ctx, "later", paid.Pass)
+				return 0, log.Append(ctx, "independent")
+			})
+			failed := e.try(ctx, "pay", "pay", 2)
+			paid.Open()
+			_, _ = beside.Wait(ctx)
+			if failed != nil {
+				e.do(ctx, "report")
+				_, _ = ping.Receive(ctx, 0)
+				_ = stage.Set(ctx, "done")
+				e.do(ctx, "release")
+				return 0, failed
+			}
+			_ = stage.Set(ctx, "shipping")
+			_ = stage.Set(ctx, "done")
+			e.do(ctx, "release")
+			first, _ := durable.Go(ctx, "address", func(ctx durable.Context) (int, error) { return ping.Receive(ctx, 0) }).Wait(ctx)
+			second, err := ping.Receive(ctx, 0)
+			return 10*first + second, err
+		}, 1, 2)
+		d.retry()
+		rig.Failure(r, d.run, errDeclined)
+		d.retry()
+		assert.Equal(t, 12, rig.Result(r, d.run), "the signal is offered again, in its order")
+		assert.Equal(t, map[string]int{"pay": 3, "report": 1, "release": 1}, e.All())
+		last, _, err := stage.Get(r.Ctx, r.Client(), "run")
+		require.NoError(t, err)
+		assert.Equal(t, "done", last)
+		items := 0
+		for range log.Read(r.Ctx, r.Client(), "run", 0) {
+			items++
+		}
+		assert.Equal(t, 1, items, "what only came later in time is not repeated")
+	})
+}
+
+func TestARetryStallsRatherThanGiveAStepAnothersRecord(t *testing.T) {
+	orders := []string{"a", "b"}
+	forEach := func(e *effects, ship func(durable.Context, string)) body {
+		return func(ctx durable.Context, _ int) (_ int, failed error) {
+			for i, order := range orders {
+				if err := e.try(ctx, "charge", "charge "+order, 1-i); err != nil {
+					failed = err
+				} else {
+					ship(ctx, order)
+				}
+			}
+			return 0, failed
+		}
+	}
+	for name, code := range map[string]func(*effects) body{
+		"a loop's next step": func(e *effects) body {
+			return forEach(e, func(ctx durable.Context, order string) { _ = e.try(ctx, "ship", "ship "+order, 0) })
+		},
+		"a loop's branch": func(e *effects) body {
+			return forEach(e, func(ctx durable.Context, order string) {
+				_, _ = durable.GoStep(ctx, "ship", e.Step("ship "+order)).Wait(ctx)
+			})
+		},
+		"a fallback of the same name": func(e *effects) body {
+			return func(ctx durable.Context, _ int) (int, error) {
+				err := e.try(ctx, "pay", "card", 1)
+				if err != nil {
+					_ = e.try(ctx, "pay", "voucher", 0)
+				}
+				return 0, errors.Join(err, e.try(ctx, "pay", "postage", 0))
+			}
+		},
+		"a repeated name on both ways": func(e *effects) body {
+			return func(ctx durable.Context, _ int) (int, error) {
+				_ = e.try(ctx, "notify", "begun", 0)
+				if err := e.try(ctx, "pay", "pay", 1); err != nil {
+					return 0, errors.Join(err, e.try(ctx, "notify", "failed", 0))
+				}
+				return 0, e.try(ctx, "notify", "paid", 0)
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			rig.Each(t, func(t *testing.T, r *rig.Rig) {
+				var e effects
+				d := failUnder(r, code(&e))
+				before := e.All()
+				d.retry()
+				assert.Contains(t, rig.Stall(r, d.run, durable.ErrMismatch).Message, "after the retry")
+				assert.Equal(t, before, e.All())
+			})
+		})
+	}
+}
+
+func TestARetryWhoseRealAnswerAddsATurnStallsBeforeThatIsDone(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		d := failUnder(r, func(ctx durable.Context, _ int) (_ int, failed error) {
+			for _, order := range []string{"a", "b"} {
+				charge := give(1)
+				if order == "a" {
+					charge = failsOnce(&e.Tally, "charge a")
+				}
+				if paid, err := durable.Step(ctx, "charge", charge); paid == 1 {
+					_ = e.try(ctx, "ship", "ship "+order, 0)
+				} else {
+					failed = errors.Join(failed, err)
+				}
+			}
+			return 0, failed
+		})
+		d.retry()
+		_ = rig.Stall(r, d.run, durable.ErrMismatch)
+		assert.Equal(t, 1, e.Get("ship b"))
+	})
+}
+
+func TestAcceptingARetrysDoubtHasItsRecordsAnswerInOrder(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		d := failUnder(r, func(ctx durable.Context, _ int) (_ int, failed error) {
+			for i := range 3 {
+				failed = errors.Join(failed, e.try(ctx, "charge", fmt.Sprint("charge ", i), i%2))
+				_ = e.try(ctx, "log", fmt.Sprint("log ", i), 0)
+			}
+			return 0, failed
+		})
+		d.retry()
+		_ = rig.Stall(r, d.run, durable.ErrMismatch)
+		require.NoError(t, r.Client().Accept(r.Ctx, "run"))
+		rig.Result(r, d.run)
+		assert.Equal(t, map[string]int{"charge 0": 1, "charge 1": 2, "charge 2": 1, "log 0": 1, "log 1": 1, "log 2": 1}, e.All())
+	})
+}
+
+func TestAFailureThatComesAgainReplaysItsCompensations(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		d := failUnder(r, func(ctx durable.Context, _ int) (int, error) {
+			if err := e.try(ctx, "pay", "pay", 2); err != nil {
+				return e.do(ctx, "undo") + e.do(ctx, "undo"), err
+			}
+			return e.do(ctx, "ship"), nil
+		})
+		d.retry()
+		rig.Failure(r, d.run, errDeclined)
+		d.retry()
+		rig.Result(r, d.run)
+		assert.Equal(t, map[string]int{"pay": 3, "undo": 2, "ship": 1}, e.All())
+	})
+}
+
+func TestARetryUnderChangedCodeStillNoticesARenameBesideTheFailure(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		failed := rig.NewGate()
+		code := func(mail string) body {
+			return func(ctx durable.Context, _ int) (int, error) {
+				pay := durable.Go(ctx, "pay", func(ctx durable.Context) (int, error) { defer failed.Open(); return 0, e.try(ctx, "pay", "pay", 1) })
+				_, err := durable.All(ctx, pay, durable.Go(ctx, "tell", func(ctx durable.Context) (int, error) {
+					return 0, durable.Do(ctx, mail, func(ctx context.Context) error { e.Add("mail"); return failed.Pass(ctx) })
+				}))
+				return 0, err
+			}
+		}
+		d := failUnder(r, code("mail"))
+		d.deploy(code("send mail"))
+		d.retry()
+		_ = rig.Stall(r, d.run, durable.ErrMismatch)
+		d.deploy(code("mail"))
+		rig.Result(r, d.run)
+		assert.Equal(t, map[string]int{"pay": 2, "mail": 1}, e.All())
+	})
+}
+
+func TestARetryGoesOnUnderCodeThatReplacesTheFailedStep(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		code := func(pay string, failures int) body {
+			return func(ctx durable.Context, _ int) (int, error) {
+				e.do(ctx, "quote")
+				_, err := durable.Go(ctx, "payment", func(ctx durable.Context) (int, error) { return 0, e.try(ctx, pay, pay, failures) }).Wait(ctx)
+				if err != nil {
+					return e.do(ctx, "report"), err
+				}
+				return e.do(ctx, "ship"), nil
+			}
+		}
+		d := failUnder(r, code("wire", 1))
+		d.deploy(code("card", 0))
+		d.retry()
+		rig.Result(r, d.run)
+		assert.Equal(t, map[string]int{"quote": 1, "wire": 1, "card": 1, "report": 1, "ship": 1}, e.All())
+	})
+}
+
+func TestAParentWithNoRoomForAChildsResultFailsWithItsOwnError(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		worker := r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			n, err := child.Call(ctx, "child", 1)
+			if err != nil {
+				return e.do(ctx, "compensate"), nil
+			}
+			return n, nil
+		}))
+		run := rig.Start(r, flow, "run", 0)
+		r.Until("run", durable.Waiting)
+		require.NoError(t, worker.Runner().Do(r.Ctx, 0, transition.WithRun(store.Ref{UID: "run"}, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+			r.InboxBytes = durabletype.MaxHistoryBytes
+			t.Touch(r)
+			return nil, nil
+		})))
+		r.Worker(child.Handle(double))
+		failure := rig.Failure(r, run, durable.ErrTooLarge)
+		assert.Contains(t, failure.Message, `"child", which is completed`)
+		assert.Contains(t, failure.Message, fmt.Sprint(durabletype.MaxHistoryBytes))
+		assert.Empty(t, e.All())
+	})
+}
