@@ -174,7 +174,8 @@ func (w *Worker) claim(t *transition.Txn, r *transition.Run, slot Slot) *claim {
 	if w.wouldAdopt(&r.Row) {
 		t.Retire(r, durabletype.Generation{Reason: "adopted"})
 	}
-	hasJournal := r.Epoch > 0
+	hasJournal := r.HasPast()
+	r.Repaired = false
 	t.Move(r, durabletype.Running)
 	if r.Executor, r.Version = w.options.ID, w.options.Version; !hasJournal {
 		r.Build = w.build()

@@ -17,7 +17,7 @@ func (e *Engine) Export(ctx context.Context, uid string) (*store.Export, error) 
 		x = store.Export{
 			UID: run.UID, Workflow: run.Workflow, Queue: run.Queue, Version: run.Version, StartedBy: run.StartedBy,
 			StartedAt: run.CreatedAt.UTC(), Labels: run.Labels, Input: run.Input, Status: run.Summary().Status, Outcome: run.Outcome,
-			Begun: run.Epoch > 0, Cancel: run.Cancel, Settled: run.Settled, Records: history.Records, Messages: history.Messages,
+			Begun: run.HasPast(), Cancel: run.Cancel, Settled: run.Settled, Records: history.Records, Messages: history.Messages,
 			Position: run.LastPosition(), Rehearsed: run.Build == store.Rehearsed,
 		}
 		return nil, nil

@@ -104,7 +104,9 @@ func withEndings(t *transition.Txn, past *repair.Past, lastMessage int, next fun
 
 // insertWithHistory creates a queued run that already has a past.
 func insertWithHistory(t *transition.Txn, run *store.Insert, past *store.History) transition.Stage {
-	run.Epoch = 1 // Its first claim must read the journal, and a cancel must let it clean up.
+	if len(past.Records) > 0 {
+		run.Epoch, run.Repaired = 1, true
+	}
 	if len(past.Messages) > 0 {
 		run.Inbox = past.Messages[len(past.Messages)-1].Seq
 	}

@@ -28,7 +28,7 @@ func (e *Engine) Retry(ctx context.Context, call Call, redo []string) error {
 		appendAll(t, &r.Row, resets)
 		t.Note(r, e.after(run.Failure, &i))
 		t.Retire(r, retried)
-		r.Version, r.Causes = "", nil // The fix is most likely in another version.
+		r.Version, r.Causes, r.Repaired = "", nil, true // The fix is most likely in another version.
 		t.RenewDeadline(r)
 		t.Enqueue(r)
 		return nil, nil

@@ -86,7 +86,7 @@ func (a *admitter) claimChosen(locked *lockedQueue, chosen []store.ID, free []en
 		if !r.NeedsAdmission || r.Was != durabletype.Queued {
 			return
 		}
-		begun := r.Epoch > 0
+		begun := r.Begun()
 		if !a.worker.Claim(t, r, free[0]) {
 			return
 		}

@@ -50,7 +50,7 @@ func (in Inspector) Describe(ctx context.Context, uid string) (*durabletype.Desc
 	if d.Conditions, err = in.conditions(ctx, &run.Row); err != nil {
 		return nil, err
 	}
-	if run.Epoch > 0 || run.Inbox > 0 {
+	if run.HasPast() || run.Inbox > 0 {
 		d.Timeline, err = in.timeline(ctx, run.ID, 0)
 	}
 	return d, err

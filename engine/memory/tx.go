@@ -180,7 +180,7 @@ func (s *Store) readQueue(g *store.QueueLock) {
 		case r.Status == durabletype.Running:
 			g.Running[r.Key]++
 		case r.NeedsAdmission && slices.Contains(g.Routes, r.Route):
-			g.Candidates = append(g.Candidates, store.Candidate{ID: r.ID, Key: r.Key, Priority: r.Priority, Since: r.QueuedAt, Begun: r.Epoch > 0})
+			g.Candidates = append(g.Candidates, store.Candidate{ID: r.ID, Key: r.Key, Priority: r.Priority, Since: r.QueuedAt, Begun: r.Begun()})
 		}
 	}
 }

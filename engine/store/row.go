@@ -59,6 +59,8 @@ type Detail struct {
 	// SettledAfter is the Seq of the journal's last record when it settled, plus one. Schema version 1 did not store it.
 	SettledAfter int  `json:"settled_after,omitzero"`
 	Paused       bool `json:"paused,omitzero"`
+	// Repaired is set from a fork or a retry until the run is next claimed.
+	Repaired bool `json:"repaired,omitzero"`
 	// AlwaysRuns has the body called even if the run is cancelled before its first claim.
 	AlwaysRuns bool `json:"always_runs,omitzero"`
 	// Detached children were started as clean-up, so their parent's cancel doesn't reach them.
@@ -169,6 +171,12 @@ func (r *Run) Summary() durabletype.Summary {
 	}
 	return s
 }
+
+// HasPast reports whether the run may have records, and so work to replay or to clean up.
+func (r *Row) HasPast() bool { return r.Epoch > 0 }
+
+// Begun reports whether a worker has claimed the run since it was started, forked or retried. That claim is what a rate limits.
+func (r *Row) Begun() bool { return r.HasPast() && !r.Repaired }
 
 // NeedsWorker reports whether the run is open, and no worker is executing it.
 func (r *Row) NeedsWorker() bool { return !r.Status.Ended() && r.Status != durabletype.Running }

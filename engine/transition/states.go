@@ -148,7 +148,7 @@ func (t *Txn) Cancel(r *Run, request durabletype.Cancellation) {
 }
 
 // CancelEnds reports whether a cancel would end the run at once.
-func (*Txn) CancelEnds(r *Run) bool { return r.Epoch == 0 && !r.AlwaysRuns }
+func (*Txn) CancelEnds(r *Run) bool { return !r.HasPast() && !r.AlwaysRuns }
 
 // Retire closes the run's current generation.
 func (t *Txn) Retire(r *Run, retired durabletype.Generation) {

@@ -1,5 +1,8 @@
 -- compatible from: 1
 
+-- Set from a fork or a retry until the run is next claimed: it has a past, but has yet to begin.
+ALTER TABLE durable.run ADD COLUMN repaired boolean NOT NULL DEFAULT false;
+
 -- The runs that wait for admission, in the order in which to look at them. A line is the candidates that share
 -- a queue, a route, begun and a key. One that is behind is out of that order until its line moves up, so that no
 -- admission walks past the backlog of a key that is at its limit. The first of a line is never behind.
@@ -25,7 +28,7 @@ CREATE INDEX candidate_in_order ON durable.candidate (queue, route, begun, rank,
 -- made on an empty table from using another index that ends in the id.
 CREATE VIEW durable.candidate_state AS
 SELECT candidate.*, candidate.ctid::tid AS address, coalesce((
-    SELECT run.held AND run.route = candidate.route AND run.queued_at = candidate.queued_at AND (run.epoch > 0) = candidate.begun
+    SELECT run.held AND run.route = candidate.route AND run.queued_at = candidate.queued_at AND (run.epoch > 0 AND NOT run.repaired) = candidate.begun
     FROM durable.run WHERE run.id >= candidate.run_id AND run.id <= candidate.run_id ORDER BY run.id LIMIT 1), false)::boolean AS waiting
 FROM durable.candidate;
 
@@ -47,7 +50,7 @@ $$;
 CREATE FUNCTION durable.add_candidate() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO durable.candidate (run_id, queued_at, rank, begun, queue, route, key)
-    VALUES (NEW.id, NEW.queued_at, -NEW.priority, NEW.epoch > 0, NEW.queue, NEW.route, NEW.key);
+    VALUES (NEW.id, NEW.queued_at, -NEW.priority, NEW.epoch > 0 AND NOT NEW.repaired, NEW.queue, NEW.route, NEW.key);
     RETURN NULL;
 END
 $$;
@@ -55,5 +58,5 @@ $$;
 CREATE TRIGGER held_from_start AFTER INSERT ON durable.run FOR EACH ROW WHEN (NEW.held) EXECUTE FUNCTION durable.add_candidate();
 
 CREATE TRIGGER held_anew AFTER UPDATE ON durable.run FOR EACH ROW
-WHEN (NEW.held AND (NOT OLD.held OR NEW.route <> OLD.route OR NEW.queued_at <> OLD.queued_at OR NEW.epoch <> OLD.epoch))
+WHEN (NEW.held AND (NOT OLD.held OR NEW.route <> OLD.route OR NEW.queued_at <> OLD.queued_at OR NEW.epoch <> OLD.epoch OR NEW.repaired <> OLD.repaired))
 EXECUTE FUNCTION durable.add_candidate();

@@ -5,14 +5,14 @@ WITH wanted AS (
         unnest(@priorities::smallint[]) AS priority, unnest(@keys::text[]) AS key, unnest(@statuses::text[]) AS status,
         unnest(@epochs::bigint[]) AS epoch, unnest(@executors::text[]) AS executor, unnest(@versions::text[]) AS version,
         unnest(@routes::text[]) AS route, unnest(@helds::boolean[]) AS held, unnest(@spareds::boolean[]) AS spared,
-        unnest(@inboxes::integer[]) AS inbox,
+        unnest(@inboxes::integer[]) AS inbox, unnest(@repaireds::boolean[]) AS repaired,
         unnest(@delays::interval[]) AS delay, unnest(@timeouts::interval[]) AS timeout, unnest(@details::text[]) AS detail,
         unnest(@started_bys::text[]) AS started_by, unnest(@labels::text[]) AS labels, unnest(@inputs::text[]) AS input
 )
 INSERT INTO durable.run (id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
-    version, route, held, spared, inbox, detail, started_by, labels, input, created_at, updated_at, queued_at, wake_at, deadline, job_id)
+    version, route, held, spared, repaired, inbox, detail, started_by, labels, input, created_at, updated_at, queued_at, wake_at, deadline, job_id)
 SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
-    version, route, held, spared, inbox, detail, started_by, labels, input, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+    version, route, held, spared, coalesce(repaired, false), inbox, detail, started_by, labels, input, statement_timestamp(), statement_timestamp(), statement_timestamp(),
     statement_timestamp() + delay, statement_timestamp() + timeout,
     CASE WHEN route <> '' AND NOT held THEN nextval((@job_ids::text)::regclass) END
 FROM wanted
@@ -45,7 +45,7 @@ FROM durable.run WHERE uid = ANY(@uids::text[]);
 WITH wanted AS (
     SELECT unnest(@ids::uuid[]) AS id, unnest(@statuses::text[]) AS status, unnest(@epochs::bigint[]) AS epoch,
         unnest(@executors::text[]) AS executor, unnest(@versions::text[]) AS version, unnest(@routes::text[]) AS route,
-        unnest(@helds::boolean[]) AS held, unnest(@spareds::boolean[]) AS spared,
+        unnest(@helds::boolean[]) AS held, unnest(@spareds::boolean[]) AS spared, unnest(@repaireds::boolean[]) AS repaired,
         unnest(@new_jobs::boolean[]) AS new_job, unnest(@wake_ats::timestamptz[]) AS wake_at,
         unnest(@deadlines::timestamptz[]) AS deadline, unnest(@cascadings::boolean[]) AS cascading,
         unnest(@flaggeds::boolean[]) AS flagged, unnest(@inboxes::integer[]) AS inbox,
@@ -53,7 +53,8 @@ WITH wanted AS (
         unnest(@inputs::text[]) AS input, unnest(@results::text[]) AS result, unnest(@errors::text[]) AS error
 )
 UPDATE durable.run SET status = wanted.status, epoch = wanted.epoch, executor = wanted.executor, version = wanted.version,
-    route = wanted.route, held = wanted.held, spared = wanted.spared, wake_at = wanted.wake_at, deadline = wanted.deadline,
+    route = wanted.route, held = wanted.held, spared = wanted.spared, repaired = coalesce(wanted.repaired, false),
+    wake_at = wanted.wake_at, deadline = wanted.deadline,
     cascading = wanted.cascading, flagged = wanted.flagged, inbox = wanted.inbox, updated_at = wanted.updated_at,
     queued_at = wanted.queued_at, detail = wanted.detail,
     job_id = CASE WHEN wanted.new_job THEN nextval((@job_ids::text)::regclass)

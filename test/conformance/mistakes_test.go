@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -107,4 +108,41 @@ func TestDuringADeployASignalIsTakenIfEitherVersionDeclaresIt(t *testing.T) {
 		deploy(r, "v2", flow.Handle(receivePing, ping, pong))
 		assert.NoError(t, pong.Send(r.Ctx, old.Client, "run", 1))
 	})
+}
+
+// The analyzer reports a loop over a map. This is what becomes of one that names its steps, and of the replacement that it gives.
+func TestPayingEachEntryOfAMapAcrossARestartPaysNoneTwice(t *testing.T) {
+	for name, sorted := range map[string]bool{"sorted": true, "in the map's order": false} {
+		t.Run(name, func(t *testing.T) {
+			rig.Each(t, func(t *testing.T, r *rig.Rig) {
+				var e effects
+				worker := func(order ...string) *rig.Node {
+					if sorted {
+						slices.Sort(order)
+					}
+					return r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+						for i, who := range order {
+							if i == 2 {
+								_, _ = receivePing(ctx, 0)
+							}
+							_ = e.try(ctx, map[bool]string{true: "pay", false: "pay " + who}[sorted], who, 0, durable.AtMostOnce())
+						}
+						return 0, nil
+					}))
+				}
+				first, run := worker("ann", "bob", "cy", "di"), rig.Start(r, flow, "run", 0)
+				r.Until("run", durable.Waiting)
+				first.Stop(r.Ctx)
+				worker("cy", "ann", "di", "bob")
+				send(r, "run", 0)
+				if sorted {
+					rig.Result(r, run)
+					assert.Equal(t, map[string]int{"ann": 1, "bob": 1, "cy": 1, "di": 1}, e.All())
+				} else {
+					_ = rig.Stall(r, run, durable.ErrMismatch)
+					assert.Equal(t, map[string]int{"ann": 1, "bob": 1}, e.All())
+				}
+			})
+		})
+	}
 }

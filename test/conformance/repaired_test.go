@@ -153,3 +153,29 @@ func TestAForkIsSettledIfItKeepsWhatFollowedTheSettling(t *testing.T) {
 		}
 	})
 }
+
+func TestForksAndRetriesCountAgainstTheirQueuesRate(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		config := handlers(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			e.do(ctx, "quote")
+			if _, err := receivePing(ctx, 0); err != nil {
+				return 0, err
+			}
+			return 0, e.try(ctx, "pay", "pay", 1)
+		}))
+		config.Queues = map[string]durable.Queue{"default": {Limits: durable.Limits{Rate: 2, Period: time.Hour}}}
+		r.Node(config)
+		awake := rig.Start(r, flow, "awake", 0)
+		r.Until("awake", durable.Waiting)
+		run := rig.Start(r, flow, "run", 0)
+		send(r, "run", 0)
+		rig.Failure(r, run, errDeclined)
+
+		fork(r, "run", "pay", "fork")
+		require.NoError(t, r.Client().Retry(r.Ctx, "run"))
+		send(r, "awake", 0)
+		rig.Result(r, awake) // It was queued last, so the others have had their turn.
+		assert.Equal(t, []durable.Status{durable.Queued, durable.Queued}, []durable.Status{r.Describe("run").Status, r.Describe("fork").Status})
+	})
+}

@@ -92,14 +92,14 @@ WITH wanted AS (
         unnest($8::smallint[]) AS priority, unnest($9::text[]) AS key, unnest($10::text[]) AS status,
         unnest($11::bigint[]) AS epoch, unnest($12::text[]) AS executor, unnest($13::text[]) AS version,
         unnest($14::text[]) AS route, unnest($15::boolean[]) AS held, unnest($16::boolean[]) AS spared,
-        unnest($17::integer[]) AS inbox,
-        unnest($18::interval[]) AS delay, unnest($19::interval[]) AS timeout, unnest($20::text[]) AS detail,
-        unnest($21::text[]) AS started_by, unnest($22::text[]) AS labels, unnest($23::text[]) AS input
+        unnest($17::integer[]) AS inbox, unnest($18::boolean[]) AS repaired,
+        unnest($19::interval[]) AS delay, unnest($20::interval[]) AS timeout, unnest($21::text[]) AS detail,
+        unnest($22::text[]) AS started_by, unnest($23::text[]) AS labels, unnest($24::text[]) AS input
 )
 INSERT INTO durable.run (id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
-    version, route, held, spared, inbox, detail, started_by, labels, input, created_at, updated_at, queued_at, wake_at, deadline, job_id)
+    version, route, held, spared, repaired, inbox, detail, started_by, labels, input, created_at, updated_at, queued_at, wake_at, deadline, job_id)
 SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
-    version, route, held, spared, inbox, detail, started_by, labels, input, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+    version, route, held, spared, coalesce(repaired, false), inbox, detail, started_by, labels, input, statement_timestamp(), statement_timestamp(), statement_timestamp(),
     statement_timestamp() + delay, statement_timestamp() + timeout,
     CASE WHEN route <> '' AND NOT held THEN nextval(($1::text)::regclass) END
 FROM wanted
@@ -125,6 +125,7 @@ type InsertRunsParams struct {
 	Helds      []bool
 	Spareds    []bool
 	Inboxes    []int32
+	Repaireds  []bool
 	Delays     []pgtype.Interval
 	Timeouts   []pgtype.Interval
 	Details    []string
@@ -157,6 +158,7 @@ func (q *Queries) InsertRuns(ctx context.Context, arg InsertRunsParams) ([]Inser
 		arg.Helds,
 		arg.Spareds,
 		arg.Inboxes,
+		arg.Repaireds,
 		arg.Delays,
 		arg.Timeouts,
 		arg.Details,
@@ -390,15 +392,16 @@ const saveRuns = `-- name: SaveRuns :exec
 WITH wanted AS (
     SELECT unnest($2::uuid[]) AS id, unnest($3::text[]) AS status, unnest($4::bigint[]) AS epoch,
         unnest($5::text[]) AS executor, unnest($6::text[]) AS version, unnest($7::text[]) AS route,
-        unnest($8::boolean[]) AS held, unnest($9::boolean[]) AS spared,
-        unnest($10::boolean[]) AS new_job, unnest($11::timestamptz[]) AS wake_at,
-        unnest($12::timestamptz[]) AS deadline, unnest($13::boolean[]) AS cascading,
-        unnest($14::boolean[]) AS flagged, unnest($15::integer[]) AS inbox,
-        unnest($16::timestamptz[]) AS updated_at, unnest($17::timestamptz[]) AS queued_at, unnest($18::text[]) AS detail,
-        unnest($19::text[]) AS input, unnest($20::text[]) AS result, unnest($21::text[]) AS error
+        unnest($8::boolean[]) AS held, unnest($9::boolean[]) AS spared, unnest($10::boolean[]) AS repaired,
+        unnest($11::boolean[]) AS new_job, unnest($12::timestamptz[]) AS wake_at,
+        unnest($13::timestamptz[]) AS deadline, unnest($14::boolean[]) AS cascading,
+        unnest($15::boolean[]) AS flagged, unnest($16::integer[]) AS inbox,
+        unnest($17::timestamptz[]) AS updated_at, unnest($18::timestamptz[]) AS queued_at, unnest($19::text[]) AS detail,
+        unnest($20::text[]) AS input, unnest($21::text[]) AS result, unnest($22::text[]) AS error
 )
 UPDATE durable.run SET status = wanted.status, epoch = wanted.epoch, executor = wanted.executor, version = wanted.version,
-    route = wanted.route, held = wanted.held, spared = wanted.spared, wake_at = wanted.wake_at, deadline = wanted.deadline,
+    route = wanted.route, held = wanted.held, spared = wanted.spared, repaired = coalesce(wanted.repaired, false),
+    wake_at = wanted.wake_at, deadline = wanted.deadline,
     cascading = wanted.cascading, flagged = wanted.flagged, inbox = wanted.inbox, updated_at = wanted.updated_at,
     queued_at = wanted.queued_at, detail = wanted.detail,
     job_id = CASE WHEN wanted.new_job THEN nextval(($1::text)::regclass)
@@ -419,6 +422,7 @@ type SaveRunsParams struct {
 	Routes     []string
 	Helds      []bool
 	Spareds    []bool
+	Repaireds  []bool
 	NewJobs    []bool
 	WakeAts    []pgtype.Timestamptz
 	Deadlines  []pgtype.Timestamptz
@@ -445,6 +449,7 @@ func (q *Queries) SaveRuns(ctx context.Context, arg SaveRunsParams) error {
 		arg.Routes,
 		arg.Helds,
 		arg.Spareds,
+		arg.Repaireds,
 		arg.NewJobs,
 		arg.WakeAts,
 		arg.Deadlines,
