@@ -111,6 +111,21 @@ func TestAForkOfARetriedRunKeepsWhatTheRetryDid(t *testing.T) {
 	})
 }
 
+func TestAForkIsRefusedBetweenTwoStepsThatARetryHasYetToRedo(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		d := failUnder(r, func(ctx durable.Context, _ int) (int, error) {
+			return 0, errors.Join(e.try(ctx, "pay", "pay", 1), e.try(ctx, "ship", "ship", 1))
+		})
+		d.worker.Stop(r.Ctx)
+		d.retry()
+		_, err := r.Client().Fork(r.Ctx, "run", "ship", "")
+		assert.ErrorIs(t, err, durable.ErrConflict, "the run and its fork would both pay")
+		_, err = r.Client().Fork(r.Ctx, "run", "pay", "")
+		assert.NoError(t, err)
+	})
+}
+
 func TestAForkDoesNotTakeAStepsOwnErrorForACancel(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		var e effects

@@ -62,6 +62,22 @@ func TestARetryLeavesAHandledFailureOfTheSameNameAlone(t *testing.T) {
 	})
 }
 
+func TestARetryPublishesAnewBetweenABranchsFailureAndALaterOne(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		d := failUnder(r, func(ctx durable.Context, _ int) (int, error) {
+			_, err := durable.Map(ctx, "each", upTo(1), 1, func(ctx durable.Context, _ int) (int, error) { return 0, e.try(ctx, "pack", "pack", 1) })
+			outcome := durable.State[bool]{Name: "packed"}.Set(ctx, err == nil)
+			return 0, errors.Join(err, outcome, e.try(ctx, "mail", "mail", 1))
+		})
+		d.retry()
+		rig.Result(r, d.run)
+		packed, _, err := durable.State[bool]{Name: "packed"}.Get(r.Ctx, r.Client(), "run")
+		require.NoError(t, err)
+		assert.True(t, packed)
+	})
+}
+
 func TestOneRetryRepeatsEveryFailureOfTheEnding(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		var e effects

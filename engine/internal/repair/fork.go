@@ -95,7 +95,7 @@ func findCut(j *journal.Journal, records map[*journal.Operation][]store.Record, 
 		steps = current
 	}
 	op := slices.MinFunc(steps, func(a, b *journal.Operation) int { return cmp.Compare(a.Place, b.Place) })
-	if gap := slices.IndexFunc(j.Loaded(), func(other *journal.Operation) bool { return other.Redo && other.Place < op.Place }); gap >= 0 && leftBehind(op) {
+	if gap := slices.IndexFunc(j.Loaded(), func(other *journal.Operation) bool { return other.Redo && other.Place < op.Place }); gap >= 0 && (op.Redo || leftBehind(op)) {
 		return nil, durabletype.ErrConflict.Withf("%q comes before step %q, and a retry has yet to do it again; fork from no later than that", j.Loaded()[gap].Name, step)
 	}
 	c := &cut{Operation: op, step: step, place: op.Place, cancelled: map[int]bool{}}

@@ -44,8 +44,8 @@ type sorting struct {
 }
 
 type sortedBranch struct {
-	// held is set if it stands at a failure, or waits for another branch.
-	held bool
+	// held is set if it stands at a failure, or waits for another branch, and waits in the second case only.
+	held, waits bool
 	// latest is the place of the latest record that it reached. strayed is set if it has come to something new since.
 	latest  float64
 	strayed bool
@@ -66,7 +66,7 @@ func newSorting(events []*Event, resets []*journal.Operation) *sorting {
 		case e.Type == Start:
 			s.branches[e.Other] = &sortedBranch{}
 		case e.Held:
-			b.held = true
+			b.held, b.waits = true, e.Type == Join
 		case e.Recorded != nil:
 			s.reached[e.Recorded], b.latest, b.strayed = true, max(b.latest, e.Recorded.Place), false
 		case e.isNew() && !e.Declared:
@@ -96,10 +96,11 @@ func (s *sorting) started(op *journal.Operation) (path string, turn durabletype.
 // follows reports whether an unreached operation lies beyond where a failure holds the code back.
 func (s *sorting) follows(op *journal.Operation) bool {
 	path, _ := s.started(op)
-	if first, found := s.firstReset[path]; found {
+	b := s.branches[path]
+	// A branch may wait for another's failure before it comes to its own.
+	if first, found := s.firstReset[path]; found && (op.Place > first || !b.waits) {
 		return op.Place > first
 	}
-	b := s.branches[path]
 	return b.held && !b.strayed && (op.Branch != path || op.Place > b.latest)
 }
 
