@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/ops"
 	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
@@ -57,23 +58,23 @@ func (f *Future[T]) Wait(ctx Context) (T, error) {
 	if f.err != nil {
 		return result, f.err
 	}
-	err := ctx.branch.ChildResult(f.child, ctx.ignoresCancel, &result)
+	err := ops.ChildResult(ctx.branch, f.child, ctx.ignoresCancel, &result)
 	return orZero(&result, err)
 }
 
 // UID returns a child's uid. It is empty for a branch.
 func (f *Future[T]) UID() string { return f.child.UID }
 
-func (f *Future[T]) condition() exec.Case {
+func (f *Future[T]) condition() ops.Case {
 	switch {
 	case f == nil:
-		return exec.Case{}
+		return ops.Case{}
 	case f.err != nil:
-		return exec.Unmeetable(f.err)
+		return ops.Unmeetable(f.err)
 	case f.branch != nil:
-		return exec.OnBranch(f.branch)
+		return ops.OnBranch(f.branch)
 	}
-	return exec.OnChild(f.child.ID)
+	return ops.OnChild(f.child.ID)
 }
 
 // All waits for every future. It returns their results in order, with zero values for those that

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/ops"
 	"github.com/datalayer/datalayer-durable/engine/inspect"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
@@ -15,7 +16,7 @@ type State[T any] struct{ Name string }
 
 // Set publishes a value from a workflow's function. A replay doesn't publish it again.
 func (s State[T]) Set(ctx Context, value T) error {
-	return ctx.branch.Publish(store.PublishedState, s.Name, value)
+	return ops.Publish(ctx.branch, store.PublishedState, s.Name, value)
 }
 
 // SetInStep publishes a value from inside a step.
@@ -43,7 +44,7 @@ type Item[T any] struct {
 
 // Append adds values from a workflow's function, exactly once.
 func (s Stream[T]) Append(ctx Context, values ...T) error {
-	return ctx.branch.Publish(store.PublishedStream, s.Name, boxed(values)...)
+	return ops.Publish(ctx.branch, store.PublishedStream, s.Name, boxed(values)...)
 }
 
 // AppendInStep adds values from inside a step. If the step is repeated, so are they.

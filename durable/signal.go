@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/datalayer/datalayer-durable/engine"
-	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/ops"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -71,7 +71,7 @@ func (s Signal[T]) Receive(ctx Context, timeout time.Duration) (T, error) {
 	}
 	winner, err := Race(ctx, store.SignalPrefix+s.Name, cases...)
 	if err == nil && winner == 1 {
-		err = ctx.branch.TimedOut(s.Name)
+		err = ops.TimedOut(ctx.branch, s.Name)
 	}
 	return orZero(&value, err)
 }
@@ -80,7 +80,7 @@ func (s Signal[T]) Receive(ctx Context, timeout time.Duration) (T, error) {
 // into *value; value may be nil.
 func (s Signal[T]) Into(value *T) Case {
 	if value == nil {
-		return condition(exec.OnSignal(s.Name, nil))
+		return condition(ops.OnSignal(s.Name, nil))
 	}
-	return condition(exec.OnSignal(s.Name, value))
+	return condition(ops.OnSignal(s.Name, value))
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/exec/ops"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/internal/names"
 )
@@ -71,7 +72,7 @@ func (w Workflow[In, Out]) Child(ctx Context, uid string, input In, options ...O
 	if err != nil {
 		return nil, err
 	}
-	child, err := ctx.branch.StartChild(start.Start, ctx.ignoresCancel, start.edit.Added)
+	child, err := ops.StartChild(ctx.branch, start.Start, ctx.ignoresCancel, start.edit.Added)
 	if err != nil {
 		return nil, err
 	}

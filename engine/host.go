@@ -78,6 +78,13 @@ func (c *claim) appendWith(record *store.Record, size int, change func(t *transi
 	return entry.Result == store.WrittenInterrupted, err
 }
 
+// effect is the type of every [host.Effect].
+type effect func(c *claim, record *store.Record) (interrupted bool, err error)
+
+func (c *claim) Apply(record *store.Record, change host.Effect) (bool, error) {
+	return change.(effect)(c, record)
+}
+
 func (c *claim) StartChild(record *store.Record, child store.Start, detached bool) (bool, error) {
 	w := c.worker
 	if err := w.engine.tidyUIDs(c.ctx, nil, &child.UID); errors.Is(err, durabletype.ErrInvalid) {

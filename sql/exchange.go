@@ -54,6 +54,12 @@ func (x *exchange) addBatch() {
 	}
 	x.addSaves()
 	x.addJobs()
+	if len(b.ChoresDone) > 0 {
+		x.exec(func(q *db.Queries) error { return q.RemoveChores(x.ctx, column(b.ChoresDone, toUUID)) })
+	}
+	if len(b.Chores) > 0 {
+		x.exec(func(q *db.Queries) error { return q.AddChores(x.ctx, column(b.Chores, toUUID)) })
+	}
 	for _, queue := range b.QueueSaves {
 		x.exec(func(q *db.Queries) error { return q.SaveQueue(x.ctx, toJSON(queue.Recent), queue.Queue) })
 	}

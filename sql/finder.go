@@ -51,6 +51,11 @@ func (s *Store) Cascading(ctx context.Context, limit int) ([]store.ID, error) {
 	return s.findIDs(ctx, func(q *db.Queries) ([]pgtype.UUID, error) { return q.CascadingRuns(ctx, int32(limit)) })
 }
 
+// WithChores implements [store.Finder].
+func (s *Store) WithChores(ctx context.Context, limit int) ([]store.Row, error) {
+	return s.findRows(ctx, func(q *db.Queries) ([]db.RunState, error) { return q.RunsWithChores(ctx, int32(limit)) })
+}
+
 // ChildrenToCancel implements [store.Finder].
 func (s *Store) ChildrenToCancel(ctx context.Context, parent, after store.ID, limit int) ([]store.ID, error) {
 	return s.findIDs(ctx, func(q *db.Queries) ([]pgtype.UUID, error) {

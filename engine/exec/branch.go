@@ -27,7 +27,7 @@ type Branch struct {
 	inStep    bool
 	patches   map[string]bool
 	// at is the operation that it is in, if any.
-	at request
+	at Request
 	// lastDone is the Seq of the final record of the last operation that it has been through.
 	lastDone int
 	progress
@@ -39,7 +39,7 @@ type Branch struct {
 	branches map[*Branch]struct{}
 	// watchers are the blocked branches to reconsider when this one finishes.
 	watchers []*Branch
-	blocker  *blocker
+	blocker  *Blocker
 	resume   sync.Cond
 
 	// stopStep cancels the step in flight. One that ignores cancels is stopped only by kill.
@@ -52,11 +52,11 @@ type Branch struct {
 	err      error
 }
 
-// blocker is why a branch is blocked.
-type blocker struct {
+// Blocker is why a branch is blocked.
+type Blocker struct {
 	ready    func() bool
-	topics   []string
-	deadline time.Time
+	Topics   []string
+	Deadline time.Time
 	// beforeStep is set if the branch may not begin its step here, because of a pause or a drain.
 	beforeStep bool
 	// awaitsReplay is set if it has come to the end of its records, and waits for the whole run's replay to be confirmed.
@@ -64,8 +64,8 @@ type blocker struct {
 	// joins is the branch that it waits for. returning is set while a rehearsal lets its own branches go first.
 	joins     *Branch
 	returning bool
-	// expects has the shape of each signal that it waits for.
-	expects map[string]string
+	// Expects has the shape of each signal that it waits for.
+	Expects map[string]string
 }
 
 // start runs code on the branch's own goroutine. Unless the branch is killed first, conclude is then
@@ -167,8 +167,8 @@ var (
 	errInsideStep     = failure.Refuse(durabletype.ErrMisuse.Withf("a Context was used inside a step; make the call from the workflow's body"))
 )
 
-// enter begins a durable operation, and takes mu unless it returns an error.
-func (b *Branch) enter() error {
+// Enter begins a durable operation, and takes mu unless it returns an error.
+func (b *Branch) Enter() error {
 	switch {
 	case b == nil:
 		return durabletype.ErrMisuse.Withf("the Context did not come from a workflow")
@@ -186,19 +186,19 @@ func (b *Branch) enter() error {
 	return nil
 }
 
-// exitIfDead unwinds a killed branch. Unlike a panic or an error, that can't be swallowed.
-func (b *Branch) exitIfDead() {
+// ExitIfDead unwinds a killed branch. Unlike a panic or an error, that can't be swallowed.
+func (b *Branch) ExitIfDead() {
 	if b.dead {
 		runtime.Goexit()
 	}
 }
 
-func (b *Branch) block(on blocker) {
+func (b *Branch) block(on Blocker) {
 	x := b.x
-	b.exitIfDead()
+	b.ExitIfDead()
 	b.blocker = &on
 	x.blocked[b] = struct{}{}
-	for _, topic := range on.topics {
+	for _, topic := range on.Topics {
 		if x.listeners == nil {
 			x.listeners = map[string]map[*Branch]struct{}{}
 		}
@@ -208,19 +208,19 @@ func (b *Branch) block(on blocker) {
 		x.listeners[topic][b] = struct{}{}
 	}
 	x.deactivate()
-	if alarm := earliest(x.alarm, on.deadline); !alarm.Equal(x.alarm) {
+	if alarm := earliest(x.alarm, on.Deadline); !alarm.Equal(x.alarm) {
 		x.alarm = alarm
 		async.Offer(x.recheck, struct{}{})
 	}
 	for b.blocker != nil {
 		b.resume.Wait()
 	}
-	b.exitIfDead()
+	b.ExitIfDead()
 }
 
 func (b *Branch) unblock() {
 	if b.blocker != nil {
-		for _, topic := range b.blocker.topics {
+		for _, topic := range b.blocker.Topics {
 			if delete(b.x.listeners[topic], b); len(b.x.listeners[topic]) == 0 {
 				delete(b.x.listeners, topic)
 			}

@@ -24,7 +24,7 @@ func (b *Branch) cutBranches() {
 	if len(paths) > 0 {
 		slices.Sort(paths)
 		b.x.recordAside(&store.Record{Key: durabletype.Key{Branch: b.cursor.Path, Kind: durabletype.KindCut, Name: "unfinished branches"}, Phase: store.PhaseDone, Outcome: store.PlainValue(paths)})
-		b.exitIfDead()
+		b.ExitIfDead()
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 // Patched is false if code without this call had already gone past it, and true otherwise.
 // A branch's first answer for a name holds for the rest of it.
 func (b *Branch) Patched(name string) (bool, error) {
-	if err := b.begin("the patch's name", name, nil); err != nil {
+	if err := b.Begin("the patch's name", name, nil); err != nil {
 		return false, err
 	}
 	defer b.x.mu.Unlock()
@@ -34,7 +34,7 @@ func (b *Branch) Patched(name string) (bool, error) {
 
 // Removed stands where the code had an operation or a branch of a name, and passes over its records if the run has them here.
 func (b *Branch) Removed(name string) error {
-	if err := b.begin("the removed name", name, nil); err != nil {
+	if err := b.Begin("the removed name", name, nil); err != nil {
 		return err
 	}
 	x := b.x
@@ -47,13 +47,13 @@ func (b *Branch) Removed(name string) error {
 		x.excuse(b.cursor.NextPath(name, nil))
 	} else if op := b.cursor.EnterRemoved(name, found); op != nil {
 		defer b.cursor.Leave(op)
-		b.check(&request{kind: op.Kind, name: name, digest: op.Digest}, op)
+		b.check(&Request{Kind: op.Kind, Name: name, Digest: op.Digest}, op)
 	}
 	return nil
 }
 
 // markEdit is mark for a value that the journal decides, so that a rehearsal has the real one.
 func (b *Branch) markEdit(name string, out any, decide func() any) error {
-	return b.mark(&request{kind: durabletype.KindMark, name: name, Edit: steps.Edit{Added: true}}, out, decide,
-		func() invention { return invention{Outcome: store.PlainValue(decide()), certain: true} })
+	return b.mark(&Request{Kind: durabletype.KindMark, Name: name, Edit: steps.Edit{Added: true}}, out, decide,
+		func() Invention { return Invention{Outcome: store.PlainValue(decide()), Certain: true} })
 }

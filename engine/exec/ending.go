@@ -5,7 +5,6 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
-	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
 
@@ -16,7 +15,7 @@ func (x *Execution) startRoot() {
 	decode := func(into any) {
 		x.mu.Lock()
 		defer x.mu.Unlock()
-		x.root.decode(input, into, durabletype.ErrBadValue, func() string { return "the run's input" })
+		x.root.Decode(input, into, durabletype.ErrBadValue, func() string { return "the run's input" })
 	}
 	var result any
 	x.root.start(func() (err error) {
@@ -28,7 +27,7 @@ func (x *Execution) startRoot() {
 // conclude acts on what the body returned.
 func (x *Execution) conclude(result any, err error) {
 	if next, ok := errors.AsType[*host.Continuation](err); ok && next.Workflow != "" && next.Workflow != x.identity.Workflow {
-		x.root.stallOn(durabletype.ErrMisuse.Withf("%s returned %s.ContinueAsNew, but a run can continue only as its own workflow; start %[2]s as a child instead",
+		x.root.StallOn(durabletype.ErrMisuse.Withf("%s returned %s.ContinueAsNew, but a run can continue only as its own workflow; start %[2]s as a child instead",
 			x.identity.Workflow, next.Workflow), "")
 	}
 	var ending host.Ending
@@ -65,11 +64,6 @@ func (x *Execution) finish(ending host.Ending) {
 		}
 		async.Offer(x.recheck, struct{}{})
 	}
-}
-
-// fail ends the run with a failure that its code can't catch.
-func (x *Execution) fail(cause *durabletype.Error) {
-	x.finish(host.Ending{Outcome: &store.Outcome{Failure: x.config.Coder.EncodeFailure(cause)}})
 }
 
 // Evict drops the execution from memory. The run itself is not affected.

@@ -164,7 +164,7 @@ func (x *Execution) wakeReady() {
 	x.wakeAmong(x.blocked)
 	x.alarm = time.Time{}
 	for b := range x.blocked {
-		x.alarm = earliest(x.alarm, b.blocker.deadline)
+		x.alarm = earliest(x.alarm, b.blocker.Deadline)
 	}
 	async.Offer(x.recheck, struct{}{})
 }

@@ -11,13 +11,14 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/exec/ops"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 func TestARunIsReplayedUpToWhereItParkedAndGoesOnFromThere(t *testing.T) {
 	s := newScript(t)
 	body := func(b *exec.Branch) error {
-		return errors.Join(s.step(b, "quote"), receive(b, "approved"), b.Publish(store.PublishedStream, "log", "approved"),
+		return errors.Join(s.step(b, "quote"), receive(b, "approved"), ops.Publish(b, store.PublishedStream, "log", "approved"),
 			sleep(b, time.Hour), s.step(b, "charge"))
 	}
 	require.Nil(t, s.resume(body))

@@ -11,39 +11,39 @@ import (
 )
 
 // mark decodes into out a value that is produced once, and recorded. A cancel doesn't stop it.
-func (b *Branch) mark(r *request, out any, produce func() any, invent func() invention) error {
-	done, _ := b.operate(r, actions{
-		advance: func(op *journal.Operation) {
-			b.record(&store.Record{Key: op.Key, Phase: store.PhaseDone, Outcome: store.PlainValue(produce())})
+func (b *Branch) mark(r *Request, out any, produce func() any, invent func() Invention) error {
+	done, _ := b.Operate(r, Actions{
+		Advance: func(op *journal.Operation) {
+			b.Record(&store.Record{Key: op.Key, Phase: store.PhaseDone, Outcome: store.PlainValue(produce())})
 		},
-		invent: func(*journal.Operation) invention { return invent() },
+		Invent: func(*journal.Operation) Invention { return invent() },
 	})
-	return b.open(done.Key, done.Outcome, out)
+	return b.Open(done.Key, done.Outcome, out)
 }
 
 // Now returns the store's time when this call was first made.
 func (b *Branch) Now() (now time.Time, err error) {
-	if err := b.enter(); err != nil {
+	if err := b.Enter(); err != nil {
 		return now, err
 	}
 	defer b.x.mu.Unlock()
-	err = b.mark(&request{kind: durabletype.KindMark, name: "now", anonymous: true}, &now, func() any {
+	err = b.mark(&Request{Kind: durabletype.KindMark, Name: "now", Anonymous: true}, &now, func() any {
 		b.x.refresh(host.Change{})
-		b.exitIfDead()
+		b.ExitIfDead()
 		return b.x.now.UTC()
-	}, func() invention { return invention{Outcome: store.PlainValue(b.x.now.UTC()), guessed: true} })
+	}, func() Invention { return Invention{Outcome: store.PlainValue(b.x.now.UTC()), Guessed: true} })
 	return now, err
 }
 
 // Seed returns random bytes that replay returns again.
 func (b *Branch) Seed() (seed [32]byte, err error) {
-	if err := b.enter(); err != nil {
+	if err := b.Enter(); err != nil {
 		return seed, err
 	}
 	defer b.x.mu.Unlock()
 	var recorded []byte
-	err = b.mark(&request{kind: durabletype.KindMark, name: "random", anonymous: true}, &recorded,
-		func() any { _, _ = rand.Read(seed[:]); return seed[:] }, func() invention { return invention{guessed: true} })
+	err = b.mark(&Request{Kind: durabletype.KindMark, Name: "random", Anonymous: true}, &recorded,
+		func() any { _, _ = rand.Read(seed[:]); return seed[:] }, func() Invention { return Invention{Guessed: true} })
 	copy(seed[:], recorded)
 	return seed, err
 }
@@ -51,7 +51,7 @@ func (b *Branch) Seed() (seed [32]byte, err error) {
 // Settle returns the run's cancellation if it has one, and otherwise has cancels refused from now on.
 // Neither can be undone, so it needs no record.
 func (b *Branch) Settle() error {
-	if err := b.enter(); err != nil {
+	if err := b.Enter(); err != nil {
 		return err
 	}
 	x := b.x
@@ -64,7 +64,7 @@ func (b *Branch) Settle() error {
 		x.owed.settle = true
 	default:
 		x.refresh(host.Change{Settle: true})
-		b.exitIfDead()
+		b.ExitIfDead()
 	}
 	if x.cancel != nil {
 		x.cancelShown = true

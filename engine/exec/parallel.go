@@ -25,7 +25,7 @@ type progress struct {
 
 // Go starts a branch below b.
 func (b *Branch) Go(name string, was *steps.Former, code func(*Branch) error) (*Branch, error) {
-	if err := b.begin("the branch's name", name, nil); err != nil {
+	if err := b.Begin("the branch's name", name, nil); err != nil {
 		return nil, err
 	}
 	x := b.x
@@ -41,7 +41,7 @@ func (b *Branch) Go(name string, was *steps.Former, code func(*Branch) error) (*
 		sub.past, sub.free, sub.invented = b.past, b.free && !x.plan.Covers(sub.cursor.Path), b.invented
 	}
 	if x.rehearsal != nil {
-		sub.startedAt = b.site()
+		sub.startedAt = b.Site()
 		b.note(verdict.Start, sub.cursor.Path)
 	}
 	if b.branches == nil {
@@ -58,7 +58,7 @@ func (b *Branch) Go(name string, was *steps.Former, code func(*Branch) error) (*
 // Join waits for another branch of the run and returns its error. A cancel doesn't interrupt it,
 // but does reach the operations of the branch that it waits for.
 func (b *Branch) Join(other *Branch) error {
-	if err := b.enter(); err != nil {
+	if err := b.Enter(); err != nil {
 		return err
 	}
 	defer b.x.mu.Unlock()
@@ -70,7 +70,7 @@ func (b *Branch) Join(other *Branch) error {
 			b.undoCuts()
 		}
 		other.watchers = append(other.watchers, b)
-		b.block(blocker{joins: other, ready: func() bool { return other.finished > 0 }})
+		b.block(Blocker{joins: other, ready: func() bool { return other.finished > 0 }})
 	}
 	b.cursor.Join(&other.cursor)
 	b.note(verdict.Join, other.cursor.Path)
@@ -81,7 +81,7 @@ func (b *Branch) Join(other *Branch) error {
 
 // Throttle waits until fewer than limit of b's own branches are unfinished, before it starts the one named next.
 func (b *Branch) Throttle(limit int, next string) error {
-	if err := b.enter(); err != nil {
+	if err := b.Enter(); err != nil {
 		return err
 	}
 	x := b.x
@@ -90,7 +90,7 @@ func (b *Branch) Throttle(limit int, next string) error {
 		return nil // Its records are to be found, even if the limit is lower now.
 	}
 	if ready := func() bool { return len(b.branches) < limit }; !ready() {
-		b.block(blocker{ready: ready})
+		b.block(Blocker{ready: ready})
 	}
 	b.past, b.advanced = b.past || b.subPassed, b.advanced || b.subAdvanced
 	return nil

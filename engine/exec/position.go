@@ -10,16 +10,16 @@ import (
 )
 
 // labels is how a [store.Position] names the operation. A sleep has none, since its record shows it.
-func (r *request) labels() []string {
+func (r *Request) labels() []string {
 	switch {
-	case r.kind == durabletype.KindStep:
-		return []string{store.StepLabel(r.name)}
-	case r.kind != durabletype.KindWait || r.name == journal.Sleep:
+	case r.Kind == durabletype.KindStep:
+		return []string{store.StepLabel(r.Name)}
+	case r.Kind != durabletype.KindWait || r.Name == journal.Sleep:
 		return nil
-	case len(r.topics) > 0:
-		return r.topics
+	case len(r.Topics) > 0:
+		return r.Topics
 	}
-	return []string{store.WaitLabel(r.name)}
+	return []string{store.WaitLabel(r.Name)}
 }
 
 // whereBranchesStand says where the branches stand, or is nil if the code may yet turn out not to fit the journal.

@@ -1,45 +1,13 @@
 package exec
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
-	"github.com/datalayer/datalayer-durable/engine/internal/failure"
-	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
-
-// Publish sets a run's state or adds to its stream. A replay doesn't do it again.
-func (b *Branch) Publish(kind store.PublicationKind, name string, values ...any) error {
-	if err := b.begin("the name", name, nil); err != nil {
-		return err
-	}
-	x := b.x
-	defer x.mu.Unlock()
-	items, digest, refusal := x.encodeItems(kind, name, values)
-	b.exitIfDead()
-	done, _ := b.operate(&request{kind: durabletype.KindMark, name: string(kind) + ":" + name, digest: digest, anonymous: true}, actions{
-		advance: func(op *journal.Operation) {
-			if later := x.journal.LaterSet(op); later != nil && !x.confirmed && !x.excused(later.Branch) {
-				items = nil // It was added ahead of one that has been done, whose value stands.
-			}
-			// A hash gives away a value that is easy to guess, so it too goes through the codec.
-			stored, err := x.config.Coder.Encode(digest)
-			if err = cmp.Or(refusal, err); err == nil {
-				err = b.recordThrough(func(h host.Host, record *store.Record) (bool, error) { return h.Publish(record, items) },
-					&store.Record{Key: op.Key, Phase: store.PhaseDone, Outcome: store.Outcome{Value: stored}})
-			}
-			if err != nil {
-				b.fail(op.Key, failure.Of(err))
-			}
-		},
-		invent: func(*journal.Operation) invention { return invention{} },
-	})
-	return b.open(done.Key, done.Outcome, nil)
-}
 
 // PublishInStep is Publish from inside a step. A repeated attempt publishes again.
 func PublishInStep(ctx context.Context, kind store.PublicationKind, name string, values ...any) error {
@@ -62,7 +30,7 @@ func PublishInStep(ctx context.Context, kind store.PublicationKind, name string,
 	// The run must not park under this write, even if the step returns meanwhile.
 	x.active++
 	defer x.deactivate()
-	items, _, err := x.encodeItems(kind, name, values)
+	items, _, err := step.branch.EncodeItems(kind, name, values)
 	if err == nil && x.ending == nil {
 		record := step.noteSet(kind, name)
 		if err = x.ask(func(h host.Host) error { _, err := h.Publish(record, items); return err }); err == nil && record != nil {
@@ -87,7 +55,9 @@ func (c *stepContext) noteSet(kind store.PublicationKind, name string) *store.Re
 	return record
 }
 
-func (x *Execution) encodeItems(kind store.PublicationKind, name string, values []any) (items []store.Publication, digest string, err error) {
+// EncodeItems makes publications of values, and hashes them.
+func (b *Branch) EncodeItems(kind store.PublicationKind, name string, values []any) (items []store.Publication, digest string, err error) {
+	x := b.x
 	var stored []store.Payload
 	x.unlocked(func() { stored, digest, err = x.config.Coder.EncodeAll(values) })
 	items = make([]store.Publication, len(stored))

@@ -8,18 +8,18 @@ import (
 
 // This file is how an execution's records get to its host. All of it is called with the execution's mu.
 
-// record commits a record. It doesn't return if the execution is over.
-func (b *Branch) record(record *store.Record) { _ = b.recordThrough(host.Host.Append, record) }
+// Record commits a record. It doesn't return if the execution is over.
+func (b *Branch) Record(record *store.Record) { _ = b.RecordThrough(host.Host.Append, record) }
 
-// recordThrough is record by another of the host's methods, whose own error it returns.
-func (b *Branch) recordThrough(write func(host.Host, *store.Record) (bool, error), record *store.Record) error {
+// RecordThrough is record by another of the host's methods, whose own error it returns.
+func (b *Branch) RecordThrough(write func(host.Host, *store.Record) (bool, error), record *store.Record) error {
 	var interrupted bool
 	b.x.number(record)
 	err := b.x.ask(func(h host.Host) (err error) { interrupted, err = write(h, record); return err })
 	if err == nil {
 		b.recorded(record, interrupted)
 	}
-	b.exitIfDead()
+	b.ExitIfDead()
 	return err
 }
 
@@ -46,17 +46,18 @@ func (b *Branch) recorded(record *store.Record, interrupted bool) {
 	}
 }
 
-// fail records an operation's final failure.
-func (b *Branch) fail(key durabletype.Key, cause *durabletype.Error) {
-	b.record(&store.Record{Key: key, Phase: store.PhaseDone, Outcome: b.x.failed(key, cause)})
+// Fail records an operation's final failure.
+func (b *Branch) Fail(key durabletype.Key, cause *durabletype.Error) {
+	b.Record(&store.Record{Key: key, Phase: store.PhaseDone, Outcome: b.Failed(key, cause)})
 }
 
-func (x *Execution) failed(key durabletype.Key, cause *durabletype.Error) store.Outcome {
+// Failed is the outcome of an operation that fails.
+func (b *Branch) Failed(key durabletype.Key, cause *durabletype.Error) store.Outcome {
 	named := *cause
 	if key.Kind == durabletype.KindStep {
 		named.Step = key.Name
 	}
-	return store.Outcome{Failure: x.config.Coder.EncodeFailure(&named)}
+	return store.Outcome{Failure: b.Coder().EncodeFailure(&named)}
 }
 
 // recordAside commits a record that is about the journal, and belongs to no operation. While replay is

@@ -44,15 +44,15 @@ type rehearsal struct {
 	lookAhead bool
 }
 
-// invention is a rehearsal's answer to an operation that has no final record.
-type invention struct {
+// Invention is a rehearsal's answer to an operation that has no final record.
+type Invention struct {
 	store.Outcome
-	// none is set if there can be no answer, as for a signal.
-	none bool
-	// guessed is set if the real answer could steer the code elsewhere, and certain if it is the real answer.
-	guessed, certain bool
-	// stubbed is set if a test gave the answer.
-	stubbed bool
+	// None is set if there can be no answer, as for a signal.
+	None bool
+	// Guessed is set if the real answer could steer the code elsewhere, and Certain if it is the real answer.
+	Guessed, Certain bool
+	// Stubbed is set if a test gave the answer.
+	Stubbed bool
 }
 
 // Rehearse replays a whole history, inventing the answers of new operations, and judges what the code does.
@@ -163,7 +163,7 @@ func (x *Execution) awaitRehearsal(ctx context.Context) bool {
 // so that the trace doesn't depend on their timing.
 func (b *Branch) awaitBranches() {
 	if b.x.rehearsal != nil && len(b.branches) > 0 {
-		b.block(blocker{returning: true, ready: func() bool { return false }})
+		b.block(Blocker{returning: true, ready: func() bool { return false }})
 	}
 }
 
@@ -195,7 +195,7 @@ func (b *Branch) note(what verdict.EventType, other string) {
 }
 
 // trace adds an operation to a rehearsal's trace.
-func (b *Branch) trace(r *request, op *journal.Operation) {
+func (b *Branch) trace(r *Request, op *journal.Operation) {
 	e := b.event(r, op)
 	e.Stood = !b.past && b.standsAt(r, op)
 	if b.past = b.past || e.Stood; op.Seq != 0 || e.Stood {
@@ -204,10 +204,10 @@ func (b *Branch) trace(r *request, op *journal.Operation) {
 	b.x.rehearsal.events, b.traced = append(b.x.rehearsal.events, e), e
 }
 
-func (b *Branch) event(r *request, op *journal.Operation) *verdict.Event {
+func (b *Branch) event(r *Request, op *journal.Operation) *verdict.Event {
 	e := &verdict.Event{
-		Branch: b.cursor.Path, Past: b.past, Site: b.site(), Key: op.Key, Name: r.name, Digest: r.digest,
-		Anonymous: r.anonymous, Declared: r.Added, Harmless: r.harmless || b.wasCut(), OtherTimeout: op.TimedOutOtherwise(r.digest),
+		Branch: b.cursor.Path, Past: b.past, Site: b.Site(), Key: op.Key, Name: r.Name, Digest: r.Digest,
+		Anonymous: r.Anonymous, Declared: r.Added, Harmless: r.Harmless || b.wasCut(), OtherTimeout: op.TimedOutOtherwise(r.Digest),
 	}
 	if r.Was != nil {
 		e.Former = r.Was.Name
@@ -219,16 +219,16 @@ func (b *Branch) event(r *request, op *journal.Operation) *verdict.Event {
 }
 
 // invent gives the branch a rehearsal's answer, or stops it if there is no use in going on.
-func (b *Branch) invent(op *journal.Operation, answer invention) *store.Record {
-	if answer.none {
+func (b *Branch) invent(op *journal.Operation, answer Invention) *store.Record {
+	if answer.None {
 		b.stop()
 	}
-	if answer.stubbed && b.invented < maxInvented {
+	if answer.Stubbed && b.invented < maxInvented {
 		b.invented++
-	} else if !answer.certain {
+	} else if !answer.Certain {
 		b.spendInvention()
 	}
-	b.traced.Guessed = answer.guessed
+	b.traced.Guessed = answer.Guessed
 	return &store.Record{Key: op.Key, Outcome: answer.Outcome}
 }
 
@@ -253,7 +253,16 @@ func (b *Branch) giveUp(why string) {
 	b.stop()
 }
 
-// inventCancel is the answer of an operation that gives way to the run's cancel.
-func (x *Execution) inventCancel(op *journal.Operation) invention {
-	return invention{Outcome: x.failed(op.Key, x.cancel)}
+// InventCancel is the answer of an operation that gives way to a cancel.
+func (b *Branch) InventCancel(op *journal.Operation) Invention {
+	return Invention{Outcome: b.Failed(op.Key, b.Cancel(false))}
+}
+
+// InventsWaits reports whether a rehearsal lets a wait for a message end with none. That is only beyond where the
+// run stood, where it looks for steps that were moved there, and for a receive that a retry does again.
+func (b *Branch) InventsWaits(op *journal.Operation) bool {
+	if b.x.rehearsal.lookAhead {
+		return op.Redo
+	}
+	return b.past
 }

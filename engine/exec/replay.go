@@ -78,7 +78,7 @@ func currentPosition(row *store.Row, j *journal.Journal) *store.Position {
 }
 
 // check compares an operation that a branch is entering with the journal. It reports whether a plan permits it.
-func (b *Branch) check(r *request, op *journal.Operation) (permitted bool) {
+func (b *Branch) check(r *Request, op *journal.Operation) (permitted bool) {
 	x := b.x
 	// Another build's rehearsal judges the dropped records itself, and an unconfirmed replay leaves that to it.
 	judged := x.sameBuild || x.confirmed || x.plan != nil
@@ -88,9 +88,9 @@ func (b *Branch) check(r *request, op *journal.Operation) (permitted bool) {
 	case x.confirmed:
 	case x.plan != nil:
 		if permitted = b.free; !b.free {
-			permitted, b.free = x.plan.Reach(b.cursor.Path, r.kind, r.name, op.Seq)
+			permitted, b.free = x.plan.Reach(b.cursor.Path, r.Kind, r.Name, op.Seq)
 		}
-		permitted = permitted || r.harmless
+		permitted = permitted || r.Harmless
 	case !x.sameBuild:
 		x.differs = b.differs(r, op) || x.differs
 	}
@@ -104,18 +104,18 @@ func (b *Branch) check(r *request, op *journal.Operation) (permitted bool) {
 }
 
 // differs reports whether another build does other than to reach the records in order, and then where the run stood.
-func (b *Branch) differs(r *request, op *journal.Operation) bool {
+func (b *Branch) differs(r *Request, op *journal.Operation) bool {
 	x := b.x
 	if b.past = b.past || b.standsAt(r, op); op.Seq == 0 {
-		return !b.past && !r.harmless && !b.wasCut() && x.position != nil && len(x.position.At) > 0
+		return !b.past && !r.Harmless && !b.wasCut() && x.position != nil && len(x.position.At) > 0
 	}
 	next := x.journal.Tracks()[b.cursor.Path].Next()
-	return op.Standing == journal.Dropped || op.TimedOutOtherwise(r.digest) ||
+	return op.Standing == journal.Dropped || op.TimedOutOtherwise(r.Digest) ||
 		op.Standing == journal.Required && (next != nil && next.Place < op.Place || b.past && op.Finished)
 }
 
 // standsAt reports whether the run stood at an operation: it is unfinished and its branch's last, or the position names it.
-func (b *Branch) standsAt(r *request, op *journal.Operation) bool {
+func (b *Branch) standsAt(r *Request, op *journal.Operation) bool {
 	x := b.x
 	if b.wasCut() {
 		return false
@@ -131,8 +131,8 @@ func (b *Branch) standsAt(r *request, op *journal.Operation) bool {
 }
 
 // checkDropped stalls the run at an operation that may, or may not, be one whose record was dropped.
-func (b *Branch) checkDropped(r *request, op *journal.Operation) {
-	if op.Standing == journal.Dropped && r.anonymous {
+func (b *Branch) checkDropped(r *Request, op *journal.Operation) {
+	if op.Standing == journal.Dropped && r.Anonymous {
 		b.stallOnDropped(op, func() *durabletype.Error { return verdict.Late(op, b.event(r, op)) })
 	} else if op.Seq == 0 && !r.Added {
 		if dropped := b.x.journal.DroppedNear(op.Key); dropped != nil {
@@ -145,7 +145,7 @@ func (b *Branch) stallOnDropped(dropped *journal.Operation, cause func() *durabl
 	if b.invented > 0 || b.past && b.x.rehearsal != nil {
 		return // The run has yet to get this far.
 	}
-	b.stallUnlessAccepted("dropped:"+strconv.Itoa(dropped.Seq), cause)
+	b.StallUnlessAccepted("dropped:"+strconv.Itoa(dropped.Seq), cause)
 }
 
 // keep has later code reach an operation that this code has reached, though it did not have to.
@@ -162,7 +162,7 @@ func (b *Branch) keep(op *journal.Operation) {
 			kept.Places = []journal.Placement{{Key: op.Key, Place: op.Place}}
 		}
 		x.appendAside(keepRecord(&kept))
-		b.exitIfDead()
+		b.ExitIfDead()
 	}
 }
 

@@ -85,9 +85,9 @@ func (x *Execution) park() (parked bool) {
 			x.release()
 			return false
 		}
-		wait.WakeAt = earliest(wait.WakeAt, b.blocker.deadline)
-		for _, topic := range b.blocker.topics {
-			wait.Add(topic, b.blocker.expects[topic])
+		wait.WakeAt = earliest(wait.WakeAt, b.blocker.Deadline)
+		for _, topic := range b.blocker.Topics {
+			wait.Add(topic, b.blocker.Expects[topic])
 		}
 	}
 	slices.Sort(wait.Topics)

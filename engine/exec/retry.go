@@ -69,6 +69,6 @@ func (b *Branch) checkRetry(op *journal.Operation) {
 
 func (b *Branch) stallOnTurns(turns *journal.Turns) {
 	if turns != nil {
-		b.stallUnlessAccepted(b.x.journal.RetryDoubt(), func() *durabletype.Error { return verdict.Miscounted(turns, b.site()()) })
+		b.StallUnlessAccepted(b.x.journal.RetryDoubt(), func() *durabletype.Error { return verdict.Miscounted(turns, b.Site()()) })
 	}
 }

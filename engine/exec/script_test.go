@@ -10,6 +10,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/exec/ops"
 	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
@@ -73,12 +74,12 @@ func (s *script) step(b *exec.Branch, name string) error {
 }
 
 func sleep(b *exec.Branch, d time.Duration) error {
-	_, err := b.Wait("sleep", false, exec.OnDelay(d))
+	_, err := ops.Wait(b, "sleep", false, ops.OnDelay(d))
 	return err
 }
 
 func receive(b *exec.Branch, name string) error {
-	_, err := b.Wait(store.SignalTopic(name), false, exec.OnSignal(name, nil))
+	_, err := ops.Wait(b, store.SignalTopic(name), false, ops.OnSignal(name, nil))
 	return err
 }
 
@@ -127,3 +128,5 @@ func (s *script) Park(wait host.Wait) (*host.Update, error) {
 	s.parked = wait
 	return nil, nil
 }
+
+func (s *script) Apply(record *store.Record, _ host.Effect) (bool, error) { return s.Append(record) }

@@ -17,7 +17,7 @@ import (
 
 // Step decodes a step's recorded result into out, running the step first if it has none.
 func (b *Branch) Step(s *steps.Step, out any) error {
-	if err := b.begin("the step's name", s.Name, s.Check()); err != nil {
+	if err := b.Begin("the step's name", s.Name, s.Check()); err != nil {
 		return err
 	}
 	x := b.x
@@ -31,53 +31,53 @@ func (b *Branch) Step(s *steps.Step, out any) error {
 		}
 		switch {
 		case op.Begun:
-			b.fail(key, durabletype.ErrMayHaveRun)
-		case x.cancelled(s.IgnoresCancel):
-			b.fail(key, x.cancel)
+			b.Fail(key, durabletype.ErrMayHaveRun)
+		case b.Cancel(s.IgnoresCancel) != nil:
+			b.Fail(key, b.Cancel(false))
 		case retryAt.After(x.now):
 			failures := op.Failures
-			b.await(op, s.IgnoresCancel, blocker{topics: []string{store.RetryPrefix + s.Name}, deadline: retryAt},
+			b.Await(op, s.IgnoresCancel, Blocker{Topics: []string{store.RetryPrefix + s.Name}, Deadline: retryAt},
 				func() bool { return op.Failures != failures || op.Begun })
 		case x.paused || x.draining:
-			b.await(op, s.IgnoresCancel, blocker{beforeStep: true}, func() bool { return !x.paused && !x.draining })
+			b.Await(op, s.IgnoresCancel, Blocker{beforeStep: true}, func() bool { return !x.paused && !x.draining })
 		default:
 			decoded = b.attempt(s, key, op.Failures+1, out)
 		}
 	}
-	done, _ := b.operate(&request{kind: durabletype.KindStep, name: s.Name, Edit: s.Edit},
-		actions{advance: advance, invent: func(op *journal.Operation) invention { return b.inventStep(s, op, out) }})
+	done, _ := b.Operate(&Request{Kind: durabletype.KindStep, Name: s.Name, Edit: s.Edit},
+		Actions{Advance: advance, Invent: func(op *journal.Operation) Invention { return b.inventStep(s, op, out) }})
 	if decoded {
 		return nil
 	}
-	return b.open(done.Key, done.Outcome, out)
+	return b.Open(done.Key, done.Outcome, out)
 }
 
 // inventStep answers a step in a rehearsal: with a test's stub, or else with its zero value.
-func (b *Branch) inventStep(s *steps.Step, op *journal.Operation, out any) (answer invention) {
+func (b *Branch) inventStep(s *steps.Step, op *journal.Operation, out any) (answer Invention) {
 	x := b.x
 	switch {
 	case op.Begun:
-		return invention{Outcome: x.failed(op.Key, durabletype.ErrMayHaveRun)}
-	case x.cancelled(s.IgnoresCancel):
-		return x.inventCancel(op)
+		return Invention{Outcome: b.Failed(op.Key, durabletype.ErrMayHaveRun)}
+	case b.Cancel(s.IgnoresCancel) != nil:
+		return b.InventCancel(op)
 	case x.rehearsal.answer != nil && x.rehearsal.answer(s.Name) != nil:
 		stub, record := steps.Step{Name: s.Name, Run: x.rehearsal.answer(s.Name)}, &store.Record{}
 		if err := b.call(&stepContext{Context: x.config.StepContext, branch: b, key: op.Key, attempt: 1, over: true}, &stub, record, out); err != nil {
-			return invention{Outcome: x.failed(op.Key, failure.Of(err)), stubbed: true}
+			return Invention{Outcome: b.Failed(op.Key, failure.Of(err)), Stubbed: true}
 		}
-		return invention{Outcome: record.Outcome, stubbed: true}
+		return Invention{Outcome: record.Outcome, Stubbed: true}
 	}
-	return inventZero(out)
+	return InventZero(out)
 }
 
-// inventZero leaves a zero value in out, which is a guess unless its type has no other.
-func inventZero(out any) invention { return invention{guessed: payload.Zero(out)} }
+// InventZero leaves a zero value in out, which is a guess unless its type has no other.
+func InventZero(out any) Invention { return Invention{Guessed: payload.Zero(out)} }
 
-// await blocks inside an operation until ready, its deadline, a cancel, or another worker's record of it.
-func (b *Branch) await(op *journal.Operation, ignoresCancel bool, on blocker, ready func() bool) {
-	x, deadline := b.x, on.deadline
+// Await blocks inside an operation until ready, its deadline, a cancel, or another worker's record of it.
+func (b *Branch) Await(op *journal.Operation, ignoresCancel bool, on Blocker, ready func() bool) {
+	x, deadline := b.x, on.Deadline
 	on.ready = func() bool {
-		return op.Done != nil || x.cancelled(ignoresCancel) || !deadline.IsZero() && !deadline.After(x.now) || ready()
+		return op.Done != nil || b.Cancel(ignoresCancel) != nil || !deadline.IsZero() && !deadline.After(x.now) || ready()
 	}
 	b.block(on)
 }
@@ -86,15 +86,15 @@ func (b *Branch) await(op *journal.Operation, ignoresCancel bool, on blocker, re
 func (b *Branch) attempt(s *steps.Step, key durabletype.Key, number int, out any) bool {
 	x := b.x
 	if err := payload.CheckType(reflect.TypeOf(out).Elem()); err != nil {
-		b.fail(key, failure.Of(err)) // Before the step has had an effect whose result would be lost.
+		b.Fail(key, failure.Of(err)) // Before the step has had an effect whose result would be lost.
 		return false
 	}
 	if s.AtMostOnce {
 		x.onceInFlight++
 		defer func() { x.onceInFlight-- }()
-		b.record(&store.Record{Key: key, Phase: store.PhaseBegun})
-		if x.cancelled(s.IgnoresCancel) {
-			b.fail(key, x.cancel)
+		b.Record(&store.Record{Key: key, Phase: store.PhaseBegun})
+		if b.Cancel(s.IgnoresCancel) != nil {
+			b.Fail(key, b.Cancel(false))
 			return false
 		}
 	}
@@ -111,7 +111,7 @@ func (b *Branch) attempt(s *steps.Step, key durabletype.Key, number int, out any
 		err = b.callInTx(ctx, s, record, out)
 	}
 	b.stopStep, scope.over = nil, true
-	b.exitIfDead()
+	b.ExitIfDead()
 
 	if err != nil && b.misused && !errors.Is(err, errInsideStep) {
 		err = fmt.Errorf("%w: %v", errInsideStep, err)
@@ -120,15 +120,15 @@ func (b *Branch) attempt(s *steps.Step, key durabletype.Key, number int, out any
 	case err == nil && s.Begin != nil:
 		return true
 	case err == nil:
-	case x.cancelled(s.IgnoresCancel):
-		record.Outcome = x.failed(key, x.cancel)
+	case b.Cancel(s.IgnoresCancel) != nil:
+		record.Outcome = b.Failed(key, b.Cancel(false))
 	default:
-		record.Outcome = x.failed(key, failure.Of(err))
+		record.Outcome = b.Failed(key, failure.Of(err))
 		if !refused && s.Retry != nil && (s.Retry.Attempts == 0 || number < s.Retry.Attempts) {
 			record.Phase = store.PhaseRetry
 		}
 	}
-	b.record(record)
+	b.Record(record)
 	return err == nil
 }
 

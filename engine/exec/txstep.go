@@ -23,7 +23,7 @@ func (b *Branch) callInTx(ctx context.Context, s *steps.Step, record *store.Reco
 			if err := b.call(ctx, s, record, out); err != nil {
 				return nil, err
 			}
-			b.exitIfDead()
+			b.ExitIfDead()
 			x.number(record)
 			return record, nil
 		})
@@ -44,7 +44,7 @@ func (b *Branch) callWithoutTx(ctx context.Context, s steps.Step, record *store.
 	if err := b.call(ctx, &s, record, out); err != nil {
 		return err
 	}
-	b.exitIfDead()
-	b.record(record)
+	b.ExitIfDead()
+	b.Record(record)
 	return nil
 }

@@ -19,6 +19,7 @@ type Store struct {
 	// open is the part of runs that the finders search.
 	open      map[store.ID]*run
 	byUID     map[string]*run
+	chores    map[store.ID]*run
 	executors map[string]durabletype.Executor
 	queues    map[string]*limitedQueue
 	schedules map[string]store.Schedule
@@ -52,7 +53,7 @@ type limitedQueue struct {
 // New returns an empty store.
 func New() *Store {
 	return &Store{
-		turn: make(chan struct{}, 1), runs: map[store.ID]*run{}, open: map[store.ID]*run{}, byUID: map[string]*run{},
+		turn: make(chan struct{}, 1), runs: map[store.ID]*run{}, open: map[store.ID]*run{}, byUID: map[string]*run{}, chores: map[store.ID]*run{},
 		executors: map[string]durabletype.Executor{}, queues: map[string]*limitedQueue{}, schedules: map[string]store.Schedule{},
 		jobs: map[store.Lane][]job{}, listeners: map[*func([]store.Notice)]struct{}{},
 	}

@@ -59,6 +59,17 @@ func (s *Store) Cascading(_ context.Context, limit int) ([]store.ID, error) {
 	return s.searchIDs(limit, func(r *run) bool { return r.Cascade }), nil
 }
 
+// WithChores implements [store.Finder].
+func (s *Store) WithChores(_ context.Context, limit int) (runs []store.Row, _ error) {
+	defer s.lock()()
+	for _, r := range s.chores {
+		if len(runs) < limit {
+			runs = append(runs, r.Row)
+		}
+	}
+	return runs, nil
+}
+
 // ChildrenToCancel implements [store.Finder].
 func (s *Store) ChildrenToCancel(_ context.Context, parent, after store.ID, limit int) ([]store.ID, error) {
 	return s.searchIDs(limit, func(r *run) bool {
@@ -92,7 +103,7 @@ func (*Store) Compact(context.Context) error { return nil }
 func (s *Store) Purge(_ context.Context, age time.Duration, limit int) (deleted int, err error) {
 	defer s.lock()()
 	for id, r := range s.runs {
-		if deleted < limit && s.open[id] == nil && now().Sub(r.UpdatedAt) > age {
+		if deleted < limit && s.open[id] == nil && s.chores[id] == nil && now().Sub(r.UpdatedAt) > age {
 			delete(s.runs, id)
 			delete(s.byUID, r.UID)
 			deleted++

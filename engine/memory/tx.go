@@ -51,6 +51,8 @@ func (t *tx) Exchange(_ context.Context, b *store.Batch, last bool) error {
 	each(b.Publications, t.publish)
 	each(b.NewRounds, t.newRound)
 	each(b.Saves, t.save)
+	each(b.ChoresDone, func(id store.ID) { delete(t.chores, id) })
+	each(b.Chores, func(id store.ID) { t.chores[id] = t.runs[id] })
 	each(b.QueueSaves, func(g *store.QueueLock) { t.queues[g.Queue].recent = slices.Clone(g.Recent) })
 	each(b.ScheduleSaves, func(s store.Schedule) { t.schedules[s.Name] = s })
 

@@ -21,7 +21,9 @@ type Batch struct {
 	Publications []Publication
 	NewRounds    []NewRound
 	Saves        []*Save
-	QueueSaves   []*QueueLock
+	// ChoresDone and Chores take locked runs off the list of those with chores, and put them on it.
+	ChoresDone, Chores []ID
+	QueueSaves         []*QueueLock
 	// ScheduleSaves creates schedules or replaces them.
 	ScheduleSaves []Schedule
 

@@ -27,6 +27,8 @@ const (
 	OwnershipInDoubt
 	// NoNotice is never sent. It is for a task that only polls.
 	NoNotice
+	// ChoresToDo says that a run has ended, and left something to do.
+	ChoresToDo
 )
 
 // AdmitNotice is the QueueMayAdmit notice of a queue.

@@ -106,6 +106,8 @@ type Detail struct {
 	Interventions []Intervention `json:"interventions,omitzero"`
 	// Causes has the Seq of each record whose error a failed run returned. Schema version 1 did not store it.
 	Causes []int `json:"causes,omitzero"`
+	// MayRestart is set while the run may have an unread message that is to start the next run of its uid.
+	MayRestart bool `json:"may_restart,omitzero"`
 	// ForkStep is the step that a fork began at. Format 1 did not store it.
 	ForkStep   *string `json:"fork_step,omitzero"`
 	ForkedFrom string  `json:"forked_from,omitzero"`
@@ -177,6 +179,9 @@ func (r *Row) HasPast() bool { return r.Epoch > 0 }
 
 // Begun reports whether a worker has claimed the run since it was started, forked or retried. That claim is what a rate limits.
 func (r *Row) Begun() bool { return r.HasPast() && !r.Repaired }
+
+// HasChores reports whether something must follow the run's ending that needs other locks than its own and its parent's.
+func (r *Row) HasChores() bool { return r.MayRestart }
 
 // NeedsWorker reports whether the run is open, and no worker is executing it.
 func (r *Row) NeedsWorker() bool { return !r.Status.Ended() && r.Status != durabletype.Running }

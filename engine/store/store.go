@@ -57,6 +57,8 @@ type Finder interface {
 	Due(ctx context.Context, limit int) (Due, error)
 	// Cascading lists runs that have [Row.Cascade] set.
 	Cascading(ctx context.Context, limit int) ([]ID, error)
+	// WithChores lists runs that [Batch.Chores] has named.
+	WithChores(ctx context.Context, limit int) ([]Row, error)
 	// ChildrenToCancel pages, by ID, through a run's open children that a parent's cancel doesn't skip.
 	ChildrenToCancel(ctx context.Context, parent, after ID, limit int) ([]ID, error)
 	// Owned lists the runs that an executor is recorded as running.
@@ -71,7 +73,7 @@ type Finder interface {
 	// Compact frees the room of spent jobs and candidates, if they have piled up.
 	Compact(ctx context.Context) error
 	// Purge deletes runs that ended longer ago than age, with all they stored, and counts them.
-	// It keeps those whose cancel is still cascading. A parent has its own copy of a child's outcome.
+	// It keeps those whose cancel is still cascading, or that have chores. A parent has its own copy of a child's outcome.
 	Purge(ctx context.Context, age time.Duration, limit int) (int, error)
 	// SetLimits records a queue's limits, which were worked out from the heartbeats of some executors.
 	// If another executor now polls the queue, it records nothing and reports false.

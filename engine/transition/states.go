@@ -101,6 +101,10 @@ func (t *Txn) End(r *Run, outcome store.Outcome) {
 	r.NoteProgress()
 	r.Build, r.Position, r.Expects, r.StalledOn = "", nil, nil, nil
 	t.announce(store.Notice{Kind: store.RunEnded, ID: r.ID}, &outcome)
+	if r.HasChores() {
+		t.Batch.Chores = append(t.Batch.Chores, r.ID)
+		t.Notify(store.Notice{Kind: store.ChoresToDo})
+	}
 	if observer := t.runner.Observer; observer != nil {
 		t.Then(func() { observer.Ended(r.Workflow, status) })
 	}

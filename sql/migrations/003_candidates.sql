@@ -32,19 +32,22 @@ SELECT candidate.*, candidate.ctid::tid AS address, coalesce((
     FROM durable.run WHERE run.id >= candidate.run_id AND run.id <= candidate.run_id ORDER BY run.id LIMIT 1), false)::boolean AS waiting
 FROM durable.candidate;
 
--- A role that was given rights to the jobs needs the same here, and may be in use while this runs.
-DO $$
+-- A role that was given rights to the jobs needs the same to each new table, and may be in use while a migration runs.
+CREATE PROCEDURE durable.share_rights(added regclass) LANGUAGE plpgsql AS $$
 DECLARE
     given record;
 BEGIN
     FOR given IN SELECT acl.* FROM pg_catalog.pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) AS acl
         WHERE pg_class.oid = 'durable.river_job'::regclass
     LOOP
-        EXECUTE format('GRANT %s ON durable.candidate, durable.candidate_state TO %s',
-            given.privilege_type, CASE WHEN given.grantee = 0 THEN 'PUBLIC' ELSE given.grantee::regrole::text END);
+        EXECUTE format('GRANT %s ON %s TO %s',
+            given.privilege_type, added, CASE WHEN given.grantee = 0 THEN 'PUBLIC' ELSE given.grantee::regrole::text END);
     END LOOP;
 END
 $$;
+
+CALL durable.share_rights('durable.candidate');
+CALL durable.share_rights('durable.candidate_state');
 
 -- Triggers also list the runs that older programs queue.
 CREATE FUNCTION durable.add_candidate() RETURNS trigger LANGUAGE plpgsql AS $$

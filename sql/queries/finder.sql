@@ -10,6 +10,16 @@ SELECT now()::timestamptz AS now,
 -- name: CascadingRuns :many
 SELECT id FROM durable.run WHERE cascading LIMIT @at_most::integer;
 
+-- name: RunsWithChores :many
+SELECT run.* FROM (SELECT run_id FROM durable.chore LIMIT @at_most::integer) AS chore,
+LATERAL (SELECT * FROM durable.run_state WHERE run_state.id = chore.run_id OFFSET 0) AS run;
+
+-- name: AddChores :exec
+INSERT INTO durable.chore (run_id) SELECT unnest(@run_ids::uuid[]) ON CONFLICT DO NOTHING;
+
+-- name: RemoveChores :exec
+DELETE FROM durable.chore WHERE run_id = ANY(@run_ids::uuid[]);
+
 -- name: ChildrenToCancel :many
 SELECT child.id FROM durable.run AS child
 WHERE child.parent_uid = (SELECT parent.uid FROM durable.run AS parent WHERE parent.id = @parent_id::uuid) AND child.parent_uid <> ''
@@ -53,6 +63,7 @@ WITH doomed AS (
     SELECT ARRAY(
         SELECT old.id FROM durable.run AS old
         WHERE old.status IN ('completed', 'failed', 'cancelled') AND old.updated_at < now() - @age::interval AND NOT old.cascading
+            AND NOT EXISTS (SELECT FROM durable.chore WHERE chore.run_id = old.id OFFSET 0)
         LIMIT @at_most::integer FOR UPDATE SKIP LOCKED
     ) AS ids
 ), records AS (

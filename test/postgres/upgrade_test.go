@@ -49,6 +49,7 @@ func TestNoMigrationReadsATableWhileItKeepsWritersOut(t *testing.T) {
 				EXISTS (SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'relation'
 					AND mode IN ('ShareLock', 'ShareRowExclusiveLock', 'ExclusiveLock', 'AccessExclusiveLock')),
 				(SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables WHERE schemaname = TG_TABLE_SCHEMA AND relname NOT LIKE '%migration');
+			PERFORM pg_stat_force_next_flush(); -- Or the next transaction's counts would include these.
 			RETURN NULL;
 		END $$;
 		CREATE TRIGGER see AFTER INSERT ON @.migration FOR EACH ROW EXECUTE FUNCTION @.see()`)

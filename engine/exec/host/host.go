@@ -25,11 +25,16 @@ type Host interface {
 	StartChild(record *store.Record, child store.Start, detached bool) (interrupted bool, err error)
 	// Publish stores items together with a record, which may be nil.
 	Publish(record *store.Record, items []store.Publication) (interrupted bool, err error)
+	// Apply makes an effect together with a record, whose outcome it fills in.
+	Apply(record *store.Record, effect Effect) (interrupted bool, err error)
 	// Refresh makes a change to the run's row, and reads the row and the messages that follow a Seq.
 	Refresh(change Change, afterMessage int) (*Update, error)
 	// Park lets go of the run, unless its row has changed since the execution saw it. It then returns the update.
 	Park(wait Wait) (*Update, error)
 }
+
+// Effect is a change to the store, of a type that the host has made.
+type Effect any
 
 // BeginTx opens the transaction of a transactional step.
 type BeginTx func(ctx context.Context) (store.StepTx, error)

@@ -9,6 +9,15 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
+const addChores = `-- name: AddChores :exec
+INSERT INTO durable.chore (run_id) SELECT unnest($1::uuid[]) ON CONFLICT DO NOTHING
+`
+
+func (q *Queries) AddChores(ctx context.Context, runIds []pgtype.UUID) error {
+	_, err := q.db.Exec(ctx, addChores, runIds)
+	return err
+}
+
 const cascadingRuns = `-- name: CascadingRuns :many
 SELECT id FROM durable.run WHERE cascading LIMIT $1::integer
 `
@@ -215,6 +224,7 @@ WITH doomed AS (
     SELECT ARRAY(
         SELECT old.id FROM durable.run AS old
         WHERE old.status IN ('completed', 'failed', 'cancelled') AND old.updated_at < now() - $1::interval AND NOT old.cascading
+            AND NOT EXISTS (SELECT FROM durable.chore WHERE chore.run_id = old.id OFFSET 0)
         LIMIT $2::integer FOR UPDATE SKIP LOCKED
     ) AS ids
 ), records AS (
@@ -233,6 +243,15 @@ func (q *Queries) PurgeRuns(ctx context.Context, age pgtype.Interval, atMost int
 		return 0, err
 	}
 	return result.RowsAffected(), nil
+}
+
+const removeChores = `-- name: RemoveChores :exec
+DELETE FROM durable.chore WHERE run_id = ANY($1::uuid[])
+`
+
+func (q *Queries) RemoveChores(ctx context.Context, runIds []pgtype.UUID) error {
+	_, err := q.db.Exec(ctx, removeChores, runIds)
+	return err
 }
 
 const runsOnUnservedLanes = `-- name: RunsOnUnservedLanes :many
@@ -288,6 +307,58 @@ func (q *Queries) RunsToAdmitWithoutLimits(ctx context.Context, atMost int32) ([
 			return nil, err
 		}
 		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const runsWithChores = `-- name: RunsWithChores :many
+SELECT run.id, run.uid, run.workflow, run.queue, run.parent_id, run.parent_uid, run.priority, run.key, run.status, run.epoch, run.executor, run.version, run.route, run.held, run.job_id, run.wake_at, run.deadline, run.cascading, run.inbox, run.created_at, run.updated_at, run.queued_at, run.detail, run.started_by, run.labels, run.error FROM (SELECT run_id FROM durable.chore LIMIT $1::integer) AS chore,
+LATERAL (SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM durable.run_state WHERE run_state.id = chore.run_id OFFSET 0) AS run
+`
+
+func (q *Queries) RunsWithChores(ctx context.Context, atMost int32) ([]RunState, error) {
+	rows, err := q.db.Query(ctx, runsWithChores, atMost)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []RunState
+	for rows.Next() {
+		var i RunState
+		if err := rows.Scan(
+			&i.ID,
+			&i.UID,
+			&i.Workflow,
+			&i.Queue,
+			&i.ParentID,
+			&i.ParentUID,
+			&i.Priority,
+			&i.Key,
+			&i.Status,
+			&i.Epoch,
+			&i.Executor,
+			&i.Version,
+			&i.Route,
+			&i.Held,
+			&i.JobID,
+			&i.WakeAt,
+			&i.Deadline,
+			&i.Cascading,
+			&i.Inbox,
+			&i.CreatedAt,
+			&i.UpdatedAt,
+			&i.QueuedAt,
+			&i.Detail,
+			&i.StartedBy,
+			&i.Labels,
+			&i.Error,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package exec
+package ops
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/payload"
@@ -20,7 +21,7 @@ import (
 
 // wait is a set of cases. The journal names the winner by a label that survives reordering.
 type wait struct {
-	b      *Branch
+	b      *exec.Branch
 	cases  []Case
 	labels []string
 	// signals holds the topics of the cases that are signals.
@@ -31,88 +32,85 @@ type wait struct {
 
 // Wait blocks until one of the cases is met, records which, and returns its index.
 // A signal that doesn't decode stalls the run. If that is accepted, it is consumed and returned as an error with its index.
-func (b *Branch) Wait(name string, ignoresCancel bool, cases ...Case) (int, error) {
+func Wait(b *exec.Branch, name string, ignoresCancel bool, cases ...Case) (int, error) {
 	var problem error
 	if len(cases) == 0 {
 		problem = durabletype.ErrInvalid.Withf("wait %q has nothing to wait for", name)
 	}
 	w := wait{b: b, cases: cases, ignoresCancel: ignoresCancel}
-	r := request{kind: durabletype.KindWait, name: name, anonymous: true}
+	r := exec.Request{Kind: durabletype.KindWait, Name: name, Anonymous: true}
 	for _, c := range cases {
 		label := c.topic
 		switch {
 		case c.timer:
 			label = w.timers.Add(c.after, c.at)
-		case c.branch != nil && b != nil && c.branch.x == b.x:
-			label = "branch:" + c.branch.cursor.Path
+		case c.branch != nil && b.SharesRun(c.branch):
+			label = "branch:" + c.branch.Path()
 		case label == "":
 			problem = cmp.Or(problem, c.problem, error(durabletype.ErrMisuse.Withf("wait %q has a case that is not of this run", name)))
 		default:
-			if r.topics = append(r.topics, c.topic); strings.HasPrefix(c.topic, store.SignalPrefix) {
+			if r.Topics = append(r.Topics, c.topic); strings.HasPrefix(c.topic, store.SignalPrefix) {
 				w.signals = append(w.signals, c.topic)
 			}
 		}
 		problem = cmp.Or(problem, c.problem)
 		w.labels = append(w.labels, label)
 	}
-	if err := b.begin("the wait's name", strings.TrimPrefix(name, store.SignalPrefix), problem); err != nil {
+	if err := b.Begin("the wait's name", strings.TrimPrefix(name, store.SignalPrefix), problem); err != nil {
 		return -1, err
 	}
-	defer b.x.mu.Unlock()
-	r.digest = w.timers.Digest()
-	return w.outcome(b.operate(&r, actions{advance: w.advance, invent: w.invent}))
+	defer b.End()
+	r.Digest = w.timers.Digest()
+	return w.outcome(b.Operate(&r, exec.Actions{Advance: w.advance, Invent: w.invent}))
 }
 
-// invent ends a wait at once if only time can end it. Nothing can stand in for a signal or say who wins a race,
-// except beyond where the run stood, where the rehearsal only looks for steps that were moved there.
-func (w *wait) invent(op *journal.Operation) invention {
-	if w.b.x.cancelled(w.ignoresCancel) {
-		return w.b.x.inventCancel(op)
+// invent ends a wait at once if only time can end it. Nothing can stand in for a signal, or say who wins a race.
+func (w *wait) invent(op *journal.Operation) exec.Invention {
+	if w.b.Cancel(w.ignoresCancel) != nil {
+		return w.b.InventCancel(op)
 	}
 	isSleep := len(w.cases) == 1 && w.cases[0].timer
-	goesOn := w.b.past
-	if w.b.x.rehearsal.lookAhead {
-		goesOn = op.Redo
-	}
-	return invention{Outcome: store.PlainValue(w.labels[0]), none: !isSleep && !goesOn}
+	return exec.Invention{Outcome: store.PlainValue(w.labels[0]), None: !isSleep && !w.b.InventsWaits(op)}
 }
 
 // TimedOut returns the error of the receive that the branch has just been through.
-func (b *Branch) TimedOut(signal string) error {
-	b.x.mu.Lock()
-	defer b.x.mu.Unlock()
-	return b.handOut(failure.NoSignal(signal))
+func TimedOut(b *exec.Branch, signal string) error {
+	if err := b.Enter(); err != nil {
+		return err
+	}
+	defer b.End()
+	return b.HandOut(failure.NoSignal(signal))
 }
 
 func (w *wait) advance(op *journal.Operation) {
-	b, x, key := w.b, w.b.x, op.Key
+	b, key := w.b, op.Key
 	timer, deadline := w.earliestTimer(op)
 	winner, message := w.met(deadline)
 	switch {
-	case x.cancelled(w.ignoresCancel):
-		b.record(&store.Record{Key: key, Phase: store.PhaseDone, Outcome: w.failed(key, x.cancel)})
+	case b.Cancel(w.ignoresCancel) != nil:
+		b.Record(&store.Record{Key: key, Phase: store.PhaseDone, Outcome: w.failed(key, b.Cancel(false))})
 	case winner >= 0:
 		w.win(key, winner, message)
 	case op.Since.IsZero() && slices.ContainsFunc(w.cases, func(c Case) bool { return c.timer && c.at.IsZero() }):
-		b.record(&store.Record{Key: key, Phase: store.PhaseTimer, Outcome: store.PlainValue(w.timers.Digest())})
-	case timer >= 0 && !deadline.After(x.now):
+		b.Record(&store.Record{Key: key, Phase: store.PhaseTimer, Outcome: store.PlainValue(w.timers.Digest())})
+	case timer >= 0 && !deadline.After(b.Clock()):
 		w.win(key, timer, nil)
 	default:
-		on := blocker{deadline: deadline}
+		on := exec.Blocker{Deadline: deadline}
 		for _, c := range w.cases {
 			if c.branch != nil {
-				c.branch.watchers = append(c.branch.watchers, b)
+				b.Watch(c.branch)
 			} else if c.topic != "" {
-				on.topics = append(on.topics, c.topic)
+				on.Topics = append(on.Topics, c.topic)
 			}
 			if c.into != nil {
-				if on.expects == nil {
-					on.expects = map[string]string{}
+				if on.Expects == nil {
+					on.Expects = map[string]string{}
 				}
-				on.expects[c.topic] = shape.Of(reflect.TypeOf(c.into).Elem())
+				on.Expects[c.topic] = shape.Of(reflect.TypeOf(c.into).Elem())
 			}
 		}
-		b.await(op, w.ignoresCancel, on, func() bool { winner, _ := w.met(deadline); return winner >= 0 })
+		b.Await(op, w.ignoresCancel, on, func() bool { winner, _ := w.met(deadline); return winner >= 0 })
 	}
 }
 
@@ -135,7 +133,7 @@ func (w *wait) earliestTimer(op *journal.Operation) (index int, deadline time.Ti
 func (w *wait) met(deadline time.Time) (index int, message *journal.Entry) {
 	index = -1
 	for i, c := range w.cases {
-		next := w.b.x.inbox.Next(c.topic)
+		next := w.b.Inbox().Next(c.topic)
 		if next != nil && (deadline.IsZero() || next.At.Before(deadline)) && (message == nil || next.Seq < message.Seq) {
 			index, message = i, next
 		}
@@ -144,7 +142,7 @@ func (w *wait) met(deadline time.Time) (index int, message *journal.Entry) {
 		return index, message
 	}
 	for i, c := range w.cases {
-		if c.branch != nil && c.branch.finished > 0 && (index < 0 || c.branch.finished < w.cases[index].branch.finished) {
+		if c.branch != nil && c.branch.Finished() > 0 && (index < 0 || c.branch.Finished() < w.cases[index].branch.Finished()) {
 			index = i
 		}
 	}
@@ -153,7 +151,7 @@ func (w *wait) met(deadline time.Time) (index int, message *journal.Entry) {
 
 // failed is the outcome of a wait that fails. That may be its only record, so it has the digest too.
 func (w *wait) failed(key durabletype.Key, cause *durabletype.Error) store.Outcome {
-	outcome := w.b.x.failed(key, cause)
+	outcome := w.b.Failed(key, cause)
 	if key.Name == journal.Sleep {
 		outcome.Value = store.PlainValue(w.timers.Digest()).Value
 	}
@@ -164,12 +162,12 @@ func (w *wait) win(key durabletype.Key, index int, message *journal.Entry) {
 	record := &store.Record{Key: key, Phase: store.PhaseDone, Outcome: store.PlainValue(w.labels[index])}
 	if message != nil {
 		record.Message = message.Seq
-		w.b.x.inbox.Apply(record)
+		w.b.Inbox().Apply(record)
 		if err := w.checkSignal(message, w.cases[index].into); err != nil {
 			record.Outcome = w.failed(key, durabletype.ErrBadValue.Withf("%s: %v", message.Topic, err))
 		}
 	}
-	w.b.record(record)
+	w.b.Record(record)
 }
 
 // checkSignal stalls the run at a signal that the code can't read, since the code may be what is wrong.
@@ -179,13 +177,13 @@ func (w *wait) checkSignal(message *journal.Entry, into any) error {
 		return nil
 	}
 	b, what := w.b, describeSignal(message)
-	b.decode(message.Value, nil, durabletype.ErrBadValue, what) // A key that is missing is no doubt to accept.
-	err := b.tryDecode(message.Value, payload.Scratch(into), durabletype.ErrBadValue, what)
+	b.Decode(message.Value, nil, durabletype.ErrBadValue, what) // A key that is missing is no doubt to accept.
+	err := b.TryDecode(message.Value, payload.Scratch(into), durabletype.ErrBadValue, what)
 	if err != nil {
-		b.stallUnlessAccepted("signal:"+strconv.Itoa(message.Seq), func() *durabletype.Error {
+		b.StallUnlessAccepted("signal:"+strconv.Itoa(message.Seq), func() *durabletype.Error {
 			return durabletype.ErrBadValue.Withf("%s can't be read at %s: %v\n"+
 				"  to settle:   if the signal is right, deploy code that can read it\n"+
-				"  if accepted: the signal is consumed, and the receive returns this error", what(), b.site()(), err)
+				"  if accepted: the signal is consumed, and the receive returns this error", what(), b.Site()(), err)
 		})
 	}
 	return err
@@ -200,9 +198,9 @@ func describeSignal(message *journal.Entry) func() string {
 // outcome returns what a wait's record says, to its first execution and to a replay alike.
 func (w *wait) outcome(done *store.Record, recordedDigest string) (int, error) {
 	b := w.b
-	message := b.x.inbox.Consume(done.Message)
+	message := b.Inbox().Consume(done.Message)
 	var label string
-	if err := b.open(done.Key, done.Outcome, &label); err != nil {
+	if err := b.Open(done.Key, done.Outcome, &label); err != nil {
 		if message != nil {
 			return slices.Index(w.labels, message.Topic), err
 		}
@@ -210,14 +208,14 @@ func (w *wait) outcome(done *store.Record, recordedDigest string) (int, error) {
 	}
 	index := slices.Index(w.labels, w.timers.Relabel(label, recordedDigest))
 	if index < 0 {
-		b.stallOn(durabletype.ErrMismatch.Withf("%s ended on %s, which the code at %s no longer waits for; keep that case while such runs are open, under ctx.Patched if need be",
-			verdict.Describe(done.Key, recordedDigest), label, b.site()()), "")
+		b.StallOn(durabletype.ErrMismatch.Withf("%s ended on %s, which the code at %s no longer waits for; keep that case while such runs are open, under ctx.Patched if need be",
+			verdict.Describe(done.Key, recordedDigest), label, b.Site()()), "")
 	}
 	if w.cases[index].timer && w.signals != nil && !w.timers.NameATime() {
-		b.x.journal.NoteTimeout(done, w.signals)
+		b.Journal().NoteTimeout(done, w.signals)
 	}
 	if into := w.cases[index].into; into != nil && message != nil {
-		b.decode(message.Value, into, durabletype.ErrMismatch, describeSignal(message))
+		b.Decode(message.Value, into, durabletype.ErrMismatch, describeSignal(message))
 	}
 	return index, nil
 }

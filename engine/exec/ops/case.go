@@ -1,9 +1,10 @@
-package exec
+package ops
 
 import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -12,7 +13,7 @@ type Case struct {
 	// topic is set for a signal or a child.
 	topic  string
 	into   any
-	branch *Branch
+	branch *exec.Branch
 	timer  bool
 	after  time.Duration
 	at     time.Time
@@ -29,7 +30,7 @@ func OnSignal(name string, into any) Case {
 func OnChild(child store.ID) Case { return Case{topic: store.ChildTopic(child)} }
 
 // OnBranch is met when a branch has finished.
-func OnBranch(branch *Branch) Case { return Case{branch: branch} }
+func OnBranch(branch *exec.Branch) Case { return Case{branch: branch} }
 
 // OnDelay is met so long after the wait first began.
 func OnDelay(d time.Duration) Case { return Case{timer: true, after: d} }

@@ -1,0 +1,48 @@
+package ops
+
+import (
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/exec/steps"
+	"github.com/datalayer/datalayer-durable/engine/internal/failure"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
+	"github.com/datalayer/datalayer-durable/engine/store"
+)
+
+// Effect is a change to the store that workflow code makes once, in the same commit as its record.
+type Effect struct {
+	// Name tells it from other effects. Anonymous is set if that is not of the programmer's choosing.
+	Name      string
+	Anonymous bool
+	// Kind is a mark's if a retry may do it again whenever it followed the failure, and a step's if its record is then to answer.
+	Kind          durabletype.Kind
+	IgnoresCancel bool
+	steps.Edit
+	Change host.Effect
+}
+
+// Do makes an effect, unless it is recorded, and decodes its outcome into out, which may be nil. A rehearsal leaves out at its zero value.
+func Do(b *exec.Branch, e *Effect, out any) error {
+	if err := b.Enter(); err != nil {
+		return err
+	}
+	defer b.End()
+	write := func(h host.Host, record *store.Record) (bool, error) { return h.Apply(record, e.Change) }
+	done, _ := b.Operate(&exec.Request{Kind: e.Kind, Name: e.Name, Anonymous: e.Anonymous, Edit: e.Edit}, exec.Actions{
+		Advance: func(op *journal.Operation) {
+			if cancel := b.Cancel(e.IgnoresCancel); cancel != nil {
+				b.Fail(op.Key, cancel)
+			} else if err := b.RecordThrough(write, &store.Record{Key: op.Key, Phase: store.PhaseDone}); err != nil {
+				b.Fail(op.Key, failure.Of(err))
+			}
+		},
+		Invent: func(op *journal.Operation) exec.Invention {
+			if b.Cancel(e.IgnoresCancel) != nil {
+				return b.InventCancel(op)
+			}
+			return exec.Invention{Guessed: out != nil}
+		},
+	})
+	return b.Open(done.Key, done.Outcome, out)
+}
