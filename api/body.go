@@ -24,7 +24,7 @@ type body struct {
 	err    error
 }
 
-// body reads the request's body, whatever its Content-Type. An empty one has no fields.
+// body reads the request's body, whatever its Content-Type. One that is empty or null has no fields.
 func (r *request) body() *body {
 	tooLarge := &body{err: wire.ErrTooLarge.Withf("the body is larger than the limit of %d bytes", MaxBody)}
 	if r.Request().ContentLength > MaxBody {
@@ -44,7 +44,7 @@ func (r *request) body() *body {
 func parseObject(text []byte) (map[string]json.RawMessage, error) {
 	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
 	switch {
-	case len(text) == 0:
+	case len(text) == 0 || string(text) == "null":
 		return nil, nil
 	case !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0:
 		return nil, wire.ErrInvalid.Withf("the body must be JSON encoded as UTF-8")
@@ -139,6 +139,18 @@ func (b *body) uid(field string) string {
 		b.fail(wire.ErrInvalid.Withf("%s is not valid Unicode: %s", field, raw))
 	}
 	return uid
+}
+
+// list returns a field that is a list of names, or just one. It is nil only if the field is absent.
+func (b *body) list(field string) (list []string) {
+	raw := b.take(field)
+	if one := ""; raw != nil && json.Unmarshal(raw, &one) == nil {
+		return []string{one}
+	}
+	if raw != nil && json.Unmarshal(raw, &list) != nil {
+		b.fail(wire.ErrInvalid.Withf("%s must be a list of strings", field))
+	}
+	return list
 }
 
 // payload returns a field of any JSON, or absent if there is none.

@@ -83,14 +83,28 @@ func checkReason(field, reason string) error {
 
 func (s *Server) repair(command func(Repairer, context.Context, RunRequest) error) func(*request) error {
 	return func(r *request) error {
-		repairer, err := optional[Repairer](s.cfg.Backend, "pause, resume or retry a run")
+		repairer, err := optional[Repairer](s.cfg.Backend, "pause or resume a run")
 		if err != nil {
 			return err
 		}
-		return replyDone(r, func(ctx context.Context) error {
-			return command(repairer, ctx, RunRequest{Origin: r.origin, UID: r.uid()})
-		})
+		return replyRepair(r, r.body(), func(ctx context.Context, req RunRequest) error { return command(repairer, ctx, req) })
 	}
+}
+
+func (s *Server) retry(r *request) error {
+	b := r.body()
+	redo := b.list("redo")
+	repairer, err := optional[Repairer](s.cfg.Backend, "retry a run")
+	if err == nil && redo != nil {
+		_, err = optional[Redoer](s.cfg.Backend, "be told what to redo")
+	}
+	if err != nil {
+		return err
+	}
+	return replyRepair(r, b, func(ctx context.Context, req RunRequest) error {
+		req.Redo = redo
+		return repairer.Retry(ctx, req)
+	})
 }
 
 func (s *Server) accept(r *request) error {
@@ -98,9 +112,15 @@ func (s *Server) accept(r *request) error {
 	if err != nil {
 		return err
 	}
-	return replyDone(r, func(ctx context.Context) error {
-		return accepter.Accept(ctx, RunRequest{Origin: r.origin, UID: r.uid()})
-	})
+	return replyRepair(r, r.body(), accepter.Accept)
+}
+
+func replyRepair(r *request, b *body, do func(context.Context, RunRequest) error) error {
+	req := RunRequest{Origin: r.origin, UID: r.uid(), Reason: b.text("reason", checkReason)}
+	if err := b.done(); err != nil {
+		return err
+	}
+	return replyDone(r, func(ctx context.Context) error { return do(ctx, req) })
 }
 
 func (s *Server) fork(r *request) error {
@@ -110,7 +130,9 @@ func (s *Server) fork(r *request) error {
 	}
 	b := r.body()
 	b.expect("step")
-	req := ForkRequest{Origin: r.origin, UID: r.uid(), NewUID: b.uid("task_uid"), Step: b.text("step", checkName)}
+	req := ForkRequest{
+		Origin: r.origin, UID: r.uid(), NewUID: b.uid("task_uid"), Step: b.text("step", checkName), Reason: b.text("reason", checkReason),
+	}
 	if err := b.done(); err != nil {
 		return err
 	}

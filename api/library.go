@@ -24,7 +24,7 @@ type Library struct {
 
 var _ interface {
 	Backend
-	Repairer
+	Redoer
 	Terminator
 	Accepter
 	Watcher
@@ -126,22 +126,29 @@ func (l *Library) List(ctx context.Context, req ListRequest) (wire.Page, error) 
 
 // Pause implements Repairer.
 func (l *Library) Pause(ctx context.Context, req RunRequest) error {
-	return l.client.Pause(ctx, req.UID)
+	return l.client.Pause(ctx, req.UID, durable.By(req.Caller), durable.Because(req.Reason))
 }
 
 // Resume implements Repairer.
 func (l *Library) Resume(ctx context.Context, req RunRequest) error {
-	return l.client.Resume(ctx, req.UID)
+	return l.client.Resume(ctx, req.UID, durable.By(req.Caller), durable.Because(req.Reason))
 }
 
 // Retry implements Repairer.
 func (l *Library) Retry(ctx context.Context, req RunRequest) error {
-	return l.client.Retry(ctx, req.UID, durable.By(req.Caller))
+	options := []durable.Option{durable.By(req.Caller), durable.Because(req.Reason)}
+	if req.Redo != nil {
+		options = append(options, durable.Redo(req.Redo...))
+	}
+	return l.client.Retry(ctx, req.UID, options...)
 }
+
+// ObeysRedo implements Redoer.
+func (*Library) ObeysRedo() {}
 
 // Fork implements Repairer.
 func (l *Library) Fork(ctx context.Context, req ForkRequest) (wire.Run, error) {
-	run, err := l.client.Fork(ctx, req.UID, req.Step, req.NewUID, durable.By(req.Caller))
+	run, err := l.client.Fork(ctx, req.UID, req.Step, req.NewUID, durable.By(req.Caller), durable.Because(req.Reason))
 	if err != nil {
 		return wire.Run{}, err
 	}
@@ -155,7 +162,7 @@ func (l *Library) Terminate(ctx context.Context, req CancelRequest) error {
 
 // Accept implements Accepter.
 func (l *Library) Accept(ctx context.Context, req RunRequest) error {
-	return l.client.Accept(ctx, req.UID, durable.By(req.Caller))
+	return l.client.Accept(ctx, req.UID, durable.By(req.Caller), durable.Because(req.Reason))
 }
 
 // AwaitEnd implements Watcher.

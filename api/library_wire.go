@@ -37,7 +37,10 @@ func wireDescription(d *durable.Description) wire.Run {
 	run.Arguments, run.Result = d.Input, d.Result
 	run.Steps, run.StepsTruncated, run.WaitingOn = mapped(d.Steps, wireStep), d.Earlier != 0, d.Conditions
 	run.Signals = mapped(d.Signals, func(s durable.SignalInfo) wire.Signal {
-		return wire.Signal{Name: s.Name, Payload: s.Value, SentBy: s.By, SentAt: s.At.UTC()}
+		return wire.Signal{Name: s.Name, Payload: s.Value, SentBy: s.By, SentAt: s.At.UTC(), Unread: s.Unread}
+	})
+	run.Interventions = mapped(d.Interventions, func(i durable.Intervention) wire.Intervention {
+		return wire.Intervention{Action: i.Action, Reason: i.Reason, RequestedBy: i.By, RequestedAt: i.At.UTC(), Error: i.Error}
 	})
 	return run
 }
@@ -45,7 +48,7 @@ func wireDescription(d *durable.Description) wire.Run {
 func wireStep(s durable.StepInfo) wire.Step {
 	step := wire.Step{
 		Name: s.Name, Kind: string(s.Kind), Branch: s.Branch, Occurrence: s.Occurrence, Status: s.Status,
-		Attempts: s.Attempts, Result: s.Result, Error: s.Error, StartedAt: s.StartedAt.UTC(),
+		Attempts: s.Attempts, Result: s.Result, Error: s.Error, StartedAt: s.StartedAt.UTC(), Earlier: mapped(s.Earlier, wireStep),
 	}
 	if s.Status.Ended() {
 		step.EndedAt = s.UpdatedAt.UTC()

@@ -113,6 +113,8 @@ paths:
       operationId: pause
       summary: Pause a run at its next step boundary
       description: Needs the scope `repair`.
+      requestBody: &repair
+        content: { application/json: { schema: { $ref: "#/components/schemas/Repair" } } }
       responses: *command
 
   /v1/workflows/{uid}/resume:
@@ -121,6 +123,7 @@ paths:
       operationId: resume
       summary: Let a paused run go on
       description: Needs the scope `repair`.
+      requestBody: *repair
       responses: *command
 
   /v1/workflows/{uid}/retry:
@@ -128,7 +131,9 @@ paths:
     post:
       operationId: retry
       summary: Take a failed or stalled run up again where it stopped
-      description: Needs the scope `repair`.
+      description: Needs the scope `repair`. If it can't tell which failures ended the run, its 409 lists them for `redo`.
+      requestBody:
+        content: { application/json: { schema: { $ref: "#/components/schemas/Retry" } } }
       responses: *command
 
   /v1/workflows/{uid}/accept:
@@ -137,6 +142,7 @@ paths:
       operationId: accept
       summary: Have a stalled run go on despite the doubt that stalled it
       description: Needs the scope `repair`. It is refused unless `stalled.acceptable` is true.
+      requestBody: *repair
       responses: *command
 
   /v1/workflows/{uid}/terminate:
@@ -368,13 +374,25 @@ components:
         payload: { $ref: "#/components/schemas/JSON" }
     Cancel:
       type: object
-      properties: { reason: { type: string, maxLength: 4096 } }
+      properties: { reason: &reason { type: string, maxLength: 4096, description: Why. It is kept with the run. } }
+    Repair:
+      type: object
+      properties: { reason: *reason }
+    Retry:
+      type: object
+      properties:
+        reason: *reason
+        redo:
+          type: array
+          items: { type: string }
+          description: The failed operations to do again, or none if it is empty. Without it, those that ended the run are.
     Fork:
       type: object
       required: [task_uid]
       properties:
         task_uid: { type: string, maxLength: 255, description: The new run's uid. }
         step: { type: string, description: The first step that the new run does again; empty for all of them. }
+        reason: *reason
     Ack:
       type: object
       required: [ok]
@@ -438,6 +456,19 @@ components:
               payload: { $ref: "#/components/schemas/JSON" }
               sent_by: { type: string }
               sent_at: { $ref: "#/components/schemas/Time" }
+              unread: { type: boolean, description: "The run has not received it. One that has completed or been cancelled never will." }
+        interventions:
+          type: array
+          description: Who did what to the run, when and why. These are the latest 20, oldest first. A fork is noted on the new run.
+          items:
+            type: object
+            required: [action, reason, requested_by, requested_at]
+            properties:
+              action: { type: string, enum: [pause, resume, retry, accept, fork, cancel, terminate] }
+              reason: { type: string }
+              requested_by: { type: string }
+              requested_at: { $ref: "#/components/schemas/Time" }
+              error: { $ref: "#/components/schemas/Error" }
         cancel:
           type: object
           description: Present once a cancel or a termination has been accepted.
@@ -507,6 +538,10 @@ components:
         error: { $ref: "#/components/schemas/Error" }
         started_at: { $ref: "#/components/schemas/Time" }
         ended_at: { $ref: "#/components/schemas/Time" }
+        earlier:
+          type: array
+          description: The operation as it was before each retry of the run that had it done again, oldest first.
+          items: { $ref: "#/components/schemas/Step" }
 
     Throughput:
       type: object

@@ -23,6 +23,13 @@ type Repairer interface {
 	Fork(ctx context.Context, req ForkRequest) (wire.Run, error)
 }
 
+// Redoer is a Repairer whose Retry obeys [RunRequest.Redo]. No other is given a request that has it.
+type Redoer interface {
+	Repairer
+	// ObeysRedo is never called. Having it is the promise.
+	ObeysRedo()
+}
+
 // Terminator lets an operator end a run that can't clean up.
 type Terminator interface {
 	// Terminate ends an open run at once as cancelled. It returns wire.ErrConflict if the run has ended.
@@ -38,7 +45,10 @@ type Accepter interface {
 // RunRequest names the run that a command is for.
 type RunRequest struct {
 	Origin
-	UID string
+	UID    string
+	Reason string
+	// Redo is for Retry. Unless it is nil, it names the failed operations to do again, which may be none.
+	Redo []string
 }
 
 // ForkRequest asks for a copy of the run UID, named NewUID, that does Step and all after it again.
@@ -47,6 +57,7 @@ type ForkRequest struct {
 	UID    string
 	NewUID string
 	Step   string
+	Reason string
 }
 
 // Watcher lets callers look into a run while it goes on.

@@ -30,7 +30,7 @@ const (
 	MaxDepth = 200
 	// MaxName bounds a uid or any other name, in bytes.
 	MaxName = durabletype.MaxName
-	// MaxReason bounds the reason of a cancel or a termination, in bytes.
+	// MaxReason bounds the reason of a cancel or a repair, in bytes.
 	MaxReason = 4 << 10
 	// MaxPage is the most runs that one list returns, whatever its limit.
 	MaxPage = durabletype.MaxPage

@@ -93,7 +93,7 @@ func New(cfg Config) (*Server, error) {
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/cancel", ScopeCancel, s.cancel)
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/pause", ScopeRepair, s.repair(Repairer.Pause))
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/resume", ScopeRepair, s.repair(Repairer.Resume))
-	s.guarded(http.MethodPost, "/v1/workflows/{uid}/retry", ScopeRepair, s.repair(Repairer.Retry))
+	s.guarded(http.MethodPost, "/v1/workflows/{uid}/retry", ScopeRepair, s.retry)
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/fork", ScopeRepair, s.fork)
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/accept", ScopeRepair, s.accept)
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/terminate", ScopeRepair, s.terminate)

@@ -51,6 +51,8 @@ type Client struct {
 	header  http.Header
 	timeout time.Duration
 	http    *http.Client
+	// reason goes with each repair.
+	reason string
 }
 
 // New checks the URL, and connects to nothing.

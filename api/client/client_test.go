@@ -171,3 +171,24 @@ func TestWaitOutlastsAnOutageAndNeedsNoLongPoll(t *testing.T) {
 	_, err = c.Wait(ctx, "o")
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 }
+
+// Programs name the client's methods in interfaces of their own, which a new parameter would break.
+var _ interface {
+	Pause(ctx context.Context, uid string) error
+	Resume(ctx context.Context, uid string) error
+	Retry(ctx context.Context, uid string) error
+	Fork(ctx context.Context, uid, step, newUID string) (wire.Run, error)
+} = (*client.Client)(nil)
+
+func TestAReasonGoesOnlyWithTheClientThatWasGivenIt(t *testing.T) {
+	t.Parallel()
+	c, ctx := connect(t, serve(t, apiOf(t, newShop(t).backend)), key), t.Context()
+	_, err := c.Start(ctx, order.Name, "o", nil)
+	require.NoError(t, err)
+	require.NoError(t, c.Because("an audit").Pause(ctx, "o"))
+	require.NoError(t, c.Resume(ctx, "o"))
+	run, err := c.Describe(ctx, "o")
+	require.NoError(t, err)
+	require.Len(t, run.Interventions, 2)
+	assert.Equal(t, []string{"an audit", ""}, []string{run.Interventions[0].Reason, run.Interventions[1].Reason})
+}

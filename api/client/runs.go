@@ -127,26 +127,47 @@ func (c *Client) Terminate(ctx context.Context, uid, reason string) error {
 	return err
 }
 
+// Because returns a client that gives a reason when it pauses, resumes, retries, accepts or forks a run.
+// The two share their connections.
+func (c *Client) Because(reason string) *Client {
+	explained := *c
+	explained.reason = reason
+	return &explained
+}
+
 // Pause stops a run before its next step.
-func (c *Client) Pause(ctx context.Context, uid string) error { return c.repair(ctx, uid, "pause") }
+func (c *Client) Pause(ctx context.Context, uid string) error {
+	return c.repair(ctx, uid, "pause", nil)
+}
 
 // Resume undoes Pause.
-func (c *Client) Resume(ctx context.Context, uid string) error { return c.repair(ctx, uid, "resume") }
+func (c *Client) Resume(ctx context.Context, uid string) error {
+	return c.repair(ctx, uid, "resume", nil)
+}
 
 // Retry has a failed or stalled run go on from where it stopped.
-func (c *Client) Retry(ctx context.Context, uid string) error { return c.repair(ctx, uid, "retry") }
+func (c *Client) Retry(ctx context.Context, uid string) error {
+	return c.repair(ctx, uid, "retry", nil)
+}
+
+// Redo is [Client.Retry] that names the failed operations to do again, as its refusal lists them. With no names, it does none again.
+func (c *Client) Redo(ctx context.Context, uid string, names ...string) error {
+	return c.repair(ctx, uid, "retry", append([]string{}, names...))
+}
 
 // Accept has a run go on despite the doubt that stalled it. It gives wire.ErrConflict unless the stall is acceptable.
-func (c *Client) Accept(ctx context.Context, uid string) error { return c.repair(ctx, uid, "accept") }
+func (c *Client) Accept(ctx context.Context, uid string) error {
+	return c.repair(ctx, uid, "accept", nil)
+}
 
-func (c *Client) repair(ctx context.Context, uid, command string) error {
-	_, err := call[wire.Ack](ctx, c, post(nil, "workflows", uid, command))
+func (c *Client) repair(ctx context.Context, uid, command string, redo []string) error {
+	_, err := call[wire.Ack](ctx, c, post(wire.Repair{Reason: c.reason, Redo: redo}, "workflows", uid, command))
 	return err
 }
 
 // Fork starts the run newUID with the history of another, up to a step. An empty step keeps none.
 func (c *Client) Fork(ctx context.Context, uid, step, newUID string) (wire.Run, error) {
-	return call[wire.Run](ctx, c, post(wire.Fork{TaskUID: newUID, Step: step}, "workflows", uid, "fork"))
+	return call[wire.Run](ctx, c, post(wire.Fork{TaskUID: newUID, Step: step, Reason: c.reason}, "workflows", uid, "fork"))
 }
 
 // State decodes into value what a run last published under a name.

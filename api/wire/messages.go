@@ -23,12 +23,20 @@ type Cancel struct {
 	Reason string `json:"reason"`
 }
 
+// Repair is the body of a pause, a resume, an acceptance or a retry.
+type Repair struct {
+	Reason string `json:"reason,omitempty"`
+	// Redo is for a retry. Unless it is nil, it names the failed operations to do again, which may be none.
+	Redo []string `json:"redo,omitzero"`
+}
+
 // Fork is the body of a fork.
 type Fork struct {
 	// TaskUID names the new run.
 	TaskUID string `json:"task_uid"`
 	// Step is the first step that the new run does again, or empty for all of them.
-	Step string `json:"step"`
+	Step   string `json:"step"`
+	Reason string `json:"reason,omitempty"`
 }
 
 // State is a value that a run has published.

@@ -29,7 +29,7 @@ const (
 func Statuses() []Status { return durabletype.Statuses() }
 
 // Run is one run of a workflow. In a list it comes without Arguments, Result,
-// Steps, WaitingOn and Signals.
+// Steps, WaitingOn, Signals and Interventions.
 type Run struct {
 	UID string `json:"uid"`
 	// TaskUID always equals UID. Callers read both.
@@ -47,6 +47,8 @@ type Run struct {
 	StepsTruncated bool        `json:"steps_truncated,omitempty"`
 	WaitingOn      []Condition `json:"waiting_on,omitzero"`
 	Signals        []Signal    `json:"signals,omitzero"`
+	// Interventions holds the latest 20, oldest first.
+	Interventions []Intervention `json:"interventions,omitempty"`
 	// Cancel is set from the moment a cancel is accepted, which is before the run has ended.
 	Cancel *Cancellation `json:"cancel,omitempty"`
 	Paused bool          `json:"paused,omitempty"`
@@ -106,6 +108,8 @@ type Step struct {
 	Error      *Error          `json:"error,omitempty"`
 	StartedAt  time.Time       `json:"started_at,omitzero"`
 	EndedAt    time.Time       `json:"ended_at,omitzero"`
+	// Earlier describes it as it was before each retry of the run that had it done again, oldest first.
+	Earlier []Step `json:"earlier,omitempty"`
 }
 
 // The kinds of Condition.
@@ -125,6 +129,32 @@ type Signal struct {
 	Payload json.RawMessage `json:"payload,omitempty"`
 	SentBy  string          `json:"sent_by"`
 	SentAt  time.Time       `json:"sent_at"`
+	// Unread is true while the run has not received it. One that has completed or been cancelled never will.
+	Unread bool `json:"unread,omitempty"`
+}
+
+// Action is something that a caller can do to a run.
+type Action = durabletype.Action
+
+// The actions of an [Intervention]. A fork is noted on the new run.
+const (
+	ActionPause     = durabletype.ActionPause
+	ActionResume    = durabletype.ActionResume
+	ActionRetry     = durabletype.ActionRetry
+	ActionAccept    = durabletype.ActionAccept
+	ActionFork      = durabletype.ActionFork
+	ActionCancel    = durabletype.ActionCancel
+	ActionTerminate = durabletype.ActionTerminate
+)
+
+// Intervention says who did something to a run, when and why.
+type Intervention struct {
+	Action      Action    `json:"action"`
+	Reason      string    `json:"reason"`
+	RequestedBy string    `json:"requested_by"`
+	RequestedAt time.Time `json:"requested_at"`
+	// Error is what a retried or accepted run had failed or stalled with.
+	Error *Error `json:"error,omitempty"`
 }
 
 // Cancellation is a cancel that a run accepted.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/approval"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 	"github.com/datalayer/datalayer-durable/test/platform/agents"
@@ -80,5 +81,19 @@ func TestATerminatedAttemptEndsItsExecution(t *testing.T) {
 		s.terminate(d.id)
 		s.Eventually("the execution ends", func() bool { return d.now().Status.Terminal() })
 		assert.Equal(s, "enough", string(d.ends(execution.Cancelled).StatusMessage))
+	})
+}
+
+func TestACancelAndTheTerminationAfterItAreBothShown(t *testing.T) {
+	onEachEngine(t, func(s *stage) {
+		s.Replica()
+		uid := s.Start(gateway, approval.Name, nil)
+		s.cancel(uid)
+		s.terminate(uid)
+		var shown []string
+		for _, i := range s.Describe(uid).Interventions {
+			shown = append(shown, string(i.Action), i.RequestedBy, i.Reason)
+		}
+		assert.Equal(s, []string{"cancel", gateway, "no longer wanted", "terminate", "operator", "enough"}, shown)
 	})
 }

@@ -5,6 +5,8 @@ import { address, h } from "./dom.js";
 
 const field = (label, control, hint) => h("label", {}, label, control, hint && h("small", {}, hint));
 
+const reasonField = () => field("Reason", h("input", { name: "reason", autocomplete: "off" }), "It is kept with the run.");
+
 const randomText = () => crypto.getRandomValues(new Uint32Array(1))[0].toString(36);
 
 // ask opens a dialog, and keeps it open, with all that was typed, until submit has succeeded.
@@ -61,7 +63,7 @@ async function signal(run, done) {
 
 const stop = (verb, text) => (run, done) => ask({
   title: `${verb} this run?`, text: `${text} This can't be undone.`, verb: `${verb} the run`, danger: true,
-  fields: field("Reason", h("input", { name: "reason", autocomplete: "off" }), "It is kept with the run."),
+  fields: reasonField(),
   submit: ({ reason }) => post(runPath(run.uid, verb.toLowerCase()), JSON.stringify({ reason })).then(done),
 });
 
@@ -74,6 +76,7 @@ function fork(run) {
       field("From", h("select", { name: "step" }, h("option", { value: "" }, "the beginning"),
         steps.map((value) => h("option", { value, selected: value === run.error?.step }, value)))),
       field("The new run's uid", h("input", { name: "task_uid", required: true, value: `${run.uid}-fork-${randomText()}` })),
+      reasonField(),
     ],
     async submit(form) {
       const forked = await post(runPath(run.uid, "fork"), JSON.stringify(form));
@@ -82,8 +85,26 @@ function fork(run) {
   });
 }
 
-const command = (verb, text) => (run, done) =>
-  ask({ title: `${verb} this run?`, text, verb, submit: () => post(runPath(run.uid, verb.toLowerCase())).then(done) });
+const command = (verb, text) => (run, done) => ask({
+  title: `${verb} this run?`, text, verb, fields: reasonField(),
+  submit: (form) => post(runPath(run.uid, verb.toLowerCase()), JSON.stringify(form)).then(done),
+});
+
+const retryFailed = (run, done) => ask({
+  title: "Retry this run?", text: "The failures that ended it are done again. What succeeded, and failures that it handled, are not.", verb: "Retry",
+  fields: [
+    field("Redo", h("textarea", { name: "names", rows: 2, spellcheck: "false" }),
+      "Only if a retry is refused for want of them: the failures to do again, one on each line."),
+    h("label", { class: "check" }, h("input", { type: "checkbox", name: "none" }), "Redo nothing, and only replay it"),
+    reasonField(),
+  ],
+  async submit({ names, none, reason }) {
+    const redo = names.split(/\r?\n/).filter((name) => name.trim());
+    if (none && redo.length > 0) throw new Error("Name what to redo, or choose nothing, but not both.");
+    await post(runPath(run.uid, "retry"), JSON.stringify({ reason, redo: none || redo.length > 0 ? redo : undefined }));
+    done();
+  },
+});
 
 export function actions(run, done) {
   const open = !run.ended_at;
@@ -93,7 +114,7 @@ export function actions(run, done) {
     Resume: open && run.paused && command("Resume", "It goes on from where it was paused."),
     Retry: run.stalled
       ? command("Retry", "It is replayed, and repeats nothing that it recorded. If the cause is still there, it stalls again.")
-      : run.status === "failed" && command("Retry", "The operation that failed is done again. Those that succeeded are not."),
+      : run.status === "failed" && retryFailed,
     Accept: run.stalled?.acceptable && command("Accept", "It goes on with the changed code, despite the doubt. What the code does in place of a recorded step is done anew, so work may be repeated."),
     Fork: fork,
     Cancel: open && !run.cancel && stop("Cancel", "Its step is interrupted, it cleans up, and it ends cancelled."),

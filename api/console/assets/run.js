@@ -73,6 +73,8 @@ async function childrenOf(uid, signal) {
 
 const code = (text) => h("code", {}, text);
 
+const byWhom = ({ requested_by: by, reason } = {}) => [by && ` by ${by}`, reason ? `: ${reason}` : "."];
+
 function stallNotice(stall) {
   const remedy = stall.code === "QUARANTINED" ? "Fix what its workers died of, then retry it." : "It goes on by itself once code that fits is deployed.";
   return notice("failed stall",
@@ -88,10 +90,9 @@ function explain(run) {
     return notice("failed", h("strong", {}, run.error?.code), run.error?.step && [" in ", code(run.error.step)], ": ", run.error?.message.slice(0, 2000));
   }
   if (run.cancel) {
-    const { requested_by: by, reason } = run.cancel;
     const ended = run.cancel.terminated ? "Terminated" : "Cancelled";
     const open = run.stalled ? "Can't clean up after a cancel" : "Cleaning up after a cancel";
-    return notice("cancelled", h("strong", {}, run.ended_at ? ended : open), by && ` by ${by}`, reason ? `: ${reason}` : ".");
+    return notice("cancelled", h("strong", {}, run.ended_at ? ended : open), byWhom(run.cancel));
   }
   if (run.ended_at) return null;
   const conditions = {
@@ -103,7 +104,7 @@ function explain(run) {
   const awaited = run.waiting_on.map((condition, index) => [index > 0 && ", or ", conditions[condition.kind]?.(condition) ?? condition.kind]);
   return [
     run.unserved && notice("failed", h("strong", {}, "No live worker can run this."), " Start one that polls the queue ", code(run.queue), " and has ", code(run.workflow), "."),
-    run.paused && notice("waiting", h("strong", {}, "Paused."), " It begins no step until it is resumed."),
+    run.paused && notice("waiting", h("strong", {}, "Paused"), byWhom(run.interventions?.findLast(({ action }) => action === "pause")), h("p", {}, "It begins no step until it is resumed.")),
     awaited.length > 0 && !run.stalled && notice("waiting", h("strong", {}, "Waiting"), " for ", awaited, "."),
     run.status === "queued" && !run.unserved && !run.paused && notice("queued", h("strong", {}, "Queued"), " for a free slot on ", code(run.queue), "."),
   ];

@@ -15,7 +15,8 @@ const notes = {
 // An event has a key, a kind, a name, a status, a start, and an end unless it is still going on.
 function stepEvents(run, page) {
   const branchEnds = new Map(page.first ? [["", ms(run.created_at)]] : []);
-  return page.steps.map((step) => {
+  const attempts = page.steps.flatMap((step) => [...(step.earlier ?? []).map((earlier, index) => ({ ...earlier, beforeRetry: index + 1 })), step]);
+  return attempts.map((step) => {
     const branch = step.branch ?? "";
     let start = ms(step.started_at) ?? ms(step.ended_at) ?? branchEnds.get(branch) ?? ms(run.updated_at);
     const end = ms(step.ended_at) ?? (isOpen(step) ? ms(run.ended_at) : start);
@@ -23,7 +24,7 @@ function stepEvents(run, page) {
     if (step.kind === "wait" && start === end) start = Math.min(start, branchEnds.get(branch) ?? start);
     if (end) branchEnds.set(branch, end);
     return {
-      key: JSON.stringify([branch, step.kind, step.name, step.occurrence]), start, end,
+      key: JSON.stringify([branch, step.kind, step.name, step.occurrence, step.beforeRetry]), start, end, note: step.beforeRetry && "before a retry",
       kind: step.kind, name: step.name, status: step.status, branch, occurrence: step.occurrence, attempts: step.attempts, error: step.error,
       value: step.kind === "child" ? undefined : step.result, child: step.kind === "child" ? step.result?.uid : undefined,
       ...(step.kind in notes && { name: notes[step.kind](step), occurrence: 0, moment: true, status: "queued" }),
@@ -31,15 +32,26 @@ function stepEvents(run, page) {
   });
 }
 
+const actionsDone = { pause: "paused", resume: "resumed", retry: "retried", accept: "accepted", fork: "forked" };
+
 function moments(run) {
   const moment = (kind, index, time, more) => ({ key: kind + index, kind, start: ms(time), end: ms(time), moment: true, ...more });
+  const noted = run.interventions ?? [];
+  // A deadline's or a parent's cancel is no intervention, and the first version noted no retry as one.
+  const stop = run.cancel?.requested_at && { ...run.cancel, action: run.cancel.terminated ? "terminate" : "cancel" };
+  const isNoted = (action, time) => noted.some((other) => other.action === action && other.requested_at === time);
   return [
-    ...run.signals.map((signal, index) => moment("signal", index, signal.sent_at, { name: signal.name, status: "running", by: signal.sent_by, value: signal.payload })),
-    ...(run.generations ?? []).map((old) => moment(old.reason, old.number, old.retired_at, {
+    ...run.signals.map((signal, index) => moment("signal", index, signal.sent_at, {
+      name: signal.name, status: "running", by: signal.sent_by, value: signal.payload, note: signal.unread && "unread",
+    })),
+    ...(run.generations ?? []).filter((old) => !isNoted("retry", old.retired_at)).map((old) => moment(old.reason, old.number, old.retired_at, {
       name: old.reason === "adopted" ? `from version ${old.application_version}` : "from where it stopped", status: "queued", by: old.retired_by,
     })),
-    run.cancel?.requested_at && moment(run.cancel.terminated ? "terminate" : "cancel", 0, run.cancel.requested_at, { name: run.cancel.reason || "no reason given", status: "cancelled", by: run.cancel.requested_by }),
-  ].filter(Boolean);
+    ...[...noted, stop && !isNoted(stop.action, stop.requested_at) && stop].filter(Boolean).map(({ action, reason, requested_by: by, requested_at: at, error }) =>
+      moment(actionsDone[action] ?? action, at, at, {
+        name: reason || "no reason given", status: action in actionsDone ? "queued" : "cancelled", by, note: by && `by ${by}`, value: error && { after: error },
+      })),
+  ];
 }
 
 // The journal has only a child's start. How long it took, and how it did, is in its own run.
@@ -82,6 +94,7 @@ function row(event, origin, opened) {
         h("span", { class: "mono", title: event.name }, event.child ? runLink(event.child) : event.name),
         event.occurrence > 0 && h("small", {}, `#${event.occurrence + 1}`),
         event.branch && h("small", {}, event.branch),
+        event.note && h("small", {}, event.note),
         event.attempts > 1 && badge("waiting", count(event.attempts, "attempt")),
         event.error && badge(event.status === "cancelled" ? "cancelled" : "failed", event.error.code)),
       h("span", { class: `track ${event.status}` },

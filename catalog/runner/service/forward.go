@@ -16,7 +16,7 @@ import (
 var _ interface {
 	api.Backend
 	api.Wrapper
-	api.Repairer
+	api.Redoer
 	api.Terminator
 	api.Accepter
 	api.Watcher
@@ -57,6 +57,9 @@ func (b *Backend) Retry(ctx context.Context, req api.RunRequest) error {
 	}
 	return wire.ErrUnsupported
 }
+
+// ObeysRedo implements api.Redoer.
+func (*Backend) ObeysRedo() {}
 
 // Fork implements api.Repairer.
 func (b *Backend) Fork(ctx context.Context, req api.ForkRequest) (wire.Run, error) {

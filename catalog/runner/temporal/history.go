@@ -27,6 +27,8 @@ type record struct {
 	verdicts map[string]error
 	// calls are the activities, by the id of the event that scheduled them.
 	calls map[int64]recordedCall
+	// cancelBeforeTermination is the cancel that a termination replaced, if any.
+	cancelBeforeTermination *wire.Cancellation
 	// lastCall is the input of the round's latest call, and carried the steps' values that the round began with.
 	lastCall  *commonpb.Payloads
 	carried   map[string]json.RawMessage
@@ -217,6 +219,11 @@ func (r *record) finish(live *workflowservice.DescribeWorkflowExecutionResponse)
 	run := &r.run
 	r.snapshot.describe(run)
 	run.Cancel, run.WaitingOn, run.UpdatedAt, run.EndedAt = r.mailbox.Reader.Cancel, r.snapshot.WaitingOn, r.updatedAt, time.Time{}
+	for _, stop := range []*wire.Cancellation{r.cancelBeforeTermination, run.Cancel} {
+		if stop != nil {
+			run.Interventions = append(run.Interventions, interventionOf(stop))
+		}
+	}
 	for _, m := range r.mailbox.Unread {
 		run.Signals = append(run.Signals, wire.Signal{Name: m.Name, Payload: m.Payload, SentBy: m.By, SentAt: m.At})
 	}

@@ -128,7 +128,7 @@ func (e *Engine) listOne(ctx context.Context, uid string, s selection) (wire.Pag
 	if !s.has(run) {
 		return wire.Page{}, nil
 	}
-	run.Arguments, run.Result, run.Steps, run.StepsTruncated, run.WaitingOn, run.Signals = nil, nil, nil, false, nil, nil
+	run.Arguments, run.Result, run.Steps, run.StepsTruncated, run.WaitingOn, run.Signals, run.Interventions = nil, nil, nil, false, nil, nil, nil
 	return wire.Page{Items: []wire.Run{run}}, nil
 }
 

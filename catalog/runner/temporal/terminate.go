@@ -54,10 +54,18 @@ func markTerminated(run *wire.Run) {
 func (r *record) terminated(event *historypb.WorkflowExecutionTerminatedEventAttributes, at time.Time) {
 	var details termination
 	_ = payloads.FromPayloads(event.Details, &details) // Those of other tools may be anything.
-	r.ending = durabletype.Cancelled
+	r.ending, r.cancelBeforeTermination = durabletype.Cancelled, r.mailbox.Reader.Cancel
 	r.mailbox.Reader.Cancel = &wire.Cancellation{Reason: event.Reason, RequestedBy: cmp.Or(details.By, "temporal"), RequestedAt: at, Terminated: true}
 	r.snapshot.Error = (&durabletype.Cancellation{Reason: event.Reason, Terminated: true}).Failure()
 	for scheduled := range r.calls {
 		r.closeCall(scheduled, at).Status = durabletype.Cancelled
 	}
+}
+
+func interventionOf(stop *wire.Cancellation) wire.Intervention {
+	action := wire.ActionCancel
+	if stop.Terminated {
+		action = wire.ActionTerminate
+	}
+	return wire.Intervention{Action: action, Reason: stop.Reason, RequestedBy: stop.RequestedBy, RequestedAt: stop.RequestedAt}
 }

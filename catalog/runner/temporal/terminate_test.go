@@ -32,6 +32,7 @@ func TestTerminateEndsARunInTheMiddleOfAStep(t *testing.T) {
 	assert.Equal(t, wire.Cancelled, run.Status)
 	assert.Equal(t, durable.ErrTerminated.Withf("stuck"), run.Error)
 	assert.Equal(t, &wire.Cancellation{Reason: "stuck", RequestedBy: "operator", RequestedAt: run.EndedAt, Terminated: true}, run.Cancel)
+	assert.Equal(t, []wire.Intervention{{Action: wire.ActionTerminate, Reason: "stuck", RequestedBy: "operator", RequestedAt: run.EndedAt}}, run.Interventions)
 	require.Len(t, run.Steps, 1)
 	assert.Equal(t, wire.Cancelled, run.Steps[0].Status)
 	require.ErrorIs(t, s.terminate("run"), durable.ErrEnded)

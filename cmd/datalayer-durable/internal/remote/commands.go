@@ -153,7 +153,7 @@ func (c signalCommand) Run(ctx context.Context) error {
 
 type cancelCommand struct {
 	ofRun
-	Reason string `placeholder:"TEXT" help:"Why. It is kept with the run."`
+	explained
 }
 
 func (c cancelCommand) Run(ctx context.Context) error {
@@ -172,33 +172,60 @@ func (c cancelCommand) Run(ctx context.Context) error {
 	})
 }
 
+// explained is a command that takes a reason.
+type explained struct {
+	Reason string `placeholder:"TEXT" help:"Why. It is kept with the run."`
+}
+
+type repairCommand struct {
+	ofRun
+	explained
+}
+
+func (c repairCommand) repair(ctx context.Context, done string, do func(*client.Client, context.Context, string) error) error {
+	return c.command(ctx, done, func(server *client.Client, ctx context.Context, uid string) error {
+		return do(server.Because(c.Reason), ctx, uid)
+	})
+}
+
 type (
-	pauseCommand  struct{ ofRun }
-	resumeCommand struct{ ofRun }
-	retryCommand  struct{ ofRun }
+	pauseCommand  struct{ repairCommand }
+	resumeCommand struct{ repairCommand }
 )
 
 func (c pauseCommand) Run(ctx context.Context) error {
-	return c.command(ctx, "Paused", (*client.Client).Pause)
+	return c.repair(ctx, "Paused", (*client.Client).Pause)
 }
 
 func (c resumeCommand) Run(ctx context.Context) error {
-	return c.command(ctx, "Resumed", (*client.Client).Resume)
+	return c.repair(ctx, "Resumed", (*client.Client).Resume)
+}
+
+type retryCommand struct {
+	repairCommand
+	Redo     []string `sep:"none" xor:"redo" placeholder:"NAME" help:"A failed operation to do again, as a refused retry lists it. Repeat it for several."`
+	RedoNone bool     `xor:"redo" help:"Do no failed operation again, and only replay the run."`
 }
 
 func (c retryCommand) Run(ctx context.Context) error {
-	return c.command(ctx, "Retrying", (*client.Client).Retry)
+	return c.repair(ctx, "Retrying", func(server *client.Client, ctx context.Context, uid string) error {
+		if len(c.Redo) > 0 || c.RedoNone {
+			return server.Redo(ctx, uid, c.Redo...)
+		}
+		return server.Retry(ctx, uid)
+	})
 }
 
 type forkCommand struct {
 	ofRun
+	explained
 	Step string `placeholder:"NAME" help:"The first step to do again. Unless given, all are."`
 	As   string `placeholder:"UID" help:"The new run's uid, made up unless given."`
 }
 
 func (c forkCommand) Run(ctx context.Context) error {
 	return c.call(ctx, func(ctx context.Context, server *client.Client) error {
-		run, err := server.Fork(ctx, c.UID, c.Step, newUID(c.As))
+		run, err := server.Because(c.Reason).Fork(ctx, c.UID, c.Step, newUID(c.As))
 		if err != nil {
 			return err
 		}

@@ -106,7 +106,10 @@ func (r *report) run(run wire.Run) {
 		r.heading("STEP", "STATUS", "ATTEMPTS", "TOOK", "ERROR")
 	}
 	for _, step := range run.Steps {
-		r.row(joined("/", step.Branch, step.Name), string(step.Status), strconv.Itoa(step.Attempts), took(step.StartedAt, step.EndedAt), orDash(errorText(step.Error)))
+		for _, earlier := range step.Earlier {
+			r.step(earlier, "(before a retry)")
+		}
+		r.step(step, "")
 	}
 	if run.StepsTruncated {
 		r.row("(These are the latest steps. The console has them all.)")
@@ -115,8 +118,22 @@ func (r *report) run(run wire.Run) {
 		r.heading("SIGNAL", "SENT", "BY", "PAYLOAD")
 	}
 	for _, signal := range run.Signals {
+		if signal.Unread {
+			signal.Name += " (unread)"
+		}
 		r.row(signal.Name, dateTime(signal.SentAt), orDash(signal.SentBy), orDash(string(signal.Payload)))
 	}
+	if len(run.Interventions) > 0 {
+		r.heading("ACTION", "AT", "BY", "REASON", "AFTER")
+	}
+	for _, i := range run.Interventions {
+		r.row(string(i.Action), dateTime(i.RequestedAt), orDash(i.RequestedBy), orDash(i.Reason), orDash(errorText(i.Error)))
+	}
+}
+
+func (r *report) step(step wire.Step, note string) {
+	name := joined(" ", joined("/", step.Branch, step.Name), note)
+	r.row(name, string(step.Status), strconv.Itoa(step.Attempts), took(step.StartedAt, step.EndedAt), orDash(errorText(step.Error)))
 }
 
 // stall writes all of a stall's message, and its stack if it has one.

@@ -55,7 +55,7 @@ func (c ofRuns) each(ctx context.Context, done string, do func(*client.Client, c
 
 type terminateCommand struct {
 	ofRuns
-	Reason string `placeholder:"TEXT" help:"Why. It is kept with each run."`
+	explained
 }
 
 func (c terminateCommand) Run(ctx context.Context) error {
@@ -64,8 +64,13 @@ func (c terminateCommand) Run(ctx context.Context) error {
 	})
 }
 
-type acceptCommand struct{ ofRuns }
+type acceptCommand struct {
+	ofRuns
+	explained
+}
 
 func (c acceptCommand) Run(ctx context.Context) error {
-	return c.each(ctx, "Accepted", (*client.Client).Accept)
+	return c.each(ctx, "Accepted", func(server *client.Client, ctx context.Context, uid string) error {
+		return server.Because(c.Reason).Accept(ctx, uid)
+	})
 }
