@@ -28,6 +28,8 @@ func TestAShortRoundLosesAndDoublesNothing(t *testing.T) {
 	assert.Less(t, report.StartsByWorkers, o.runs)
 	assert.Positive(t, report.Sleeps)
 	assert.Positive(t, report.PeakRate)
+	assert.Positive(t, report.Retries)
+	assert.Positive(t, report.Forks)
 	assert.Positive(t, report.WentOn[workload.Safe])
 	assert.Positive(t, report.Stalled[workload.Unsafe])
 	assert.Positive(t, report.Stalled[workload.Panicking])

@@ -138,8 +138,8 @@ func (r *round) load(ctx context.Context) []*workload.Account {
 func (r *round) print(report workload.Report) {
 	failures := maps.Clone(report.Endings)
 	delete(failures, "")
-	fmt.Fprintf(r.out, "runs: %d completed, others %v; %d started by workers, the rest by a client; %d children planned\n",
-		report.Endings[""], failures, report.StartsByWorkers, report.Children)
+	fmt.Fprintf(r.out, "runs: %d completed, others %v; %d started by workers, the rest by a client; %d children planned; %d retries, %d forks\n",
+		report.Endings[""], failures, report.StartsByWorkers, report.Children, report.Retries, report.Forks)
 	fmt.Fprintf(r.out, "steps: %d calls, %d repeats, %d by a worker that had lost the run, %d at-most-once in doubt\n",
 		report.Calls, report.Repeats, report.Stale, report.MayHaveRun)
 	fmt.Fprintf(r.out, "%d recoveries, %d quarantines, %d signals consumed, %d sleeps timed, %d commit replies dropped, %d cancels sent to statements\n",

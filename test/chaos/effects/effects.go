@@ -18,7 +18,7 @@ type Kind string
 const (
 	// Began is a step's function being called. Value is unique to the call, and Key is its idempotency key.
 	Began Kind = "began"
-	// Ended is that call returning Value.
+	// Ended is that call returning Value, or failing with it as planned.
 	Ended Kind = "ended"
 	// TimedOut is a statement of that call running into one of the role's timeouts.
 	TimedOut Kind = "timed-out"
@@ -30,6 +30,8 @@ const (
 	Woke Kind = "woke"
 	// Saw is workflow code being handed an operation's outcome, on replay too.
 	Saw Kind = "saw"
+	// SawFailure is Saw for a failure that ends the run, and that a retry is to do again.
+	SawFailure Kind = "saw-failure"
 	// Recovered is a claim of a run whose last worker was lost. Path is the run's uid.
 	Recovered Kind = "recovered"
 	// Stalled is a stall of the run whose uid is Path. Value is the cause's code, and Key the process's build.

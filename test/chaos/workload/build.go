@@ -65,6 +65,8 @@ func (b Build) arrange(ops []Op) (arranged []Op) {
 func (b Build) stepName(op Op) (string, []durable.Option) {
 	other := "renamed-" + op.Name
 	switch {
+	case op.Do == Shaky || op.Do == Doomed:
+		return failingStep, nil
 	case op.Edit != Renamed:
 		return op.Name, nil
 	case b == Unsafe:

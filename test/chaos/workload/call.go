@@ -2,6 +2,7 @@ package workload
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -11,13 +12,15 @@ import (
 // Action is what a [Call] asks for.
 type Action string
 
-// The actions. Each is safe to repeat.
+// The actions. Each is safe to repeat, but a second Retry may meet a second failure.
 const (
 	Start  Action = "start"
 	Signal Action = "signal"
 	Cancel Action = "cancel"
 	Pause  Action = "pause"
 	Resume Action = "resume"
+	Retry  Action = "retry"
+	Fork   Action = "fork"
 )
 
 // Call is a request about a plan's run, which any process can make.
@@ -31,7 +34,7 @@ type Call struct {
 // Answer is what a caller was told. The zero Answer is plain success.
 type Answer struct {
 	Refusal *durable.Error
-	// Existed is set if a start found its run.
+	// Existed is set if a start or a fork found its run.
 	Existed bool
 }
 
@@ -59,6 +62,13 @@ func (d Direct) Call(ctx context.Context, call Call) (answer Answer, err error) 
 		err = d.Client.Pause(ctx, plan.UID)
 	case Resume:
 		err = d.Client.Resume(ctx, plan.UID)
+	case Retry:
+		err = d.Client.Retry(ctx, plan.UID)
+	case Fork:
+		var run *durable.Run[json.RawMessage]
+		if run, err = d.Client.Fork(ctx, plan.UID, plan.ForkAt, plan.forkUID()); err == nil {
+			answer.Existed = run.Existed
+		}
 	default:
 		err = fmt.Errorf("no such action: %q", call.Action)
 	}

@@ -17,23 +17,27 @@ type Rule string
 
 // The violations.
 const (
-	Lost          Rule = "lost or stuck"
-	WrongEnding   Rule = "wrong ending"
-	EndingChanged Rule = "ending changed"
-	WrongResult   Rule = "wrong result"
-	TwoOutcomes   Rule = "two outcomes of one operation"
-	RanAgain      Rule = "recorded step ran again"
-	OnceTwice     Rule = "at-most-once step ran twice"
-	KeyChanged    Rule = "idempotency key changed"
-	NotExactlyOne Rule = "transaction not committed exactly once"
-	WrongSignal   Rule = "signal not consumed once, in order"
-	WrongStream   Rule = "wrong stream"
-	NoCleanup     Rule = "no clean-up"
-	TooEarly      Rule = "too early"
-	OverLimit     Rule = "queue over its limit"
-	OverRate      Rule = "queue over its rate"
-	SpentInVain   Rule = "attempt spent on an outage"
-	StalledInVain Rule = "stall that no changed build explains"
+	Lost           Rule = "lost or stuck"
+	WrongEnding    Rule = "wrong ending"
+	EndingChanged  Rule = "ending changed"
+	WrongResult    Rule = "wrong result"
+	TwoOutcomes    Rule = "two outcomes of one operation"
+	RanAgain       Rule = "recorded step ran again"
+	OnceTwice      Rule = "at-most-once step ran twice"
+	KeyChanged     Rule = "idempotency key changed"
+	NotExactlyOne  Rule = "transaction not committed exactly once"
+	WrongSignal    Rule = "signal not consumed once, in order"
+	WrongStream    Rule = "wrong stream"
+	NoCleanup      Rule = "no clean-up"
+	TooEarly       Rule = "too early"
+	OverLimit      Rule = "queue over its limit"
+	OverRate       Rule = "queue over its rate"
+	SpentInVain    Rule = "attempt spent on an outage"
+	FailureKept    Rule = "retry left a failure in place"
+	RetriedUnasked Rule = "failure done again with no retry"
+	ForkRedid      Rule = "fork repeated work from before its cut"
+	KeyShared      Rule = "fork has its original's idempotency key"
+	StalledInVain  Rule = "stall that no changed build explains"
 )
 
 // Violation is one broken guarantee.
@@ -48,7 +52,7 @@ type Report struct {
 	// Endings counts the runs by error code, the completed ones under "".
 	Endings map[string]int
 
-	StartsByWorkers, Children, Signals int
+	StartsByWorkers, Children, Signals, Retries, Forks int
 	// Sleeps counts those that were timed.
 	Sleeps int
 	// Calls counts the calls of step functions, and Repeats those that a lost worker made necessary.
@@ -69,7 +73,9 @@ type trail struct {
 	began []*effects.Effect
 	ended []string
 	// outcomes are the distinct values that workflow code saw.
-	outcomes          []string
+	outcomes []string
+	// failures are the distinct ones that ended the run, which don't count as outcomes.
+	failures          []string
 	reachedAt, wokeAt time.Time
 	// late counts the calls that began after an outcome was seen.
 	late int
@@ -97,7 +103,9 @@ func Check(evidence Evidence) Report {
 	}
 	for _, a := range c.Accounts {
 		walk(a.UID, a.Ops, c.checkOperation)
-		c.checkAccount(a)
+		if c.checkAccount(a); a.Fork != nil {
+			c.checkFork(a, a.Fork)
+		}
 	}
 	c.checkConcurrency()
 	c.checkRate()
@@ -143,6 +151,10 @@ func (c *checker) index() {
 			if t.wokeAt.IsZero() {
 				t.wokeAt = e.At
 			}
+		case effects.SawFailure:
+			if !slices.Contains(t.failures, e.Value) {
+				t.failures = append(t.failures, e.Value)
+			}
 		case effects.Saw:
 			if !slices.Contains(t.outcomes, e.Value) {
 				t.outcomes = append(t.outcomes, e.Value)
@@ -170,7 +182,8 @@ func (c *checker) checkTrail(at string, t *trail) {
 
 // checkOperation holds however the run ended.
 func (c *checker) checkOperation(at string, op Op) {
-	t, needed := c.trail(at), 1
+	t := c.trail(at)
+	needed := 1 + len(t.failures)
 	switch op.Do {
 	case Child:
 		c.Children++
@@ -224,6 +237,7 @@ func (c *checker) checkAccount(a *Account) {
 	c.checkTimes(a)
 	if code == "" {
 		c.checkResult(a)
+		c.checkRetries(a, a.UID, a.Ops)
 	} else if a.has(Block) {
 		// Such a run can only end through its own clean-up, unless it never began.
 		first, cleanup := c.trail(pathOf(a.UID, a.Ops[0].Name)), c.trail(pathOf(a.UID, cleanupStep))
@@ -274,7 +288,7 @@ func (c *checker) checkResult(a *Account) {
 			return
 		}
 		switch op.Do {
-		case Step, Flaky, Once, Tx:
+		case Step, Flaky, Once, Tx, Shaky, Doomed:
 			value := seen(at)
 			if !slices.Contains(c.trail(at).ended, value) && (op.Do != Once || value != durable.ErrMayHaveRun.Code) {
 				c.violate(WrongResult, "%s: no call returned %q", at, value)
@@ -292,6 +306,11 @@ func (c *checker) checkResult(a *Account) {
 			emitted = append(emitted, seen(at))
 		case Sleep:
 			seen(at)
+		}
+	})
+	walk(a.UID, a.Kept, func(_ string, op Op) {
+		if op.hasValue() {
+			expected++
 		}
 	})
 	if len(result) != expected {

@@ -20,7 +20,7 @@ func (c *checker) checkStalls() {
 	}
 	marked := map[mark]bool{}
 	for _, a := range c.Accounts {
-		walk(a.UID, a.Ops, func(at string, op Op) {
+		walk(a.UID, slices.Concat(a.Kept, a.Ops), func(at string, op Op) {
 			// A worker may die after an at-most-once step is recorded as begun, and before its call is logged.
 			mayHaveBegun := op.Do == Once && c.recoveries[path.Dir(at)] > 0
 			if op.Edit != "" && (op.Edit != Added || mayHaveBegun || len(c.trail(at).outcomes)+len(c.trail(at).began) > 0) {

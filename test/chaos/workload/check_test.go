@@ -92,6 +92,16 @@ func (s *story) stall(build Build, code string, edit Edit) {
 	s.Effects = append(s.Effects, effects.Effect{Kind: effects.Stalled, Path: "r", Value: code, Key: string(build)})
 }
 
+// assertBreaks requires violations of one rule and no other, or none if it is empty.
+func (s *story) assertBreaks(t *testing.T, want Rule) {
+	t.Helper()
+	violations := Check(s.Evidence).Violations
+	assert.Equal(t, want == "", len(violations) == 0, "%v", violations)
+	for _, v := range violations {
+		assert.Equal(t, want, v.Rule, v.Detail)
+	}
+}
+
 // soundStory has a completed run, a cancelled one and one that passed its deadline.
 func soundStory() *story {
 	s := &story{now: time.Unix(1000, 0), Evidence: Evidence{Ledger: map[string][]string{"r/tx": {"w#3"}}, Claims: map[string][]time.Time{}}}
@@ -214,11 +224,7 @@ func TestTheCheckerFindsEachViolationAndNothingElse(t *testing.T) {
 			t.Parallel()
 			s := soundStory()
 			c.change(s)
-			violations := Check(s.Evidence).Violations
-			assert.Equal(t, c.want == "", len(violations) == 0, "%v", violations)
-			for _, v := range violations {
-				assert.Equal(t, c.want, v.Rule, v.Detail)
-			}
+			s.assertBreaks(t, c.want)
 		})
 	}
 }

@@ -26,6 +26,10 @@ type Account struct {
 	CancelAccepted, CancelRefused bool
 	// Accepted is set if the caller accepted a stall.
 	Accepted bool
+	// Retries is by uid, for the run and its children.
+	Retries map[string]Retries
+	// Fork is set once the plan's fork has been asked for.
+	Fork *Account
 	// Trouble is why the caller couldn't carry out the plan.
 	Trouble error
 
@@ -61,7 +65,7 @@ func (d *Driver) Begin(ctx context.Context, plan Plan) *Account {
 	defer cancel()
 	a := &Account{Plan: plan, StartSent: time.Now()}
 	start, err := d.insist(ctx, Call{Action: Start, Plan: plan})
-	if a.ByWorker, a.Trouble = start.byWorker, err; start.Existed && !start.doubt {
+	if a.ByWorker, a.Trouble = start.byWorker, err; start.Existed && !start.doubt() {
 		a.Trouble = errors.New("the only start was told that its run existed")
 	}
 	return a
@@ -97,7 +101,7 @@ func (d *Driver) finish(ctx context.Context, a *Account) (err error) {
 		}
 	}
 	if a.Pause {
-		if resume, err := next(Resume, ""); err != nil && (!resume.doubt || !errors.Is(err, durable.ErrEnded)) {
+		if resume, err := next(Resume, ""); err != nil && (!resume.doubt() || !errors.Is(err, durable.ErrEnded)) {
 			return err
 		}
 	}
@@ -106,17 +110,21 @@ func (d *Driver) finish(ctx context.Context, a *Account) (err error) {
 		if err != nil && !errors.Is(err, durable.ErrEnded) {
 			return err
 		}
-		a.CancelAccepted, a.CancelRefused = err == nil, err != nil && !cancel.doubt
+		a.CancelAccepted, a.CancelRefused = err == nil, err != nil && !cancel.doubt()
 	}
 	if err := d.awaitClient(ctx); err != nil {
 		return err
 	}
-	if pause.doubt {
+	if pause.doubt() {
 		resuming, stop := context.WithCancel(ctx)
 		defer stop()
 		go d.keepResuming(resuming, a.UID)
 	}
-	a.Ending, err = d.ending(ctx, a)
+	if a.ForkAt != "" {
+		a.Fork = d.fork(ctx, a)
+	}
+	a.Retries = map[string]Retries{}
+	a.Ending, err = d.retryUntilDone(ctx, a, a.UID, a.Ops)
 	a.EndedAt = time.Now()
 	return err
 }
@@ -143,9 +151,12 @@ func (d *Driver) keepResuming(ctx context.Context, uid string) {
 type reply struct {
 	Answer
 	byWorker bool
-	// doubt is set if an earlier try went unanswered.
-	doubt bool
+	// unanswered counts the earlier tries.
+	unanswered int
 }
+
+// doubt reports whether an earlier try may have taken effect.
+func (r reply) doubt() bool { return r.unanswered > 0 }
 
 func (d *Driver) pick() Caller {
 	if d.Pick == nil {
@@ -156,7 +167,7 @@ func (d *Driver) pick() Caller {
 
 // insist makes a call until it is answered. A refusal is returned as an error.
 func (d *Driver) insist(ctx context.Context, call Call) (r reply, err error) {
-	for ; ; r.doubt = true {
+	for ; ; r.unanswered++ {
 		caller := d.pick()
 		_, direct := caller.(Direct)
 		try, cancel := context.WithTimeout(ctx, tryTimeout)
@@ -174,37 +185,10 @@ func (d *Driver) insist(ctx context.Context, call Call) (r reply, err error) {
 	}
 }
 
-// settle does what an operator would for a run that rolling back its Added step has stalled. The checker judges
-// whether it should have stalled.
-func (d *Driver) settle(ctx context.Context, a *Account) {
-	switch err := d.Client.Accept(ctx, a.UID); {
-	case err == nil:
-		a.Accepted = true
-	case errors.Is(err, durable.ErrConflict) && Idle(ctx, tryTimeout) == nil:
-		// A panic has since taken the doubt's place, and the build that had the doubt won't try again unasked.
-		if run, err := d.Client.Describe(ctx, a.UID); err == nil && run.Stalled != nil {
-			_ = d.Client.Retry(ctx, a.UID)
-		}
-	}
-}
-
-// LiftQuarantines retries each run that is quarantined, until ctx ends. Faults that come thick and fast can take
-// five workers from an innocent run, and only an operator would know of a child's stall.
-func (d *Driver) LiftQuarantines(ctx context.Context) {
-	for d.awaitClient(ctx) == nil && Idle(ctx, tryTimeout) == nil {
-		page, _ := d.Client.List(ctx, durable.Filter{Stalled: true})
-		for _, run := range page.Runs {
-			if run.Stalled != nil && errors.Is(run.Stalled.Cause, durable.ErrQuarantined) {
-				_ = d.Client.Retry(ctx, run.UID)
-			}
-		}
-	}
-}
-
-// ending waits through any stall.
-func (d *Driver) ending(ctx context.Context, a *Account) (*Ending, error) {
+// ending waits, through any stall, for the account's run or a child of it.
+func (d *Driver) ending(ctx context.Context, a *Account, uid string) (*Ending, error) {
 	for {
-		values, err := Workflow.Run(d.Client, a.UID).Result(ctx)
+		values, err := Workflow.Run(d.Client, uid).Result(ctx)
 		failure, coded := errors.AsType[*durable.Error](err)
 		stalled := errors.Is(err, durable.ErrStalled)
 		if stalled && a.marks(Added) {

@@ -15,6 +15,7 @@ import (
 
 // Evidence is all that the checker goes by.
 type Evidence struct {
+	// Accounts includes those of forks.
 	Accounts []*Account
 	Effects  []effects.Effect
 	// Ledger holds the values that transactional steps committed, by path.
@@ -50,13 +51,17 @@ func CreateTables(ctx context.Context, pool *pgxpool.Pool) error {
 
 // Gather collects the evidence. The faults must be over, and workers still up.
 func (d *Driver) Gather(ctx context.Context, pool *pgxpool.Pool, effectsFile string, accounts []*Account) (e Evidence, err error) {
-	e.Accounts = accounts
+	for _, a := range accounts {
+		if e.Accounts = append(e.Accounts, a); a.Fork != nil {
+			e.Accounts = append(e.Accounts, a.Fork)
+		}
+	}
 	if e.Open, err = d.awaitQuiet(ctx); err != nil {
 		return e, err
 	}
 	var readers errgroup.Group
 	readers.SetLimit(500)
-	for _, a := range accounts {
+	for _, a := range e.Accounts {
 		if a.Ending != nil {
 			readers.Go(func() error { return d.reread(ctx, a) })
 		}
@@ -111,7 +116,7 @@ func (d *Driver) awaitQuiet(ctx context.Context) (open []string, err error) {
 func (d *Driver) reread(ctx context.Context, a *Account) error {
 	ctx, cancel := context.WithTimeout(ctx, d.Patience)
 	defer cancel()
-	if a.Stored, _ = d.ending(ctx, a); a.Stored == nil || !a.has(Emit) {
+	if a.Stored, _ = d.ending(ctx, a, a.UID); a.Stored == nil || !a.has(Emit) {
 		return nil
 	}
 	for item, err := range Output.Read(ctx, d.Client, a.UID, 0) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"strconv"
 	"strings"
@@ -34,7 +35,7 @@ type Performer struct {
 // Perform is the function of [Workflow].
 func (p *Performer) Perform(ctx durable.Context, script Script) (Values, error) {
 	values, err := p.sequence(ctx, script)
-	if errors.Is(err, durable.ErrCancelled) || errors.Is(err, durable.ErrDeadline) {
+	if errors.Is(err, durable.ErrCancelled) || errors.Is(err, durable.ErrDeadline) || errors.Is(err, errPlanned) {
 		_, cleanupErr := p.do(ctx.WithoutCancel(), Op{Do: Step, Name: cleanupStep})
 		err = errors.Join(err, cleanupErr)
 	}
@@ -79,7 +80,13 @@ func (p *Performer) do(ctx durable.Context, op Op) (Values, error) {
 		return p.race(ctx, path, op)
 	}
 	value, err := p.simple(ctx, path, op)
-	if failure, ok := errors.AsType[*durable.Error](err); ok {
+	switch failure, failed := errors.AsType[*durable.Error](err); {
+	case op.Do == Shaky && errors.Is(err, errPlanned):
+		p.note(effects.SawFailure, path, failure.Message)
+		return nil, fmt.Errorf("at %s: %w", path, err)
+	case op.Do == Doomed && errors.Is(err, errPlanned):
+		value, err = failure.Message, nil
+	case failed:
 		value = failure.Code
 	}
 	if op.Do == Once && errors.Is(err, durable.ErrMayHaveRun) || op.Do == Drained && errors.Is(err, durable.ErrTimeout) {
@@ -114,7 +121,7 @@ func (p *Performer) simple(ctx durable.Context, path string, op Op) (string, err
 	work := func(ctx context.Context) (string, error) { return p.work(ctx, path, op) }
 	name, options := p.Build.stepName(op)
 	switch op.Do {
-	case Step, Crash:
+	case Step, Shaky, Doomed, Crash:
 		return durable.Step(ctx, name, work, options...)
 	case Flaky:
 		return durable.Step(ctx, name, work, append(options, durable.Retry(durable.RetryPolicy{Attempts: 2, Delay: 50 * time.Millisecond}))...)
@@ -196,6 +203,9 @@ func (p *Performer) work(ctx context.Context, path string, op Op) (string, error
 		return "", errors.New("the first attempt fails")
 	}
 	p.Log.Add(effects.Effect{Kind: effects.Ended, Path: path, Value: value})
+	if op.Do == Doomed || op.Do == Shaky && rand.IntN(2) == 0 {
+		return "", errPlanned.Withf("%s", value)
+	}
 	return value, nil
 }
 

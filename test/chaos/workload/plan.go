@@ -3,6 +3,7 @@ package workload
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -20,13 +21,23 @@ type Plan struct {
 	// Pause has the run paused before its signals are sent, and resumed after. Its last operation must
 	// be a step that follows a receive.
 	Pause bool
+	// ForkAt names one of Ops, a step, from which the run is forked.
+	ForkAt string
+	// Kept is the part of a fork's script that lies before its cut. Ops is the rest.
+	Kept []Op
 }
+
+func (p *Plan) forkUID() string { return p.UID + "-fork" }
 
 // Notes lists the values of the signals that the run awaits, in order.
 func (p *Plan) Notes() (notes []string) {
-	for _, op := range p.Ops {
-		if op.Do == Receive || op.Do == Race {
-			notes = append(notes, "note-"+strconv.Itoa(len(notes)+1))
+	count := 0
+	for i, op := range slices.Concat(p.Kept, p.Ops) {
+		if op.Do != Receive && op.Do != Race {
+			continue
+		}
+		if count++; i >= len(p.Kept) {
+			notes = append(notes, "note-"+strconv.Itoa(count))
 		}
 	}
 	return notes
@@ -65,6 +76,12 @@ func mixed(seed uint64, n int, portable bool) Plan {
 	// Slow steps get caught by faults, and instant ones keep commits in flight.
 	op := func(verb Verb, ops ...Op) Op { return timed(verb, time.Duration(random.IntN(2))*upTo(200), ops...) }
 
+	forked := func(plan Plan) Plan {
+		steps := slices.DeleteFunc(slices.Clone(plan.Ops), func(op Op) bool { return op.Do != Step && op.Do != Once && op.Do != Tx })
+		plan.ForkAt = steps[random.IntN(len(steps))].Name
+		return plan
+	}
+
 	// The limited queue fills in bursts, and has time to empty in between.
 	key, anyKey := "", "key-"+strconv.Itoa(random.IntN(3))
 	if n/1000%4 == 0 {
@@ -92,10 +109,20 @@ func mixed(seed uint64, n int, portable bool) Plan {
 		{"delayed", Plan{Delay: upTo(1500), Ops: []Op{op(Step)}}},
 		{"deadline", Plan{Timeout: upTo(1500), Ops: []Op{op(Step), op(Block)}}},
 		{"pause", Plan{Pause: true, Ops: []Op{op(Step), op(Receive), op(Step)}}},
+		// The last sleep keeps some originals open while they are forked.
+		{"forked", forked(Plan{Ops: []Op{
+			op(Receive), op(Emit), op(Once), op(Child, op(Once)), op(Tx), op(Parallel, op(Flaky), op(Sleep)), op(Step),
+			op(Receive), op(Emit), op(Once), timed(Sleep, upTo(1500)), op(Drained),
+		}})},
+		{"limited-forked", forked(Plan{Key: key, Ops: []Op{timed(Step, upTo(20)), op(Tx)}})},
 	}
 	newer := []named{
 		{"reordered", Plan{Ops: []Op{op(Step), edited(Added, op(Once)), op(Tx), edited(Moved, op(Once)), timed(Sleep, upTo(4000)), op(Step)}}},
 		{"renamed", Plan{Ops: []Op{op(Step), edited(Renamed, op(Once)), timed(Sleep, upTo(4000)), op(Step)}}},
+		{"retried", Plan{Ops: []Op{
+			op(Receive), op(Doomed), op(Tx), op(Parallel, op(Shaky), op(Emit), op(Doomed), op(Shaky), op(Once)), op(Shaky), op(Drained),
+		}}},
+		{"child-retried", Plan{Ops: []Op{op(Once), op(Child, op(Once), op(Shaky), op(Tx)), op(Step)}}},
 		// The longer sleep would end early if it were given the removed one's record.
 		{"hurried", Plan{Ops: []Op{op(Step), edited(Removed, timed(Sleep, upTo(2000))), timed(Sleep, 2*time.Second+upTo(1000)), op(Step)}}},
 	}

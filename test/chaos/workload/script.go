@@ -19,6 +19,10 @@ const (
 	Once  Verb = "once"
 	// Tx adds a row to the ledger table, in a transactional step.
 	Tx Verb = "tx"
+	// Shaky fails half of the time, and its run with it. The caller retries the run.
+	Shaky Verb = "shaky"
+	// Doomed always fails, and the script goes on.
+	Doomed Verb = "doomed"
 	// Crash kills its process.
 	Crash Verb = "crash"
 )
@@ -57,6 +61,9 @@ type Op struct {
 	Edit  Edit          `json:",omitzero"`
 }
 
+// hasValue reports whether the operation has a value of its own in its run's result.
+func (op *Op) hasValue() bool { return op.Do != Child && op.Do != Parallel && op.Do != Continue }
+
 // Script is a run's input.
 type Script struct {
 	Ops []Op
@@ -75,6 +82,8 @@ const (
 
 const (
 	cleanupStep = "cleanup"
+	// failingStep names every Shaky and Doomed step, so that a retry can't tell them apart by name, any more than by code.
+	failingStep = "failing"
 	// winnerSuffix extends a race's path to that of its winner.
 	winnerSuffix = ".winner"
 )
@@ -86,6 +95,9 @@ var (
 	Output   = durable.Stream[string]{Name: "output"}
 	Limits   = durable.Limits{Concurrency: 4, PerKey: 2, Rate: 6, Period: 300 * time.Millisecond}
 )
+
+// errPlanned is the failure of a Shaky or Doomed step. Its message is the call's value.
+var errPlanned = &durable.Error{Code: "PLANNED"}
 
 func pathOf(uid, name string) string { return uid + "/" + name }
 
