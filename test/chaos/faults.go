@@ -30,7 +30,7 @@ type strike struct {
 type fault struct {
 	name   string
 	inject func(*site, context.Context, strike) error
-	// slow faults take turns, so one is not dealt again until it is over.
+	// A slow fault is not dealt again until it is over. If they piled up, a bad build could outlast its runs' patience.
 	slow bool
 	// needs keeps a fault from the old workers of an upgrade, if the first version was not made to survive it.
 	needs stage
@@ -40,7 +40,7 @@ type fault struct {
 var deck = []fault{
 	{name: "kill", inject: (*site).kill}, {name: "kill", inject: (*site).kill},
 	{name: "freeze", inject: (*site).freeze}, {name: "freeze", inject: (*site).freeze},
-	{name: "deploy", inject: (*site).deploy},
+	{name: "deploy", inject: (*site).deploy, slow: true},
 	changedBuild(workload.Safe, upgraded), changedBuild(workload.Unsafe, upgraded), changedBuild(workload.Panicking, sideBySide),
 	{name: "database-kill", inject: (*site).killDatabase},
 	{name: "read-only", inject: (*site).makeReadOnly, slow: true, needs: upgraded},
