@@ -36,19 +36,18 @@ func (c *checker) checkConcurrency() {
 	}
 }
 
-// checkRate goes by when each run was first claimed, since a fault can put its first call off for any time.
+// checkRate goes by when runs were claimed, since a fault can put a run's first call off for any time.
 func (c *checker) checkRate() {
 	var times []time.Time
 	for _, a := range c.Accounts {
 		if a.Key == "" {
 			continue
 		}
-		claims, calls := c.Claims[a.UID], c.trail(pathOf(a.UID, a.Ops[0].Name)).began
+		claims, calls := c.Beginnings[a.UID], c.trail(pathOf(a.UID, a.Ops[0].Name)).began
 		if len(calls) > 0 && (len(claims) == 0 || calls[0].At.Before(claims[0])) {
 			c.violate(OverRate, "%s began before it was admitted", a.UID)
-		} else if len(claims) > 0 {
-			times = append(times, claims[0])
 		}
+		times = append(times, claims...)
 	}
 	slices.SortFunc(times, time.Time.Compare)
 	first := 0

@@ -58,7 +58,7 @@ func (s *story) overlap(keys ...string) {
 			uid := "limited" + string(rune('a'+i))
 			if kind == effects.Began {
 				s.run(Plan{UID: uid, Key: key, Ops: []Op{{Do: Step, Name: "work"}}}, Ending{Values: Values{uid + "/work": uid}})
-				s.Claims[uid] = []time.Time{s.now}
+				s.Beginnings[uid] = []time.Time{s.now}
 			}
 			s.log(kind, uid+"/work", uid)
 		}
@@ -70,7 +70,7 @@ func (s *story) admit(runs int, over time.Duration) {
 	for i := range runs {
 		uid := "admitted" + strconv.Itoa(i)
 		s.run(Plan{UID: uid, Key: uid, Timeout: time.Second, Ops: []Op{{Do: Block}}}, Ending{Code: "DEADLINE_EXCEEDED"})
-		s.Claims[uid] = []time.Time{s.now.Add(over * time.Duration(i) / time.Duration(runs-1)), s.now.Add(time.Hour)}
+		s.Beginnings[uid] = []time.Time{s.now.Add(over * time.Duration(i) / time.Duration(runs-1))}
 	}
 }
 
@@ -104,7 +104,7 @@ func (s *story) assertBreaks(t *testing.T, want Rule) {
 
 // soundStory has a completed run, a cancelled one and one that passed its deadline.
 func soundStory() *story {
-	s := &story{now: time.Unix(1000, 0), Evidence: Evidence{Ledger: map[string][]string{"r/tx": {"w#3"}}, Claims: map[string][]time.Time{}}}
+	s := &story{now: time.Unix(1000, 0), Evidence: Evidence{Ledger: map[string][]string{"r/tx": {"w#3"}}, Claims: map[string][]time.Time{}, Beginnings: map[string][]time.Time{}}}
 	s.run(Plan{UID: "r", Ops: []Op{
 		{Do: Step, Name: "step"}, {Do: Child, Name: "child", Ops: []Op{{Do: Once, Name: "once"}}}, {Do: Tx, Name: "tx"},
 		{Do: Sleep, Name: "sleep", Takes: time.Second}, {Do: Receive, Name: "first"}, {Do: Receive, Name: "second"},
@@ -210,13 +210,17 @@ func TestTheCheckerFindsEachViolationAndNothingElse(t *testing.T) {
 		"too many at once":                {func(s *story) { s.overlap("a", "b", "c", "d", "e") }, OverLimit},
 		"an outage that cost an attempt":  {func(s *story) { s.log(effects.Attempt, "r/tx", "2") }, SpentInVain},
 		"too many in a period":            {func(s *story) { s.admit(Limits.Rate+1, Limits.Period-time.Microsecond) }, OverRate},
+		"a retry beyond the rate": {func(s *story) {
+			s.admit(Limits.Rate, 0)
+			s.Beginnings["admitted0"] = append(s.Beginnings["admitted0"], s.now)
+		}, OverRate},
 		"a run that skipped admission": {func(s *story) {
 			s.overlap("a")
-			clear(s.Claims)
+			clear(s.Beginnings)
 		}, OverRate},
 		"a run that began ahead of its turn": {func(s *story) {
 			s.overlap("a")
-			s.Claims["limiteda"][0] = s.now
+			s.Beginnings["limiteda"][0] = s.now
 		}, OverRate},
 		"too many of one key": {func(s *story) { s.overlap("a", "a", "a") }, OverLimit},
 	} {

@@ -22,6 +22,8 @@ type Evidence struct {
 	Ledger map[string][]string
 	// Claims holds, by uid and in order, when a run was taken from its queue.
 	Claims map[string][]time.Time
+	// Beginnings holds those that count towards a rate: the first, and the first after each failure.
+	Beginnings map[string][]time.Time
 	// Open describes the runs that have not ended, children included.
 	Open []string
 	// Verdicts counts, by build, the runs whose journal says that a rehearsal let them go on.
@@ -37,15 +39,15 @@ func Prepare(ctx context.Context, pool *pgxpool.Pool) error {
 }
 
 // CreateTables adds the tables that hold evidence to a database that has been migrated. The ledger has no unique
-// key, so that a step that commits twice shows. A trigger notes claims, since one may commit and its worker never know.
+// key, so that a step that commits twice shows. A trigger notes claims and failures, since one may commit and its worker never know.
 func CreateTables(ctx context.Context, pool *pgxpool.Pool) error {
 	_, err := pool.Exec(ctx, `
 		CREATE TABLE ledger (path text NOT NULL, value text NOT NULL);
-		CREATE TABLE claim (uid text NOT NULL, at timestamptz NOT NULL);
-		CREATE FUNCTION note_claim() RETURNS trigger LANGUAGE plpgsql AS
-			'BEGIN INSERT INTO public.claim VALUES (NEW.uid, NEW.updated_at); RETURN NULL; END';
-		CREATE TRIGGER note_claim AFTER UPDATE ON durable.run FOR EACH ROW
-			WHEN (NEW.status = 'running' AND NEW.epoch <> OLD.epoch) EXECUTE FUNCTION note_claim()`)
+		CREATE TABLE change (uid text NOT NULL, status text NOT NULL, at timestamptz NOT NULL);
+		CREATE FUNCTION note_change() RETURNS trigger LANGUAGE plpgsql AS
+			'BEGIN INSERT INTO public.change VALUES (NEW.uid, NEW.status, NEW.updated_at); RETURN NULL; END';
+		CREATE TRIGGER note_change AFTER UPDATE ON durable.run FOR EACH ROW
+			WHEN (NEW.status IN ('running', 'failed') AND NEW.epoch <> OLD.epoch) EXECUTE FUNCTION note_change()`)
 	return err
 }
 
@@ -72,7 +74,12 @@ func (d *Driver) Gather(ctx context.Context, pool *pgxpool.Pool, effectsFile str
 	if e.Ledger, err = readMap[string, []string](ctx, pool, "SELECT path, array_agg(value) FROM ledger GROUP BY path"); err != nil {
 		return e, err
 	}
-	if e.Claims, err = readMap[string, []time.Time](ctx, pool, "SELECT uid, array_agg(at ORDER BY at) FROM claim GROUP BY uid"); err != nil {
+	if e.Claims, err = readMap[string, []time.Time](ctx, pool, "SELECT uid, array_agg(at ORDER BY at) FROM change WHERE status = 'running' GROUP BY uid"); err != nil {
+		return e, err
+	}
+	if e.Beginnings, err = readMap[string, []time.Time](ctx, pool, `SELECT uid, array_agg(at ORDER BY at)
+		FROM (SELECT *, lag(status, 1, 'failed') OVER (PARTITION BY uid ORDER BY at, status) AS before FROM change) AS changes
+		WHERE status = 'running' AND before = 'failed' GROUP BY uid`); err != nil {
 		return e, err
 	}
 	// A rehearsal's verdict is named for the version that gave it.

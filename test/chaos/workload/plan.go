@@ -109,16 +109,15 @@ func mixed(seed uint64, n int, portable bool) Plan {
 		{"delayed", Plan{Delay: upTo(1500), Ops: []Op{op(Step)}}},
 		{"deadline", Plan{Timeout: upTo(1500), Ops: []Op{op(Step), op(Block)}}},
 		{"pause", Plan{Pause: true, Ops: []Op{op(Step), op(Receive), op(Step)}}},
+	}
+	newer := []named{
+		{"reordered", Plan{Ops: []Op{op(Step), edited(Added, op(Once)), op(Tx), edited(Moved, op(Once)), timed(Sleep, upTo(4000)), op(Step)}}},
+		{"renamed", Plan{Ops: []Op{op(Step), edited(Renamed, op(Once)), timed(Sleep, upTo(4000)), op(Step)}}},
 		// The last sleep keeps some originals open while they are forked.
 		{"forked", forked(Plan{Ops: []Op{
 			op(Receive), op(Emit), op(Once), op(Child, op(Once)), op(Tx), op(Parallel, op(Flaky), op(Sleep)), op(Step),
 			op(Receive), op(Emit), op(Once), timed(Sleep, upTo(1500)), op(Drained),
 		}})},
-		{"limited-forked", forked(Plan{Key: key, Ops: []Op{timed(Step, upTo(20)), op(Tx)}})},
-	}
-	newer := []named{
-		{"reordered", Plan{Ops: []Op{op(Step), edited(Added, op(Once)), op(Tx), edited(Moved, op(Once)), timed(Sleep, upTo(4000)), op(Step)}}},
-		{"renamed", Plan{Ops: []Op{op(Step), edited(Renamed, op(Once)), timed(Sleep, upTo(4000)), op(Step)}}},
 		{"retried", Plan{Ops: []Op{
 			op(Receive), op(Doomed), op(Tx), op(Parallel, op(Shaky), op(Emit), op(Doomed), op(Shaky), op(Once)), op(Shaky), op(Drained),
 		}}},
@@ -130,9 +129,12 @@ func mixed(seed uint64, n int, portable bool) Plan {
 		kinds = append(kinds, newer...)
 	}
 	kind := kinds[n%len(kinds)]
-	// A rush comes faster than the rate allows.
+	// A rush comes faster than the rate allows, and forks and retries add to it.
 	if n%1000 >= 1000-3*Limits.Rate {
-		kind.name, kind.plan = "rush", Plan{Key: anyKey, Ops: []Op{timed(Step, upTo(20))}}
+		kind = named{"rush", Plan{Key: anyKey, Ops: []Op{timed(Step, upTo(20))}}}
+		if !portable && n%2 == 0 {
+			kind.plan = forked(Plan{Key: anyKey, Ops: []Op{timed(Step, upTo(20)), timed(Step, 0), timed(Shaky, 0)}})
+		}
 	}
 	kind.plan.UID, kind.plan.Pace = fmt.Sprintf("%s-%d", kind.name, n), upTo(300)
 	return kind.plan
