@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
@@ -56,8 +57,11 @@ func (e *Engine) Cancel(ctx context.Context, tx store.Tx, call Call) error {
 	if err != nil {
 		return err
 	}
+	var acceptedAt time.Time
 	return e.Write(ctx, tx, 0, i.once(transition.WithParent(func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
 		switch {
+		case r.Cancel != nil && r.Cancel.At.Equal(acceptedAt):
+			// The last try committed, and a worker of the first version has since dropped its note.
 		case r.Status.Ended():
 			return nil, durabletype.ErrEnded
 		case r.Settled && r.Status == store.Stalled:
@@ -67,6 +71,7 @@ func (e *Engine) Cancel(ctx context.Context, tx store.Tx, call Call) error {
 		case r.Cancel == nil:
 			t.Note(r, i.Intervention)
 			t.Cancel(r, durabletype.Cancellation{Reason: call.Reason, By: call.By})
+			acceptedAt = t.Now
 		}
 		return nil, nil
 	})))
@@ -104,9 +109,11 @@ func (e *Engine) setPaused(ctx context.Context, call Call, action durabletype.Ac
 	if err != nil {
 		return err
 	}
-	paused := action == durabletype.ActionPause
+	paused, tried := action == durabletype.ActionPause, false
 	return e.Write(ctx, nil, 0, i.once(func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
 		switch {
+		case tried && r.Paused == paused:
+			return nil, nil // As for a cancel, the note of the last try may be gone.
 		case r.Status.Ended():
 			return nil, durabletype.ErrEnded
 		case r.Paused == paused:
@@ -114,7 +121,7 @@ func (e *Engine) setPaused(ctx context.Context, call Call, action durabletype.Ac
 		case r.Cancel != nil:
 			return nil, durabletype.ErrConflict.Withf("the run is being cancelled")
 		}
-		r.Paused = paused
+		r.Paused, tried = paused, true
 		t.Note(r, i.Intervention)
 		if r.Route != "" {
 			t.Enqueue(r) // Takes back its job.

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/internal/pgtest"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
@@ -111,4 +112,30 @@ func TestRunsQueuedBeforeAnUpgradeAreAdmittedByARoleWithTheRightsThatItHad(t *te
 	_, err := flow.Start(r.Ctx, r.Node(durable.Config{}, rig.Through(pool)).Client, "after", 0)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"before 1", "before 2", "after"}, firstToBegin(r, pool, 3))
+}
+
+// A worker of the first version keeps only the parts of a row that it knows, and a run's interventions are not among them.
+func TestACallWhoseAcknowledgementIsLostSucceedsThoughAFirstVersionWorkerHasEndedTheRun(t *testing.T) {
+	t.Parallel()
+	for ending, call := range map[durable.Status]func(*rig.Rig, *rig.Node) error{
+		durable.Cancelled: func(r *rig.Rig, n *rig.Node) error { return n.Cancel(r.Ctx, "run", "") },
+		durable.Completed: func(r *rig.Rig, n *rig.Node) error { return n.Resume(r.Ctx, "run") },
+	} {
+		t.Run(string(ending), func(t *testing.T) {
+			r := parallel(t)
+			rig.Start(r, flow, "run", 0)
+			require.NoError(t, r.Client().Pause(r.Ctx, "run"))
+			operator, lost := r.Node(durable.Config{}), false
+			operator.After(func(batches []*store.Batch) error {
+				if !rig.Writes(batches) || lost {
+					return nil
+				}
+				lost = true
+				exec(r, "UPDATE @.run SET status = $1, detail = (detail::jsonb - 'interventions')::text", string(ending))
+				return rig.ErrCut
+			})
+			require.NoError(t, call(r, operator))
+			assert.True(t, lost)
+		})
+	}
 }
