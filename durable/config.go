@@ -39,7 +39,7 @@ type Config struct {
 	// Schema holds all of the library's tables, and River's. It defaults to "durable".
 	Schema string
 	// Connections is the size of the client's own pool: at least 3, and 4 by default. A worker opens
-	// three more, for its heartbeat and to listen. The pool given to New serves only TxStep.
+	// three more, for its heartbeat and to listen. The pool given to New serves only transactional steps.
 	Connections int
 	// PollOnly is for a pooler in transaction mode, such as PgBouncer, through which LISTEN would leak
 	// notices to other clients. The client then opens no listening connection, and hears of other

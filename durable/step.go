@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/steps"
@@ -32,13 +33,11 @@ func TxStep[T any](ctx Context, name string, fn func(ctx context.Context, tx pgx
 	var tx pgx.Tx
 	return runStep[T](ctx, steps.Step{
 		Name: name,
-		Begin: func(ctx context.Context) (joined store.StepTx, err error) {
-			client := StepClient(ctx)
-			if client.postgres == nil {
-				return nil, errNeedsPostgres
-			}
-			tx, joined, err = client.postgres.BeginStep(ctx, client.pool)
-			return joined, err
+		Begin: func(ctx context.Context) (store.StepTx, error) {
+			return beginStep(ctx, func(ctx context.Context, pool *pgxpool.Pool) (_ pgx.Tx, err error) {
+				tx, err = pool.Begin(ctx)
+				return tx, err
+			})
 		},
 		Run: func(ctx context.Context) (any, error) { return fn(ctx, lentTx{tx}) },
 	}, options)
@@ -53,12 +52,21 @@ func TxDo(ctx Context, name string, fn func(ctx context.Context, tx pgx.Tx) erro
 // lentTx keeps a step from committing its writes apart from its record.
 type lentTx struct{ pgx.Tx }
 
-func (lentTx) Commit(context.Context) error {
-	return ErrMisuse.Withf("TxStep commits the transaction when its function returns")
-}
+func (lentTx) Commit(context.Context) error   { return errOwnCommit }
+func (lentTx) Rollback(context.Context) error { return errOwnRollback }
 
-func (lentTx) Rollback(context.Context) error {
-	return ErrMisuse.Withf("TxStep rolls the transaction back when its function returns an error")
+var (
+	errOwnCommit   = ErrMisuse.Withf("a transactional step commits its transaction when its function returns")
+	errOwnRollback = ErrMisuse.Withf("a transactional step rolls its transaction back when its function returns an error")
+)
+
+// beginStep has begin open the transaction of the step that ctx belongs to.
+func beginStep(ctx context.Context, begin func(context.Context, *pgxpool.Pool) (pgx.Tx, error)) (store.StepTx, error) {
+	client := StepClient(ctx)
+	if client.postgres == nil {
+		return nil, errNeedsPostgres
+	}
+	return client.postgres.BeginStep(ctx, func(ctx context.Context) (pgx.Tx, error) { return begin(ctx, client.pool) })
 }
 
 func runStep[T any](ctx Context, step steps.Step, options []Option) (T, error) {

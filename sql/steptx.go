@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
@@ -21,28 +20,28 @@ type stepTx struct {
 	ended bool
 }
 
-// BeginStep opens a transaction on the user's pool, both for the step and for its record, whose last batch commits it.
+// BeginStep has begin open a transaction on the user's pool, both for the step and for its record, whose last batch commits it.
 // Its error wraps [store.ErrTransient] if the server says that it is unavailable.
-func (s *Store) BeginStep(ctx context.Context, pool *pgxpool.Pool) (pgx.Tx, store.StepTx, error) {
+func (s *Store) BeginStep(ctx context.Context, begin func(context.Context) (pgx.Tx, error)) (store.StepTx, error) {
 	for {
-		tx, err := s.beginNamed(ctx, pool)
+		tx, err := s.beginNamed(ctx, begin)
 		if err == nil {
-			return tx, &stepTx{joinedTx: joinedTx{s, tx}}, nil
+			return &stepTx{joinedTx: joinedTx{s, tx}}, nil
 		}
 		if causeOf(err) == unavailable {
-			return nil, nil, transient(err)
+			return nil, transient(err)
 		}
 		// A busy pool is waited for without limit, but a silent connection is not.
 		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
-			return nil, nil, err
+			return nil, err
 		}
 	}
 }
 
-func (s *Store) beginNamed(ctx context.Context, pool *pgxpool.Pool) (pgx.Tx, error) {
+func (s *Store) beginNamed(ctx context.Context, begin func(context.Context) (pgx.Tx, error)) (pgx.Tx, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	tx, err := pool.Begin(ctx)
+	tx, err := begin(ctx)
 	if err != nil {
 		return nil, err
 	}

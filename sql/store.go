@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/outage"
+	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
 
 // MinConnections is the smallest pool: two connections for runs, and one that lists and other searches may take.
@@ -58,6 +60,8 @@ type Store struct {
 	// origin marks this process's notices, which it has no need to hear.
 	origin  string
 	outages *outage.Log
+	// database is where the pool led when that was last asked.
+	database atomic.Pointer[db.IdentifyDatabaseRow]
 }
 
 // Open returns a store that connects as config says. The schema must have been migrated.

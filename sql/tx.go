@@ -9,6 +9,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
+	"github.com/datalayer/datalayer-durable/sql/stdtx"
 )
 
 // lockTimeout bounds the few waits that can't skip a lock, such as an insert of a uid that an open
@@ -101,11 +102,21 @@ type joinedTx struct {
 }
 
 // Join returns a transaction that writes inside tx, and never commits it.
-func (s *Store) Join(tx pgx.Tx) store.Tx { return joinedTx{s, tx} }
+func (s *Store) Join(tx pgx.Tx) store.Tx {
+	if borrowed, ok := tx.(stdtx.Borrowed); ok {
+		return borrowedTx{s, borrowed}
+	}
+	return joinedTx{s, tx}
+}
 
 func (t joinedTx) Exchange(ctx context.Context, batch *store.Batch, _ bool) error {
-	x := t.store.newExchange(ctx, batch)
+	return t.store.exchangeIn(ctx, t.tx, batch)
+}
+
+// exchangeIn carries out a batch in a caller's transaction.
+func (s *Store) exchangeIn(ctx context.Context, tx batchSender, batch *store.Batch) error {
+	x := s.newExchange(ctx, batch)
 	x.addBatch()
 	x.addNotices(anyOrigin)
-	return x.complete(t.tx)
+	return x.complete(tx)
 }

@@ -2,6 +2,7 @@ package durabletest_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -95,17 +96,19 @@ func TestStubsReplaceStepsAndAreRetried(t *testing.T) {
 		b, errB := durable.Step(ctx, "flaky", unwanted, durable.Retry(durable.RetryPolicy{Delay: time.Hour}))
 		c, errC := durable.TxStep(ctx, "write", func(ctx context.Context, _ pgx.Tx) (int, error) { return unwanted(ctx) })
 		d, errD := durable.Step(ctx, "real", give(1000))
-		return a + b + c + d, errors.Join(errA, errB, errC, errD)
+		e, errE := durable.SQLStep(ctx, "sql", func(ctx context.Context, _ *sql.Tx) (int, error) { return unwanted(ctx) })
+		return a + b + c + d + e, errors.Join(errA, errB, errC, errD, errE)
 	}), func(t *testing.T, env *durabletest.Env) {
 		env.Stub("fixed", 1, nil)
 		env.Stub("write", 100, nil)
+		env.Stub("sql", 10000, nil)
 		durabletest.StubFunc(env, "flaky", func(ctx context.Context) (int, error) {
 			if durable.StepAttempt(ctx) < 3 {
 				return 0, errors.New("not yet")
 			}
 			return 10, nil
 		})
-		assert.Equal(t, 1111, result(t, env, start(t, env)))
+		assert.Equal(t, 11111, result(t, env, start(t, env)))
 		assert.Equal(t, []int{1, 3, 1, 1}, []int{env.Calls("fixed"), env.Calls("flaky"), env.Calls("write"), env.Calls("real")})
 	})
 }

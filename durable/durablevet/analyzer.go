@@ -1,7 +1,7 @@
 // Package durablevet is an analyzer that finds mistakes in code that uses package durable.
 //
 // Workflow code is a function that takes a durable.Context or makes a durable call, and what it calls.
-// Step code is a function given to Step, Do, GoStep, TxStep or TxDo. The analyzer sums up what each
+// Step code is a function given to Step, Do, GoStep, TxStep, TxDo, SQLStep or SQLDo. The analyzer sums up what each
 // function does, passes those summaries between packages as facts, and reports where workflow code
 // calls a function that a replay would not repeat exactly.
 //

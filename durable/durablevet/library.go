@@ -53,7 +53,7 @@ func librarySummary(fn *types.Func) summary {
 		s.Durable = displayName(fn)
 	}
 	switch memberName(fn) {
-	case "Step", "Do", "GoStep", "TxStep", "TxDo":
+	case "Step", "Do", "GoStep", "TxStep", "TxDo", "SQLStep", "SQLDo":
 		s.Steps = parametersOf(signature, isFunction)
 	case "Go":
 		s.Branches = parametersOf(signature, isFunction)
@@ -74,7 +74,7 @@ func librarySummary(fn *types.Func) summary {
 // The results of Go and Map stay in memory.
 func storesItsTypeArguments(generic types.Object) bool {
 	return pathOf(generic) == libraryPath &&
-		slices.Contains([]string{"Step", "GoStep", "TxStep", "Workflow", "Signal", "State", "Stream", "Progress"}, generic.Name())
+		slices.Contains([]string{"Step", "GoStep", "TxStep", "SQLStep", "Workflow", "Signal", "State", "Stream", "Progress"}, generic.Name())
 }
 
 func isDurableContext(t types.Type) bool { return isNamed(t, libraryPath, "Context") }

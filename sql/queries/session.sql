@@ -63,3 +63,7 @@ SELECT clock_timestamp()::timestamptz;
 -- FlushCommit turns off into on.
 -- name: Replicated :one
 SELECT (current_setting('synchronous_standby_names') <> '' AND current_setting('synchronous_commit') <> 'local')::boolean;
+
+-- The microsecond at which a server started tells it from any other, and needs no privilege.
+-- name: IdentifyDatabase :one
+SELECT current_database()::text AS name, extract(epoch FROM pg_postmaster_start_time())::text AS server;

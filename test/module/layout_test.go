@@ -16,8 +16,8 @@ import (
 func TestNoPackageLinksWhatItsUsersDoNotNeed(t *testing.T) {
 	t.Parallel()
 	for pkg, forbidden := range map[string][]string{
-		"./durable":             {"labstack/echo", "go.temporal.io", "docker", "alecthomas/kong", "otel/sdk", "dbos-inc", "testify", module + "/api", module + "/catalog"},
-		"./durable/durabletest": {"labstack/echo", "go.temporal.io", "docker", "alecthomas/kong", "otel/sdk", "dbos-inc", "testify", module + "/api", module + "/catalog"},
+		"./durable":             {"labstack/echo", "go.temporal.io", "docker", "alecthomas/kong", "otel/sdk", "dbos-inc", "gorm.io", "jmoiron/sqlx", "testify", module + "/api", module + "/catalog"},
+		"./durable/durabletest": {"labstack/echo", "go.temporal.io", "docker", "alecthomas/kong", "otel/sdk", "dbos-inc", "gorm.io", "jmoiron/sqlx", "testify", module + "/api", module + "/catalog"},
 		"./api":                 {module + "/catalog", "go.temporal.io"},
 		"./api/client":          {"labstack/echo", "jackc/pgx"},
 		"./engine/...":          {"jackc/pgx", "riverqueue"},

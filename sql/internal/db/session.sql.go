@@ -46,6 +46,23 @@ func (q *Queries) FlushCommit(ctx context.Context) error {
 	return err
 }
 
+const identifyDatabase = `-- name: IdentifyDatabase :one
+SELECT current_database()::text AS name, extract(epoch FROM pg_postmaster_start_time())::text AS server
+`
+
+type IdentifyDatabaseRow struct {
+	Name   string
+	Server string
+}
+
+// The microsecond at which a server started tells it from any other, and needs no privilege.
+func (q *Queries) IdentifyDatabase(ctx context.Context) (IdentifyDatabaseRow, error) {
+	row := q.db.QueryRow(ctx, identifyDatabase)
+	var i IdentifyDatabaseRow
+	err := row.Scan(&i.Name, &i.Server)
+	return i, err
+}
+
 const liftTimeouts = `-- name: LiftTimeouts :exec
 SELECT set_config('statement_timeout', '0', true), set_config('lock_timeout', '0', true)
 `

@@ -3,6 +3,7 @@ package correct
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -72,6 +73,7 @@ func (s *shop) steps(ctx durable.Context, done chan int, request struct{ ID int 
 	read := func() ([]byte, error) { return os.ReadFile("x") }
 	durable.GoStep(ctx, "closure", func(context.Context) ([]byte, error) { return read() })
 	durable.TxDo(ctx, "tx", func(ctx context.Context, tx pgx.Tx) error { _, err := tx.Exec(ctx, ""); return err })
+	durable.SQLDo(ctx, "sql", func(ctx context.Context, tx *sql.Tx) error { _, err := tx.ExecContext(ctx, ""); return err })
 	helpers.Retrying(ctx, "wrapped", func() (time.Time, error) { return time.Now(), nil })
 	for _, step := range []func(context.Context) error{func(context.Context) error { return os.Remove("x") }} {
 		durable.Do(ctx, "table", step)

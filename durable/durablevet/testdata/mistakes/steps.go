@@ -2,6 +2,7 @@ package mistakes
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 
 	"github.com/jackc/pgx/v5"
@@ -19,6 +20,10 @@ func captures(ctx durable.Context, o *order, seen map[string]bool) (total int, e
 		seen["a"] = true            // want `captured seen\["a"\]`
 		delete(seen, "b")           // want `captured seen`
 		json.Unmarshal(nil, &total) // want `captured total`
+		return nil
+	})
+	durable.SQLDo(ctx, "sql", func(context.Context, *sql.Tx) error {
+		total++ // want `captured total`
 		return nil
 	})
 	durable.TxDo(ctx, "b", func(ctx context.Context, tx pgx.Tx) error {
