@@ -34,6 +34,8 @@ type claim struct {
 	insert    *store.Insert
 	lookup    *store.Lookup
 
+	// host is the claim itself, unless the run is on probation.
+	host host.Host
 	// seen is the newest state of the row that the execution has been given.
 	seen    atomic.Pointer[host.Update]
 	changed notices.Subscription
@@ -173,6 +175,9 @@ func (w *Worker) claim(t *transition.Txn, r *transition.Run, slot Slot) *claim {
 	c.leaveQuarantine, c.waited = leave, t.Now.Sub(r.UpdatedAt)
 	if w.wouldAdopt(&r.Row) {
 		t.Retire(r, durabletype.Generation{Reason: "adopted"})
+	}
+	if r.Crashes > 0 && r.RecoveredAt.IsZero() {
+		r.RecoveredAt = t.Now
 	}
 	hasJournal := r.HasPast()
 	r.Repaired = false

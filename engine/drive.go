@@ -9,6 +9,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/exec/probation"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
@@ -30,8 +31,9 @@ func (c *claim) drive() {
 	}
 	c.publisher.lastOffset = c.claimed.Row.StreamItems
 	if observer := w.engine.Observer; observer != nil {
-		observer.Claimed(c.execution.Identity(), c.waited, c.claimed.Row.Crashes > 0)
+		observer.Claimed(c.execution.Identity(), c.waited, c.claimed.Row.Crashes > 0 && c.claimed.Row.Crashed())
 	}
+	c.host = probation.Host(c.ctx, c, &c.claimed, w.options.Probation)
 	ending := c.resume(&c.claimed)
 	for last := (rehearsals{}); ending != nil && ending.Disagreed; {
 		ending = c.rehearse(&last)
@@ -48,7 +50,7 @@ func (c *claim) resume(update *host.Update) *host.Ending {
 	x := c.execution
 	// A drain must be able to cut short a write that waits for a store that is away.
 	defer context.AfterFunc(c.worker.keeping, func() { x.Drain(c.ctx); c.end() })()
-	return x.Resume(c.ctx, c, c.show(update), c.changed)
+	return x.Resume(c.ctx, c.host, c.show(update), c.changed)
 }
 
 func (w *Worker) newExecution(run *store.Run) *exec.Execution {

@@ -151,18 +151,11 @@ func (c *claim) Refresh(change host.Change, afterMessage int) (*host.Update, err
 			r.Build, r.Inherited, r.Position = c.worker.build(), change.LastRecord, change.Position
 			t.Touch(r)
 		}
-		if change.Progressed {
-			r.NoteProgress()
-			t.Touch(r)
-		}
 		readUpdate(t, r, &update, store.Skip, afterMessage)
 		return nil, nil
 	})
 	if err != nil {
 		return nil, err
-	}
-	if change.Progressed {
-		c.leaveQuarantine()
 	}
 	return c.show(&update), nil
 }

@@ -57,6 +57,8 @@ type WorkerOptions struct {
 	Slots      Slots
 	Quarantine Quarantine
 	DeadAfter  time.Duration
+	// Probation is how long a run must go without losing another worker for those that it lost to be forgotten.
+	Probation time.Duration
 	// CachedRuns bounds the parked executions kept in memory.
 	CachedRuns int
 	// Retention is how long ended runs are kept. Zero keeps them for ever.

@@ -3,6 +3,7 @@ package recovery
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -10,8 +11,10 @@ import (
 )
 
 const (
-	// MaxCrashes is how many workers may die under a run, with no step recorded between, before it is quarantined.
+	// MaxCrashes is how many workers may die under a run, with no progress between, before it is quarantined.
 	MaxCrashes = 5
+	// Probation is how long a run must go without losing another worker for that alone to count as progress.
+	Probation = time.Hour
 	// suspectCrashes is the count of lost workers from which a run is executed apart from other suspects,
 	// so that only the guilty one reaches MaxCrashes.
 	suspectCrashes = 3
@@ -38,7 +41,7 @@ func (q *Quarantine) Enter(run *store.Row) (leave func(), ok bool) {
 func (*Quarantine) Recover(t *transition.Txn, r *transition.Run) { recoverRun(t, r) }
 
 func recoverRun(t *transition.Txn, r *transition.Run) {
-	if r.Crashes++; r.Crashes < MaxCrashes {
+	if r.NoteCrash(); r.Crashes < MaxCrashes {
 		t.Requeue(r)
 		return
 	}

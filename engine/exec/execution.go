@@ -46,8 +46,6 @@ type Execution struct {
 	paused, draining bool
 	// cancelShown is set once the body has been given the cancel as an error.
 	cancelShown bool
-	// crashed is set from a recovery until the run makes progress.
-	crashed bool
 
 	root *Branch
 	// active counts the branches that are not blocked. The run parks when it is zero.

@@ -45,5 +45,22 @@ func (b *Branch) addTo(position *store.Position) {
 	}
 }
 
+// Working lists the paths of the live branches, but for those that wait for a message, a sleep or another branch.
+func (x *Execution) Working() []string {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.root.addWorking(nil)
+}
+
+func (b *Branch) addWorking(paths []string) []string {
+	if !b.dead && (b.blocker == nil || b.blocker.awaitsReplay || b.at.Kind == durabletype.KindStep) {
+		paths = append(paths, b.cursor.Path)
+	}
+	for sub := range b.branches {
+		paths = sub.addWorking(paths)
+	}
+	return paths
+}
+
 // release ends the execution so that another worker takes the run.
 func (x *Execution) release() { x.finish(host.Ending{Release: true, Position: x.whereBranchesStand()}) }

@@ -37,10 +37,7 @@ func (b *Branch) recorded(record *store.Record, interrupted bool) {
 	x.journal.Apply(record)
 	x.readClock(record.At)
 	b.replaying = false
-	if x.crashed {
-		x.crashed = false
-		x.refresh(host.Change{Progressed: true})
-	} else if interrupted && x.cancel == nil && !x.paused {
+	if interrupted && x.cancel == nil && !x.paused {
 		// So no step begins after the one during which a cancel was accepted, however slow the notice.
 		x.refresh(host.Change{})
 	}

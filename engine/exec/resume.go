@@ -22,7 +22,7 @@ func (x *Execution) Resume(ctx context.Context, h host.Host, update *host.Update
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.ctx = ctx
-	x.host, x.recheck, x.crashed, x.issuedSeq = h, make(chan struct{}, 1), update.Row.Crashed(), 0
+	x.host, x.recheck, x.issuedSeq = h, make(chan struct{}, 1), 0
 	x.begin(update)
 	update.History = store.History{}
 	if x.root == nil {

@@ -95,8 +95,12 @@ type Detail struct {
 
 	// Crashes counts the workers lost under the run since it last made progress.
 	Crashes int `json:"crashes,omitzero"`
-	// CrashedBeforeStall is set in its place once the run has stalled, which starts the count afresh.
+	// CrashedBeforeStall is set in its place once a stall, or the end of a probation, has started the count afresh.
 	CrashedBeforeStall bool `json:"crashed_before_stall,omitzero"`
+	// RecoveredAt is when the run was first claimed after it lost its latest worker.
+	RecoveredAt time.Time `json:"recovered_at,omitzero"`
+	// RecordedSinceCrash is set once it has then recorded something or parked, which may be short of progress.
+	RecordedSinceCrash bool `json:"recorded_since_crash,omitzero"`
 	// Round counts the times the run has continued as new.
 	Round int `json:"round,omitzero"`
 	// Generation counts adoptions and retries. Retired describes the latest of those it left behind.
@@ -186,8 +190,19 @@ func (r *Row) HasChores() bool { return r.MayRestart }
 // NeedsWorker reports whether the run is open, and no worker is executing it.
 func (r *Row) NeedsWorker() bool { return !r.Status.Ended() && r.Status != durabletype.Running }
 
-// Crashed reports whether the run has made no progress since a worker was lost under it.
-func (r *Row) Crashed() bool { return r.Crashes > 0 || r.CrashedBeforeStall }
+// Crashed reports whether a worker was lost under the run, and nothing since says where the run stands.
+func (r *Row) Crashed() bool { return (r.Crashes > 0 || r.CrashedBeforeStall) && !r.RecordedSinceCrash }
+
+// NoteCrash counts a worker that was lost under the run.
+func (r *Row) NoteCrash() {
+	r.Crashes++
+	r.RecoveredAt, r.RecordedSinceCrash = time.Time{}, false
+}
+
+// RestartCount sets Crashes to zero, though the run has made no progress.
+func (r *Row) RestartCount() { r.Crashes, r.CrashedBeforeStall = 0, r.Crashed() }
 
 // NoteProgress forgets the workers that were lost under the run.
-func (r *Row) NoteProgress() { r.Crashes, r.CrashedBeforeStall = 0, false }
+func (r *Row) NoteProgress() {
+	r.Crashes, r.CrashedBeforeStall, r.RecoveredAt, r.RecordedSinceCrash = 0, false, time.Time{}, false
+}

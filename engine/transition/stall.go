@@ -15,7 +15,8 @@ const maxStalledOn = 16
 func (t *Txn) Stall(r *Run, stall store.Stall, cause *durabletype.Error, build string) {
 	stall.Cause, stall.Version = t.runner.Coder.EncodeFailure(cause), r.Version
 	t.Move(r, store.Stalled)
-	r.Stall, r.Version, r.Crashes, r.CrashedBeforeStall = &stall, "", 0, r.Crashed()
+	r.Stall, r.Version = &stall, ""
+	r.RestartCount()
 	if slices.Contains(r.StalledOn, build) {
 		// It was offered to another build of the same version, and this one fetched it.
 		if t.offer(r); r.Route != "" {

@@ -3,6 +3,7 @@ package transition
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -60,7 +61,11 @@ func (t *Txn) Park(r *Run, topics []string, more bool, wakeAt time.Time) {
 	t.Move(r, durabletype.Waiting)
 	r.WaitingOn, r.WaitingOnMore, r.WakeAt = topics, more, wakeAt
 	r.StalledOn = nil
-	r.NoteProgress()
+	if r.Crashes > 0 && slices.ContainsFunc(topics, func(topic string) bool { return strings.HasPrefix(topic, store.RetryPrefix) }) {
+		r.RecordedSinceCrash = true // The step's next attempt may kill a worker again.
+	} else {
+		r.NoteProgress()
+	}
 }
 
 // Alert has an open run look at its row and inbox, wherever it is.

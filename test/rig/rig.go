@@ -86,6 +86,11 @@ type nodeSetup struct {
 // NoCache has the node replay a run after every wait.
 func NoCache(s *nodeSetup) { s.worker = func(o *engine.WorkerOptions) { o.CachedRuns = 0 } }
 
+// Probation sets how long the node executes a run before it forgets the workers that were lost under it.
+func Probation(d time.Duration) Option {
+	return func(s *nodeSetup) { s.worker = func(o *engine.WorkerOptions) { o.Probation = d } }
+}
+
 // Prepare sets the node's hooks before it makes any transaction.
 func Prepare(prepare func(*Node)) Option { return func(s *nodeSetup) { prepare(s.node) } }
 

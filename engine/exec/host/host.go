@@ -50,8 +50,6 @@ type Update struct {
 type Change struct {
 	// Settle has cancels refused from now on, unless the run has one.
 	Settle bool
-	// Progressed clears the count of workers lost under the run.
-	Progressed bool
 	// Confirm notes that the execution's build has reached all the run's records, and stores Position.
 	Confirm  bool
 	Position *store.Position
