@@ -62,11 +62,14 @@ func (b *Branch) Operate(r *Request, do Actions) (done *store.Record, digest str
 	b.checkRetry(op)
 	permitted := b.check(r, op)
 	for op.Done == nil {
+		var known *store.Record
 		if do.Known != nil {
-			if done := do.Known(); done != nil {
-				b.replaying = wasReplaying && x.journal.Pending > 0
-				return done, ""
-			}
+			known = do.Known()
+		}
+		// Only a record tells a later retry that an earlier one is done with the operation.
+		if known != nil && (x.rehearsal != nil || b.wasCut() || !x.journal.AwaitsRedo(op)) {
+			b.replaying = wasReplaying && x.journal.Pending > 0
+			return known, ""
 		}
 		b.advanced = b.advanced || r.Kind != durabletype.KindMark || !r.Added
 		switch {
@@ -80,6 +83,10 @@ func (b *Branch) Operate(r *Request, do Actions) (done *store.Record, digest str
 		case x.journal.Full():
 			b.FailRun(b.Coder().EncodeFailure(durabletype.ErrTooLarge.Withf("the run's history has reached its limit of %d records or %d bytes; "+
 				"use ContinueAsNew, or split the work among children", durabletype.MaxRecords, durabletype.MaxHistoryBytes)))
+		case op.Redo && b.cursor.Passed(op):
+			b.amend(op, journal.Amendment{}) // The branch's new way has recorded more before this failure than the old did.
+		case known != nil:
+			b.Record(&store.Record{Key: op.Key, Phase: store.PhaseDone, Outcome: known.Outcome})
 		default:
 			b.undoCuts()
 			do.Advance(op)

@@ -156,14 +156,18 @@ func (b *Branch) keep(op *journal.Operation) {
 	case !x.confirmed && x.plan == nil:
 		x.owed.kept = append(x.owed.kept, op.Seq)
 	default:
-		kept := journal.Amendment{Keep: []int{op.Seq}}
-		if op.Place < b.cursor.Latest {
-			op.Place = float64(x.journal.LastSeq) + 0.5
-			kept.Places = []journal.Placement{{Key: op.Key, Place: op.Place}}
-		}
-		x.appendAside(keepRecord(&kept))
-		b.ExitIfDead()
+		b.amend(op, journal.Amendment{Keep: []int{op.Seq}})
 	}
+}
+
+// amend stores an amendment, which also moves an operation behind those that the branch has been through.
+func (b *Branch) amend(op *journal.Operation, amendment journal.Amendment) {
+	if b.cursor.Passed(op) {
+		op.Place = float64(b.x.journal.LastSeq) + 0.5
+		amendment.Places = []journal.Placement{{Key: op.Key, Place: op.Place}}
+	}
+	b.x.appendAside(keepRecord(&amendment))
+	b.ExitIfDead()
 }
 
 func keepRecord(kept *journal.Amendment) *store.Record {

@@ -78,6 +78,74 @@ func TestARetryPublishesAnewBetweenABranchsFailureAndALaterOne(t *testing.T) {
 	})
 }
 
+func TestAStepThatARetryCameToBeforeASecondFailureStaysBeforeIt(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		d := failUnder(r, func(ctx durable.Context, _ int) (int, error) {
+			err := e.try(ctx, "pay", "pay", 1)
+			if err == nil {
+				err = e.try(ctx, "ship", "ship", 0)
+			}
+			return 0, errors.Join(err, e.try(ctx, "mail", "mail", 1))
+		})
+		d.retry()
+		rig.Result(r, d.run)
+		rig.Result(r, fork(r, "run", "mail", "fork"))
+		assert.Equal(t, map[string]int{"pay": 2, "ship": 1, "mail": 3}, e.All())
+	})
+}
+
+func TestAStepThatARetryCameToBeforeABranchStaysBeforeIt(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		d := failUnder(r, func(ctx durable.Context, _ int) (int, error) {
+			err := e.try(ctx, "pay", "pay", 1)
+			if err == nil {
+				err = e.try(ctx, "ship", "ship", 0)
+			}
+			_, mailed := durable.GoStep(ctx, "mail", e.Step("mail")).Wait(ctx)
+			return 0, errors.Join(err, mailed)
+		})
+		d.retry()
+		rig.Result(r, d.run)
+		rig.Result(r, fork(r, "run", "mail", "fork"))
+		assert.Equal(t, map[string]int{"pay": 2, "ship": 1, "mail": 2}, e.All())
+	})
+}
+
+func TestAChildThatOneRetryHasReadAgainIsNothingToTheNext(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		log := durable.Stream[int]{Name: "log"}
+		r.Worker(
+			child.Handle(func(ctx durable.Context, _ int) (int, error) { return 0, e.try(ctx, "work", "work", 1) }),
+			flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+				side := durable.Go(ctx, "side", func(ctx durable.Context) (int, error) {
+					if _, err := child.Call(ctx, "child", 0); err != nil {
+						return 0, err
+					}
+					return 0, log.Append(ctx, 1)
+				})
+				mailed := e.try(ctx, "mail", "mail", 2)
+				_, err := side.Wait(ctx)
+				return 0, errors.Join(mailed, err)
+			}))
+		run := rig.Start(r, flow, "run", 0)
+		for _, uid := range []string{"child", "run", "run"} {
+			rig.Failure(r, run, errDeclined)
+			require.NoError(t, r.Client().Retry(r.Ctx, uid))
+			require.NoError(t, r.Client().Wait(r.Ctx, uid))
+		}
+		rig.Result(r, run)
+		items := 0
+		for _, err := range log.Read(r.Ctx, r.Client(), "run", 0) {
+			require.NoError(t, err)
+			items++
+		}
+		assert.Equal(t, 1, items)
+	})
+}
+
 func TestOneRetryRepeatsEveryFailureOfTheEnding(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		var e effects

@@ -21,6 +21,8 @@ type Cursor struct {
 	parent  *Cursor
 	// begun counts them by kind and name, to number the next.
 	begun map[series]int
+	// inherited is the latest place of the branches that it follows: its parent's at its start, and those that it has joined.
+	inherited float64
 	// startedAt and joinedAt are the journal's ticks when its parent did so.
 	startedAt, joinedAt int
 }
@@ -46,15 +48,19 @@ func (j *Journal) Root() Cursor { return Cursor{journal: j} }
 // Below returns the cursor of the next branch that this one starts under a name.
 func (c *Cursor) Below(name string, was *Former) Cursor {
 	c.journal.ticks++
-	return Cursor{Path: c.NextPath(name, was), journal: c.journal, parent: c, startedAt: c.journal.ticks}
+	return Cursor{Path: c.NextPath(name, was), journal: c.journal, parent: c, inherited: max(c.inherited, c.Latest), startedAt: c.journal.ticks}
 }
 
 // Join notes that the branch has waited for another to finish.
 func (c *Cursor) Join(other *Cursor) {
+	c.inherited = max(c.inherited, other.inherited, other.Latest)
 	if c.journal.ticks++; other.parent == c && other.joinedAt == 0 {
 		other.joinedAt = c.journal.ticks
 	}
 }
+
+// Passed reports whether an operation has a place before one that the branch, or a branch that it follows, has been through.
+func (c *Cursor) Passed(op *Operation) bool { return op.Place < max(c.inherited, c.Latest) }
 
 // follows reports whether, on every replay, the branch gets here after all that another has done so far.
 func (c *Cursor) follows(other *Cursor) bool {

@@ -47,6 +47,8 @@ type retryState struct {
 	turns map[string]map[series]Turns
 	// succeeded and failed say what has come of the resets so far.
 	succeeded, failed bool
+	// resumed is set once an operation has been recorded since.
+	resumed bool
 }
 
 // reset has an operation done again.
@@ -55,7 +57,7 @@ func (j *Journal) reset(op *Operation, seq int) {
 	if r := &j.retry; op.Done != nil {
 		r.from, r.excusing = min(cmp.Or(r.from, op.Place), op.Place), true
 		r.unsorted.Resets, r.unsorted.Doubt = append(r.unsorted.Resets, op), "retry:"+strconv.Itoa(seq)
-		op.Redo = true
+		op.Redo, r.resumed = true, false
 	}
 	j.setStanding(op, Optional)
 	op.Begun, op.Failures, op.Since, op.Done, op.Finished = false, 0, time.Time{}, nil, false
@@ -78,7 +80,7 @@ func (j *Journal) excuseFollowers() {
 
 // wentOn notes an operation's record. If there is any after a retry that was never sorted out, an older program has written it.
 func (r *retryState) wentOn(op *Operation, record *store.Record) {
-	if r.unsorted.Resets != nil {
+	if r.resumed = true; r.unsorted.Resets != nil {
 		r.unsorted = Unsorted{}
 	}
 	if op.Redo && record.Phase == store.PhaseDone {
@@ -94,6 +96,12 @@ func (r *retryState) sorted(retry *Retry) {
 		put(&ofBranch, series{turns.Kind, turns.Name}, turns)
 		put(&r.turns, turns.Branch, ofBranch)
 	}
+}
+
+// AwaitsRedo reports whether a retry has reset an operation, and the run is sure not to have gone past it since.
+// A program of schema version 1 went past a child's success with no record.
+func (j *Journal) AwaitsRedo(op *Operation) bool {
+	return op.Redo && (!j.retry.resumed || j.Pending == 0)
 }
 
 // Unsorted returns what the latest retry has left to sort out, or nil if there is nothing.
