@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -208,14 +207,4 @@ func (l *Library) Throughput(ctx context.Context, interval time.Duration) (wire.
 			return wire.Endings{Queue: e.Queue, Status: e.Status, Start: e.Start.UTC(), Runs: e.Runs}
 		}),
 	}, err
-}
-
-// Schedules implements Inspector.
-func (l *Library) Schedules(ctx context.Context) ([]wire.Schedule, error) {
-	schedules, err := l.client.Schedules(ctx)
-	return mapped(schedules, func(s durable.ScheduleInfo) wire.Schedule {
-		return wire.Schedule{
-			Name: s.Name, Workflow: s.Workflow, Queue: s.Queue, Cron: s.Cron, TimeZone: cmp.Or(s.TimeZone, "UTC"), Next: s.Next.UTC(), LastUID: s.LastUID,
-		}
-	}), err
 }

@@ -39,10 +39,12 @@ func wireDescription(d *durable.Description) wire.Run {
 	run.Signals = mapped(d.Signals, func(s durable.SignalInfo) wire.Signal {
 		return wire.Signal{Name: s.Name, Payload: s.Value, SentBy: s.By, SentAt: s.At.UTC(), Unread: s.Unread}
 	})
-	run.Interventions = mapped(d.Interventions, func(i durable.Intervention) wire.Intervention {
-		return wire.Intervention{Action: i.Action, Reason: i.Reason, RequestedBy: i.By, RequestedAt: i.At.UTC(), Error: i.Error}
-	})
+	run.Interventions = mapped(d.Interventions, wireIntervention)
 	return run
+}
+
+func wireIntervention(i durable.Intervention) wire.Intervention {
+	return wire.Intervention{Action: i.Action, Reason: i.Reason, RequestedBy: i.By, RequestedAt: i.At.UTC(), Error: i.Error}
 }
 
 func wireStep(s durable.StepInfo) wire.Step {

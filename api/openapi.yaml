@@ -253,6 +253,77 @@ paths:
             application/json:
               schema: { type: object, required: [items], properties: { items: { type: array, items: { $ref: "#/components/schemas/Schedule" } } } }
 
+  /v1/schedules/{name}/pause:
+    parameters: [{ $ref: "#/components/parameters/Name" }]
+    post:
+      operationId: pauseSchedule
+      summary: Drop a schedule's ticks until it is resumed, and end its backfill
+      description: Needs the scope `repair`.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                reason: { type: string }
+      responses: *command
+
+  /v1/schedules/{name}/resume:
+    parameters: [{ $ref: "#/components/parameters/Name" }]
+    post:
+      operationId: resumeSchedule
+      summary: Have a paused schedule go on from its next tick
+      description: Needs the scope `repair`.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                reason: { type: string }
+      responses: *command
+
+  /v1/schedules/{name}/trigger:
+    parameters: [{ $ref: "#/components/parameters/Name" }]
+    post:
+      operationId: triggerSchedule
+      summary: Start a run of a schedule now
+      description: Needs the scope `repair`.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [task_uid]
+              properties:
+                task_uid: { type: string }
+                overlapping: { type: boolean, description: Exempts what it starts from the overlap policy. }
+                reason: { type: string }
+      responses:
+        <<: *command
+        "200": { $ref: "#/components/responses/Run" }
+
+  /v1/schedules/{name}/backfill:
+    parameters: [{ $ref: "#/components/parameters/Name" }]
+    post:
+      operationId: backfillSchedule
+      summary: Give a run to each past tick in a range that has none
+      description: Needs the scope `repair`.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [from, to]
+              properties:
+                from: { type: string, format: date-time }
+                to: { type: string, format: date-time }
+                overlapping: { type: boolean, description: Exempts what it starts from the overlap policy. }
+                reason: { type: string }
+      responses: *command
+
   /v1/operations:
     get:
       operationId: operations
@@ -460,15 +531,7 @@ components:
         interventions:
           type: array
           description: Who did what to the run, when and why. These are the latest 20, oldest first. A fork is noted on the new run.
-          items:
-            type: object
-            required: [action, reason, requested_by, requested_at]
-            properties:
-              action: { type: string, enum: [pause, resume, retry, accept, fork, cancel, terminate] }
-              reason: { type: string }
-              requested_by: { type: string }
-              requested_at: { $ref: "#/components/schemas/Time" }
-              error: { $ref: "#/components/schemas/Error" }
+          items: { $ref: "#/components/schemas/Intervention" }
         cancel:
           type: object
           description: Present once a cancel or a termination has been accepted.
@@ -561,6 +624,16 @@ components:
               status: { $ref: "#/components/schemas/Status" }
               start: { $ref: "#/components/schemas/Time" }
               runs: { type: integer }
+    Intervention:
+      type: object
+      required: [action, reason, requested_by, requested_at]
+      properties:
+        action: { type: string, enum: [pause, resume, retry, accept, fork, cancel, terminate, trigger, backfill] }
+        reason: { type: string }
+        requested_by: { type: string }
+        requested_at: { $ref: "#/components/schemas/Time" }
+        error: { $ref: "#/components/schemas/Error" }
+
     Schedule:
       type: object
       required: [name, workflow, queue, cron, time_zone, next]
@@ -572,6 +645,20 @@ components:
         time_zone: { type: string }
         next: { $ref: "#/components/schemas/Time" }
         last_uid: { type: string }
+        paused: { type: boolean }
+        backfill:
+          type: object
+          description: The backfill that is under way, if any.
+          required: [first, last, next]
+          properties:
+            first: { $ref: "#/components/schemas/Time" }
+            last: { $ref: "#/components/schemas/Time" }
+            next: { $ref: "#/components/schemas/Time" }
+            overlapping: { type: boolean }
+        interventions:
+          type: array
+          description: The latest 20, oldest first.
+          items: { $ref: "#/components/schemas/Intervention" }
 
     Operations:
       type: object

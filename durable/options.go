@@ -19,15 +19,16 @@ type Option struct {
 type verb string
 
 const (
-	verbStart    verb = "a start"
-	verbSchedule verb = "a schedule"
-	verbSend     verb = "a signal"
-	verbStep     verb = "a step"
-	verbChild    verb = "a child"
-	verbBranch   verb = "a branch"
-	verbStop     verb = "a cancel or a termination"
-	verbRetry    verb = "a retry"
-	verbRepair   verb = "a pause, a resume, an acceptance or a fork"
+	verbStart     verb = "a start"
+	verbSchedule  verb = "a schedule"
+	verbSend      verb = "a signal"
+	verbStep      verb = "a step"
+	verbChild     verb = "a child"
+	verbBranch    verb = "a branch"
+	verbStop      verb = "a cancel or a termination"
+	verbRetry     verb = "a retry"
+	verbRepair    verb = "a pause, a resume, an acceptance or a fork"
+	verbExtraRuns verb = "a trigger or a backfill"
 )
 
 type settings struct {
@@ -39,6 +40,7 @@ type settings struct {
 	before         time.Time
 	reason         string
 	redo           []string
+	overlapping    bool
 }
 
 func gather(v verb, options []Option) (settings, error) {
@@ -66,12 +68,12 @@ var (
 
 // By records who asked for a start, a signal, a cancel or any repair.
 func By(caller string) Option {
-	return Option{"By", []verb{verbStart, verbChild, verbSend, verbStop, verbRetry, verbRepair}, func(s *settings) { s.By = caller }}
+	return Option{"By", []verb{verbStart, verbChild, verbSend, verbStop, verbRetry, verbRepair, verbExtraRuns}, func(s *settings) { s.By = caller }}
 }
 
-// Because records why a run is paused, resumed, retried, accepted or forked.
+// Because records why a run is paused, resumed, retried, accepted or forked, or a schedule is paused, resumed, triggered or backfilled.
 func Because(reason string) Option {
-	return Option{"Because", []verb{verbRetry, verbRepair}, func(s *settings) { s.reason = reason }}
+	return Option{"Because", []verb{verbRetry, verbRepair, verbExtraRuns}, func(s *settings) { s.reason = reason }}
 }
 
 // Redo names the failed operations that [Client.Retry] is to do again, as its refusal lists them.

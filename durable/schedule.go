@@ -57,25 +57,40 @@ func (w Workflow[In, Out]) Schedule(ctx context.Context, client *Client, schedul
 
 // Unschedule deletes a schedule. The runs it has started go on.
 func (c *Client) Unschedule(ctx context.Context, name string) error {
-	return c.engine.DeleteSchedule(ctx, name)
+	return c.engine.Schedules().Delete(ctx, name)
 }
 
 // ScheduleInfo describes a stored schedule.
 type ScheduleInfo struct {
 	Schedule
 	Workflow, Queue string
-	// Next is the earliest tick that is still to be handled.
+	// Next is the earliest tick that is still to be handled. In a pause it stays where it was.
 	Next time.Time
-	// LastUID is the uid of the latest run that it started.
+	// LastUID is the uid of the latest run that it started under its overlap policy.
 	LastUID string
+	Paused  bool
+	// Backfill is nil unless one is under way.
+	Backfill *Backfill
+	// Interventions are its latest 20 pauses, resumes, triggers and backfills, oldest first.
+	Interventions []Intervention
 }
 
 // Schedules lists the schedules by name.
 func (c *Client) Schedules(ctx context.Context) ([]ScheduleInfo, error) {
-	stored, err := c.engine.Schedules(ctx)
+	stored, err := c.engine.Schedules().List(ctx)
 	infos := make([]ScheduleInfo, len(stored))
 	for i, s := range stored {
-		infos[i] = ScheduleInfo{Schedule{s.Name, s.Cron, s.TimeZone, s.Overlap, s.CatchUp}, s.Workflow, s.Queue, s.Next, s.LastUID}
+		infos[i] = ScheduleInfo{
+			Schedule: Schedule{s.Name, s.Cron, s.TimeZone, s.Overlap, s.CatchUp},
+			Workflow: s.Workflow, Queue: s.Queue, Next: s.Next, LastUID: s.LastUID, Paused: s.Paused,
+		}
+		if s.Backfill != nil {
+			infos[i].Backfill = new(s.Backfill.Backfill)
+		}
+		for _, noted := range s.Interventions {
+			noted.At = noted.At.UTC()
+			infos[i].Interventions = append(infos[i].Interventions, noted.Intervention)
+		}
 	}
 	return infos, err
 }

@@ -22,9 +22,8 @@ type intervention struct {
 }
 
 func (c Call) begin(action durabletype.Action) (intervention, error) {
-	noted := store.Intervention{Intervention: durabletype.Intervention{Action: action, By: c.By, Reason: c.Reason}, Token: store.NewID()}
-	return intervention{noted, store.Ref{UID: c.UID}},
-		cmp.Or(transition.CheckUID(c.UID), durabletype.CheckOptionalName("the caller", c.By), durabletype.CheckText("the reason", c.Reason))
+	noted, err := transition.NewNote(action, c.By, c.Reason)
+	return intervention{noted, store.Ref{UID: c.UID}}, cmp.Or(transition.CheckUID(c.UID), err)
 }
 
 // once locks the run and goes on with it, unless an earlier try has committed. next must note the intervention if it changes the run.

@@ -23,14 +23,6 @@ func (e *Engine) tidyUIDs(ctx context.Context, tx store.Tx, uids ...*string) (er
 	return nil
 }
 
-// scheduleName returns the name that a schedule has, or would get.
-func (e *Engine) scheduleName(ctx context.Context, written string) (string, error) {
-	return names.Chosen(written, func(name string) (bool, error) {
-		schedules, err := e.Schedules(ctx)
-		return slices.ContainsFunc(schedules, func(s store.Schedule) bool { return s.Name == name }), err
-	})
-}
-
 // tidySignal gives a signal the uid, key and name under which it is stored.
 func (e *Engine) tidySignal(ctx context.Context, tx store.Tx, s *Signal) (err error) {
 	if err := e.tidyUIDs(ctx, tx, &s.UID); err != nil {

@@ -29,7 +29,7 @@ func (w *Worker) fireDue(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	if due.Schedules {
-		if err := e.Do(ctx, 0, e.tickSchedules); err != nil {
+		if err := e.Do(ctx, 0, e.Schedules().Tick); err != nil {
 			return 0, err
 		}
 		next = min(next, BusyPause) // Their next ticks are not in due.Next.

@@ -1,6 +1,10 @@
 package wire
 
-import "time"
+import (
+	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+)
 
 // Journal is a page of all that a run recorded, oldest first: each call of a step, wait and child.
 type Journal struct {
@@ -39,7 +43,12 @@ type Schedule struct {
 	Queue    string `json:"queue"`
 	Cron     string `json:"cron"`
 	TimeZone string `json:"time_zone"`
-	// Next is the earliest tick that is still to be handled.
+	// Next is the earliest tick that is still to be handled. In a pause it stays where it was.
 	Next    time.Time `json:"next"`
 	LastUID string    `json:"last_uid,omitempty"`
+	Paused  bool      `json:"paused,omitempty"`
+	// Backfill is nil unless one is under way.
+	Backfill *durabletype.Backfill `json:"backfill,omitempty"`
+	// Interventions are its latest pauses, resumes, triggers and backfills, oldest first.
+	Interventions []Intervention `json:"interventions,omitempty"`
 }

@@ -145,9 +145,11 @@ const (
 	ActionFork      = durabletype.ActionFork
 	ActionCancel    = durabletype.ActionCancel
 	ActionTerminate = durabletype.ActionTerminate
+	ActionTrigger   = durabletype.ActionTrigger
+	ActionBackfill  = durabletype.ActionBackfill
 )
 
-// Intervention says who did something to a run, when and why.
+// Intervention says who did something to a run or a schedule, when and why.
 type Intervention struct {
 	Action      Action    `json:"action"`
 	Reason      string    `json:"reason"`

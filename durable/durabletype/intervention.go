@@ -2,7 +2,7 @@ package durabletype
 
 import "time"
 
-// Action is something that a caller can do to a run.
+// Action is something that a caller can do to a run or a schedule.
 type Action string
 
 // The actions that a run keeps a note of.
@@ -17,7 +17,13 @@ const (
 	ActionFork Action = "fork"
 )
 
-// Intervention says who did something to a run, when and why.
+// The actions that a schedule keeps a note of, besides a pause and a resume.
+const (
+	ActionTrigger  Action = "trigger"
+	ActionBackfill Action = "backfill"
+)
+
+// Intervention says who did something to a run or a schedule, when and why.
 type Intervention struct {
 	Action Action    `json:"action"`
 	By     string    `json:"by,omitzero"`

@@ -50,6 +50,15 @@ const (
 	CatchUpNone   CatchUp = "none"
 )
 
+// Backfill is how far a schedule's backfill has come.
+type Backfill struct {
+	// First and Last are the ticks that bound it, and Next is the earliest that is still to be handled.
+	First       time.Time `json:"first"`
+	Last        time.Time `json:"last"`
+	Next        time.Time `json:"next"`
+	Overlapping bool      `json:"overlapping,omitzero"`
+}
+
 // Backoff is the wait after so many failures. spread, from 0 to 1, adds up to a tenth, which spreads a crowd out.
 func (p *RetryPolicy) Backoff(failures int, spread float64) time.Duration {
 	first := float64(cmp.Or(p.Delay, time.Second))

@@ -27,8 +27,27 @@ type Schedule struct {
 	AlwaysRuns bool                 `json:"always_runs,omitzero"`
 
 	// Next is the earliest tick that has been neither run nor dropped.
-	Next    time.Time `json:"next"`
-	LastUID string    `json:"last_uid,omitzero"`
+	Next time.Time `json:"next"`
+	ScheduleState
+}
+
+// ScheduleState is what a schedule keeps however it is defined anew.
+type ScheduleState struct {
+	// LastUID is the run that the overlap policy looks at. LastBackfilled is set if a backfill started it.
+	LastUID        string `json:"last_uid,omitzero"`
+	LastBackfilled bool   `json:"last_backfilled,omitzero"`
+	// While Paused, Next stays behind.
+	Paused        bool           `json:"paused,omitzero"`
+	Backfill      *Backfill      `json:"backfill,omitzero"`
+	Interventions []Intervention `json:"interventions,omitzero"`
+}
+
+// Backfill is one that is under way. It keeps the timing that it was asked for with, which bounds its ticks.
+type Backfill struct {
+	durabletype.Backfill
+	Cron     string `json:"cron"`
+	TimeZone string `json:"time_zone"`
+	By       string `json:"by,omitzero"`
 }
 
 // Never is the next tick of an expression that has no more within the years that are searched.

@@ -169,9 +169,14 @@ func (t *Txn) Retire(r *Run, retired durabletype.Generation) {
 
 // Note adds to the run's interventions.
 func (t *Txn) Note(r *Run, intervention store.Intervention) {
-	intervention.At = t.Now
-	r.Interventions = latest(maxNotes, r.Interventions, intervention)
+	r.Interventions = t.Noted(r.Interventions, intervention)
 	t.Touch(r)
+}
+
+// Noted returns the latest of some interventions, and one more that happens now.
+func (t *Txn) Noted(earlier []store.Intervention, intervention store.Intervention) []store.Intervention {
+	intervention.At = t.Now
+	return latest(maxNotes, earlier, intervention)
 }
 
 // latest returns a copy of a list with one more item, and without the oldest beyond a limit.

@@ -3,14 +3,14 @@
 import { get, post, runPath, workflows } from "./api.js";
 import { address, h } from "./dom.js";
 
-const field = (label, control, hint) => h("label", {}, label, control, hint && h("small", {}, hint));
+export const field = (label, control, hint) => h("label", {}, label, control, hint && h("small", {}, hint));
 
 const reasonField = () => field("Reason", h("input", { name: "reason", autocomplete: "off" }), "It is kept with the run.");
 
-const randomText = () => crypto.getRandomValues(new Uint32Array(1))[0].toString(36);
+export const randomText = () => crypto.getRandomValues(new Uint32Array(1))[0].toString(36);
 
 // ask opens a dialog, and keeps it open, with all that was typed, until submit has succeeded.
-function ask({ title, text, fields, verb, danger, submit }) {
+export function ask({ title, text, fields, verb, danger, submit }) {
   const problem = h("div", { class: "notice failed", role: "alert", hidden: true });
   const confirm = h("button", { type: "submit", class: danger ? "danger" : "primary" }, verb);
   async function onsubmit(event) {

@@ -3,6 +3,7 @@
 import { get, unlessUnsupported } from "./api.js";
 import { address, badge, empty, facts, h, notice, redraw, runLink, table } from "./dom.js";
 import { clock } from "./format.js";
+import { scheduleActions } from "./schedule-actions.js";
 
 const mono = (text) => h("span", { class: "mono", title: text }, text);
 const titled = (title, content) => h("section", { class: "card flush" }, h("div", { class: "bar" }, h("h2", {}, title)), content);
@@ -41,6 +42,8 @@ export const executorsPage = () => simplePage("Executors", "The workers that are
     ];
   });
 
+const change = ({ action, reason, requested_by: by, requested_at: at }) => h("span", { class: "wrap" }, clock(at), ` ${action}`, by && ` by ${by}`, reason && `: ${reason}`);
+
 export const schedulesPage = () => simplePage("Schedules", "Workflows that start by the clock.",
   (signal) => unlessUnsupported(get("schedules", {}, signal)),
   (schedules) => h("section", { class: "card flush" }, !schedules ? empty("This engine has no schedules.") : table({
@@ -49,6 +52,8 @@ export const schedulesPage = () => simplePage("Schedules", "Workflows that start
     Queue: (schedule) => schedule.queue,
     Cron: (schedule) => h("code", {}, schedule.cron),
     "Time zone": (schedule) => schedule.time_zone,
-    Next: (schedule) => clock(schedule.next),
+    Next: (schedule) => [schedule.paused ? badge("waiting", "paused") : clock(schedule.next), schedule.backfill && [" ", badge("running", "backfilling")]],
     "Last run": (schedule) => schedule.last_uid && runLink(schedule.last_uid),
+    "Last change": (schedule) => schedule.interventions && change(schedule.interventions.at(-1)),
+    Actions: scheduleActions,
   }, schedules.items, "No schedules.")));

@@ -84,6 +84,17 @@ func (k Ticks) After(t time.Time) time.Time {
 	return time.Time{}
 }
 
+// From returns the first tick at or after a time. known is any tick: only that says where those of an interval fall.
+func (k Ticks) From(t, known time.Time) time.Time {
+	before := t.Add(-time.Nanosecond)
+	if every, ok := k.schedule.(cron.ConstantDelaySchedule); ok {
+		interval := int64(every.Delay / time.Second)
+		sinceTick := ((before.Unix()-known.Unix())%interval + interval) % interval
+		before = time.Unix(before.Unix()-sinceTick, 0)
+	}
+	return k.After(before)
+}
+
 // next looks further than the schedule's own five years: 29 February can take forty to fall on a given weekday.
 func (k Ticks) next(t time.Time) time.Time {
 	for years := 0; years <= 40; years += 4 {
