@@ -98,7 +98,7 @@ func Map[In, Out any](ctx Context, name string, items []In, limit int, fn func(C
 	_, err := Go(ctx, name, func(ctx Context) (struct{}, error) {
 		futures := make([]*Future[Out], len(items))
 		for i, item := range items {
-			if err := ctx.branch.Throttle(limit, strconv.Itoa(i)); err != nil {
+			if err := ctx.branch.Throttle(limit); err != nil {
 				return struct{}{}, err
 			}
 			futures[i] = Go(ctx, strconv.Itoa(i), func(ctx Context) (Out, error) { return fn(ctx, item) })

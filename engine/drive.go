@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -63,7 +62,7 @@ func (c *claim) record(ending *host.Ending) {
 	size := 0
 	switch {
 	case ending.Outcome != nil:
-		apply, size = func(t *transition.Txn, r *transition.Run) { end(t, r, ending) }, ending.Outcome.Size()
+		apply, size = func(t *transition.Txn, r *transition.Run) { end(t, r, ending, c.worker.build()) }, ending.Outcome.Size()
 	case ending.Next != nil:
 		apply, size = func(t *transition.Txn, r *transition.Run) { continueAsNew(t, r, ending.Next, c.worker.build()) }, len(ending.Next.Input)
 	case ending.Stall != nil:
@@ -99,13 +98,13 @@ func (c *claim) record(ending *host.Ending) {
 	}
 }
 
-func end(t *transition.Txn, r *transition.Run, ending *host.Ending) {
+func end(t *transition.Txn, r *transition.Run, ending *host.Ending, build string) {
 	if ending.SelfCancel != nil && r.Cancel == nil {
 		r.Cancel = &durabletype.Cancellation{Reason: ending.SelfCancel.Reason, At: t.Now}
 		r.Cascade = r.HasChildren
 	}
 	if t.End(r, *ending.Outcome); r.Status == durabletype.Failed {
-		r.Causes = ending.Causes
+		r.Causes, r.FailedUnder = ending.Causes, build
 	}
 }
 
@@ -119,11 +118,11 @@ func unlessSignalled(drained *host.Drained, next transition.RunStage) transition
 		t.Batch.Histories = append(t.Batch.Histories, inbox)
 		seen, epoch := r.Inbox, r.Epoch
 		return func(t *transition.Txn) (transition.Stage, error) {
-			switch {
+			switch voids := drained.Voids(inbox.Messages); {
 			case r.Epoch != epoch:
 				return nil, transition.ErrFenced
-			case slices.ContainsFunc(inbox.Messages, func(m store.Message) bool { return slices.Contains(drained.Topics, m.Topic) }):
-				appendAll(t, &r.Row, drained.Voids)
+			case len(voids) > 0:
+				appendAll(t, &r.Row, voids)
 				t.Requeue(r)
 				return nil, nil
 			case r.Inbox != seen:

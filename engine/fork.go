@@ -80,11 +80,7 @@ func (e *Engine) pastOf(source *store.Run, history *store.History, step string) 
 // withEndings adds to a past the endings of the children that its run never heard of, as messages that follow a Seq.
 // A fork can neither do a child's work again nor be told when another's child ends, so it is refused if one is missing.
 func withEndings(t *transition.Txn, past *repair.Past, lastMessage int, next func(*transition.Txn) transition.Stage) transition.Stage {
-	children := make([]*store.Lookup, len(past.Unheard))
-	for i, child := range past.Unheard {
-		children[i] = &store.Lookup{Ref: store.Ref{ID: child.ID}, WithValue: true}
-	}
-	t.Batch.Lookups = append(t.Batch.Lookups, children...)
+	children := lookUp(t, past.Unheard)
 	return func(t *transition.Txn) (transition.Stage, error) {
 		size := past.InboxBytes()
 		for i, child := range children {

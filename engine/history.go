@@ -1,8 +1,8 @@
 package engine
 
 import (
-	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
+	"github.com/datalayer/datalayer-durable/engine/internal/repair"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
@@ -19,11 +19,21 @@ func withHistory(next func(t *transition.Txn, r *transition.Run, run *store.Run,
 
 // journalOf indexes a history for a repair.
 func (e *Engine) journalOf(run *store.Run, history *store.History) (*journal.Journal, error) {
-	j := journal.New(e.Coder, run.UID)
+	j := journal.New(e.Coder, run.UID, "")
 	if err := j.Load(history.Records); err != nil {
-		return nil, durabletype.ErrMismatch.Withf("the run's journal can't be read: %v; repair it from a client that has its key", err)
+		return nil, repair.Unreadable(err)
 	}
 	return &j, nil
+}
+
+// lookUp asks for runs, with their outcomes.
+func lookUp(t *transition.Txn, runs []store.Started) []*store.Lookup {
+	lookups := make([]*store.Lookup, len(runs))
+	for i, run := range runs {
+		lookups[i] = &store.Lookup{Ref: store.Ref{ID: run.ID}, WithValue: true}
+	}
+	t.Batch.Lookups = append(t.Batch.Lookups, lookups...)
+	return lookups
 }
 
 // nextSeq is the Seq of a record that follows a whole history.

@@ -29,16 +29,16 @@ func (c *claim) rehearse(last *rehearsals) *host.Ending {
 		return endingOf(err)
 	}
 	config, body := &w.options.Executions, w.options.Bodies[lookup.Run.Workflow]
-	if sorted, ending := exec.SortRetry(c.ctx, config, body, lookup.Run, &update); ending != nil {
+	if found, ending := exec.FindFollowers(c.ctx, config, body, lookup.Run, &update); ending != nil {
 		return ending
-	} else if sorted != nil {
+	} else if found != nil {
 		if err := c.write(0, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
-			appendAll(t, &r.Row, sorted)
+			appendAll(t, &r.Row, found)
 			return nil, nil
 		}); err != nil {
 			return endingOf(err)
 		}
-		update.History.Records, c.execution = append(update.History.Records, sorted...), w.newExecution(lookup.Run)
+		update.History.Records, c.execution = append(update.History.Records, found...), w.newExecution(lookup.Run)
 		return c.resume(&update)
 	}
 	stall := func(cause *durabletype.Error, doubt string) *host.Ending {

@@ -21,17 +21,28 @@ func (e *Engine) Retry(ctx context.Context, call Call, redo []string) error {
 		if err != nil {
 			return nil, err
 		}
-		resets, err := repair.Resets(e.Coder, j, run, history.Messages, redo)
+		plan, err := repair.PlanRetry(e.Coder, j, run, history.Messages, redo)
 		if err != nil {
 			return nil, err
 		}
-		appendAll(t, &r.Row, resets)
-		t.Note(r, e.after(run.Failure, &i))
-		t.Retire(r, retried)
-		r.Version, r.Causes, r.Repaired = "", nil, true // The fix is most likely in another version.
-		t.RenewDeadline(r)
-		t.Enqueue(r)
-		return nil, nil
+		children := lookUp(t, plan.Children)
+		return func(t *transition.Txn) (transition.Stage, error) {
+			for i, child := range children {
+				if err := checkRepaired(plan.Children[i].UID, child.Run); err != nil {
+					return nil, err
+				}
+			}
+			for _, child := range children {
+				t.Deliver(r, t.Report(&child.Run.Row, child.Run.Outcome, r.InboxBytes)) // A fork is not told of its source's children.
+			}
+			appendAll(t, &r.Row, plan.Resets)
+			t.Note(r, e.after(run.Failure, &i))
+			t.Retire(r, retried)
+			r.Version, r.Causes, r.Repaired = "", nil, true // The fix is most likely in another version.
+			t.RenewDeadline(r)
+			t.Enqueue(r)
+			return nil, nil
+		}, nil
 	})
 	return e.WriteAlone(ctx, i.once(func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
 		switch {
@@ -50,4 +61,17 @@ func (e *Engine) Retry(ctx context.Context, call Call, redo []string) error {
 		t.Unstall(r)
 		return nil, nil
 	}))
+}
+
+// checkRepaired refuses a retry that could only read a child's failure again.
+func checkRepaired(uid string, child *store.Run) error {
+	switch {
+	case child == nil:
+		return durabletype.ErrConflict.Withf("the run failed because its child %q did, which is no longer stored; fork this run from a step before it", uid)
+	case child.Status == durabletype.Cancelled:
+		return durabletype.ErrConflict.Withf("the run failed because its child %q was cancelled, which can't be retried; fork this run from a step before it", uid)
+	case child.Status != durabletype.Completed:
+		return durabletype.ErrConflict.Withf("the run failed because its child %q did; retry the child and let it complete first, or fork this run", uid)
+	}
+	return nil
 }

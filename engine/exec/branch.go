@@ -87,7 +87,7 @@ func (b *Branch) start(code func() error, conclude func(error)) {
 			if cause != nil {
 				err = b.panicked(cause)
 			}
-			b.checkRetry(nil)
+			b.checkReturn()
 			b.awaitBranches()
 			b.note(verdict.Return, "")
 			conclude(err)

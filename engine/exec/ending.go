@@ -32,7 +32,7 @@ func (x *Execution) conclude(result any, err error) {
 	}
 	var ending host.Ending
 	x.unlocked(func() { ending = host.EndingOf(x.config.Coder, result, err) })
-	if x.stall != nil {
+	if x.root.storeKept(); x.stall != nil {
 		x.root.stop()
 	}
 	x.root.killBranches()
@@ -55,9 +55,7 @@ func (x *Execution) conclude(result any, err error) {
 func (x *Execution) finish(ending host.Ending) {
 	if x.ending == nil {
 		if x.ending = &ending; ending.Drained != nil {
-			for i := range ending.Drained.Voids {
-				x.number(&ending.Drained.Voids[i])
-			}
+			ending.Drained.AfterRecord = max(x.issuedSeq, x.journal.LastSeq)
 		}
 		if x.root != nil {
 			x.root.kill()

@@ -82,7 +82,7 @@ func New(config *host.Config, body Body, run *store.Run) *Execution {
 		identity: durabletype.Identity{
 			UID: run.UID, Workflow: run.Workflow, Queue: run.Queue, StartedBy: run.StartedBy, StartedAt: run.CreatedAt, Labels: run.Labels,
 		},
-		journal: journal.New(config.Coder, run.UID), blocked: map[*Branch]struct{}{},
+		journal: journal.New(config.Coder, run.UID, config.Build), blocked: map[*Branch]struct{}{},
 	}
 }
 

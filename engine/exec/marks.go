@@ -42,7 +42,7 @@ func (b *Branch) Seed() (seed [32]byte, err error) {
 	}
 	defer b.x.mu.Unlock()
 	var recorded []byte
-	err = b.mark(&Request{Kind: durabletype.KindMark, Name: "random", Anonymous: true}, &recorded,
+	err = b.mark(&Request{Kind: durabletype.KindMark, Name: journal.Random, Anonymous: true}, &recorded,
 		func() any { _, _ = rand.Read(seed[:]); return seed[:] }, func() Invention { return Invention{Guessed: true} })
 	copy(seed[:], recorded)
 	return seed, err

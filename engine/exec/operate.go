@@ -29,6 +29,8 @@ type Request struct {
 	Anonymous bool
 	// Harmless operations have no effect, and are never part of a change to the code.
 	Harmless bool
+	// Winner, if set, returns the branch whose finishing a record says has ended the wait, if one did.
+	Winner func(done *store.Record) *Branch
 	steps.Edit
 }
 
@@ -59,7 +61,11 @@ func (b *Branch) Operate(r *Request, do Actions) (done *store.Record, digest str
 	if contested {
 		b.StallOn(verdict.Contested(b.event(r, op)), "")
 	}
-	b.checkRetry(op)
+	if x.findsFollowers() {
+		b.holdAt(r, op)
+	} else if b.cursor.HasTurns() {
+		b.stallOnTurns(b.cursor.BeginTurn(op.Key))
+	}
 	permitted := b.check(r, op)
 	for op.Done == nil {
 		var known *store.Record
@@ -84,7 +90,9 @@ func (b *Branch) Operate(r *Request, do Actions) (done *store.Record, digest str
 			b.FailRun(b.Coder().EncodeFailure(durabletype.ErrTooLarge.Withf("the run's history has reached its limit of %d records or %d bytes; "+
 				"use ContinueAsNew, or split the work among children", durabletype.MaxRecords, durabletype.MaxHistoryBytes)))
 		case op.Redo && b.cursor.Passed(op):
-			b.amend(op, journal.Amendment{}) // The branch's new way has recorded more before this failure than the old did.
+			b.moveLast(op) // The branch's new way has recorded more before this failure than the old did.
+		case len(x.kept.Keep)+len(x.kept.Places) > 0:
+			b.storeKept()
 		case known != nil:
 			b.Record(&store.Record{Key: op.Key, Phase: store.PhaseDone, Outcome: known.Outcome})
 		default:

@@ -3,7 +3,6 @@ package exec
 import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/steps"
-	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
 )
 
@@ -32,7 +31,7 @@ func (b *Branch) Go(name string, was *steps.Former, code func(*Branch) error) (*
 	defer x.mu.Unlock()
 	sub := &Branch{x: x, parent: b, cursor: b.cursor.Below(name, was), replaying: b.replaying}
 	if b.cursor.HasTurns() {
-		b.stallOnTurns(b.cursor.DoubtfulTurn(journal.BranchKey(sub.cursor.Path)))
+		b.stallOnTurns(b.cursor.BeginBranch(sub.cursor.Path))
 	}
 	if sub.inventedAny, sub.advanced = b.inventedAny, b.advanced; !x.journal.HasBranch(sub.cursor.Path) {
 		if x.rehearsal != nil && b.past {
@@ -65,13 +64,10 @@ func (b *Branch) Join(other *Branch) error {
 	if other.x != b.x {
 		return durabletype.ErrMisuse.Withf("a Future was used outside the run that started it")
 	}
-	if other.finished == 0 {
-		if other.parent == b && b.x.journal.Cuts[other.cursor.Path] && !b.wasCut() {
-			b.undoCuts()
-		}
-		other.watchers = append(other.watchers, b)
-		b.block(Blocker{joins: other, ready: func() bool { return other.finished > 0 }})
+	if other.finished == 0 && other.parent == b && b.x.journal.Cuts[other.cursor.Path] && !b.wasCut() {
+		b.undoCuts()
 	}
+	b.awaitFinished(other)
 	b.cursor.Join(&other.cursor)
 	b.note(verdict.Join, other.cursor.Path)
 	b.replaying, b.advanced = b.replaying && other.replaying, b.advanced || other.advanced
@@ -79,15 +75,22 @@ func (b *Branch) Join(other *Branch) error {
 	return other.err
 }
 
-// Throttle waits until fewer than limit of b's own branches are unfinished, before it starts the one named next.
-func (b *Branch) Throttle(limit int, next string) error {
+func (b *Branch) awaitFinished(other *Branch) {
+	if other.finished == 0 {
+		b.Watch(other)
+		b.block(Blocker{joins: other, ready: func() bool { return other.finished > 0 }})
+	}
+}
+
+// Throttle waits until fewer than limit of b's own branches are unfinished.
+func (b *Branch) Throttle(limit int) error {
 	if err := b.Enter(); err != nil {
 		return err
 	}
 	x := b.x
 	defer x.mu.Unlock()
-	if x.rehearsal != nil && b.cursor.HasRecordsBelow(next) {
-		return nil // Its records are to be found, even if the limit is lower now.
+	if x.rehearsal != nil && b.cursor.HasUnstarted() {
+		return nil // Their records are to be found, whatever keeps the earlier ones from finishing.
 	}
 	if ready := func() bool { return len(b.branches) < limit }; !ready() {
 		b.block(Blocker{ready: ready})

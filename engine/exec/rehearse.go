@@ -37,9 +37,9 @@ type rehearsal struct {
 	oldWay bool
 	// oldWays holds the names of the patch marks that are false.
 	oldWays map[string]bool
-	// sortsRetry holds each branch at the place, in holds, of its first failure that is to be done again.
-	sortsRetry bool
-	holds      map[string]float64
+	// findsFollowers holds each branch at the place, in holds, of its first failure that is to be done again.
+	findsFollowers bool
+	holds          map[string]float64
 	// lookAhead follows the way that the code takes if all those succeed.
 	lookAhead bool
 }
@@ -82,10 +82,10 @@ func (x *Execution) play(ctx context.Context, update *host.Update, r *rehearsal,
 	defer x.mu.Unlock()
 	defer func() { x.finish(host.Ending{}) }()
 	x.begin(update)
-	if unsorted := x.journal.Unsorted(); r.sortsRetry && unsorted == nil {
+	if pending := x.journal.PendingRetry(); r.findsFollowers && pending == nil {
 		return true
-	} else if r.sortsRetry {
-		r.holds = verdict.FirstResets(unsorted.Resets)
+	} else if r.findsFollowers {
+		r.holds = verdict.FirstResets(pending.Resets)
 	}
 	r.oldWays, x.sameBuild = x.journal.OldWays(), x.sameBuild && !x.editAccepted()
 	x.startRoot()

@@ -33,7 +33,9 @@ type replay struct {
 	returned *host.Ending
 	// ended holds the paths of the branches that ended with their parent, and so need not reach their records.
 	ended map[string]bool
-	owed  struct {
+	// kept is what keep has yet to store, once the replay is confirmed.
+	kept journal.Amendment
+	owed struct {
 		records []*store.Record
 		// kept lists the dropped and optional operations that were reached after all.
 		kept   []int
@@ -62,7 +64,7 @@ func (x *Execution) beginReplay(u *host.Update) {
 		}
 		x.position = currentPosition(&u.Row, &x.journal)
 		x.inheritsCrash = u.Row.Crashed() && !x.sameBuild
-		x.differs = u.Row.Build == store.Rehearsed && x.plan == nil || x.journal.Unsorted() != nil
+		x.differs = u.Row.Build == store.Rehearsed && x.plan == nil || x.journal.PendingRetry() != nil
 		if x.changedDigests != nil {
 			x.journal.IgnoreDigests(maps.Keys(x.changedDigests))
 		}
@@ -156,18 +158,26 @@ func (b *Branch) keep(op *journal.Operation) {
 	case !x.confirmed && x.plan == nil:
 		x.owed.kept = append(x.owed.kept, op.Seq)
 	default:
-		b.amend(op, journal.Amendment{Keep: []int{op.Seq}})
+		if x.kept.Keep = append(x.kept.Keep, op.Seq); b.cursor.Passed(op) {
+			b.moveLast(op)
+		}
 	}
 }
 
-// amend stores an amendment, which also moves an operation behind those that the branch has been through.
-func (b *Branch) amend(op *journal.Operation, amendment journal.Amendment) {
-	if b.cursor.Passed(op) {
-		op.Place = float64(b.x.journal.LastSeq) + 0.5
-		amendment.Places = []journal.Placement{{Key: op.Key, Place: op.Place}}
+// moveLast places an operation after the last record, and after any others that have been moved there.
+func (b *Branch) moveLast(op *journal.Operation) {
+	x := b.x
+	op.Place = float64(x.journal.LastSeq) + float64(len(x.kept.Places)+1)/(2*durabletype.MaxRecords)
+	x.kept.Places = append(x.kept.Places, journal.Placement{Key: op.Key, Place: op.Place})
+}
+
+// storeKept records all that has been kept or moved since the run last did anything.
+func (b *Branch) storeKept() {
+	if kept := b.x.kept; len(kept.Keep)+len(kept.Places) > 0 {
+		b.x.kept = journal.Amendment{}
+		b.x.appendAside(keepRecord(&kept))
+		b.ExitIfDead()
 	}
-	b.x.appendAside(keepRecord(&amendment))
-	b.ExitIfDead()
 }
 
 func keepRecord(kept *journal.Amendment) *store.Record {

@@ -11,18 +11,19 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
-// SortRetry rehearses a run that has just been retried, to find what followed from its failures. It returns the records
+// FindFollowers rehearses a run that has just been retried, to find what followed from its failures. It returns the records
 // that say so, or the ending that takes their place. It returns neither for any other run.
-func SortRetry(ctx context.Context, config *host.Config, body Body, run *store.Run, update *host.Update) ([]store.Record, *host.Ending) {
+func FindFollowers(ctx context.Context, config *host.Config, body Body, run *store.Run, update *host.Update) ([]store.Record, *host.Ending) {
 	if !slices.ContainsFunc(update.History.Records, func(r store.Record) bool { return r.Phase == store.PhaseReset }) {
 		return nil, nil
 	}
 	var amendment journal.Amendment
 	var voids []store.Record
 	x := New(config, body, run)
-	if !x.play(ctx, update, &rehearsal{sortsRetry: true}, func() {
-		if unsorted := x.journal.Unsorted(); unsorted != nil {
-			amendment, voids = verdict.SortRetry(x.events(), unsorted)
+	if !x.play(ctx, update, &rehearsal{findsFollowers: true}, func() {
+		if pending := x.journal.PendingRetry(); pending != nil {
+			amendment, voids = verdict.FindFollowers(x.events(), pending, update.Row.FailedUnder == config.Build)
+			amendment.Retry.Build = config.Build
 		}
 	}) {
 		return nil, &host.Ending{Release: true}
@@ -32,38 +33,50 @@ func SortRetry(ctx context.Context, config *host.Config, body Body, run *store.R
 	} else if x.stall != nil {
 		return nil, &host.Ending{Stall: x.stall}
 	}
-	sorted, err := amendment.Record(config.Coder, "retried", x.journal.LastSeq+1)
+	found, err := amendment.Record(config.Coder, "retried", x.journal.LastSeq+1)
 	if err != nil {
 		return nil, host.Unstorable(err, update)
 	}
-	// A step that is done again may be the last with an effect that is right, so see first where its success leads.
+	// If success would lead to a stall, it is better to stall now, before anything is done again.
 	if len(amendment.Retry.Turns) > 0 && update.Row.Cancel == nil {
 		ahead := *update
-		ahead.History.Records, x = append(slices.Clip(update.History.Records), sorted), New(config, body, run)
+		ahead.History.Records, x = append(slices.Clip(update.History.Records), found), New(config, body, run)
 		if x.play(ctx, &ahead, &rehearsal{lookAhead: true}, func() {}) && x.stall != nil && x.stall.Doubt == amendment.Retry.Doubt {
 			return nil, &host.Ending{Stall: x.stall}
 		}
 	}
 	for i := range voids {
-		voids[i].Seq = sorted.Seq + 1 + i
+		voids[i].Seq = found.Seq + 1 + i
 	}
-	return append([]store.Record{sorted}, voids...), nil
+	return append([]store.Record{found}, voids...), nil
 }
 
-// checkRetry is called as a branch enters an operation, and with nil as it returns.
-func (b *Branch) checkRetry(op *journal.Operation) {
-	if r := b.x.rehearsal; r != nil && r.holds != nil {
-		if from, found := r.holds[b.cursor.Path]; found && (op == nil || op.Place >= from) || op != nil && op.Redo {
-			r.events = append(r.events, &verdict.Event{Type: verdict.Return, Branch: b.cursor.Path, Held: true})
-			b.stop()
+// holdAt stops a branch, in the rehearsal that finds followers, at an operation that is a failure or follows from one.
+func (b *Branch) holdAt(r *Request, op *journal.Operation) {
+	if from, found := b.x.rehearsal.holds[b.cursor.Path]; found && op.Place >= from || op.Redo {
+		b.hold()
+	}
+	if op.Done != nil && r.Winner != nil {
+		if winner := r.Winner(op.Done); winner != nil {
+			b.awaitFinished(winner)
 		}
 	}
-	switch {
-	case !b.cursor.HasTurns():
-	case op == nil:
+}
+
+func (b *Branch) hold() {
+	r := b.x.rehearsal
+	r.events = append(r.events, &verdict.Event{Type: verdict.Return, Branch: b.cursor.Path, Held: true})
+	b.stop()
+}
+
+func (x *Execution) findsFollowers() bool { return x.rehearsal != nil && x.rehearsal.findsFollowers }
+
+// checkReturn is called as a branch's function returns. One that has left out its failure is held all the same.
+func (b *Branch) checkReturn() {
+	if b.x.findsFollowers() && b.x.rehearsal.holds[b.cursor.Path] != 0 {
+		b.hold()
+	} else if b.cursor.HasTurns() {
 		b.stallOnTurns(b.cursor.UnfinishedTurns())
-	default:
-		b.stallOnTurns(b.cursor.DoubtfulTurn(op.Key))
 	}
 }
 

@@ -1,6 +1,11 @@
 package store
 
-import "time"
+import (
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+)
 
 // Message is a signal, or a child's ending. Messages never change: the journal says which were taken.
 type Message struct {
@@ -46,3 +51,6 @@ func SignalTopic(name string) string { return SignalPrefix + name }
 
 // ChildTopic is the topic of a child's ending.
 func ChildTopic(id ID) string { return ChildPrefix + id.String() }
+
+// ChildOf undoes ChildTopic.
+func ChildOf(topic string) ID { return uuid.MustParse(strings.TrimPrefix(topic, ChildPrefix)) }

@@ -110,6 +110,8 @@ type Detail struct {
 	Interventions []Intervention `json:"interventions,omitzero"`
 	// Causes has the Seq of each record whose error a failed run returned. Schema version 1 did not store it.
 	Causes []int `json:"causes,omitzero"`
+	// FailedUnder is the build under which the run last failed.
+	FailedUnder string `json:"failed_under,omitzero"`
 	// MayRestart is set while the run may have an unread message that is to start the next run of its uid.
 	MayRestart bool `json:"may_restart,omitzero"`
 	// ForkStep is the step that a fork began at. Format 1 did not store it.

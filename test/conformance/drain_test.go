@@ -80,3 +80,19 @@ func TestALateSignalDoesNotReopenAWaitThatHasCounted(t *testing.T) {
 		})
 	}
 }
+
+func TestALateSignalReopensOnlyTheLastWaitThatWouldTakeIt(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		rig.Result(r, endAfter(r, ping, func(ctx durable.Context, _ int) (int, error) {
+			_, _ = durable.Signal[int]{Name: "approval"}.Receive(ctx, 0)
+			_, _ = ping.Receive(ctx, 0)
+			n, _ := ping.Receive(ctx, 0)
+			return n, nil
+		}))
+		var again []int
+		for _, step := range r.Describe("run").Steps {
+			again = append(again, len(step.Earlier))
+		}
+		assert.Equal(t, []int{0, 0, 1}, again)
+	})
+}

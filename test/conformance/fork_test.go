@@ -76,18 +76,22 @@ func TestAForkKeepsAStepThatWasUnderWayBesideItsOwn(t *testing.T) {
 		r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
 			ship := durable.GoStep(ctx, "ship", func(ctx context.Context) (int, error) { return e.Add("ship"), mailed.Pass(ctx) })
 			_, _ = receivePing(ctx, 0)
-			e.do(ctx, "mail")
+			failed := e.try(ctx, "mail", "mail", 1)
 			mailed.Open()
-			return ship.Wait(ctx)
+			_, err := ship.Wait(ctx)
+			return 0, errors.Join(failed, err)
 		}))
 		run := rig.Start(r, flow, "run", 0)
 		rig.Await(r, mailed.Entered)
 		// The store's clock dates the step by its record, which a busy machine may be slow to write.
 		time.Sleep(500 * time.Millisecond)
 		send(r, "run", 0)
-		rig.Result(r, run)
+		rig.Failure(r, run, errDeclined)
 		rig.Result(r, fork(r, "run", "mail", "fork"))
-		assert.Equal(t, map[string]int{"ship": 1, "mail": 2}, e.All())
+		require.NoError(t, r.Client().Retry(r.Ctx, "run"))
+		rig.Result(r, run)
+		rig.Result(r, fork(r, "run", "mail", "fork of the retry"))
+		assert.Equal(t, map[string]int{"ship": 1, "mail": 4}, e.All())
 	})
 }
 
@@ -136,5 +140,60 @@ func TestAForkDoesNotTakeAStepsOwnErrorForACancel(t *testing.T) {
 		rig.Result(r, rig.Start(r, flow, "run", 0))
 		rig.Result(r, fork(r, "run", "mail", "fork"))
 		assert.Equal(t, map[string]int{"ship": 1, "mail": 2}, e.All())
+	})
+}
+
+func TestAForkIsRetriedOnceItsSourcesChildHasBeen(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		r.Worker(child.Handle(func(ctx durable.Context, _ int) (int, error) { return 5, e.try(ctx, "charge", "charge", 1) }))
+		failUnder(r, func(ctx durable.Context, _ int) (int, error) {
+			f, _ := child.Child(ctx, "kid", 0)
+			e.do(ctx, "ship")
+			return f.Wait(ctx)
+		})
+		fork(r, "run", "ship", "fork")
+		r.Until("fork", durable.Failed)
+		require.NoError(t, r.Client().Retry(r.Ctx, "kid"))
+		r.Until("kid", durable.Completed)
+		require.NoError(t, r.Client().Retry(r.Ctx, "fork"))
+		assert.Equal(t, 5, rig.Result(r, flow.Run(r.Client(), "fork")))
+	})
+}
+
+func TestAForkDoesNotTakeAnItemsIndexForItsUID(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			got, err := durable.Map(ctx, "each", upTo(3), 3, func(ctx durable.Context, i int) (int, error) {
+				return durable.Step(ctx, "get", func(context.Context) (int, error) {
+					time.Sleep(time.Duration(3-i) * 50 * time.Millisecond)
+					return i + 1, nil
+				})
+			})
+			e.do(ctx, "ship")
+			return got[0]*100 + got[1]*10 + got[2], err
+		}))
+		assert.Equal(t, 123, rig.Result(r, rig.Start(r, flow, "2", 0)))
+		assert.Equal(t, 123, rig.Result(r, fork(r, "2", "ship", "1")))
+	})
+}
+
+func TestAForkOfARetriedRunIsCutInTheOrderOfTheNewWay(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		d := failUnder(r, func(ctx durable.Context, _ int) (int, error) {
+			err := e.try(ctx, "quote", "quote", 1)
+			if err == nil {
+				_, err = durable.GoStep(ctx, "charge", e.Step("charge"), durable.AtMostOnce()).Wait(ctx)
+			}
+			return e.do(ctx, "release"), err
+		})
+		d.retry()
+		rig.Result(r, d.run)
+		rig.Result(r, fork(r, "run", "release", "late"))
+		assert.Equal(t, map[string]int{"quote": 2, "charge": 1, "release": 2}, e.All())
+		rig.Result(r, fork(r, "run", "charge", "early"))
+		assert.Equal(t, map[string]int{"quote": 2, "charge": 2, "release": 3}, e.All())
 	})
 }

@@ -271,6 +271,29 @@ func TestARetryStallsRatherThanGiveAStepAnothersRecord(t *testing.T) {
 				_, _ = durable.GoStep(ctx, "ship", e.Step("ship "+order)).Wait(ctx)
 			})
 		},
+		"a Map over those that passed": func(e *effects) body {
+			return func(ctx durable.Context, _ int) (int, error) {
+				failed, paid := e.try(ctx, "charge a", "charge a", 1), orders
+				if failed != nil {
+					paid = orders[1:]
+				}
+				_, err := durable.Map(ctx, "ship", paid, 2, func(ctx durable.Context, order string) (int, error) { return 0, e.try(ctx, "ship", "ship "+order, 0) })
+				return 0, errors.Join(failed, err)
+			}
+		},
+		"a step for the first to pass": func(e *effects) body {
+			return func(ctx durable.Context, _ int) (_ int, failed error) {
+				booked := false
+				for i, who := range orders {
+					if err := e.try(ctx, "check "+who, "check "+who, 1-i); err != nil {
+						failed = err
+					} else if !booked {
+						booked = e.try(ctx, "book", "book "+who, 0) == nil
+					}
+				}
+				return 0, failed
+			}
+		},
 		"a fallback of the same name": func(e *effects) body {
 			return func(ctx durable.Context, _ int) (int, error) {
 				err := e.try(ctx, "pay", "card", 1)
@@ -362,26 +385,30 @@ func TestAFailureThatComesAgainReplaysItsCompensations(t *testing.T) {
 }
 
 func TestARetryUnderChangedCodeStillNoticesARenameBesideTheFailure(t *testing.T) {
-	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		var e effects
-		failed := rig.NewGate()
-		code := func(mail string) body {
-			return func(ctx durable.Context, _ int) (int, error) {
-				pay := durable.Go(ctx, "pay", func(ctx durable.Context) (int, error) { defer failed.Open(); return 0, e.try(ctx, "pay", "pay", 1) })
-				_, err := durable.All(ctx, pay, durable.Go(ctx, "tell", func(ctx durable.Context) (int, error) {
-					return 0, durable.Do(ctx, mail, func(ctx context.Context) error { e.Add("mail"); return failed.Pass(ctx) })
-				}))
-				return 0, err
-			}
-		}
-		d := failUnder(r, code("mail"))
-		d.deploy(code("send mail"))
-		d.retry()
-		_ = rig.Stall(r, d.run, durable.ErrMismatch)
-		d.deploy(code("mail"))
-		rig.Result(r, d.run)
-		assert.Equal(t, map[string]int{"pay": 2, "mail": 1}, e.All())
-	})
+	for renamed, names := range map[string][2]string{"step": {"tell", "send mail"}, "branch": {"inform", "mail"}} {
+		t.Run(renamed, func(t *testing.T) {
+			rig.Each(t, func(t *testing.T, r *rig.Rig) {
+				var e effects
+				failed := rig.NewGate()
+				code := func(branch, mail string) body {
+					return func(ctx durable.Context, _ int) (int, error) {
+						pay := durable.Go(ctx, "pay", func(ctx durable.Context) (int, error) { defer failed.Open(); return 0, e.try(ctx, "pay", "pay", 1) })
+						_, err := durable.All(ctx, pay, durable.Go(ctx, branch, func(ctx durable.Context) (int, error) {
+							return 0, durable.Do(ctx, mail, func(ctx context.Context) error { e.Add("mail"); return failed.Pass(ctx) })
+						}))
+						return 0, err
+					}
+				}
+				d := failUnder(r, code("tell", "mail"))
+				d.deploy(code(names[0], names[1]))
+				d.retry()
+				_ = rig.Stall(r, d.run, durable.ErrMismatch)
+				d.deploy(code("tell", "mail"))
+				rig.Result(r, d.run)
+				assert.Equal(t, map[string]int{"pay": 2, "mail": 1}, e.All())
+			})
+		})
+	}
 }
 
 func TestARetryGoesOnUnderCodeThatReplacesTheFailedStep(t *testing.T) {

@@ -53,24 +53,42 @@ func Unstorable(err error, update *Update) *Ending {
 
 // Drained describes receives that are to be done again, in place of the ending, if a signal has come for one of them.
 type Drained struct {
-	Topics []string
-	// AfterMessage is a Seq up to which no signal on those topics is unread.
-	AfterMessage int
-	// Voids are the records that undo the receives.
-	Voids []store.Record
+	// Timeouts has the latest first.
+	Timeouts []journal.Timeout
+	// AfterMessage is a Seq up to which no signal that they would take is unread, and AfterRecord the last that a record may have.
+	AfterMessage, AfterRecord int
 }
 
 // DrainedAt describes the receives that timed out at a journal's end, if any did.
 func DrainedAt(j *journal.Journal, inbox *journal.Inbox) *Drained {
-	keys, topics := j.LastTimeouts()
-	if len(keys) == 0 {
+	timeouts := j.LastTimeouts()
+	if len(timeouts) == 0 {
 		return nil
 	}
-	d := &Drained{Topics: topics, AfterMessage: inbox.ReadUpTo(topics), Voids: make([]store.Record, len(keys))}
-	for i, key := range keys {
-		d.Voids[i] = store.Record{Key: key, Phase: store.PhaseVoid}
+	d := &Drained{Timeouts: timeouts, AfterMessage: inbox.LastSeq}
+	for _, timeout := range timeouts {
+		d.AfterMessage = min(d.AfterMessage, inbox.ReadUpTo(timeout.Topics))
 	}
 	return d
+}
+
+// Voids returns the records that undo as few of the receives as it takes to offer each a message, given those after AfterMessage.
+func (d *Drained) Voids(messages []store.Message) (voids []store.Record) {
+	unread, count := map[string]bool{}, 0
+	for _, message := range messages {
+		unread[message.Topic] = true
+	}
+	for i, timeout := range d.Timeouts {
+		for _, topic := range timeout.Topics {
+			if unread[topic] {
+				unread[topic], count = false, i+1
+			}
+		}
+	}
+	for i, timeout := range d.Timeouts[:count] {
+		voids = append(voids, store.Record{Seq: d.AfterRecord + 1 + i, Key: timeout.Key, Phase: store.PhaseVoid})
+	}
+	return voids
 }
 
 // NextRound is what a run takes along when it continues as new.

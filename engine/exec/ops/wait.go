@@ -45,7 +45,7 @@ func Wait(b *exec.Branch, name string, ignoresCancel bool, cases ...Case) (int, 
 		case c.timer:
 			label = w.timers.Add(c.after, c.at)
 		case c.branch != nil && b.SharesRun(c.branch):
-			label = "branch:" + c.branch.Path()
+			label, r.Winner = "branch:"+c.branch.Path(), w.winningBranch
 		case label == "":
 			problem = cmp.Or(problem, c.problem, error(durabletype.ErrMisuse.Withf("wait %q has a case that is not of this run", name)))
 		default:
@@ -62,6 +62,13 @@ func Wait(b *exec.Branch, name string, ignoresCancel bool, cases ...Case) (int, 
 	defer b.End()
 	r.Digest = w.timers.Digest()
 	return w.outcome(b.Operate(&r, exec.Actions{Advance: w.advance, Invent: w.invent}))
+}
+
+func (w *wait) winningBranch(done *store.Record) *exec.Branch {
+	if at := slices.IndexFunc(w.labels, func(label string) bool { return store.PlainValue(label) == done.Outcome }); at >= 0 {
+		return w.cases[at].branch
+	}
+	return nil
 }
 
 // invent ends a wait at once if only time can end it. Nothing can stand in for a signal, or say who wins a race.

@@ -22,7 +22,7 @@ type Amendment struct {
 	Digests map[int]string `json:"digests,omitzero"`
 	// Places moves operations, recorded or yet to be, to where the code has them.
 	Places []Placement `json:"places,omitzero"`
-	// Retry is set in the verdict that sorts out which records followed from the failures that a retry has reset.
+	// Retry is set in the verdict that says which records followed from the failures that a retry has reset.
 	Retry *Retry `json:"retry,omitzero"`
 	// FormerUIDs are those of the runs from which a fork has records.
 	FormerUIDs []string `json:"former_uids,omitzero"`
@@ -74,10 +74,7 @@ func (j *Journal) Amend(a *Amendment) {
 		}
 	}
 	if a.Retry != nil {
-		j.retry.sorted(a.Retry)
-	}
-	if a.FormerUIDs != nil {
-		j.FormerUIDs = a.FormerUIDs
+		j.amendRetry(a.Retry)
 	}
 	if a.Change != "" {
 		j.places = nil // They were for the code that the last rehearsal saw.

@@ -25,6 +25,10 @@ type Cursor struct {
 	inherited float64
 	// startedAt and joinedAt are the journal's ticks when its parent did so.
 	startedAt, joinedAt int
+	// started counts the branches with records that it has started.
+	started int
+	// lastTurn is the Place of the latest [Turns] that it has begun.
+	lastTurn float64
 }
 
 type series struct {
@@ -48,7 +52,11 @@ func (j *Journal) Root() Cursor { return Cursor{journal: j} }
 // Below returns the cursor of the next branch that this one starts under a name.
 func (c *Cursor) Below(name string, was *Former) Cursor {
 	c.journal.ticks++
-	return Cursor{Path: c.NextPath(name, was), journal: c.journal, parent: c, inherited: max(c.inherited, c.Latest), startedAt: c.journal.ticks}
+	path := c.NextPath(name, was)
+	if c.journal.HasBranch(path) {
+		c.started++
+	}
+	return Cursor{Path: path, journal: c.journal, inherited: max(c.inherited, c.Latest), parent: c, startedAt: c.journal.ticks}
 }
 
 // Join notes that the branch has waited for another to finish.
@@ -80,8 +88,9 @@ func (c *Cursor) follows(other *Cursor) bool {
 func (c *Cursor) Enter(kind durabletype.Kind, name, digest string, was *Former) (op *Operation, contested bool) {
 	key, found, contested := c.formerKey(kind, name, was)
 	for _, former := range c.journal.underFormerUIDs(name) {
-		if !found {
-			key, found = c.takeFormer(durabletype.Key{Branch: c.Path, Kind: kind, Name: former}, c.own(kind, name))
+		// A name that the source had too holds the uid by chance.
+		if own := c.own(kind, name); !found && (own == nil || own.Seq > c.journal.forkedAt) {
+			key, found = c.takeFormer(durabletype.Key{Branch: c.Path, Kind: kind, Name: former}, own)
 		}
 	}
 	if !found {
@@ -181,6 +190,12 @@ func (c *Cursor) takeFormer(first durabletype.Key, own *Operation) (durabletype.
 // NextPath takes the path of the next branch started under a name, or under its former name if that has records.
 func (c *Cursor) NextPath(name string, was *Former) string {
 	formerNames := c.journal.underFormerUIDs(name)
+	if formerNames != nil {
+		// The index of a Map's item, or a name that the source had too, holds the uid by chance.
+		if own := c.firstBelow(name); strings.Trim(name, "0123456789") == "" || own != 0 && own < c.journal.forkedAt {
+			formerNames = nil
+		}
+	}
 	if was != nil {
 		formerNames = append(formerNames, was.Name)
 	}
@@ -195,6 +210,9 @@ func (c *Cursor) NextPath(name string, was *Former) string {
 
 // HasRecordsBelow reports whether the next branch started under a name has records.
 func (c *Cursor) HasRecordsBelow(name string) bool { return c.firstBelow(name) != 0 }
+
+// HasUnstarted reports whether a branch that this one has yet to start has records.
+func (c *Cursor) HasUnstarted() bool { return c.started < c.journal.subBranches[c.Path] }
 
 func (c *Cursor) firstBelow(name string) (seq int) {
 	return c.journal.branches[pathBelow(c.Path, name, c.begun[series{kindBranch, name}])]

@@ -18,6 +18,8 @@ type index struct {
 	tracks map[string]*Track
 	// branches has, for each branch, the Seq of the first operation in it or below it.
 	branches map[string]int
+	// subBranches counts those that each branch starts itself.
+	subBranches map[string]int
 	// byDigest holds, in order of Place, the unreached operations that are found by digest.
 	byDigest map[digestKey][]*Operation
 	// unused has, for their names, the lowest occurrence that no operation has.
@@ -61,6 +63,7 @@ func (j *Journal) reindex() {
 	for _, op := range ordered {
 		for path := op.Branch; path != "" && j.branches[path] == 0; path = Parent(path) {
 			put(&j.branches, path, op.Seq)
+			put(&j.subBranches, Parent(path), j.subBranches[Parent(path)]+1)
 		}
 		if FoundByDigest(op.Key) {
 			name, alike := digestKeyOf(op.Key, ""), digestKeyOf(op.Key, op.Digest)

@@ -69,7 +69,10 @@ type Journal struct {
 	// FormerUIDs are those of the runs from which a fork has records. Names may have been made from them.
 	FormerUIDs []string
 
-	uid        string
+	// build is that of the code which replays the journal, if any does.
+	uid, build string
+	// forkedAt is the Seq of the verdict that follows what a fork has from its source.
+	forkedAt   int
 	coder      payload.Coder
 	operations map[durabletype.Key]*Operation
 	// loaded holds, by Seq, the operations that replay is to reach.
@@ -90,8 +93,8 @@ type Journal struct {
 }
 
 // New returns an empty journal for a run, which reads digests and verdicts with coder.
-func New(coder payload.Coder, uid string) Journal {
-	return Journal{coder: coder, uid: uid, operations: map[durabletype.Key]*Operation{}}
+func New(coder payload.Coder, uid, build string) Journal {
+	return Journal{coder: coder, uid: uid, build: build, operations: map[durabletype.Key]*Operation{}}
 }
 
 // Load takes in records that were read from the store. Its error is that of a verdict which can't be read.
@@ -106,7 +109,9 @@ func (j *Journal) Load(records []store.Record) error {
 			if err := j.coder.Decode(record.Value, &amendment); err != nil {
 				return err
 			}
-			j.Amend(&amendment)
+			if j.Amend(&amendment); amendment.FormerUIDs != nil {
+				j.FormerUIDs, j.forkedAt = amendment.FormerUIDs, record.Seq
+			}
 		}
 		j.Apply(record)
 	}
@@ -191,7 +196,7 @@ func (j *Journal) applyTo(op *Operation, record *store.Record) {
 		j.reset(op, record.Seq)
 		return
 	}
-	j.retry.wentOn(op, record)
+	j.retry.apply(op, record)
 	if op.Standing == Optional {
 		j.setStanding(op, Required)
 	}

@@ -11,6 +11,8 @@ import (
 const (
 	// Sleep is every sleep's.
 	Sleep = "sleep"
+	// Random is the mark of a seed.
+	Random = "random"
 	// PatchPrefix and RemovedPrefix start the names of the marks by which code says that it has changed.
 	PatchPrefix   = "patch:"
 	RemovedPrefix = "removed:"

@@ -34,8 +34,14 @@ func (j *Journal) NoteTimeout(done *store.Record, topics []string) {
 	}
 }
 
-// LastTimeouts returns the noted waits that no other record follows, and their topics.
-func (j *Journal) LastTimeouts() (keys []durabletype.Key, topics []string) {
+// Timeout is a noted wait.
+type Timeout struct {
+	Key    durabletype.Key
+	Topics []string
+}
+
+// LastTimeouts returns the noted waits that no other record follows, the latest first.
+func (j *Journal) LastTimeouts() (last []Timeout) {
 	var seen map[durabletype.Key]bool
 	for _, key := range slices.Backward(j.timeouts.keys) {
 		if j.timeouts.topics[key] == nil {
@@ -43,9 +49,8 @@ func (j *Journal) LastTimeouts() (keys []durabletype.Key, topics []string) {
 		}
 		if !seen[key] {
 			put(&seen, key, true)
-			keys, topics = append(keys, key), append(topics, j.timeouts.topics[key]...)
+			last = append(last, Timeout{key, j.timeouts.topics[key]})
 		}
 	}
-	slices.Sort(topics)
-	return keys, slices.Compact(topics)
+	return last
 }

@@ -34,7 +34,7 @@ type cut struct {
 // Before cuts a history where the code first has a step, or at a cancel if that came sooner.
 func Before(coder payload.Coder, j *journal.Journal, source *store.Row, history *store.History, step string) (*Past, error) {
 	records := recordsByOperation(j, history.Records)
-	c, err := findCut(j, records, step)
+	c, err := findCut(j, history.Records, step)
 	if err == nil && source.Cancel != nil {
 		err = c.moveToCancel(coder, j, source.Cancel.At)
 	}
@@ -84,7 +84,7 @@ func recordsByOperation(j *journal.Journal, all []store.Record) map[*journal.Ope
 	return records
 }
 
-func findCut(j *journal.Journal, records map[*journal.Operation][]store.Record, step string) (*cut, error) {
+func findCut(j *journal.Journal, records []store.Record, step string) (*cut, error) {
 	steps := slices.DeleteFunc(slices.Clone(j.Loaded()), func(op *journal.Operation) bool { return op.Kind != durabletype.KindStep || op.Name != step })
 	if len(steps) == 0 {
 		return nil, durabletype.ErrInvalid.Withf("the run has recorded no step %q", step)
@@ -98,11 +98,8 @@ func findCut(j *journal.Journal, records map[*journal.Operation][]store.Record, 
 	if gap := slices.IndexFunc(j.Loaded(), func(other *journal.Operation) bool { return other.Redo && other.Place < op.Place }); gap >= 0 && (op.Redo || leftBehind(op)) {
 		return nil, durabletype.ErrConflict.Withf("%q comes before step %q, and a retry has yet to do it again; fork from no later than that", j.Loaded()[gap].Name, step)
 	}
-	c := &cut{Operation: op, step: step, place: op.Place, cancelled: map[int]bool{}}
-	if first := records[op]; len(first) > 0 && first[0].Seq == op.Seq {
-		c.at = first[0].At
-	}
-	return c, nil
+	first := records[slices.IndexFunc(records, func(r store.Record) bool { return r.Seq == op.Seq })]
+	return &cut{Operation: op, step: step, place: op.Place, at: first.At, cancelled: map[int]bool{}}, nil
 }
 
 // moveToCancel finds the records that a cancel caused, and moves the cut back to the first.
@@ -114,9 +111,10 @@ func (c *cut) moveToCancel(coder payload.Coder, j *journal.Journal, cancelledAt 
 		}
 		var cause durabletype.Error
 		if err := coder.Decode(done.Failure, &cause); err != nil {
-			return durabletype.ErrMismatch.Withf("the run's journal can't be read: %v; fork it from a client that has its key", err)
+			return Unreadable(err)
 		}
-		if c.cancelled[done.Seq] = isCancel(cause.Code); c.cancelled[done.Seq] && placeOf(op, done) < c.place {
+		c.cancelled[done.Seq] = cause.Code == durabletype.ErrCancelled.Code || cause.Code == durabletype.ErrDeadline.Code
+		if c.cancelled[done.Seq] && placeOf(op, done) < c.place {
 			c.Operation, c.place, c.at = op, placeOf(op, done), done.At
 		}
 	}
@@ -136,17 +134,21 @@ func (c *cut) keep(op *journal.Operation, records []store.Record) []store.Record
 	if len(records) == 0 {
 		return nil
 	}
-	isStep, first := op.Kind == durabletype.KindStep, records[0]
-	// Another branch's step is recorded when it ends, and may have begun long before.
-	underWay := op.Place == float64(first.Seq) && op.Seq > c.Seq && op.Branch != c.Branch && first.At.Add(-first.Took).Before(c.at) && (!isStep || op.Name != c.step)
-	if op.Place >= c.place && !underWay {
+	first := &records[0]
+	if op.Place >= c.place && !c.foundUnderWay(op, first) {
 		return nil
 	}
 	// A wait that went on past the cut may have been ended by what followed it.
-	whole := isStep || first.Seq != op.Seq
+	whole := op.Kind == durabletype.KindStep || first.Seq != op.Seq
 	return slices.DeleteFunc(records, func(record store.Record) bool {
 		return c.cancelled[record.Seq] || !whole && record.Seq != first.Seq && placeOf(op, &record) >= c.place
 	})
+}
+
+// foundUnderWay reports whether another branch's operation had begun when the cut was recorded. A step is recorded only when it ends.
+func (c *cut) foundUnderWay(op *journal.Operation, first *store.Record) bool {
+	moved, isForkedStep := op.Place != float64(first.Seq), op.Kind == durabletype.KindStep && op.Name == c.step
+	return !moved && !isForkedStep && op.Branch != c.Branch && op.Seq > c.Seq && first.At.Add(-first.Took).Before(c.at)
 }
 
 // keepMessages keeps the signals that the past took, and the endings of the children that it started.

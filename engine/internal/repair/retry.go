@@ -23,9 +23,15 @@ type failed struct {
 	cause *durabletype.Error
 }
 
-// Resets returns the records that have a failed run's failures done again: those that redo names or, if that is nil,
-// those that its ending is made of.
-func Resets(coder payload.Coder, j *journal.Journal, run *store.Run, messages []store.Message, redo []string) ([]store.Record, error) {
+// Retry is what a retry does again.
+type Retry struct {
+	Resets []store.Record
+	// Children are those whose failures are among the resets, and are still the last that the run has heard of them.
+	Children []store.Started
+}
+
+// PlanRetry picks the failures of a run that redo names or, if that is nil, those that its ending is made of.
+func PlanRetry(coder payload.Coder, j *journal.Journal, run *store.Run, messages []store.Message, redo []string) (*Retry, error) {
 	all := failures(coder, j)
 	var chosen []failed
 	var err error
@@ -35,16 +41,26 @@ func Resets(coder payload.Coder, j *journal.Journal, run *store.Run, messages []
 	case len(run.Causes) > 0:
 		chosen = where(all, func(f failed) bool { _, found := slices.BinarySearch(run.Causes, f.Done.Seq); return found })
 	default:
-		chosen, err = certain(where(all, func(f failed) bool { return f.Standing == journal.Required }), coder.Failure(run.Failure), j.LastOperation)
+		chosen, err = certain(coder, where(all, func(f failed) bool { return f.Standing == journal.Required }), run.Failure, j.LastOperation)
 	}
-	if err = cmp.Or(err, refusal(coder, chosen, messages)); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	resets := make([]store.Record, len(chosen))
-	for i, f := range chosen {
-		resets[i] = store.Record{Seq: j.LastSeq + 1 + i, Key: f.Key, Phase: store.PhaseReset}
+	var inbox journal.Inbox
+	for _, message := range messages {
+		inbox.Add(message)
 	}
-	return resets, nil
+	retry := &Retry{}
+	for i, f := range chosen {
+		if f.Begun {
+			return nil, durabletype.ErrConflict.Withf("step %q is at most once; to run it again, fork the run from it", f.Name)
+		}
+		if taken := inbox.BySeq[f.Done.Message]; taken != nil && !taken.IsSignal() && inbox.Next(taken.Topic).Failure != "" {
+			retry.Children = append(retry.Children, store.Started{ID: store.ChildOf(taken.Topic), UID: f.Name})
+		}
+		retry.Resets = append(retry.Resets, store.Record{Seq: j.LastSeq + 1 + i, Key: f.Key, Phase: store.PhaseReset})
+	}
+	return retry, nil
 }
 
 func failures(coder payload.Coder, j *journal.Journal) (all []failed) {
@@ -66,9 +82,13 @@ func where(all []failed, keep func(failed) bool) []failed {
 }
 
 // certain finds the failure behind an ending that holds no operation's error, if only one can be.
-func certain(all []failed, ending *durabletype.Error, lastOperation int) ([]failed, error) {
+func certain(coder payload.Coder, all []failed, stored store.Payload, lastOperation int) ([]failed, error) {
 	if len(all) == 0 {
 		return nil, nil
+	}
+	var ending durabletype.Error
+	if err := coder.Decode(stored, &ending); err != nil {
+		return nil, Unreadable(err)
 	}
 	// What schema version 1 stored of a wrapped error is its code and its step.
 	if same := where(all, func(f failed) bool { return f.cause.Step == ending.Step && f.cause.Code == ending.Code }); len(same) == 1 && ending.Step != "" {
@@ -143,29 +163,7 @@ func labels(all []failed, label func(failed) string) string {
 	return strings.Join(quoted, ", ")
 }
 
-// refusal refuses to repeat an at-most-once step, or to read a child's old failure again.
-func refusal(coder payload.Coder, chosen []failed, messages []store.Message) error {
-	var in journal.Inbox
-	for _, message := range messages {
-		in.Add(message)
-	}
-	for _, f := range chosen {
-		if f.Begun {
-			return durabletype.ErrConflict.Withf("step %q is at most once; to run it again, fork the run from it", f.Name)
-		}
-		taken := in.BySeq[f.Done.Message]
-		if taken == nil || taken.IsSignal() || in.Next(taken.Topic).Failure == "" {
-			continue
-		}
-		if code := coder.Failure(in.Next(taken.Topic).Failure).Code; code == durabletype.ErrTerminated.Code || isCancel(code) {
-			return durabletype.ErrConflict.Withf("the run failed because its child %q ended with %s; if the child was cancelled it can't be retried, "+
-				"so fork this run from a step before it", f.Name, code)
-		}
-		return durabletype.ErrConflict.Withf("the run failed because its child %q did; retry the child and let it complete first, or fork this run", f.Name)
-	}
-	return nil
-}
-
-func isCancel(code string) bool {
-	return code == durabletype.ErrCancelled.Code || code == durabletype.ErrDeadline.Code
+// Unreadable refuses a repair that needs a value which the client can't read.
+func Unreadable(err error) error {
+	return durabletype.ErrMismatch.Withf("the run's history can't be read: %v; repair it from a client that has its key", err)
 }

@@ -147,11 +147,32 @@ func (j *judge) missedDoubt() *doubt {
 		op := j.likeliest(added)
 		return &doubt{kind: replaced, recorded: op, reached: added, passed: j.getsBeyond(op)}
 	}
+	if d := j.renamedBranch(); d != nil {
+		return d
+	}
 	for _, op := range j.missed {
 		if b := j.stoppedShortOf(op); b != nil && b.firstNew != nil {
 			return &doubt{kind: replaced, recorded: op, reached: b.firstNew}
 		} else if b != nil {
 			return &doubt{kind: unreached, recorded: op, returned: b.returned}
+		}
+	}
+	return nil
+}
+
+// renamedBranch finds a branch that is gone, beside one that has no records and began no later. Where the run stood
+// is unknown, so the second may only have been in its first step, but it may be the first under another name.
+func (j *judge) renamedBranch() *doubt {
+	heirs := map[*branch]*Event{}
+	for _, b := range j.branches {
+		if e := b.firstNew; e != nil && b.parent != nil && !b.anchored && e.Key.Kind != durabletype.KindWait &&
+			(heirs[b.parent] == nil || e.latest < heirs[b.parent].latest) {
+			heirs[b.parent] = e
+		}
+	}
+	for _, op := range j.missed {
+		if e := heirs[j.owner(op)]; e != nil && j.byPath[op.Branch] == nil && e.latest < op.Place {
+			return &doubt{kind: replaced, recorded: op, reached: e}
 		}
 	}
 	return nil

@@ -2,6 +2,7 @@ package verdict
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -13,67 +14,77 @@ import (
 // A journal doesn't say which records followed from a failure, and which were only written after it. A rehearsal
 // that holds each branch at its failure does: the records that followed are those that it doesn't reach.
 
-// SortRetry judges such a rehearsal. It returns the verdict, and the records that void the waits and marks which followed.
-func SortRetry(events []*Event, unsorted *journal.Unsorted) (amendment journal.Amendment, voids []store.Record) {
-	s := newSorting(events, unsorted.Resets)
-	for _, op := range slices.SortedFunc(maps.Keys(unsorted.Later), func(a, b *journal.Operation) int { return cmp.Compare(a.Seq, b.Seq) }) {
-		switch wasRequired := unsorted.Later[op]; {
-		case s.reached[op]:
-		case wasRequired && !s.follows(op):
+// FindFollowers judges such a rehearsal. It returns the verdict, and the records that void the waits and marks which followed.
+// sameCode is set if the run failed under the build that was rehearsed.
+func FindFollowers(events []*Event, retry *journal.PendingRetry, sameCode bool) (amendment journal.Amendment, voids []store.Record) {
+	f := newFollowers(events, retry.Resets)
+	amendment.Retry = &journal.Retry{Doubt: retry.Doubt}
+	for _, op := range slices.SortedFunc(maps.Keys(retry.WasRequired), func(a, b *journal.Operation) int { return cmp.Compare(a.Seq, b.Seq) }) {
+		switch {
+		case f.reached[op]:
+			amendment.Retry.Independent = append(amendment.Retry.Independent, op.Seq)
+		case retry.WasRequired[op] && !f.follows(op, sameCode):
 			amendment.Keep = append(amendment.Keep, op.Seq) // The code has changed, which is for the next rehearsal to judge.
 		case op.Kind == durabletype.KindStep || op.Kind == durabletype.KindChild:
-			s.addTurn(op)
+			f.addTurns(op)
+		case op.Kind == durabletype.KindMark && op.Name == journal.Random: // Later steps may have used it, and another would be no more random.
 		case op.Done == nil:
 			voids = append(voids, store.Record{Key: op.Key, Phase: store.PhaseVoid})
 		case op.Done.Failure == "" || op.Done.Message == 0: // A child's failure is as much its own as a step's.
 			voids = append(voids, store.Record{Key: op.Key, Phase: store.PhaseVoid, Message: op.Done.Message})
 		}
 	}
-	amendment.Retry = &journal.Retry{Doubt: unsorted.Doubt, Turns: s.allTurns(unsorted.Resets)}
+	amendment.Retry.Turns = f.allTurns(retry.Resets)
 	return amendment, voids
 }
 
-type sorting struct {
+type followers struct {
 	reached map[*journal.Operation]bool
 	// branches holds those that were started.
-	branches map[string]*sortedBranch
-	// firstReset has the place of the first reset in each branch, and firstBelow that of the first in it or below it.
-	firstReset, firstBelow map[string]float64
-	// turns is keyed by their first possible key.
-	turns map[durabletype.Key]*journal.Turns
+	branches map[string]*heldBranch
+	// firstReset has the place of the first reset in each branch, and firstResetWithin that of the first in it or below it.
+	firstReset, firstResetWithin map[string]float64
+	// turns is keyed by their first possible key. counted holds the branches that are among them.
+	turns   map[durabletype.Key]*journal.Turns
+	counted map[string]bool
 }
 
-type sortedBranch struct {
+type heldBranch struct {
 	// held is set if it stands at a failure, or waits for another branch, and waits in the second case only.
 	held, waits bool
 	// latest is the place of the latest record that it reached. strayed is set if it has come to something new since.
 	latest  float64
 	strayed bool
+	// startedNew is set if it has started a branch that has no records and comes to something new, as a renamed one would.
+	startedNew bool
 }
 
-func newSorting(events []*Event, resets []*journal.Operation) *sorting {
-	s := &sorting{
-		reached: map[*journal.Operation]bool{}, branches: map[string]*sortedBranch{"": {}},
-		firstReset: FirstResets(resets), firstBelow: map[string]float64{}, turns: map[durabletype.Key]*journal.Turns{},
+func newFollowers(events []*Event, resets []*journal.Operation) *followers {
+	f := &followers{
+		reached: map[*journal.Operation]bool{}, branches: map[string]*heldBranch{"": {}},
+		firstReset: FirstResets(resets), firstResetWithin: map[string]float64{}, turns: map[durabletype.Key]*journal.Turns{}, counted: map[string]bool{},
 	}
-	for path, place := range s.firstReset {
+	for path, place := range f.firstReset {
 		for ; path != ""; path = journal.Parent(path) {
-			s.firstBelow[path] = min(cmp.Or(s.firstBelow[path], place), place)
+			f.firstResetWithin[path] = min(cmp.Or(f.firstResetWithin[path], place), place)
 		}
 	}
 	for _, e := range events {
-		switch b := s.branches[e.Branch]; {
+		switch b := f.branches[e.Branch]; {
 		case e.Type == Start:
-			s.branches[e.Other] = &sortedBranch{}
+			f.branches[e.Other] = &heldBranch{}
 		case e.Held:
 			b.held, b.waits = true, e.Type == Join
 		case e.Recorded != nil:
-			s.reached[e.Recorded], b.latest, b.strayed = true, max(b.latest, e.Recorded.Place), false
+			f.reached[e.Recorded], b.latest, b.strayed = true, max(b.latest, e.Recorded.Place), false
 		case e.isNew() && !e.Declared:
 			b.strayed = true
+			for path := e.Branch; path != "" && f.branches[path].latest == 0 && f.firstResetWithin[path] == 0; path = journal.Parent(path) {
+				f.branches[journal.Parent(path)].startedNew = true
+			}
 		}
 	}
-	return s
+	return f
 }
 
 // FirstResets has the place of the first reset in each branch that has any.
@@ -85,40 +96,56 @@ func FirstResets(resets []*journal.Operation) map[string]float64 {
 	return first
 }
 
-// started returns the innermost branch around an operation that was started, and the operation's own key or that of the next branch inwards.
-func (s *sorting) started(op *journal.Operation) (path string, turn durabletype.Key) {
-	for turn = op.Key; s.branches[turn.Branch] == nil; {
-		turn = journal.BranchKey(turn.Branch)
-	}
-	return turn.Branch, turn
-}
-
 // follows reports whether an unreached operation lies beyond where a failure holds the code back.
-func (s *sorting) follows(op *journal.Operation) bool {
-	path, _ := s.started(op)
-	b := s.branches[path]
+func (f *followers) follows(op *journal.Operation, sameCode bool) bool {
+	path := op.Branch
+	for f.branches[path] == nil {
+		path = journal.Parent(path)
+	}
+	b := f.branches[path]
+	if path != op.Branch && b.startedNew && !sameCode {
+		return false
+	}
 	// A branch may wait for another's failure before it comes to its own.
-	if first, found := s.firstReset[path]; found && (op.Place > first || !b.waits) {
+	if first, found := f.firstReset[path]; found && (op.Place > first || !b.waits) {
 		return op.Place > first
 	}
-	return b.held && !b.strayed && (op.Branch != path || op.Place > b.latest)
+	return b.held && (sameCode || !b.strayed) && (op.Branch != path || op.Place > b.latest)
 }
 
-func (s *sorting) addTurn(op *journal.Operation) {
-	path, turn := s.started(op)
-	s.count(turn)
-	if first, found := s.firstBelow[op.Branch]; found && path != op.Branch && first < op.Place {
-		s.count(op.Key) // It also follows a failure inside the branch that follows the first.
+// addTurns counts a step or a child that followed, and the branches around it that did.
+func (f *followers) addTurns(op *journal.Operation) {
+	for turn, path := op.Key, ""; !f.counted[path]; path, turn = turn.Branch, journal.BranchKey(turn.Branch) {
+		started := f.branches[turn.Branch] != nil
+		first, hasReset := f.firstResetWithin[turn.Branch]
+		// In a branch that followed as a whole, the failure changes nothing but perhaps what the branch is given.
+		mayChangeWay := started || hasReset && first < op.Place
+		if f.counted[path] = path != ""; path != "" && !started && f.firstReset[turn.Branch] == 0 {
+			all := journal.AllBranches(turn.Branch)
+			if f.turns[all] == nil {
+				f.turns[all] = &journal.Turns{Key: all}
+			}
+			f.turns[all].Until++
+		}
+		if mayChangeWay || path == "" || turn.Occurrence > 0 {
+			t := f.count(turn)
+			if t.Repeated = t.Repeated || mayChangeWay && t.Until > 1; mayChangeWay && path == "" {
+				t.Place = min(cmp.Or(t.Place, op.Place), op.Place)
+			}
+		}
+		if started {
+			return
+		}
 	}
 }
 
-func (s *sorting) count(turn durabletype.Key) {
-	if s.turns[nameOf(turn)] == nil {
-		s.turns[nameOf(turn)] = &journal.Turns{Key: turn}
+func (f *followers) count(turn durabletype.Key) *journal.Turns {
+	if f.turns[nameOf(turn)] == nil {
+		f.turns[nameOf(turn)] = &journal.Turns{Key: turn}
 	}
-	t := s.turns[nameOf(turn)]
+	t := f.turns[nameOf(turn)]
 	t.Occurrence, t.Until = min(t.Occurrence, turn.Occurrence), max(t.Until, turn.Occurrence+1)
-	t.Unsure = t.Until > 1
+	return t
 }
 
 func nameOf(key durabletype.Key) durabletype.Key {
@@ -127,19 +154,19 @@ func nameOf(key durabletype.Key) durabletype.Key {
 }
 
 // allTurns lists the turns. Those among which a failure itself stands are a loop that went on after it.
-func (s *sorting) allTurns(resets []*journal.Operation) (all []journal.Turns) {
+func (f *followers) allTurns(resets []*journal.Operation) (all []journal.Turns) {
 	for _, op := range resets {
 		for turn := op.Key; ; turn = journal.BranchKey(turn.Branch) {
-			if t := s.turns[nameOf(turn)]; t != nil {
-				s.count(turn)
-				t.Unsure = false
+			if f.turns[nameOf(turn)] != nil {
+				t := f.count(turn)
+				t.Repeated, t.Place = false, 0
 			}
 			if turn.Branch == "" {
 				break
 			}
 		}
 	}
-	for _, t := range s.turns {
+	for _, t := range f.turns {
 		all = append(all, *t)
 	}
 	slices.SortFunc(all, func(a, b journal.Turns) int {
@@ -150,11 +177,16 @@ func (s *sorting) allTurns(resets []*journal.Operation) (all []journal.Turns) {
 
 // Miscounted is the cause of a stall at turns that a retried run may confuse. site is where the code stands.
 func Miscounted(turns *journal.Turns, site string) *durabletype.Error {
+	key, what := turns.Key, shortName(turns.Key)
+	if key.Name == "" {
+		key = journal.BranchKey(key.Branch)
+		what = fmt.Sprintf("item of %q", key.Name)
+	}
 	return message{
-		reason:   "after the retry, which " + shortName(turns.Key) + " is which can't be told",
-		recorded: Describe(turns.Key, "") + ", and any later ones, on the way that the run took after its failure",
+		reason:   "after the retry, which " + what + " is which can't be told",
+		recorded: Describe(key, "") + ", on the way that the run took after its failure",
 		reached:  "another way, at " + site,
-		remedy:   "accept if the code comes to the same ones either way, and else fork the run; for later runs, give each a name of its own, or use Map",
+		remedy:   "accept if the code comes to the same ones either way, and else fork the run; for later runs, name each after what it is for",
 		accepted: "each record answers the next operation of its name, and any further ones are done",
 	}.cause()
 }
