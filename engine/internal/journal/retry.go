@@ -66,15 +66,9 @@ type retryState struct {
 func (j *Journal) reset(op *Operation, seq int) {
 	// A fork of schema version 1 has resets of operations that it never did.
 	if r := &j.retry; op.Done != nil {
-<<<<<<< HEAD
-		r.from, r.excusing = min(cmp.Or(r.from, op.Place), op.Place), true
-		r.unsorted.Resets, r.unsorted.Doubt = append(r.unsorted.Resets, op), "retry:"+strconv.Itoa(seq)
-		op.Redo, r.resumed = true, false
-=======
 		r.from, r.newResets = min(cmp.Or(r.from, op.Place), op.Place), true
 		r.pending.Resets, r.pending.Doubt = append(r.pending.Resets, op), "retry:"+strconv.Itoa(seq)
-		op.Redo = true
->>>>>>> b411a9c (Close the gaps in what a retry and a fork keep)
+		op.Redo, r.resumed = true, false
 	}
 	j.setStanding(op, Optional)
 	op.Begun, op.Failures, op.Since, op.Done, op.Finished = false, 0, time.Time{}, nil, false
@@ -97,17 +91,10 @@ func (j *Journal) excuseFollowers() {
 	}
 }
 
-<<<<<<< HEAD
-// wentOn notes an operation's record. If there is any after a retry that was never sorted out, an older program has written it.
-func (r *retryState) wentOn(op *Operation, record *store.Record) {
-	if r.resumed = true; r.unsorted.Resets != nil {
-		r.unsorted = Unsorted{}
-=======
 // apply takes in an operation's record. One that follows a pending retry is an older program's, which has taken the run on without finding followers.
 func (r *retryState) apply(op *Operation, record *store.Record) {
-	if r.pending.Resets != nil {
+	if r.resumed = true; r.pending.Resets != nil {
 		r.pending = PendingRetry{}
->>>>>>> b411a9c (Close the gaps in what a retry and a fork keep)
 	}
 	if op.Redo && record.Phase == store.PhaseDone {
 		again := record.Failure != "" || TimedOut(record)
@@ -130,21 +117,15 @@ func (j *Journal) amendRetry(retry *Retry) {
 	}
 }
 
-<<<<<<< HEAD
 // AwaitsRedo reports whether a retry has reset an operation, and the run is sure not to have gone past it since.
 // A program of schema version 1 went past a child's success with no record.
 func (j *Journal) AwaitsRedo(op *Operation) bool {
 	return op.Redo && (!j.retry.resumed || j.Pending == 0)
 }
 
-// Unsorted returns what the latest retry has left to sort out, or nil if there is nothing.
-func (j *Journal) Unsorted() *Unsorted {
-	if len(j.retry.unsorted.Later) == 0 {
-=======
 // PendingRetry returns the latest retry if its followers have yet to be found, and it may have any.
 func (j *Journal) PendingRetry() *PendingRetry {
 	if len(j.retry.pending.WasRequired) == 0 {
->>>>>>> b411a9c (Close the gaps in what a retry and a fork keep)
 		return nil
 	}
 	return &j.retry.pending
