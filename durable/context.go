@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/engine/effects"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 )
 
@@ -28,8 +29,15 @@ func (c Context) StartedAt() time.Time { return c.branch.Identity().StartedAt.UT
 // StartedBy returns the caller that the run was started [By].
 func (c Context) StartedBy() string { return c.branch.Identity().StartedBy }
 
-// Labels returns the run's labels.
-func (c Context) Labels() map[string]string { return maps.Clone(c.branch.Identity().Labels) }
+// Labels returns the run's labels. Of those set since it started or last continued as new, a branch sees
+// only its own, and those that it was started with.
+func (c Context) Labels() map[string]string { return maps.Clone(c.branch.Labels()) }
+
+// SetLabels changes the labels that it names, and removes those given an empty value. It returns [ErrInvalid],
+// and changes none, if the run would then have more than 32.
+func (c Context) SetLabels(labels map[string]string) error {
+	return effects.SetLabels(c.branch, labels)
+}
 
 // HistoryLength counts the operations that this branch has made since the run started or last continued
 // as new. Each makes one record, or a few, and a run may hold 200,000.

@@ -24,6 +24,8 @@ const (
 	verbSend      verb = "a signal"
 	verbStep      verb = "a step"
 	verbChild     verb = "a child"
+	verbFind      verb = "the finding of a child"
+	verbCancelRun verb = "a workflow's cancel of another run"
 	verbBranch    verb = "a branch"
 	verbStop      verb = "a cancel or a termination"
 	verbRetry     verb = "a retry"
@@ -68,7 +70,7 @@ var (
 
 // By records who asked for a start, a signal, a cancel or any repair.
 func By(caller string) Option {
-	return Option{"By", []verb{verbStart, verbChild, verbSend, verbStop, verbRetry, verbRepair, verbExtraRuns}, func(s *settings) { s.By = caller }}
+	return Option{"By", []verb{verbStart, verbChild, verbSend, verbStop, verbRetry, verbRepair, verbExtraRuns, verbCancelRun}, func(s *settings) { s.By = caller }}
 }
 
 // Because records why a run is paused, resumed, retried, accepted or forked, or a schedule is paused, resumed, triggered or backfilled.
@@ -154,13 +156,13 @@ func AtMostOnce() Option {
 // branches that it was in and is no longer. The message of a stalled run has the exact call.
 func Was(name string, branches ...string) Option {
 	former := &steps.Former{Name: name, Branches: branches}
-	return Option{"Was", []verb{verbStep, verbBranch}, func(s *settings) { s.edit.Was = former }}
+	return Option{"Was", []verb{verbStep, verbBranch, verbCancelRun}, func(s *settings) { s.edit.Was = former }}
 }
 
 // Added says that a step or a child is new, and is no other under a new name. It is needed only when
 // the same deploy also removes something.
 func Added() Option {
-	return Option{"Added", []verb{verbStep, verbChild}, func(s *settings) { s.edit.Added = true }}
+	return Option{"Added", []verb{verbStep, verbChild, verbFind, verbCancelRun}, func(s *settings) { s.edit.Added = true }}
 }
 
 // IdempotencyKey makes a signal safe to send again: a repeat with the same name and key succeeds,

@@ -65,7 +65,7 @@ func (w Workflow[In, Out]) Run(client *Client, uid string) *Run[Out] {
 
 // Child starts a run from inside another, once, however often the caller replays. Cancelling the
 // parent cancels the child, unless it was started under [Context.WithoutCancel]; otherwise the child
-// outlives a parent that doesn't wait for it. The uid may be empty, and must not be in use.
+// outlives a parent that doesn't wait for it. [OnParentEnd] changes that. The uid may be empty, and must not be in use.
 // It has its parent's labels and priority, and on the same queue its key, except where options give others.
 func (w Workflow[In, Out]) Child(ctx Context, uid string, input In, options ...Option) (*Future[Out], error) {
 	start, err := w.describe(verbChild, names.Replayed(uid), input, options)
@@ -90,6 +90,7 @@ func (w Workflow[In, Out]) Call(ctx Context, uid string, input In, options ...Op
 
 // ContinueAsNew returns the error by which this workflow's function has itself called again, with a new
 // input and an empty history. The run keeps its uid, its deadline and the signals it has not received.
+// Its children go on, and [Workflow.FindChild] finds them again.
 // Returned by another workflow's function, it stalls that run with [ErrMisuse].
 func (w Workflow[In, Out]) ContinueAsNew(input In) error {
 	return &host.Continuation{Workflow: w.Name, Input: input}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/effects"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
@@ -18,7 +19,7 @@ const choresPerPass = 256
 // doChore does all that must follow a run's ending. Any worker may do so at any time, and more than once.
 // The run may have been retried since it was read.
 func (e *Engine) doChore(ctx context.Context, run *store.Row) error {
-	return nil
+	return effects.EndChildren(ctx, e.Runner, run)
 }
 
 // doChores works through the runs whose endings have left something to do.

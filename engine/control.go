@@ -58,21 +58,14 @@ func (e *Engine) Cancel(ctx context.Context, tx store.Tx, call Call) error {
 	}
 	var acceptedAt time.Time
 	return e.Write(ctx, tx, 0, i.once(transition.WithParent(func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
-		switch {
-		case r.Cancel != nil && r.Cancel.At.Equal(acceptedAt):
-			// The last try committed, and a worker of the first version has since dropped its note.
-		case r.Status.Ended():
-			return nil, durabletype.ErrEnded
-		case r.Settled && r.Status == store.Stalled:
-			return nil, durabletype.ErrEnded.Withf("the run is past the point where it can be cancelled, and is stalled; repair it, or terminate it")
-		case r.Settled:
-			return nil, durabletype.ErrEnded.Withf("the run is past the point where it can be cancelled")
-		case r.Cancel == nil:
-			t.Note(r, i.Intervention)
-			t.Cancel(r, durabletype.Cancellation{Reason: call.Reason, By: call.By})
-			acceptedAt = t.Now
+		if r.Cancel != nil && r.Cancel.At.Equal(acceptedAt) {
+			return nil, nil // The last try committed, and a worker of the first version has since dropped its note.
 		}
-		return nil, nil
+		err := t.RequestCancel(r, i.Intervention)
+		if err == nil {
+			acceptedAt = r.Cancel.At
+		}
+		return nil, err
 	})))
 }
 

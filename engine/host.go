@@ -3,9 +3,9 @@ package engine
 import (
 	"cmp"
 	"errors"
-	"maps"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/effects"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
@@ -78,10 +78,13 @@ func (c *claim) appendWith(record *store.Record, size int, change func(t *transi
 	return entry.Result == store.WrittenInterrupted, err
 }
 
-// effect is the type of every [host.Effect].
+// effect is the type of every [host.Effect] that is not from package effects.
 type effect func(c *claim, record *store.Record) (interrupted bool, err error)
 
 func (c *claim) Apply(record *store.Record, change host.Effect) (bool, error) {
+	if apply, ok := change.(effects.Effect); ok {
+		return apply(effects.Claim{Context: c.ctx, Write: c.write, AppendWith: c.appendWith}, record)
+	}
 	return change.(effect)(c, record)
 }
 
@@ -101,15 +104,15 @@ func (c *claim) StartChild(record *store.Record, child store.Start, detached boo
 		slot = w.spareSlot(&run.Row, w.engine.LastFleet(), false)
 		defer drop(slot)
 	}
-	run.Parent, run.ParentUID, run.Detached = c.id, c.claimed.Row.UID, detached
+	run.Parent, run.ParentUID, run.Detached = c.id, c.claimed.Row.UID, detached || run.Detached
 	return c.appendWith(record, len(run.Input), func(t *transition.Txn, r *transition.Run, write func(store.Outcome)) transition.Stage {
 		// The row decides, so that no child can slip in behind a cascade.
 		if r.Cancel != nil && !detached {
 			write(t.Failed(r.Cancel.Failure()))
 			return nil
 		}
-		if !r.HasChildren {
-			r.HasChildren = true
+		if ends := r.EndsChildren || run.OnParentEnd != ""; !r.HasChildren || ends != r.EndsChildren {
+			r.HasChildren, r.EndsChildren = true, ends
 			t.Touch(r)
 		}
 		inserted := w.insert(t, run, slot)
@@ -124,13 +127,9 @@ func (c *claim) StartChild(record *store.Record, child store.Start, detached boo
 	})
 }
 
-// inherit gives a child the labels and priority of its parent, and on the same queue its key, unless it has its own.
+// inherit gives a child the priority of its parent, and on the same queue its key, unless it has its own.
 func (c *claim) inherit(child store.Start) store.Start {
 	parent := &c.claimed.Row
-	if labels := maps.Clone(c.execution.Identity().Labels); len(labels) > 0 {
-		maps.Copy(labels, child.Labels)
-		child.Labels = labels
-	}
 	if !child.OwnPriority {
 		child.Priority = parent.Priority
 	}

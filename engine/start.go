@@ -34,6 +34,9 @@ func (e *Engine) prepare(start store.Start) (store.Insert, error) {
 	if row.AlwaysRuns = start.AlwaysRuns; row.UID == "" {
 		row.UID = row.ID.String()
 	}
+	if err := row.SetChildPolicy(start.OnParentEnd); err != nil {
+		return store.Insert{}, err
+	}
 	run := store.Run{Row: row, StartedBy: start.By, Labels: maps.Clone(start.Labels), Input: input}
 	return store.Insert{Run: run, Delay: max(start.Delay, 0), Timeout: start.Timeout}, nil
 }

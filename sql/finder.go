@@ -63,6 +63,13 @@ func (s *Store) ChildrenToCancel(ctx context.Context, parent, after store.ID, li
 	})
 }
 
+// ChildrenToEnd implements [store.Finder].
+func (s *Store) ChildrenToEnd(ctx context.Context, parent, after store.ID, limit int) ([]store.ID, error) {
+	return s.findIDs(ctx, func(q *db.Queries) ([]pgtype.UUID, error) {
+		return q.ChildrenToEnd(ctx, toUUID(parent), toUUID(after), int32(limit))
+	})
+}
+
 // Owned implements [store.Finder].
 func (s *Store) Owned(ctx context.Context, executor string) ([]store.Row, error) {
 	return s.findRows(ctx, func(q *db.Queries) ([]db.RunState, error) { return q.OwnedRuns(ctx, executor) })

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/petermattis/goid"
@@ -26,6 +27,8 @@ type Branch struct {
 	goroutine int64
 	inStep    bool
 	patches   map[string]bool
+	// labels is nil until they differ from the round's.
+	labels atomic.Pointer[map[string]string]
 	// at is the operation that it is in, if any.
 	at Request
 	// lastDone is the Seq of the final record of the last operation that it has been through.

@@ -48,3 +48,10 @@ func (b *Branch) FailRun(cause store.Payload) {
 	b.x.finish(host.Ending{Outcome: &store.Outcome{Failure: cause}})
 	b.ExitIfDead()
 }
+
+// HasHeard reports whether the run has read a message on a topic, and still has it. It needs no Begin.
+func (b *Branch) HasHeard(topic string) bool {
+	b.x.mu.Lock()
+	defer b.x.mu.Unlock()
+	return b.x.inbox.Next(topic) != nil
+}

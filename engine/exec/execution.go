@@ -58,6 +58,8 @@ type Execution struct {
 	// onceInFlight counts the at-most-once steps between their two records.
 	onceInFlight int
 	finished     int
+	// starting holds the branches, other than the root, whose start of a child is in flight.
+	starting map[*Branch]durabletype.Key
 
 	replay
 	// rehearsal is set if the execution is only a rehearsal. It then has no host.
@@ -80,7 +82,7 @@ func New(config *host.Config, body Body, run *store.Run) *Execution {
 	return &Execution{
 		config: config, body: body, id: run.ID, round: run.Round, input: run.Input, inputBytes: len(run.Input),
 		identity: durabletype.Identity{
-			UID: run.UID, Workflow: run.Workflow, Queue: run.Queue, StartedBy: run.StartedBy, StartedAt: run.CreatedAt, Labels: run.Labels,
+			UID: run.UID, Workflow: run.Workflow, Queue: run.Queue, StartedBy: run.StartedBy, StartedAt: run.CreatedAt, Labels: run.RoundLabels(),
 		},
 		journal: journal.New(config.Coder, run.UID, config.Build), blocked: map[*Branch]struct{}{},
 	}

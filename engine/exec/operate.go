@@ -109,6 +109,9 @@ func (b *Branch) Cancel(ignoresCancel bool) *durabletype.Error {
 	if ignoresCancel {
 		return nil
 	}
+	if b.x.cancel == nil && b.x.journal.Cancelled(b.cursor.Path) {
+		return errBranchCancelled
+	}
 	return b.x.cancel
 }
 
@@ -125,7 +128,7 @@ func (b *Branch) Open(key durabletype.Key, outcome store.Outcome, out any) error
 	}
 	var cause *durabletype.Error
 	b.Decode(outcome.Failure, &cause, durabletype.ErrMismatch, what)
-	b.x.cancelShown = b.x.cancelShown || b.x.cancel != nil && b.x.cancel.Code == cause.Code
+	b.x.cancelShown = b.x.cancelShown || b.x.cancel != nil && b.x.cancel.Code == cause.Code && b.x.cancel.Message == cause.Message
 	return b.HandOut(cause)
 }
 

@@ -1,7 +1,6 @@
 package exec
 
 import (
-	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
 )
@@ -30,6 +29,7 @@ func (b *Branch) Go(name string, was *steps.Former, code func(*Branch) error) (*
 	x := b.x
 	defer x.mu.Unlock()
 	sub := &Branch{x: x, parent: b, cursor: b.cursor.Below(name, was), replaying: b.replaying}
+	sub.labels.Store(b.labels.Load())
 	if b.cursor.HasTurns() {
 		b.stallOnTurns(b.cursor.BeginBranch(sub.cursor.Path))
 	}
@@ -62,7 +62,7 @@ func (b *Branch) Join(other *Branch) error {
 	}
 	defer b.x.mu.Unlock()
 	if other.x != b.x {
-		return durabletype.ErrMisuse.Withf("a Future was used outside the run that started it")
+		return errOtherRun
 	}
 	if other.finished == 0 && other.parent == b && b.x.journal.Cuts[other.cursor.Path] && !b.wasCut() {
 		b.undoCuts()

@@ -77,6 +77,13 @@ func (s *Store) ChildrenToCancel(_ context.Context, parent, after store.ID, limi
 	}), nil
 }
 
+// ChildrenToEnd implements [store.Finder].
+func (s *Store) ChildrenToEnd(_ context.Context, parent, after store.ID, limit int) ([]store.ID, error) {
+	return s.searchIDs(limit, func(r *run) bool {
+		return r.Parent == parent && !r.Status.Ended() && r.OnParentEnd != "" && compareIDs(r.ID, after) > 0
+	}), nil
+}
+
 // Owned implements [store.Finder].
 func (s *Store) Owned(_ context.Context, executor string) ([]store.Row, error) {
 	return s.search(math.MaxInt, func(r *run) bool { return r.Executor == executor }), nil

@@ -63,9 +63,16 @@ type Detail struct {
 	Repaired bool `json:"repaired,omitzero"`
 	// AlwaysRuns has the body called even if the run is cancelled before its first claim.
 	AlwaysRuns bool `json:"always_runs,omitzero"`
-	// Detached children were started as clean-up, so their parent's cancel doesn't reach them.
+	// Detached children were started as clean-up or with [DetachChild], so their parent's cancel doesn't reach them.
 	Detached    bool `json:"detached,omitzero"`
 	HasChildren bool `json:"has_children,omitzero"`
+	// OnParentEnd is set until the parent's ending has reached the run. EndsChildren is set once it has started such a child.
+	OnParentEnd  ChildPolicy `json:"on_parent_end,omitzero"`
+	EndsChildren bool        `json:"ends_children,omitzero"`
+
+	// LabelChanges apply to the labels that the run was started with. EarlierLabelChanges is what they were when its round began.
+	LabelChanges        LabelChanges `json:"label_changes,omitempty"`
+	EarlierLabelChanges LabelChanges `json:"earlier_label_changes,omitempty"`
 
 	// GivenTime is the timeout that the run was started with. It is stored once Deadline no longer shows it.
 	GivenTime time.Duration `json:"given_time,omitzero"`
@@ -164,7 +171,7 @@ func DerivedID(space ID, parts ...string) ID {
 func (r *Run) Summary() durabletype.Summary {
 	s := durabletype.Summary{
 		UID: r.UID, Workflow: r.Workflow, Queue: r.Queue, Status: r.Status,
-		Version: r.Version, Executor: r.Executor, StartedBy: r.StartedBy, Labels: r.Labels,
+		Version: r.Version, Executor: r.Executor, StartedBy: r.StartedBy, Labels: r.LabelChanges.Apply(r.Labels),
 		Priority: r.Priority, Key: r.Key, ParentUID: r.ParentUID, ForkedFrom: r.ForkedFrom,
 		WaitingOn: r.WaitingOn, WakeAt: r.WakeAt, Deadline: r.Deadline,
 		Paused: r.Paused, Crashes: r.Crashes,
@@ -187,7 +194,7 @@ func (r *Row) HasPast() bool { return r.Epoch > 0 }
 func (r *Row) Begun() bool { return r.HasPast() && !r.Repaired }
 
 // HasChores reports whether something must follow the run's ending that needs other locks than its own and its parent's.
-func (r *Row) HasChores() bool { return r.MayRestart }
+func (r *Row) HasChores() bool { return r.EndsChildren || r.MayRestart }
 
 // NeedsWorker reports whether the run is open, and no worker is executing it.
 func (r *Row) NeedsWorker() bool { return !r.Status.Ended() && r.Status != durabletype.Running }

@@ -61,6 +61,8 @@ type Finder interface {
 	WithChores(ctx context.Context, limit int) ([]Row, error)
 	// ChildrenToCancel pages, by ID, through a run's open children that a parent's cancel doesn't skip.
 	ChildrenToCancel(ctx context.Context, parent, after ID, limit int) ([]ID, error)
+	// ChildrenToEnd pages, by ID, through a run's open children that have [Detail.OnParentEnd] set.
+	ChildrenToEnd(ctx context.Context, parent, after ID, limit int) ([]ID, error)
 	// Owned lists the runs that an executor is recorded as running.
 	Owned(ctx context.Context, executor string) ([]Row, error)
 	// Orphans lists running runs whose executor has no heartbeat.

@@ -28,6 +28,15 @@ WHERE child.parent_uid = (SELECT parent.uid FROM durable.run AS parent WHERE par
     AND NOT child.spared
 ORDER BY child.parent_uid, child.id LIMIT @at_most::integer;
 
+-- The detail is searched as text, since jsonb refuses some of what it may hold.
+-- name: ChildrenToEnd :many
+SELECT child.id FROM durable.run AS child
+WHERE child.parent_uid = (SELECT parent.uid FROM durable.run AS parent WHERE parent.id = @parent_id::uuid) AND child.parent_uid <> ''
+    AND child.parent_id = @parent_id::uuid AND child.id > @after::uuid
+    AND child.status NOT IN ('completed', 'failed', 'cancelled')
+    AND strpos(child.detail, '"on_parent_end":') > 0
+ORDER BY child.parent_uid, child.id LIMIT @at_most::integer;
+
 -- name: OwnedRuns :many
 SELECT * FROM durable.run_state WHERE status = 'running' AND executor = @executor;
 

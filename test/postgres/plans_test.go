@@ -33,7 +33,7 @@ func TestPlansMadeOnEmptyTablesReadLittleOnFullOnes(t *testing.T) {
 			_ = log.Append(ctx, 1)
 			_ = durable.Sleep(ctx, time.Millisecond)
 			_, _ = receivePing(ctx, 0)
-			return child.Call(ctx, ctx.UID()+" child", 0, durable.OnQueue("limited"), durable.Key("tenant"))
+			return child.Call(ctx, ctx.UID()+" child", 0, durable.OnQueue("limited"), durable.Key("tenant"), durable.OnParentEnd(durable.CancelChild))
 		})},
 	}, rig.NoCache)
 	exercise := func(uid string) {

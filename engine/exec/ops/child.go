@@ -2,6 +2,7 @@ package ops
 
 import (
 	"cmp"
+	"maps"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
@@ -21,12 +22,18 @@ func StartChild(b *exec.Branch, start store.Start, ignoresCancel, added bool) (c
 	}
 	defer b.End()
 	start.By = cmp.Or(start.By, b.Identity().StartedBy)
+	if labels := maps.Clone(b.Labels()); len(labels) > 0 {
+		maps.Copy(labels, start.Labels)
+		start.Labels = labels
+	}
 	write := func(h host.Host, record *store.Record) (bool, error) {
 		return h.StartChild(record, start, ignoresCancel)
 	}
 	done, _ := b.Operate(&exec.Request{Kind: durabletype.KindChild, Name: name, Anonymous: start.UID == "", Edit: steps.Edit{Added: added}}, exec.Actions{
 		Advance: func(op *journal.Operation) {
-			if err := b.RecordThrough(write, &store.Record{Key: op.Key, Phase: store.PhaseDone}); err != nil {
+			if cancel := b.Cancel(ignoresCancel); cancel != nil {
+				b.Fail(op.Key, cancel)
+			} else if err := b.RecordStart(write, &store.Record{Key: op.Key, Phase: store.PhaseDone}); err != nil {
 				b.Fail(op.Key, failure.Of(err))
 			}
 		},

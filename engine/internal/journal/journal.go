@@ -90,6 +90,7 @@ type Journal struct {
 	index
 	retry    retryState
 	timeouts timeouts
+	cancels  cancels
 }
 
 // New returns an empty journal for a run, which reads digests and verdicts with coder.
@@ -143,6 +144,7 @@ func (j *Journal) Apply(record *store.Record) {
 		}
 		j.LastOperation = max(j.LastOperation, record.Seq)
 		j.timeouts.apply(record)
+		j.cancels.apply(record)
 		if record.Phase == store.PhaseVoid {
 			j.void(record.Key)
 		} else {

@@ -16,6 +16,9 @@ const (
 	// PatchPrefix and RemovedPrefix start the names of the marks by which code says that it has changed.
 	PatchPrefix   = "patch:"
 	RemovedPrefix = "removed:"
+	// CancelPrefix starts the name of the mark that cancels a branch, and LabelsPrefix that of one which sets labels.
+	CancelPrefix = "cancel-branch:"
+	LabelsPrefix = "labels:"
 	// Panic is the mark in which the library's first version stored a branch's panic.
 	Panic = "panic"
 )

@@ -41,6 +41,7 @@ func Before(coder payload.Coder, j *journal.Journal, source *store.Row, history 
 	if err != nil {
 		return nil, err
 	}
+	c.dropLaterCancels(coder, j)
 	past := &Past{}
 	amendment := journal.Amendment{
 		Change: fmt.Sprintf("forks %q from step %q", source.UID, step), FormerUIDs: append(slices.Clone(j.FormerUIDs), source.UID), Digests: map[int]string{},

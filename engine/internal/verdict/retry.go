@@ -28,6 +28,7 @@ func FindFollowers(events []*Event, retry *journal.PendingRetry, sameCode bool) 
 		case op.Kind == durabletype.KindStep || op.Kind == durabletype.KindChild:
 			f.addTurns(op)
 		case op.Kind == durabletype.KindMark && op.Name == journal.Random: // Later steps may have used it, and another would be no more random.
+		case f.staysCancelled(journal.CancelledBy(op.Key)):
 		case op.Done == nil:
 			voids = append(voids, store.Record{Key: op.Key, Phase: store.PhaseVoid})
 		case op.Done.Failure == "" || op.Done.Message == 0: // A child's failure is as much its own as a step's.
@@ -111,6 +112,11 @@ func (f *followers) follows(op *journal.Operation, sameCode bool) bool {
 		return op.Place > first
 	}
 	return b.held && (sameCode || !b.strayed) && (op.Branch != path || op.Place > b.latest)
+}
+
+// staysCancelled reports whether a branch replays its clean-up: it began before the failure, and nothing in it is to be done again.
+func (f *followers) staysCancelled(path string) bool {
+	return path != "" && f.branches[path] != nil && f.firstResetWithin[path] == 0
 }
 
 // addTurns counts a step or a child that followed, and the branches around it that did.

@@ -71,6 +71,36 @@ func (q *Queries) ChildrenToCancel(ctx context.Context, parentID pgtype.UUID, af
 	return items, nil
 }
 
+const childrenToEnd = `-- name: ChildrenToEnd :many
+SELECT child.id FROM durable.run AS child
+WHERE child.parent_uid = (SELECT parent.uid FROM durable.run AS parent WHERE parent.id = $1::uuid) AND child.parent_uid <> ''
+    AND child.parent_id = $1::uuid AND child.id > $2::uuid
+    AND child.status NOT IN ('completed', 'failed', 'cancelled')
+    AND strpos(child.detail, '"on_parent_end":') > 0
+ORDER BY child.parent_uid, child.id LIMIT $3::integer
+`
+
+// The detail is searched as text, since jsonb refuses some of what it may hold.
+func (q *Queries) ChildrenToEnd(ctx context.Context, parentID pgtype.UUID, after pgtype.UUID, atMost int32) ([]pgtype.UUID, error) {
+	rows, err := q.db.Query(ctx, childrenToEnd, parentID, after, atMost)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []pgtype.UUID
+	for rows.Next() {
+		var id pgtype.UUID
+		if err := rows.Scan(&id); err != nil {
+			return nil, err
+		}
+		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const dueRuns = `-- name: DueRuns :many
 SELECT id FROM durable.run WHERE least(wake_at, deadline) <= now() ORDER BY least(wake_at, deadline) LIMIT $1::integer
 `

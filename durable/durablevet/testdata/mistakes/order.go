@@ -20,6 +20,18 @@ func payEach(ctx durable.Context, owed map[string]int, shared *sync.Map) {
 	for name := range ctx.Labels() { // want `durable.Context.Patched follows the order`
 		ctx.Patched(name)
 	}
+	for who := range owed { // want `durable.Context.CancelRun follows the order`
+		ctx.CancelRun(who, "")
+	}
+	for who := range owed { // want `durable.Context.SetLabels follows the order`
+		ctx.SetLabels(map[string]string{who: "owes"})
+	}
+	for who := range owed { // want `FindChild follows the order`
+		durable.Workflow[int, int]{}.FindChild(ctx, who)
+	}
+	for _, future := range map[string]*durable.Future[int]{} { // want `Cancel follows the order`
+		future.Cancel(ctx)
+	}
 	pay := func(who string) { helpers.Pay(ctx, who) }
 	for who := range maps.Keys(owed) { // want `order of a map`
 		pay(who)

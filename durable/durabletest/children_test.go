@@ -1,0 +1,55 @@
+package durabletest_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletest"
+)
+
+func TestWhatAWorkflowDoesToRunsSurvivesEveryCrashAndReplays(t *testing.T) {
+	manager, sleeper := durable.Workflow[int, string]{Name: "Manager"}, durable.Workflow[int, int]{Name: "Sleeper"}
+	config := durable.Config{Workflows: []durable.Handler{
+		sleeper.Handle(func(ctx durable.Context, years int) (int, error) {
+			return years, durable.Sleep(ctx, time.Duration(years)*365*24*time.Hour)
+		}),
+		manager.Handle(func(ctx durable.Context, round int) (string, error) {
+			if round == 0 {
+				_, err := sleeper.Child(ctx, "found", 9)
+				_, other := sleeper.Child(ctx, "left open", 9, durable.OnParentEnd(durable.CancelChild))
+				if err := errors.Join(err, other, ctx.SetLabels(map[string]string{"stage": "one"})); err != nil {
+					return "", err
+				}
+				return "", manager.ContinueAsNew(1)
+			}
+			stages := ctx.Labels()["stage"]
+			branch := durable.Go(ctx, "branch", func(ctx durable.Context) (int, error) { return sleeper.Call(ctx, "of the branch", 9) })
+			found, err := sleeper.FindChild(ctx, "found")
+			if err != nil {
+				return "", err
+			}
+			err = errors.Join(durable.Sleep(ctx, time.Hour), found.Cancel(ctx), branch.Cancel(ctx),
+				ctx.CancelRun("stranger", ""), ctx.SetLabels(map[string]string{"stage": "two"}))
+			_, _ = durable.All(ctx, found, branch)
+			return stages + " " + ctx.Labels()["stage"], err
+		}),
+	}}
+	durabletest.RunWithCrashes(t, config, func(t *testing.T, env *durabletest.Env) {
+		_, err := sleeper.Start(env.Ctx, env.Client, "stranger", 9)
+		require.NoError(t, err)
+		run, err := manager.Start(env.Ctx, env.Client, "manager", 0)
+		require.NoError(t, err)
+		stages, err := run.Result(env.Ctx)
+		require.NoError(t, err)
+		assert.Equal(t, "one two", stages)
+		for _, uid := range []string{"found", "left open", "of the branch", "stranger"} {
+			_, err := sleeper.Run(env.Client, uid).Result(env.Ctx)
+			assert.ErrorIs(t, err, durable.ErrCancelled, uid)
+		}
+	})
+}

@@ -1,0 +1,50 @@
+// Package effects has the operations by which workflow code changes runs, its own or others, and what its ending does to its children.
+package effects
+
+import (
+	"context"
+	"errors"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
+)
+
+// Change is made to a locked run together with a record. Unless it is to be tried again, it calls write exactly once.
+type Change = func(t *transition.Txn, r *transition.Run, write func(store.Outcome)) transition.Stage
+
+// Claim is how an effect writes, on condition that the run is still its execution's own.
+type Claim struct {
+	// Context ends with the claim.
+	Context    context.Context
+	Write      func(size int, next transition.RunStage) error
+	AppendWith func(record *store.Record, size int, change Change) (interrupted bool, err error)
+}
+
+// Effect is the type of the host.Effect of each operation here.
+type Effect func(c Claim, record *store.Record) (interrupted bool, err error)
+
+// together is the effect of a transition of roughly size bytes that commits with its record.
+// If it is refused, that is the record's outcome. Otherwise it may leave a result in outcome.
+func together(size int, change func(t *transition.Txn, r *transition.Run, outcome *store.Outcome) (transition.Stage, error)) Effect {
+	return func(c Claim, record *store.Record) (bool, error) {
+		return c.AppendWith(record, size, func(t *transition.Txn, r *transition.Run, write func(store.Outcome)) transition.Stage {
+			var outcome store.Outcome
+			var follow func(transition.Stage, error) transition.Stage
+			follow = func(next transition.Stage, err error) transition.Stage {
+				switch refusal, refused := errors.AsType[*durabletype.Error](err); {
+				case refused:
+					write(t.Failed(refusal))
+				case err != nil:
+					return func(*transition.Txn) (transition.Stage, error) { return nil, err }
+				case next != nil:
+					return func(t *transition.Txn) (transition.Stage, error) { return follow(next(t)), nil }
+				default:
+					write(outcome)
+				}
+				return nil
+			}
+			return follow(change(t, r, &outcome))
+		})
+	}
+}
