@@ -76,6 +76,8 @@ type Config struct {
 	Codec Codec
 	// Observer is told of claims, steps and endings, for metrics and traces.
 	Observer Observer
+	// Interceptors wrap this process's starts, sends, runs and steps, and can refuse them. The first is outermost.
+	Interceptors []Interceptor
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }
@@ -173,7 +175,7 @@ func (c *Config) workerOptions() (engine.WorkerOptions, *queue.Queues, error) {
 		Name: c.Name, Version: c.Version, DeadAfter: c.DeadAfter, CachedRuns: cachedRuns, Retention: c.Retention,
 		Bodies: bodies, Signals: signals, Queues: slices.Collect(maps.Keys(served)), Limits: queues.Limits(),
 		Slots: queues, Quarantine: &recovery.Quarantine{}, Probation: recovery.Probation,
-		Executions: host.Config{StepGrace: c.StepGrace, AtMostOnceGrace: c.AtMostOnceGrace},
+		Executions: host.Config{StepGrace: c.StepGrace, AtMostOnceGrace: c.AtMostOnceGrace, Interceptors: c.chains()},
 	}, queues, err
 }
 

@@ -33,6 +33,8 @@ var (
 	ErrMismatch = durabletype.ErrMismatch
 	// ErrQuarantined stalls a run under which five workers in a row died. [Client.Retry] resumes it.
 	ErrQuarantined = durabletype.ErrQuarantined
+	// ErrNotAllowed stalls a run that an [Interceptor] refused. [Client.Retry] asks again, and so does a new build.
+	ErrNotAllowed = durabletype.ErrNotAllowed
 	// ErrStalled is what [Run.Result] gives for a run that is open, but can't go on as it is. The error is
 	// also its cause, such as ErrMismatch or ErrPanic. See [Stall].
 	ErrStalled = durabletype.ErrStalled

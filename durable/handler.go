@@ -71,7 +71,7 @@ func (h Handler) Start(ctx context.Context, client *Client, uid string, input js
 		return nil, asInvalid("arguments", err)
 	}
 	start.Summarise = true
-	started, err := client.engine.Start(ctx, nil, start.Start)
+	started, err := client.start(ctx, nil, start.Start)
 	switch {
 	case err != nil:
 		return nil, asInvalid("arguments", err)

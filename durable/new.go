@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/carry"
 	"github.com/datalayer/datalayer-durable/engine/memory"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
@@ -64,7 +65,7 @@ func Assemble(ctx context.Context, config Config, parts wiring.Parts) (_ *Client
 	if parts.Worker != nil {
 		parts.Worker(&worker)
 	}
-	c := &Client{config: config, pool: parts.Pool}
+	c := &Client{config: config, pool: parts.Pool, interceptors: config.chains()}
 	defer func() {
 		if err != nil {
 			c.Stop(ctx)
@@ -77,6 +78,7 @@ func Assemble(ctx context.Context, config Config, parts wiring.Parts) (_ *Client
 	if parts.Wrap != nil {
 		s = parts.Wrap(s)
 	}
+	ctx = carry.Sender.With(carry.Own.With(ctx, nil), nil) // What the caller carries is no run's.
 	c.engine, err = engine.New(context.WithValue(ctx, clientKey{}, c), s, transition.Options{
 		Codec: config.Codec, Observer: config.Observer, Logger: config.Logger, NewRouter: recovery.NewRouter,
 		CallTimeout: config.CallTimeout, FlushTimeout: config.flushTimeout(), IdlePoll: cmp.Or(parts.IdlePoll, config.idlePoll()),

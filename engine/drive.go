@@ -33,16 +33,22 @@ func (c *claim) drive() {
 		observer.Claimed(c.execution.Identity(), c.waited, c.claimed.Row.Crashes > 0 && c.claimed.Row.Crashed())
 	}
 	c.host = probation.Host(c.ctx, c, &c.claimed, w.options.Probation)
-	ending := c.resume(&c.claimed)
-	for last := (rehearsals{}); ending != nil && ending.Disagreed; {
-		ending = c.rehearse(&last)
-	}
+	ending := c.execution.Turn(c.ctx, c.claimed.Row.Cancel != nil, c.execute)
 	// What is left is the engine's work, not the workflow's.
 	c.slot.Release()
 	close(c.done)
 	if ending != nil {
 		c.record(ending)
 	}
+}
+
+func (c *claim) execute(ctx context.Context) *host.Ending {
+	c.ctx = ctx
+	ending := c.resume(&c.claimed)
+	for last := (rehearsals{}); ending != nil && ending.Disagreed; {
+		ending = c.rehearse(&last)
+	}
+	return ending
 }
 
 func (c *claim) resume(update *host.Update) *host.Ending {

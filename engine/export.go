@@ -16,7 +16,7 @@ func (e *Engine) Export(ctx context.Context, uid string) (*store.Export, error) 
 	err := e.WriteAlone(ctx, transition.WithRun(store.Ref{UID: uid}, withHistory(func(_ *transition.Txn, _ *transition.Run, run *store.Run, history *store.History) (transition.Stage, error) {
 		x = store.Export{
 			UID: run.UID, Workflow: run.Workflow, Queue: run.Queue, Version: run.Version, StartedBy: run.StartedBy,
-			StartedAt: run.CreatedAt.UTC(), Labels: run.RoundLabels(), Input: run.Input, Status: run.Summary().Status, Outcome: run.Outcome,
+			StartedAt: run.CreatedAt.UTC(), Labels: run.RoundLabels(), Input: run.Input, Carried: run.Carried, Status: run.Summary().Status, Outcome: run.Outcome,
 			Begun: run.HasPast(), Cancel: run.Cancel, Settled: run.Settled, Records: history.Records, Messages: history.Messages,
 			Position: run.LastPosition(), Rehearsed: run.Build == store.Rehearsed,
 		}
@@ -25,7 +25,7 @@ func (e *Engine) Export(ctx context.Context, uid string) (*store.Export, error) 
 	if err != nil {
 		return nil, err
 	}
-	payloads := []*store.Payload{&x.Input, &x.Value, &x.Failure}
+	payloads := []*store.Payload{&x.Input, &x.Carried, &x.Value, &x.Failure}
 	for i := range x.Records {
 		payloads = append(payloads, &x.Records[i].Value, &x.Records[i].Failure)
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/carry"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 	"github.com/datalayer/datalayer-durable/internal/names"
@@ -27,11 +28,12 @@ func (e *Engine) prepare(start store.Start) (store.Insert, error) {
 		return store.Insert{}, durabletype.ErrInvalid.Withf("the timeout %s is negative", start.Timeout)
 	}
 	input, err := e.Coder.Encode(start.Input)
-	if err != nil {
+	carried, carriedErr := carry.Seal(e.Coder, start.Carried)
+	if err := cmp.Or(err, carriedErr); err != nil {
 		return store.Insert{}, err
 	}
 	row := store.Row{ID: store.NewID(), UID: start.UID, Workflow: start.Workflow, Queue: start.Queue, Priority: start.Priority, Key: start.Key}
-	if row.AlwaysRuns = start.AlwaysRuns; row.UID == "" {
+	if row.AlwaysRuns, row.Carried = start.AlwaysRuns, carried; row.UID == "" {
 		row.UID = row.ID.String()
 	}
 	if err := row.SetChildPolicy(start.OnParentEnd); err != nil {

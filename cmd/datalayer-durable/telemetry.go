@@ -8,6 +8,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/durable/durableotel"
 	"github.com/datalayer/datalayer-durable/internal/telemetry"
 	"github.com/datalayer/datalayer-durable/internal/telemetry/export"
 )
@@ -23,7 +24,7 @@ func (s service) startTelemetry(ctx context.Context, local *slog.Logger) (*expor
 // measure begins the instruments that no run would.
 func measure(backend api.Backend, entries []*catalog.Entry) (stop func(), err error) {
 	for _, entry := range entries {
-		telemetry.Declare(entry.Name)
+		durableotel.Global().Declare(entry.Name)
 	}
 	return telemetry.WatchLevels(func(ctx context.Context) (telemetry.Levels, error) {
 		operations, err := backend.Operations(ctx)

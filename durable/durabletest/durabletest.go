@@ -90,7 +90,7 @@ func pass(t *testing.T, config durable.Config, crash *boundary, test func(*testi
 		defer e.stopWorker()
 		e.bodies = e.worker.bodies
 		// It outlives the worker's crashes.
-		if e.Client, err = newClient(e.store, durable.Config{Codec: config.Codec, Logger: config.Logger}, nil, nil); err != nil {
+		if e.Client, err = newClient(e.store, durable.Config{Codec: config.Codec, Logger: config.Logger, Interceptors: config.Interceptors}, nil, nil); err != nil {
 			t.Fatalf("durabletest: %v", err)
 		}
 		defer stop(e.Client)

@@ -55,6 +55,7 @@ var (
 	ErrBadValue     = &Error{Code: "BAD_VALUE"}
 	ErrMismatch     = &Error{Code: "JOURNAL_MISMATCH"}
 	ErrQuarantined  = &Error{Code: "QUARANTINED"}
+	ErrNotAllowed   = &Error{Code: "NOT_ALLOWED"}
 	ErrStalled      = &Error{Code: "STALLED", Message: "the run is stalled"}
 	ErrTerminated   = &Error{Code: "TERMINATED", Message: "the run was terminated"}
 	ErrInterrupted  = &Error{Code: "INTERRUPTED", Message: "this worker no longer executes the run"}

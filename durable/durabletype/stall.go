@@ -4,7 +4,7 @@ import "time"
 
 // Stall is why an open run can't go on as it is.
 type Stall struct {
-	// Cause has the code of ErrMismatch, ErrPanic, ErrBadValue, ErrMisuse or ErrQuarantined.
+	// Cause has the code of ErrMismatch, ErrPanic, ErrBadValue, ErrMisuse, ErrNotAllowed or ErrQuarantined.
 	Cause *Error
 	// Version is the application version that the run stalled on.
 	Version string

@@ -49,6 +49,12 @@ func librarySummary(fn *types.Func) summary {
 	var s summary
 	signature := fn.Signature()
 	onContext := signature.Recv() != nil && isDurableContext(signature.Recv().Type())
+	switch memberName(fn) {
+	case "Carried.With", "Carried.Of", "Carried.OfSender":
+		return s // They take a context, and neither record nor send anything.
+	case "Carried.From", "Carried.FromSender":
+		return summary{Effects: []effect{{Kind: needsStep}}}
+	}
 	if takes(signature, isDurableContext) || onContext && !slices.Contains(recordsNothing, fn.Name()) {
 		s.Durable = displayName(fn)
 	}
@@ -74,7 +80,7 @@ func librarySummary(fn *types.Func) summary {
 // The results of Go and Map stay in memory.
 func storesItsTypeArguments(generic types.Object) bool {
 	return pathOf(generic) == libraryPath &&
-		slices.Contains([]string{"Step", "GoStep", "TxStep", "SQLStep", "Workflow", "Signal", "State", "Stream", "Progress"}, generic.Name())
+		slices.Contains([]string{"Step", "GoStep", "TxStep", "SQLStep", "Workflow", "Signal", "State", "Stream", "Progress", "Carried"}, generic.Name())
 }
 
 func isDurableContext(t types.Type) bool { return isNamed(t, libraryPath, "Context") }

@@ -11,6 +11,7 @@ import (
 	"github.com/petermattis/goid"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/carry"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
@@ -29,6 +30,8 @@ type Branch struct {
 	patches   map[string]bool
 	// labels is nil until they differ from the round's.
 	labels atomic.Pointer[map[string]string]
+	// sender has the values of the signal that it last received.
+	sender carry.Values
 	// at is the operation that it is in, if any.
 	at Request
 	// lastDone is the Seq of the final record of the last operation that it has been through.

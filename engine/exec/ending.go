@@ -15,6 +15,7 @@ func (x *Execution) startRoot() {
 	decode := func(into any) {
 		x.mu.Lock()
 		defer x.mu.Unlock()
+		x.root.stallIfUnreadable("the values that the run carries", x.carriedErr)
 		x.root.Decode(input, into, durabletype.ErrBadValue, func() string { return "the run's input" })
 	}
 	var result any

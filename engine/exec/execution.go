@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/carry"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
@@ -27,6 +28,9 @@ type Execution struct {
 	round      int
 	input      store.Payload // Dropped once the body has it.
 	inputBytes int
+	// carried has the run's values, unless carriedErr says why they can't be read.
+	carried    carry.Values
+	carriedErr error
 
 	mu      sync.Mutex
 	ctx     context.Context
@@ -79,7 +83,9 @@ type Execution struct {
 
 // New returns an execution of a run. Its body is not called until Resume.
 func New(config *host.Config, body Body, run *store.Run) *Execution {
+	carried, carriedErr := carry.Open(config.Coder, run.Carried)
 	return &Execution{
+		carried: carried, carriedErr: carriedErr,
 		config: config, body: body, id: run.ID, round: run.Round, input: run.Input, inputBytes: len(run.Input),
 		identity: durabletype.Identity{
 			UID: run.UID, Workflow: run.Workflow, Queue: run.Queue, StartedBy: run.StartedBy, StartedAt: run.CreatedAt, Labels: run.RoundLabels(),

@@ -144,8 +144,12 @@ func (b *Branch) HandOut(cause *durabletype.Error) error {
 // Decode reads a stored value for workflow code, or stalls the run with an error of a kind.
 func (b *Branch) Decode(value store.Payload, out any, kind *durabletype.Error, what func() string) {
 	if err := b.TryDecode(value, out, kind, what); err != nil {
-		b.StallOn(kind.Withf("%s can't be read at %s: %v; deploy code that can read it, or restore its key and retry the run", what(), b.Site()(), err), "")
+		b.stallUnreadable(kind, what(), err)
 	}
+}
+
+func (b *Branch) stallUnreadable(kind *durabletype.Error, what string, err error) {
+	b.StallOn(kind.Withf("%s can't be read at %s: %v; deploy code that can read it, or restore its key and retry the run", what, b.Site()(), err), "")
 }
 
 // TryDecode is decode that returns the error of a value which doesn't decode at all.

@@ -62,7 +62,7 @@ func (b *Branch) inventStep(s *steps.Step, op *journal.Operation, out any) (answ
 		return b.InventCancel(op)
 	case x.rehearsal.answer != nil && x.rehearsal.answer(s.Name) != nil:
 		stub, record := steps.Step{Name: s.Name, Run: x.rehearsal.answer(s.Name)}, &store.Record{}
-		if err := b.call(&stepContext{Context: x.config.StepContext, branch: b, key: op.Key, attempt: 1, over: true}, &stub, record, out); err != nil {
+		if err := b.call(&stepContext{Context: b.stepParent(), branch: b, key: op.Key, attempt: 1, over: true}, &stub, record, out); err != nil {
 			return Invention{Outcome: b.Failed(op.Key, failure.Of(err)), Stubbed: true}
 		}
 		return Invention{Outcome: record.Outcome, Stubbed: true}
@@ -99,7 +99,7 @@ func (b *Branch) attempt(s *steps.Step, key durabletype.Key, number int, out any
 		}
 	}
 
-	scope := &stepContext{Context: x.config.StepContext, branch: b, key: key, attempt: number}
+	scope := &stepContext{Context: b.stepParent(), branch: b, key: key, attempt: number}
 	ctx, stop := context.WithCancelCause(scope)
 	defer stop(durabletype.ErrInterrupted)
 	b.stopStep, b.stepIgnoresCancel, b.misused = stop, s.IgnoresCancel, false
@@ -137,7 +137,7 @@ func (b *Branch) call(ctx context.Context, s *steps.Step, record *store.Record, 
 	b.x.unlocked(func() {
 		b.inStep = true
 		defer func() { b.inStep = false }()
-		err = s.Call(ctx, b.x.config, &b.x.identity, record, out)
+		err = s.Call(ctx, b.x.config, durabletype.StepCall{Run: &b.x.identity, Name: s.Name, Attempt: StepAttempt(ctx)}, record, out)
 	})
 	return err
 }

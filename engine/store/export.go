@@ -16,6 +16,7 @@ type Export struct {
 	StartedBy string            `json:"started_by,omitzero"`
 	StartedAt time.Time         `json:"started_at"`
 	Labels    map[string]string `json:"labels,omitzero"`
+	Carried   Payload           `json:"carried,omitzero"`
 	Input     Payload           `json:"input"`
 
 	Status durabletype.Status `json:"status"`
@@ -40,6 +41,7 @@ func (x *Export) Run(build string) *Run {
 	if row.Build, row.Position, row.Settled = build, x.Position, x.Settled; !x.Settled && x.Cancel != nil && !x.Cancel.Terminated {
 		row.Cancel = x.Cancel
 	}
+	row.Carried = x.Carried
 	for _, message := range x.Messages {
 		row.Inbox = message.Seq
 	}

@@ -74,6 +74,9 @@ type Detail struct {
 	LabelChanges        LabelChanges `json:"label_changes,omitempty"`
 	EarlierLabelChanges LabelChanges `json:"earlier_label_changes,omitempty"`
 
+	// Carried has the values that the run was started with. They never change.
+	Carried Payload `json:"carried,omitzero"`
+
 	// GivenTime is the timeout that the run was started with. It is stored once Deadline no longer shows it.
 	GivenTime time.Duration `json:"given_time,omitzero"`
 

@@ -20,6 +20,7 @@ type Schedule struct {
 	Workflow   string               `json:"workflow"`
 	Queue      string               `json:"queue"`
 	Input      Payload              `json:"input"`
+	Carried    Payload              `json:"carried,omitzero"`
 	Labels     map[string]string    `json:"labels,omitzero"`
 	Priority   durabletype.Priority `json:"priority,omitzero"`
 	Key        string               `json:"key,omitzero"`

@@ -20,6 +20,8 @@ type Start struct {
 	AlwaysRuns      bool
 	// OnParentEnd is for a child.
 	OnParentEnd ChildPolicy
+	// Carried has the values that follow the work, by name.
+	Carried map[string]any
 	// OwnPriority and OwnKey are set if those were given, so that a child does not take its parent's.
 	OwnPriority, OwnKey bool
 	// Summarise asks for [Started.Created].

@@ -8,6 +8,8 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+
+	"github.com/datalayer/datalayer-durable/durable/durableotel"
 )
 
 // readTimeout keeps an unreachable database from failing a whole scrape.
@@ -23,7 +25,7 @@ type Levels struct {
 
 // WatchLevels reports the levels as gauges whenever metrics are collected, until stop is called.
 func WatchLevels(read func(context.Context) (Levels, error)) (stop func(), err error) {
-	meter := otel.Meter(scope)
+	meter := otel.Meter(durableotel.Scope)
 	backlog, backlogErr := meter.Int64ObservableGauge("datalayer.durable.backlog", metric.WithDescription("Runs that are ready and wait for a worker."))
 	stalled, stalledErr := meter.Int64ObservableGauge("datalayer.durable.stalled", metric.WithDescription("Open runs that can't go on until they are repaired."))
 	if err := errors.Join(backlogErr, stalledErr); err != nil {

@@ -1,5 +1,5 @@
-// Package telemetry reports what runs do, as OpenTelemetry spans and instruments. It uses the global
-// providers, which package export installs, and is the same for every engine.
+// Package telemetry adds what is the catalog's own to the spans and instruments of package durableotel: accounts, sandboxes,
+// links to the starting call, and gauges. It uses the global providers, which package export installs, and is the same for every engine.
 package telemetry
 
 import (
@@ -7,19 +7,17 @@ import (
 	"context"
 	"encoding/json"
 	"strings"
-	"time"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/datalayer/datalayer-durable/durable/durableotel"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/internal/telemetry/sandboxattr"
 )
 
 const (
-	scope = "github.com/datalayer/datalayer-durable"
-
 	// traceparent and account name a run's labels, and arguments that it may have.
 	traceparent = "traceparent"
 	account     = "usage_account_uid"
@@ -45,14 +43,10 @@ func Start(ctx context.Context, run Run) (_ context.Context, end func(error)) {
 	if uid := cmp.Or(run.Labels[account], string(args.UsageAccount), inherited, args.owner()); uid != "" {
 		run.Labels[account] = uid
 	}
-	ctx, span := open(ctx, "durable.start", run, args)
+	ctx, options := describe(ctx, run, args)
+	ctx, end = durableotel.Global().BeginStart(ctx, run.UID, run.Workflow, options...)
 	noteCall(ctx, run.Labels)
-	return ctx, func(err error) {
-		if err != nil {
-			span.SetStatus(codes.Error, "the start failed") // The error may quote an argument.
-		}
-		span.End()
-	}
+	return ctx, end
 }
 
 // noteCall takes ctx's span for the call that started the run, unless another is known.
@@ -64,53 +58,22 @@ func noteCall(ctx context.Context, labels map[string]string) {
 	}
 }
 
-// Outcome is how one call of a step came out.
-type Outcome string
-
-// The first three finish the call's attempt, and are counted. After the others the step is called again.
-const (
-	Completed   Outcome = "completed"
-	Failed      Outcome = "failed"
-	Cancelled   Outcome = "cancelled"
-	Waiting     Outcome = "waiting"
-	Interrupted Outcome = "interrupted"
-)
-
 type accountKey struct{}
 
 // Step opens the span durable.step.<name> for one call of a step. end closes it and records the step's
 // instruments; code is the failure's, if there is one.
-func Step(ctx context.Context, run Run, name string, attempt int) (_ context.Context, end func(outcome Outcome, code string)) {
-	began := time.Now()
-	ctx, span := open(context.WithValue(ctx, accountKey{}, run.Labels[account]), "durable.step."+name, run, readArguments(run.Arguments))
-	return ctx, func(outcome Outcome, code string) {
-		span.SetAttributes(attribute.Int("durable.attempt", attempt), attribute.String("durable.outcome", string(outcome)))
-		if outcome == Failed {
-			span.SetStatus(codes.Error, code)
-		}
-		span.End()
-
-		labels := metric.WithAttributes(attribute.String("workflow", run.Workflow), attribute.String("step", name))
-		instruments().stepDuration.Record(ctx, time.Since(began).Seconds(), labels)
-		if outcome != Waiting && outcome != Interrupted {
-			instruments().steps.Add(ctx, 1, labels, metric.WithAttributes(attribute.String("outcome", string(outcome))))
-		}
-	}
+func Step(ctx context.Context, run Run, name string, attempt int) (_ context.Context, end func(outcome durableotel.Outcome, code string)) {
+	ctx, options := describe(context.WithValue(ctx, accountKey{}, run.Labels[account]), run, readArguments(run.Arguments))
+	call := durabletype.StepCall{Run: &durabletype.Identity{UID: run.UID, Workflow: run.Workflow}, Name: name, Attempt: attempt}
+	return durableotel.Global().BeginStep(ctx, call, options...)
 }
 
-// Sandbox names the sandbox on the span of a step that has only just learnt it.
-func Sandbox(ctx context.Context, uid string) {
-	trace.SpanFromContext(ctx).SetAttributes(sandboxKey.String(uid))
-}
-
-const sandboxKey = attribute.Key("durable.sandbox_uid")
-
-// open starts a span under the run's traceparent argument, or else as a root. A run outlives the call
+// describe prepares for a span under the run's traceparent argument, or else a root. A run outlives the call
 // that started it, so that call is only a link.
-func open(ctx context.Context, name string, run Run, args arguments) (context.Context, trace.Span) {
-	attributes := []attribute.KeyValue{attribute.String("durable.task_uid", run.UID), attribute.String("durable.workflow", run.Workflow)}
+func describe(ctx context.Context, run Run, args arguments) (context.Context, []trace.SpanStartOption) {
+	var attributes []attribute.KeyValue
 	if uid := cmp.Or(args.Sandbox, args.Runtime); uid != "" {
-		attributes = append(attributes, sandboxKey.String(string(uid)))
+		attributes = append(attributes, sandboxattr.Key.String(string(uid)))
 	}
 	if uid := run.Labels[account]; uid != "" {
 		attributes = append(attributes, attribute.String(account, uid))
@@ -121,7 +84,7 @@ func open(ctx context.Context, name string, run Run, args arguments) (context.Co
 		attributes = append(attributes, attribute.String("durable.started_by_trace", call.TraceID().String()))
 	}
 	ctx = trace.ContextWithSpanContext(ctx, spanContext(string(args.Traceparent)))
-	return otel.Tracer(scope).Start(ctx, name, trace.WithAttributes(attributes...), trace.WithLinks(links...))
+	return ctx, []trace.SpanStartOption{trace.WithAttributes(attributes...), trace.WithLinks(links...)}
 }
 
 func spanContext(header string) trace.SpanContext {

@@ -18,6 +18,7 @@ func TestNoPackageLinksWhatItsUsersDoNotNeed(t *testing.T) {
 	for pkg, forbidden := range map[string][]string{
 		"./durable":             {"labstack/echo", "go.temporal.io", "docker", "alecthomas/kong", "otel/sdk", "dbos-inc", "gorm.io", "jmoiron/sqlx", "testify", module + "/api", module + "/catalog"},
 		"./durable/durabletest": {"labstack/echo", "go.temporal.io", "docker", "alecthomas/kong", "otel/sdk", "dbos-inc", "gorm.io", "jmoiron/sqlx", "testify", module + "/api", module + "/catalog"},
+		"./durable/durableotel": {"otel/sdk", "otel/exporters", module + "/api", module + "/catalog"},
 		"./api":                 {module + "/catalog", "go.temporal.io"},
 		"./api/client":          {"labstack/echo", "jackc/pgx"},
 		"./engine/...":          {"jackc/pgx", "riverqueue"},
@@ -32,8 +33,8 @@ func TestNoPackageLinksWhatItsUsersDoNotNeed(t *testing.T) {
 // layers lists the product's folders from the top down. A package belongs to the longest that holds it.
 var layers = []string{
 	"cmd", "catalog/runner", "catalog/workflows", "catalog/platform", "catalog", "api", "api/client", "api/wire",
-	"durable/durabletest", "durable", "recovery", "queue", "sql", "engine/memory", "engine", "engine/schedules", "engine/replaycheck", "engine/inspect", "engine/transition",
-	"engine/exec", "engine/internal", "engine/store", "durable/durabletype",
+	"durable/durabletest", "durable/durableotel", "durable", "recovery", "queue", "sql", "engine/memory", "engine", "engine/schedules", "engine/replaycheck", "engine/inspect", "engine/transition",
+	"engine/exec", "engine/intercept", "engine/carry", "engine/internal", "engine/store", "durable/durabletype",
 }
 
 // apart lists, for a layer, lower layers that it must not import either.

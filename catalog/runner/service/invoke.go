@@ -7,6 +7,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
+	"github.com/datalayer/datalayer-durable/durable/durableotel"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/telemetry"
 )
@@ -31,17 +32,17 @@ func (b *Backend) Invoke(ctx context.Context, in stepcall.Invocation, progress s
 	return reply
 }
 
-func outcomeOf(ctx context.Context, reply stepcall.Reply) (outcome telemetry.Outcome, code string) {
+func outcomeOf(ctx context.Context, reply stepcall.Reply) (outcome durableotel.Outcome, code string) {
 	switch {
 	case reply.Wait != nil:
-		return telemetry.Waiting, ""
+		return durableotel.Waiting, ""
 	case reply.Failure == nil:
-		return telemetry.Completed, ""
+		return durableotel.Completed, ""
 	case errors.Is(context.Cause(ctx), durabletype.ErrCancelled) || reply.Failure.Code == catalog.CodeCancelled:
-		return telemetry.Cancelled, catalog.CodeCancelled
+		return durableotel.Cancelled, catalog.CodeCancelled
 	case ctx.Err() != nil:
-		return telemetry.Interrupted, ""
+		return durableotel.Interrupted, ""
 	default:
-		return telemetry.Failed, reply.Failure.Code
+		return durableotel.Failed, reply.Failure.Code
 	}
 }

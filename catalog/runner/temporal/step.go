@@ -14,8 +14,8 @@ import (
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
+	"github.com/datalayer/datalayer-durable/durable/durableotel"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/internal/telemetry"
 )
 
 const (
@@ -76,7 +76,7 @@ func (e *Engine) step(task context.Context, call stepCall) (stepResult, error) {
 	}
 	info := activity.GetInfo(task)
 	if repeated := info.Attempt > 1; call.Claimed || call.Recovered || repeated {
-		telemetry.Observer{}.Claimed(&durabletype.Identity{Workflow: call.Run.Workflow, Queue: info.TaskQueue},
+		durableotel.Global().Claimed(&durabletype.Identity{Workflow: call.Run.Workflow, Queue: info.TaskQueue},
 			info.StartedTime.Sub(info.ScheduledTime), call.Recovered || repeated && !earlier.HandedOver)
 	}
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/durable/durableotel"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/internal/telemetry"
 )
 
 var _ api.Terminator = backend{}
@@ -37,7 +37,7 @@ func (b backend) Terminate(ctx context.Context, req api.CancelRequest) error {
 			return run, durabletype.ErrEnded
 		}
 		if err == nil {
-			telemetry.Observer{}.Ended(run.Workflow, durabletype.Cancelled) // No worker sees this ending.
+			durableotel.Global().Ended(run.Workflow, durabletype.Cancelled) // No worker sees this ending.
 		}
 		return run, err
 	})

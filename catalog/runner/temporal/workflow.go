@@ -11,8 +11,8 @@ import (
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
+	"github.com/datalayer/datalayer-durable/durable/durableotel"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/internal/telemetry"
 )
 
 // round is a workflow's input: a new run, or all that one carries when it continues as new.
@@ -62,7 +62,7 @@ func (e *Engine) walk(ctx workflow.Context, r round) (json.RawMessage, error) {
 		return nil, err
 	}
 	if !workflow.IsReplaying(ctx) {
-		telemetry.Observer{}.Ended(name, h.State.Outcome.Status)
+		durableotel.Global().Ended(name, h.State.Outcome.Status)
 	}
 	return h.end()
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
-	"github.com/datalayer/datalayer-durable/internal/telemetry"
+	"github.com/datalayer/datalayer-durable/internal/telemetry/sandboxattr"
 )
 
 // Launched is the runtime that the run holds.
@@ -132,7 +132,7 @@ func (s steps) findLaunch(ctx context.Context, call *catalog.Call, args Argument
 }
 
 func launched(ctx context.Context, runtime platform.Runtime, launch platform.Launch) (catalog.Answer, error) {
-	telemetry.Sandbox(ctx, runtime.Name)
+	sandboxattr.Set(ctx, runtime.Name)
 	return stepLaunch.Done(Launched{
 		RuntimeName: runtime.Name, RuntimeUID: runtime.UID, GivenName: launch.GivenName, ExpiredAt: runtime.ExpiredAt.Time,
 	})

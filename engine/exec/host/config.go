@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/intercept"
 	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 )
 
@@ -19,6 +20,8 @@ type Config struct {
 	Coder    payload.Coder
 	Observer durabletype.Observer
 	Logger   *slog.Logger
+	// Interceptors are the user's.
+	Interceptors intercept.Chains
 	// StepContext has the values that each step's context carries.
 	StepContext context.Context
 	// StepGrace and AtMostOnceGrace are how long a drain waits for steps in flight.

@@ -33,7 +33,7 @@ func StartChild(b *exec.Branch, start store.Start, ignoresCancel, added bool) (c
 		Advance: func(op *journal.Operation) {
 			if cancel := b.Cancel(ignoresCancel); cancel != nil {
 				b.Fail(op.Key, cancel)
-			} else if err := b.RecordStart(write, &store.Record{Key: op.Key, Phase: store.PhaseDone}); err != nil {
+			} else if err := b.RecordStart(b.StartingChild(&start, write), &store.Record{Key: op.Key, Phase: store.PhaseDone}); err != nil {
 				b.Fail(op.Key, failure.Of(err))
 			}
 		},

@@ -58,7 +58,7 @@ type Edit struct {
 type Former = journal.Former
 
 // Call runs the step's function, and leaves its result in record and, decoded, in out.
-func (s *Step) Call(ctx context.Context, config *host.Config, run *durabletype.Identity, record *store.Record, out any) (err error) {
+func (s *Step) Call(ctx context.Context, config *host.Config, call durabletype.StepCall, record *store.Record, out any) (err error) {
 	if s.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, s.Timeout, durabletype.ErrTimeout)
@@ -66,9 +66,16 @@ func (s *Step) Call(ctx context.Context, config *host.Config, run *durabletype.I
 	}
 	if observer := config.Observer; observer != nil {
 		var report func(error)
-		ctx, report = observer.Step(ctx, run, s.Name)
+		ctx, report = observer.Step(ctx, call.Run, s.Name)
 		defer func() { report(err) }()
 	}
+	if config.Interceptors.Step.Empty() {
+		return s.call(ctx, config, record, out)
+	}
+	return config.Interceptors.Step.Do(ctx, call, func(ctx context.Context) error { return s.call(ctx, config, record, out) })
+}
+
+func (s *Step) call(ctx context.Context, config *host.Config, record *store.Record, out any) (err error) {
 	var result any
 	began := time.Now()
 	err = failure.Catch(func() (err error) {

@@ -11,7 +11,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/runner/temporal"
 	"github.com/datalayer/datalayer-durable/catalog/workflows"
 	"github.com/datalayer/datalayer-durable/durable"
-	"github.com/datalayer/datalayer-durable/internal/telemetry"
+	"github.com/datalayer/datalayer-durable/durable/durableotel"
 )
 
 // The variables that other packages read, or name in their messages.
@@ -82,7 +82,7 @@ func (s Server) Check(e Environment, release string, log *slog.Logger) (Plan, er
 	engine, engineErr := s.engine()
 	queues, queuesErr := s.queues(e, log)
 	return Plan{Engine: engine, Temporal: s.Temporal, Library: durable.Config{
-		Schema: s.Database.Schema, Connections: s.Database.PoolSize, PollOnly: s.Database.PollOnly, Queues: queues, Logger: log, Observer: telemetry.Observer{},
+		Schema: s.Database.Schema, Connections: s.Database.PoolSize, PollOnly: s.Database.PollOnly, Queues: queues, Logger: log, Observer: durableotel.Global(),
 		Name: s.ExecutorID, Version: s.ApplicationVersion(release),
 		Heartbeat: s.Heartbeat.Duration(), DeadAfter: s.DeadAfter.Duration(), CallTimeout: s.Catalog.Platform.CallTimeout.Duration(),
 		StepGrace: s.StepGrace.Duration(), AtMostOnceGrace: s.AtMostOnceGrace.Duration(),

@@ -1,0 +1,45 @@
+package durable
+
+import (
+	"context"
+
+	"github.com/datalayer/datalayer-durable/engine/carry"
+)
+
+// Carried names a value that follows the work, such as a tenant, and gives its type.
+//
+// A start takes the values that its context has, and they are the run's for good: its steps, children, later
+// rounds, retries and forks have them.
+//
+// They are stored as JSON, through the codec, up to 8 KiB in all. Nothing else of a context is stored.
+// Carry what a credential can be looked up by, and not the credential.
+type Carried[T any] struct{ Name string }
+
+// With returns a context whose starts, sends and schedules carry the value.
+func (c Carried[T]) With(ctx context.Context, value T) context.Context {
+	return carry.Own.With(ctx, carry.Merge(carry.Own.From(ctx), carry.Values{c.Name: value}))
+}
+
+// As gives a child the value, in place of its parent's. On a start or a schedule it does what [Carried.With] does.
+func (c Carried[T]) As(value T) Option {
+	return Option{"As", forRuns, func(s *settings) { s.Carried = carry.Merge(s.Carried, carry.Values{c.Name: value}) }}
+}
+
+// From returns the value in a step, an interceptor, or a context from [Carried.With].
+// It gives [ErrNotFound] if there is none, and [ErrBadValue] if it is not a T.
+func (c Carried[T]) From(ctx context.Context) (T, error) { return c.from(ctx, carry.Own) }
+
+func (c Carried[T]) from(ctx context.Context, slot carry.Slot) (value T, _ error) {
+	values := slot.From(ctx)
+	if _, found := values[c.Name]; !found {
+		return value, ErrNotFound.Withf("no value %q is carried here", c.Name)
+	}
+	err := carry.Read(values, c.Name, &value)
+	return orZero(&value, err)
+}
+
+// Of returns the run's value, if it has one. One that is not a T stalls the run. It panics if the Context is misused.
+func (c Carried[T]) Of(ctx Context) (value T, found bool) {
+	found = must(ctx.branch.ReadCarried(carry.Own, c.Name, &value))
+	return value, found
+}

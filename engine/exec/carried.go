@@ -1,0 +1,45 @@
+package exec
+
+import (
+	"context"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/carry"
+)
+
+// stepParent returns the context, which never ends, that the branch's next step derives its own from.
+func (b *Branch) stepParent() context.Context {
+	x, ctx := b.x, b.x.config.StepContext
+	if x.rehearsal == nil && !x.config.Interceptors.Run.Empty() {
+		ctx = context.WithoutCancel(x.ctx)
+	}
+	if x.carried == nil && b.sender == nil {
+		return ctx
+	}
+	return carry.Sender.With(carry.Own.With(ctx, x.carried), b.sender)
+}
+
+// ReadCarried decodes one of the values of the run, or of the branch's sender, and reports whether there is one.
+func (b *Branch) ReadCarried(slot carry.Slot, name string, into any) (bool, error) {
+	if err := b.Enter(); err != nil {
+		return false, err
+	}
+	defer b.End()
+	values := b.x.carried
+	if slot == carry.Sender {
+		values = b.sender
+	}
+	if _, found := values[name]; !found {
+		return false, nil
+	}
+	var err error
+	b.x.unlocked(func() { err = carry.Read(values, name, into) })
+	b.stallIfUnreadable("the carried value "+name, err)
+	return true, nil
+}
+
+func (b *Branch) stallIfUnreadable(what string, err error) {
+	if err != nil {
+		b.stallUnreadable(durabletype.ErrBadValue, what, err)
+	}
+}
