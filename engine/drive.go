@@ -8,6 +8,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/exec/intercepted"
 	"github.com/datalayer/datalayer-durable/engine/exec/probation"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
@@ -33,7 +34,7 @@ func (c *claim) drive() {
 		observer.Claimed(c.execution.Identity(), c.waited, c.claimed.Row.Crashes > 0 && c.claimed.Row.Crashed())
 	}
 	c.host = probation.Host(c.ctx, c, &c.claimed, w.options.Probation)
-	ending := c.execution.Turn(c.ctx, c.claimed.Row.Cancel != nil, c.execute)
+	ending := intercepted.Turn(c.ctx, c.execution, c.claimed.Row.Cancel != nil, c.execute)
 	// What is left is the engine's work, not the workflow's.
 	c.slot.Release()
 	close(c.done)

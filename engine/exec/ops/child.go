@@ -7,6 +7,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/exec/intercepted"
 	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
@@ -33,7 +34,7 @@ func StartChild(b *exec.Branch, start store.Start, ignoresCancel, added bool) (c
 		Advance: func(op *journal.Operation) {
 			if cancel := b.Cancel(ignoresCancel); cancel != nil {
 				b.Fail(op.Key, cancel)
-			} else if err := b.RecordStart(b.StartingChild(&start, write), &store.Record{Key: op.Key, Phase: store.PhaseDone}); err != nil {
+			} else if err := b.RecordStart(intercepted.Start(b, &start, write), &store.Record{Key: op.Key, Phase: store.PhaseDone}); err != nil {
 				b.Fail(op.Key, failure.Of(err))
 			}
 		},

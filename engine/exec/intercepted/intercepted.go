@@ -1,4 +1,5 @@
-package exec
+// Package intercepted is where an execution meets the interceptors of runs, starts and sends. A rehearsal comes to none of it.
+package intercepted
 
 import (
 	"context"
@@ -6,25 +7,27 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/carry"
+	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/intercept"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
-// This file is where an execution meets the interceptors of runs and of starts. A rehearsal comes to none of it.
-
 // Turn calls execute, which does all that one claim does with the run, inside the interceptors of runs.
 // execute's context ends with ctx, and has the run's values and the interceptors'. If they refuse, the run stalls.
-func (x *Execution) Turn(ctx context.Context, cancelled bool, execute func(context.Context) *host.Ending) (ending *host.Ending) {
-	ctx = carry.Own.With(ctx, x.carried)
-	if x.config.Interceptors.Run.Empty() || x.carriedErr != nil { // It then stalls before its function is called.
+func Turn(ctx context.Context, x *exec.Execution, cancelled bool, execute func(context.Context) *host.Ending) (ending *host.Ending) {
+	config := x.Config()
+	carried, unreadable := x.Carried()
+	ctx = carry.Own.With(ctx, carried)
+	if config.Interceptors.Run.Empty() || unreadable != nil { // A run whose values are unreadable stalls before its function is called.
 		return execute(ctx)
 	}
 	executed := false
-	err := x.config.Interceptors.Run.Do(ctx, &x.identity, func(inner context.Context) error {
+	err := config.Interceptors.Run.Do(ctx, x.Identity(), func(inner context.Context) error {
 		executed = true
-		ending = execute(withValues{ctx, context.WithoutCancel(carry.Own.With(inner, x.carried))})
-		return x.errorOf(ending)
+		ending = execute(withValues{ctx, context.WithoutCancel(carry.Own.With(inner, carried))})
+		return errorOf(config, ending)
 	})
 	if executed {
 		return ending
@@ -40,13 +43,13 @@ func (x *Execution) Turn(ctx context.Context, cancelled bool, execute func(conte
 }
 
 // errorOf returns what the function failed or stalled with, if it did.
-func (x *Execution) errorOf(ending *host.Ending) error {
+func errorOf(config *host.Config, ending *host.Ending) error {
 	switch {
 	case ending == nil:
 	case ending.Stall != nil:
 		return errors.Join(ending.Stall.Cause, durabletype.ErrStalled)
 	case ending.Outcome != nil && ending.Outcome.Failure != "":
-		return x.config.Coder.Failure(ending.Outcome.Failure)
+		return config.Coder.Failure(ending.Outcome.Failure)
 	}
 	return nil
 }
@@ -67,27 +70,26 @@ func (c withValues) Value(key any) any {
 // Write commits a record through the host, without the execution's mu.
 type Write = func(host.Host, *store.Record) (interrupted bool, err error)
 
-// StartingChild returns write inside the interceptors of starts, which also give the child its values. It needs mu.
-func (b *Branch) StartingChild(child *store.Start, write Write) Write {
-	x := b.x
-	return x.intercepted(write, func(ctx context.Context, work func(context.Context) error) error {
-		return x.config.Interceptors.Starting(ctx, child, durabletype.StartCall{Parent: &x.identity}, work)
+// Start returns write inside the interceptors of starts, which also give the child its values. Call it inside an operation.
+func Start(b *exec.Branch, child *store.Start, write Write) Write {
+	ctx, config := b.Turn()
+	return inside(ctx, config, write, func(work intercept.Next) error {
+		return config.Interceptors.Starting(ctx, child, durabletype.StartCall{Parent: b.Identity()}, work)
 	})
 }
 
-// intercepted returns write inside a chain of interceptors, whose refusal is the operation's own error.
+// inside returns write inside a chain of interceptors, whose refusal is the operation's own error.
 // Once it is called, nothing that they return counts.
-func (x *Execution) intercepted(write Write, chain func(ctx context.Context, work func(context.Context) error) error) Write {
-	ctx := x.ctx
+func inside(ctx context.Context, config *host.Config, write Write, chain func(work intercept.Next) error) Write {
 	return func(h host.Host, record *store.Record) (interrupted bool, err error) {
 		called := false
-		refusal := chain(ctx, func(context.Context) error {
+		refusal := chain(func(context.Context) error {
 			called = true
 			interrupted, err = write(h, record)
 			if _, over := errors.AsType[*host.Ending](err); over {
 				return durabletype.ErrInterrupted
 			} else if err == nil && record.Failure != "" {
-				return x.config.Coder.Failure(record.Failure)
+				return config.Coder.Failure(record.Failure)
 			}
 			return err
 		})
