@@ -28,7 +28,7 @@ var roleDefaults = [][][]string{
 		{"default_transaction_isolation = 'read committed'"},
 	},
 	{{"synchronous_commit = off"}, {"synchronous_commit = off"}, {"synchronous_commit = local"}, {"synchronous_commit = off"}, {}},
-	{{"statement_timeout = '500ms'", "lock_timeout = '100ms'", "idle_in_transaction_session_timeout = '2s'", "idle_session_timeout = '2s'"}, {}},
+	{{"statement_timeout = '500ms'", "lock_timeout = '100ms'", "idle_in_transaction_session_timeout = '2s'", "idle_session_timeout = '5s'"}, {}},
 }
 
 // createRole returns the URL that logs in as the role.

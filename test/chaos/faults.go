@@ -78,6 +78,9 @@ func (r *round) injectFaults(ctx context.Context, fail func(error)) map[string]i
 				continue
 			}
 			gap := r.gap/2 + time.Duration(random.Int64N(int64(r.gap)))
+			if r.started.Load()-r.ended.Load() >= maxOpenRuns {
+				gap *= overloadPause
+			}
 			if workload.Idle(ctx, gap) != nil || int(r.started.Load()) == r.runs {
 				return counts
 			}

@@ -21,7 +21,9 @@ import (
 
 const (
 	// maxOpenRuns holds the load back on a machine that can't keep up.
-	maxOpenRuns    = 3000
+	maxOpenRuns = 3000
+	// overloadPause then stretches the gap between faults, which would otherwise leave too little time to work off the backlog.
+	overloadPause  = 4
 	progressEvery  = 30 * time.Second
 	examplesOfRule = 5
 )

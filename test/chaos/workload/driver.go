@@ -28,8 +28,10 @@ type Account struct {
 	Accepted bool
 	// Retries is by uid, for the run and its children.
 	Retries map[string]Retries
-	// Fork is set once the plan's fork has been asked for.
+	// Fork is set once the plan's fork has been made, or refused for good.
 	Fork *Account
+	// forkInDoubt is set if a try at it went unanswered.
+	forkInDoubt bool
 	// Trouble is why the caller couldn't carry out the plan.
 	Trouble error
 
@@ -120,12 +122,12 @@ func (d *Driver) finish(ctx context.Context, a *Account) (err error) {
 		defer stop()
 		go d.keepResuming(resuming, a.UID)
 	}
-	if a.ForkAt != "" {
-		a.Fork = d.fork(ctx, a)
-	}
+	d.fork(ctx, a)
 	a.Retries = map[string]Retries{}
 	a.Ending, err = d.retryUntilDone(ctx, a, a.UID, a.Ops)
-	a.EndedAt = time.Now()
+	if a.EndedAt = time.Now(); err == nil {
+		d.fork(ctx, a)
+	}
 	return err
 }
 

@@ -5,13 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/datalayer/datalayer-durable/durable"
 )
-
-// forkPause is the time between tries to fork a run from a step that it has yet to record.
-const forkPause = 500 * time.Millisecond
 
 // Retries is what a caller did about one run's failures.
 type Retries struct {
@@ -47,23 +43,22 @@ func (d *Driver) retryUntilDone(ctx context.Context, a *Account, uid string, ops
 	}
 }
 
-// fork forks a run as soon as it has recorded the step, and sees the fork to its end.
-func (d *Driver) fork(ctx context.Context, source *Account) *Account {
+// fork forks a run, unless that is done, and sees the fork to its end. An open run may not have got to the step yet.
+func (d *Driver) fork(ctx context.Context, source *Account) {
+	if source.ForkAt == "" || source.Fork != nil {
+		return
+	}
 	cut := slices.IndexFunc(source.Ops, func(op Op) bool { return op.Name == source.ForkAt })
-	a := &Account{
-		Plan:      Plan{UID: source.forkUID(), Kept: source.Ops[:cut], Ops: source.Ops[cut:], Key: source.Key, Pace: source.Pace},
-		StartSent: time.Now(),
+	a := &Account{Plan: Plan{UID: source.forkUID(), Kept: source.Ops[:cut], Ops: source.Ops[cut:], Key: source.Key, Pace: source.Pace}}
+	_ = Idle(ctx, source.Pace)
+	fork, err := d.insist(ctx, Call{Action: Fork, Plan: Plan{UID: source.UID, ForkAt: source.ForkAt}})
+	if source.forkInDoubt = source.forkInDoubt || fork.doubt(); errors.Is(err, durable.ErrInvalid) && source.Ending == nil {
+		return
 	}
-	for unanswered := 0; ; {
-		fork, err := d.insist(ctx, Call{Action: Fork, Plan: Plan{UID: source.UID, ForkAt: source.ForkAt}})
-		if unanswered += fork.unanswered; errors.Is(err, durable.ErrInvalid) && Idle(ctx, forkPause) == nil {
-			continue
-		}
-		if a.Trouble = err; fork.Existed && unanswered == 0 {
-			a.Trouble = errors.New("the only fork was told that its run existed")
-		}
-		return d.Finish(ctx, a)
+	if a.Trouble = err; fork.Existed && !source.forkInDoubt {
+		a.Trouble = errors.New("the only fork was told that its run existed")
 	}
+	source.Fork = d.Finish(ctx, a)
 }
 
 // LiftQuarantines retries each run that is quarantined, until ctx ends. Faults that come thick and fast can take
