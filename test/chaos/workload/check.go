@@ -110,6 +110,7 @@ func Check(evidence Evidence) Report {
 	c.checkConcurrency()
 	c.checkRate()
 	c.checkStalls()
+	c.checkQuarantines()
 	return c.Report
 }
 

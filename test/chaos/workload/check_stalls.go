@@ -28,16 +28,9 @@ func (c *checker) checkStalls() {
 			}
 		})
 	}
-	stalled, recordedAt := map[Build]map[string]bool{}, map[string]time.Time{}
+	stalled := map[Build]map[string]bool{}
 	for _, e := range c.Effects {
-		if e.Kind == effects.Ended && slices.Contains(c.trail(e.Path).outcomes, e.Value) {
-			recordedAt[path.Dir(e.Path)] = e.At
-		}
-		if e.Kind != effects.Stalled {
-			continue
-		}
-		if e.Value == durable.ErrQuarantined.Code {
-			c.checkQuarantine(e, recordedAt[e.Path])
+		if e.Kind != effects.Stalled || isQuarantine(e) {
 			continue
 		}
 		build, mismatch := Build(e.Key), e.Value == durable.ErrMismatch.Code
@@ -60,16 +53,50 @@ func (c *checker) checkStalls() {
 	}
 }
 
-// checkQuarantine requires enough workers since the run's last recorded step, counting the one that recorded it.
-func (c *checker) checkQuarantine(stall effects.Effect, recordedAt time.Time) {
-	c.Quarantines++
-	workers := 1
-	for _, claim := range c.Claims[stall.Path] {
-		if claim.After(recordedAt) && claim.Before(stall.At) {
-			workers++
+// showsProgress reports whether workflow code was handed a step's result by the claim that called it. Only then is the
+// run's progress sure to have been stored, since that is a write of its own.
+func (c *checker) showsProgress(e effects.Effect) bool {
+	return e.Kind == effects.Saw && slices.ContainsFunc(c.trail(e.Path).began, func(call *effects.Effect) bool {
+		return call.Value == e.Value && c.claimsBetween(path.Dir(e.Path), call.At, e.At) == 0
+	})
+}
+
+func (c *checker) claimsBetween(uid string, from, to time.Time) (claims int) {
+	for _, at := range c.Claims[uid] {
+		if at.After(from) && at.Before(to) {
+			claims++
 		}
 	}
-	if workers < lossesToQuarantine {
-		c.violate(StalledInVain, "%s: quarantined after %d workers with no step recorded", stall.Path, workers)
+	return claims
+}
+
+// checkQuarantines requires enough workers since the run's last progress, counting the one that made it.
+func (c *checker) checkQuarantines() {
+	// A success proves nothing for other branches, and a failure nothing at all.
+	provesNothing := map[string]bool{}
+	for _, a := range c.Accounts {
+		walk(a.UID, a.Ops, func(at string, op Op) {
+			provesNothing[at] = provesNothing[at] || op.Do == Doomed
+			if op.Do == Parallel || op.Do == Race {
+				walk(path.Dir(at), op.Ops, func(at string, _ Op) { provesNothing[at] = true })
+			}
+		})
 	}
+	progressAt := map[string]time.Time{}
+	for _, e := range c.Effects {
+		if !provesNothing[e.Path] && c.showsProgress(e) {
+			progressAt[path.Dir(e.Path)] = e.At
+		}
+		if !isQuarantine(e) {
+			continue
+		}
+		c.Quarantines++
+		if workers := 1 + c.claimsBetween(e.Path, progressAt[e.Path], e.At); workers < lossesToQuarantine {
+			c.violate(StalledInVain, "%s: quarantined after %d workers with no progress", e.Path, workers)
+		}
+	}
+}
+
+func isQuarantine(e effects.Effect) bool {
+	return e.Kind == effects.Stalled && e.Value == durable.ErrQuarantined.Code
 }

@@ -74,10 +74,11 @@ func (s *story) admit(runs int, over time.Duration) {
 	}
 }
 
-// quarantine has the first run quarantined after more claims, the first of them some time after its last step.
+// quarantine has the first run quarantined after more claims, a minute apart. The first comes some time after its last call began.
 func (s *story) quarantine(claims int, after time.Duration) {
+	began := s.Effects[slices.IndexFunc(s.Effects, func(e effects.Effect) bool { return e.Path == "r/last" })].At
 	for i := range claims {
-		s.Claims["r"] = append(s.Claims["r"], s.now.Add(after+time.Duration(i)*time.Minute))
+		s.Claims["r"] = append(s.Claims["r"], began.Add(after+time.Duration(i)*time.Minute))
 	}
 	s.now = s.now.Add(time.Hour)
 	s.log(effects.Stalled, "r", "QUARANTINED")
@@ -152,16 +153,22 @@ func TestTheCheckerFindsEachViolationAndNothingElse(t *testing.T) {
 			s.log(effects.Recovered, "r", "")
 			s.log(effects.Began, "r/step", "x#1")
 		}, ""},
-		"a quarantine after five workers": {func(s *story) { s.quarantine(4, 0) }, ""},
-		"a panic of a panicking build":    {func(s *story) { s.stall(Panicking, "PANIC", Panics) }, ""},
-		"a stall for a rename":            {func(s *story) { s.stall(Unsafe, "JOURNAL_MISMATCH", Renamed) }, ""},
-		"an added step rolled back":       {func(s *story) { s.stall(Plain, "JOURNAL_MISMATCH", Added) }, ""},
+		"a quarantine after five workers":                              {func(s *story) { s.quarantine(4, time.Minute) }, ""},
+		"a quarantine despite a record that its worker never heard of": {func(s *story) { s.quarantine(4, time.Second) }, ""},
+		"a quarantine despite one branch's record": {func(s *story) {
+			last := &s.Accounts[0].Ops[8]
+			*last = Op{Do: Parallel, Ops: []Op{*last}}
+			s.quarantine(4, -time.Second)
+		}, ""},
+		"a panic of a panicking build": {func(s *story) { s.stall(Panicking, "PANIC", Panics) }, ""},
+		"a stall for a rename":         {func(s *story) { s.stall(Unsafe, "JOURNAL_MISMATCH", Renamed) }, ""},
+		"an added step rolled back":    {func(s *story) { s.stall(Plain, "JOURNAL_MISMATCH", Added) }, ""},
 
 		"a stall for a safe edit":         {func(s *story) { s.stall(Safe, "JOURNAL_MISMATCH", Added) }, StalledInVain},
 		"a stall after the rollback":      {func(s *story) { s.stall(Plain, "JOURNAL_MISMATCH", Renamed) }, StalledInVain},
 		"a stall of an unedited run":      {func(s *story) { s.stall(Unsafe, "JOURNAL_MISMATCH", "") }, StalledInVain},
-		"a quarantine after four workers": {func(s *story) { s.quarantine(3, 0) }, StalledInVain},
-		"a quarantine despite a record":   {func(s *story) { s.quarantine(4, -time.Minute) }, StalledInVain},
+		"a quarantine after four workers": {func(s *story) { s.quarantine(3, time.Minute) }, StalledInVain},
+		"a quarantine despite progress":   {func(s *story) { s.quarantine(4, -time.Second) }, StalledInVain},
 		"a stall with no step added": {func(s *story) {
 			s.stall(Plain, "JOURNAL_MISMATCH", Added)
 			s.forget("r/step")
