@@ -21,7 +21,7 @@ var (
 	ErrCancelled = durabletype.ErrCancelled
 	// ErrDeadline takes the place of ErrCancelled when the run's [Timeout] is what cancelled it.
 	ErrDeadline = durabletype.ErrDeadline
-	// ErrTimeout is a receive's, or a step attempt's, time running out.
+	// ErrTimeout is a receive's, a step's or an attempt's time running out.
 	ErrTimeout = durabletype.ErrTimeout
 	// ErrMayHaveRun is an at-most-once step that began, and whose outcome was lost.
 	ErrMayHaveRun = durabletype.ErrMayHaveRun

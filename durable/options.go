@@ -35,14 +35,15 @@ const (
 
 type settings struct {
 	store.Start
-	retry          *durabletype.RetryPolicy
-	edit           steps.Edit
-	atMostOnce     bool
-	idempotencyKey string
-	before         time.Time
-	reason         string
-	redo           []string
-	overlapping    bool
+	retry                         *durabletype.RetryPolicy
+	edit                          steps.Edit
+	atMostOnce                    bool
+	totalTimeout, progressTimeout time.Duration
+	idempotencyKey                string
+	before                        time.Time
+	reason                        string
+	redo                          []string
+	overlapping                   bool
 }
 
 func gather(v verb, options []Option) (settings, error) {

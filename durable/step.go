@@ -15,7 +15,7 @@ import (
 // without calling fn. A crash before the outcome is stored has fn called again, with the same [StepKey],
 // unless the step is [AtMostOnce]. The name may repeat, as in a loop.
 //
-// fn's context ends when the run is cancelled, when its [Timeout] passes, and when this worker
+// fn's context ends when the run is cancelled, when one of its timeouts passes, and when this worker
 // loses the run. Step waits for fn to return in any case. The error is nil or an [*Error].
 func Step[T any](ctx Context, name string, fn func(context.Context) (T, error), options ...Option) (T, error) {
 	return runStep[T](ctx, steps.Step{Name: name, Run: func(ctx context.Context) (any, error) { return fn(ctx) }}, options)
@@ -74,7 +74,7 @@ func runStep[T any](ctx Context, step steps.Step, options []Option) (T, error) {
 	s, err := gather(verbStep, options)
 	if err == nil {
 		step.Retry, step.Timeout, step.AtMostOnce, step.IgnoresCancel = s.retry, s.Timeout, s.atMostOnce, ctx.ignoresCancel
-		step.Edit = s.edit
+		step.Edit, step.TotalTimeout, step.ProgressTimeout = s.edit, s.totalTimeout, s.progressTimeout
 		err = ctx.branch.Step(&step, &result)
 	}
 	return orZero(&result, err)
@@ -101,7 +101,7 @@ type Progress[T any] struct{}
 
 // Save stores how far the step has come, and returns once that has committed.
 func (Progress[T]) Save(ctx context.Context, progress T) error {
-	return exec.PublishInStep(ctx, store.PublishedProgress, "", progress)
+	return steps.SaveProgress(ctx, func() error { return exec.PublishInStep(ctx, store.PublishedProgress, "", progress) })
 }
 
 // Load returns what the step last saved, or the zero value.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"reflect"
+	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
@@ -11,6 +12,9 @@ import (
 
 // Refuse marks a step's error as one that no retry policy applies to.
 func Refuse(err error) error { return failure.Refuse(err) }
+
+// RetryAfter marks a step's error with the delay before the next attempt.
+func RetryAfter(err error, delay time.Duration) error { return failure.RetryAfter(err, delay) }
 
 // CheckType refuses a type whose values would lose all their data when they are stored.
 func CheckType(t reflect.Type) error { return payload.CheckType(t) }

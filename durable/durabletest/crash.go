@@ -90,7 +90,7 @@ func (e *Env) watch(w *worker) {
 						begun[op] = record.Name
 					case stored:
 						delete(begun, op)
-					case record.Kind != durabletype.KindStep || record.Phase == store.PhaseBegun:
+					case record.Kind != durabletype.KindStep || record.Phase == store.PhaseBegun || record.Phase == store.PhaseStarted:
 						continue // No user code has run since the last boundary.
 					}
 					first := boundary{Key: record.Key, phase: record.Phase, stored: stored}

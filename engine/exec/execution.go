@@ -165,6 +165,9 @@ func (x *Execution) readClock(at time.Time) {
 	}
 }
 
+// storeTime is the store's clock as it was last read, and the time that has passed here since. It is never ahead.
+func (x *Execution) storeTime() time.Time { return x.clock.store.Add(time.Since(x.clock.local)) }
+
 // wakeReady unblocks the branches whose reason to wait has gone.
 func (x *Execution) wakeReady() {
 	x.wakeAmong(x.blocked)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/steps"
@@ -24,24 +23,24 @@ func (b *Branch) Step(s *steps.Step, out any) error {
 	defer x.mu.Unlock()
 	decoded := false
 	advance := func(op *journal.Operation) {
-		key := op.Key
-		var retryAt time.Time
-		if op.Failures > 0 && s.Retry != nil {
-			retryAt = op.Since.Add(s.Retry.Backoff(op.Failures, float64(x.id[15])/256))
-		}
-		switch {
+		key, tries := op.Key, s.Tries(op, float64(x.id[15])/256)
+		switch timeout := tries.OutOfTime(x.storeTime); {
 		case op.Begun:
 			b.Fail(key, durabletype.ErrMayHaveRun)
 		case b.Cancel(s.IgnoresCancel) != nil:
 			b.Fail(key, b.Cancel(false))
-		case retryAt.After(x.now):
+		case timeout != nil:
+			b.Fail(key, timeout)
+		case tries.RetryAt.After(x.now):
 			failures := op.Failures
-			b.Await(op, s.IgnoresCancel, Blocker{Topics: []string{store.RetryPrefix + s.Name}, Deadline: retryAt},
+			b.Await(op, s.IgnoresCancel, Blocker{Topics: []string{store.RetryPrefix + s.Name}, Deadline: tries.RetryAt},
 				func() bool { return op.Failures != failures || op.Begun })
 		case x.paused || x.draining:
 			b.Await(op, s.IgnoresCancel, Blocker{beforeStep: true}, func() bool { return !x.paused && !x.draining })
+		case tries.MustRecordStart():
+			b.Record(&store.Record{Key: key, Phase: store.PhaseStarted})
 		default:
-			decoded = b.attempt(s, key, op.Failures+1, out)
+			decoded = b.attempt(s, key, &tries, out)
 		}
 	}
 	done, _ := b.Operate(&Request{Kind: durabletype.KindStep, Name: s.Name, Edit: s.Edit},
@@ -83,7 +82,7 @@ func (b *Branch) Await(op *journal.Operation, ignoresCancel bool, on Blocker, re
 }
 
 // attempt runs a step once and records what came of it. It reports whether out holds its result.
-func (b *Branch) attempt(s *steps.Step, key durabletype.Key, number int, out any) bool {
+func (b *Branch) attempt(s *steps.Step, key durabletype.Key, tries *steps.Tries, out any) bool {
 	x := b.x
 	if err := payload.CheckType(reflect.TypeOf(out).Elem()); err != nil {
 		b.Fail(key, failure.Of(err)) // Before the step has had an effect whose result would be lost.
@@ -99,9 +98,10 @@ func (b *Branch) attempt(s *steps.Step, key durabletype.Key, number int, out any
 		}
 	}
 
-	scope := &stepContext{Context: b.stepParent(), branch: b, key: key, attempt: number}
+	scope := &stepContext{Context: b.stepParent(), branch: b, key: key, attempt: tries.Number()}
 	ctx, stop := context.WithCancelCause(scope)
-	defer stop(durabletype.ErrInterrupted)
+	ctx, release := tries.Bound(ctx, x.storeTime)
+	defer func() { stop(durabletype.ErrInterrupted); release() }()
 	b.stopStep, b.stepIgnoresCancel, b.misused = stop, s.IgnoresCancel, false
 	record := &store.Record{Key: key, Phase: store.PhaseDone}
 	var err error
@@ -116,17 +116,15 @@ func (b *Branch) attempt(s *steps.Step, key durabletype.Key, number int, out any
 	if err != nil && b.misused && !errors.Is(err, errInsideStep) {
 		err = fmt.Errorf("%w: %v", errInsideStep, err)
 	}
-	switch _, refused := errors.AsType[failure.Refusal](err); {
+	switch {
 	case err == nil && s.Begin != nil:
 		return true
 	case err == nil:
 	case b.Cancel(s.IgnoresCancel) != nil:
 		record.Outcome = b.Failed(key, b.Cancel(false))
 	default:
-		record.Outcome = b.Failed(key, failure.Of(err))
-		if !refused && s.Retry != nil && (s.Retry.Attempts == 0 || number < s.Retry.Attempts) {
-			record.Phase = store.PhaseRetry
-		}
+		record.Value = "" // An attempt may fail after it has a result, as in its commit.
+		record.Failure = b.Failed(key, tries.Failed(ctx, err, x.storeTime, record)).Failure
 	}
 	b.Record(record)
 	return err == nil

@@ -139,7 +139,7 @@ func (in Inspector) fold(records []store.Record) (steps []durabletype.StepInfo) 
 		}
 		step.UpdatedAt, undone[record.Key] = record.At, record.Phase == store.PhaseReset
 		switch record.Phase {
-		case store.PhaseBegun:
+		case store.PhaseBegun, store.PhaseStarted:
 			step.Status = durabletype.Running
 		case store.PhaseTimer:
 			step.Status = durabletype.Waiting

@@ -6,7 +6,7 @@ import "encoding/json"
 // The empty Payload is no value.
 type Payload string
 
-// Outcome is how a run, a step or a wait ended. At most one field is set.
+// Outcome is how a run, a step or a wait ended. At most one field is set, unless a failure's record says otherwise.
 type Outcome struct {
 	Value   Payload `json:"value,omitzero"`
 	Failure Payload `json:"failure,omitzero"`

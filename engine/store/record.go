@@ -29,7 +29,9 @@ type Phase string
 const (
 	// PhaseBegun precedes the only attempt of an at-most-once step.
 	PhaseBegun Phase = "begun"
-	// PhaseRetry is a failed attempt that another will follow.
+	// PhaseStarted is the moment from which a step's total time counts, if that has a bound.
+	PhaseStarted Phase = "started"
+	// PhaseRetry is a failed attempt that another will follow. Its Value is the delay that its error asked for, if any.
 	PhaseRetry Phase = "retry"
 	// PhaseTimer is the moment from which a wait's timers count.
 	PhaseTimer Phase = "timer"

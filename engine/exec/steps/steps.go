@@ -1,4 +1,4 @@
-// Package steps says what a step is, and calls its function once.
+// Package steps says what a step is, calls its function once, and decides whether and when it is called again.
 package steps
 
 import (
@@ -20,8 +20,10 @@ type Step struct {
 	// Retry is nil for a single attempt.
 	Retry *durabletype.RetryPolicy
 	// Timeout bounds each attempt's context.
-	Timeout    time.Duration
-	AtMostOnce bool
+	Timeout time.Duration
+	// TotalTimeout bounds all attempts and the waits between them, and ProgressTimeout an attempt's time between two saves.
+	TotalTimeout, ProgressTimeout time.Duration
+	AtMostOnce                    bool
 	// IgnoresCancel has the step go on after a cancel.
 	IgnoresCancel bool
 	// Begin, if set, opens a transaction for each attempt, which the step's record then joins.
@@ -34,10 +36,12 @@ func (s *Step) Check() error {
 	switch p := s.Retry; {
 	case s.Was != nil && s.Added:
 		return durabletype.ErrInvalid.Withf("step %q can't both be new and have had another name", s.Name)
-	case s.Timeout < 0:
+	case min(s.Timeout, s.TotalTimeout, s.ProgressTimeout) < 0:
 		return durabletype.ErrInvalid.Withf("step %q has a negative timeout", s.Name)
 	case s.Begin != nil && s.AtMostOnce:
 		return durabletype.ErrInvalid.Withf("step %q is transactional, so it already takes effect exactly once", s.Name)
+	case s.TotalTimeout > 0 && s.AtMostOnce:
+		return durabletype.ErrInvalid.Withf("step %q runs at most once, so give it Timeout and not TotalTimeout", s.Name)
 	case p != nil && s.AtMostOnce:
 		return durabletype.ErrInvalid.Withf("step %q can't both be retried and run at most once", s.Name)
 	case p != nil && (p.Attempts < 0 || p.Delay < 0 || p.MaxDelay < 0 || p.Factor != 0 && !(p.Factor >= 1)):
@@ -63,6 +67,11 @@ func (s *Step) Call(ctx context.Context, config *host.Config, call durabletype.S
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, s.Timeout, durabletype.ErrTimeout)
 		defer cancel()
+	}
+	if s.ProgressTimeout > 0 {
+		var stop func()
+		ctx, stop = watchProgress(ctx, s.ProgressTimeout)
+		defer stop()
 	}
 	if observer := config.Observer; observer != nil {
 		var report func(error)
@@ -93,7 +102,9 @@ func (s *Step) call(ctx context.Context, config *host.Config, record *store.Reco
 			err = config.Coder.Decode(record.Value, out)
 		}
 		err = failure.Refuse(err)
-	} else if _, refused := errors.AsType[failure.Refusal](err); !refused && errors.Is(context.Cause(ctx), durabletype.ErrTimeout) {
+	} else if _, refused := errors.AsType[failure.Refusal](err); !refused && endedBy(ctx, errNoProgress) {
+		err = durabletype.ErrTimeout.Withf("saved no progress for %s: %v", s.ProgressTimeout, err)
+	} else if !refused && endedBy(ctx, durabletype.ErrTimeout) {
 		err = durabletype.ErrTimeout.Withf("timed out after %s: %v", s.Timeout, err)
 	}
 	return err

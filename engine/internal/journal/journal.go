@@ -41,6 +41,9 @@ type Operation struct {
 	Failures int
 	// Since is the time of the latest retry or timer record.
 	Since time.Time
+	// AskedDelay is what the error of a step's latest retry asked for. Started is when its total time began, if that is recorded.
+	AskedDelay time.Duration
+	Started    time.Time
 	// Done is its final record, until a branch has been through it. Finished stays set after that.
 	Done     *store.Record
 	Finished bool
@@ -187,9 +190,13 @@ func (j *Journal) applyTo(op *Operation, record *store.Record) {
 	switch record.Phase {
 	case store.PhaseBegun:
 		op.Begun = true
+	case store.PhaseStarted:
+		op.Started = record.At
 	case store.PhaseRetry:
 		op.Failures++
-		op.Since = record.At
+		if op.Since, op.AskedDelay = record.At, 0; record.Value != "" {
+			_ = payload.Unmarshal(record.Value, &op.AskedDelay)
+		}
 	case store.PhaseTimer:
 		op.Since = record.At
 	case store.PhaseDone:

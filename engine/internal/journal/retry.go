@@ -82,6 +82,7 @@ func (j *Journal) excuseFollowers() {
 	}
 	r.newResets, r.turns = false, nil
 	for _, op := range j.loaded {
+		op.Started = time.Time{} // Like the run, each step that is unfinished gets its whole time anew.
 		// A race may have begun before the failure that ended it.
 		later := op.Place > r.from || op.Kind == durabletype.KindWait && op.Done != nil && float64(op.Done.Seq) > r.from
 		if later && !op.Reached && !op.Redo && (op.Standing == Required || op.Standing == Optional) {
