@@ -43,6 +43,7 @@ generate: $(filter $(TOOLS)/%,$(SQLC))
 # Crash workers and PostgreSQL under load, and check that nothing is lost or doubled.
 chaos:
 	go run ./test/chaos $(ARGS)
+	go test -count 1 -timeout 1h ./test/model -seeds 5000
 
 # Measure against the rivals. ONLY=name picks benchmarks.
 bench:

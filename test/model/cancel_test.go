@@ -1,0 +1,66 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/datalayer/datalayer-durable/durable"
+)
+
+func (m *model) Cancel(uid string) error {
+	return m.ifOpen(uid, func(r *run) error {
+		if r.settled {
+			return durable.ErrEnded
+		}
+		if !r.cancelled {
+			r.note(m, "cancel")
+			m.cancel(r)
+		}
+		return nil
+	})
+}
+
+func (m *model) cancel(r *run) {
+	r.cancelled, r.paused, m.passing = true, false, append(m.passing, r)
+	for child, ending := range r.endings {
+		if ending.status == durable.Completed {
+			r.completedBeforeCancel = append(r.completedBeforeCancel, child.uid)
+		}
+	}
+	if !r.begun {
+		m.end(r, durable.Cancelled, durable.ErrCancelled.Code)
+	}
+}
+
+// passCancelsOn cancels the children of cancelled runs, which takes a worker.
+func (m *model) passCancelsOn() {
+	for ; len(m.passing) > 0; m.passing = m.passing[1:] {
+		for _, child := range m.passing[0].children {
+			if child.status.Ended() || child.settled || child.cancelled {
+				continue
+			}
+			if before := child.progress(); !child.paused {
+				if m.execute(child); child.progress() != before {
+					m.unspecified = "a child that can go on races with its parent's cancel"
+				}
+			}
+			m.cancel(child)
+		}
+	}
+}
+
+// hasCancelsToPass reports whether a cancel has yet to reach a child of which something holds.
+func (m *model) hasCancelsToPass(to func(child *run) bool) bool {
+	return slices.ContainsFunc(m.passing, func(r *run) bool { return slices.ContainsFunc(r.children, to) })
+}
+
+func (r *run) progress() string { return fmt.Sprint(r.begun, r.status, r.round, len(r.way)) }
+
+func (m *model) Terminate(uid string) error {
+	return m.ifOpen(uid, func(r *run) error {
+		r.note(m, "terminate")
+		m.end(r, durable.Cancelled, durable.ErrTerminated.Code)
+		m.passing = append(m.passing, r)
+		return nil
+	})
+}

@@ -1,0 +1,196 @@
+package model
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/datalayer/datalayer-durable/durable"
+)
+
+// model does what the documentation says, in one goroutine, with no store, queue or clock.
+type model struct {
+	programs []block
+	world    *world
+	runs     map[string]*run
+	version  int
+	working  bool
+	// now counts the script's calls, and created the runs.
+	now, created int
+	// passing has the runs whose cancel has yet to reach their children.
+	passing []*run
+	// changed is set when a run starts or ends, which may let another go on.
+	changed bool
+	// unspecified says why the documentation allows more than one outcome of the script.
+	unspecified string
+}
+
+type run struct {
+	view
+	id, program int
+	input       input
+	// failure is what the function returned, if that failed the run.
+	failure error
+	// records has all that the round has recorded, and way those that the latest replay came to, in order.
+	records, way []*record
+	inbox        []*signal
+	// begun is set once there may be something to clean up after a cancel.
+	begun, settled, retried bool
+	endedAt                 int
+	forkStep                string
+
+	parent *run
+	// children has those that a cancel reaches.
+	children []*run
+	// endings has its own copy of the latest ending of each child.
+	endings map[*run]*ending
+	// completedBeforeCancel has the uids of children.
+	completedBeforeCancel []string
+}
+
+type signal struct {
+	name, value, key string
+	received         bool
+}
+
+func (r *run) unread(name string) *signal {
+	return first(r.inbox, func(s *signal) bool { return s.name == name && !s.received })
+}
+
+// note lists the script's current call among a run's interventions.
+func (r *run) note(m *model, action string) {
+	r.interventions = append(r.interventions, fmt.Sprint(action, " by ", caller(m.now), " because ", reason(m.now)))
+}
+
+func newModel(programs []block) *model {
+	return &model{programs: programs, world: newWorld(), runs: map[string]*run{}, version: 1, working: true}
+}
+
+// expectation is a call's answer, and all that holds once the system is at rest after it.
+type expectation struct {
+	answer string
+	facts  []string
+	// mayStall lists the runs that the library may stall instead.
+	mayStall []string
+}
+
+func (m *model) apply(c call) expectation {
+	m.now++
+	answer := c.make(m)
+	for m.changed = m.working; m.changed; {
+		m.passCancelsOn()
+		m.changed = false
+		for _, r := range m.all() {
+			if !r.status.Ended() && !r.paused {
+				m.execute(r)
+			}
+		}
+	}
+	expected := expectation{answer: answer, facts: m.world.log()}
+	for _, r := range m.all() {
+		v := r.view
+		for _, s := range filter(r.inbox, func(s *signal) bool { return !s.received }) {
+			v.unreadSignals = append(v.unreadSignals, s.name+"="+s.value)
+		}
+		if expected.facts = append(expected.facts, v.facts(m.working)...); r.mayStall() {
+			expected.mayStall = append(expected.mayStall, r.uid)
+		}
+	}
+	return expected
+}
+
+func (m *model) all() []*run {
+	return slices.SortedFunc(maps.Values(m.runs), func(a, b *run) int { return a.id - b.id })
+}
+
+func (m *model) create(workflow int, uid string, in input) *run {
+	m.created++
+	r := &run{view: view{uid: uid, workflow: workflowName(workflow), ending: ending{status: durable.Waiting}}, id: m.created, program: workflow, input: in}
+	r.endings = map[*run]*ending{}
+	m.runs[uid], m.changed = r, true
+	return r
+}
+
+func (m *model) end(r *run, status durable.Status, outcome string) {
+	r.ending, r.endedAt, r.paused, m.changed = ending{status, outcome}, m.now, false, true
+	if r.parent != nil {
+		r.parent.endings[r] = new(r.ending)
+	}
+}
+
+// ifOpen does something to a run that exists and has not ended.
+func (m *model) ifOpen(uid string, do func(*run) error) error {
+	switch r := m.runs[uid]; {
+	case r == nil:
+		return durable.ErrNotFound
+	case r.status.Ended():
+		return durable.ErrEnded
+	default:
+		return do(r)
+	}
+}
+
+func (m *model) Start(workflow int, uid, text string) (bool, error) {
+	switch r := m.runs[uid]; {
+	case r == nil:
+		m.create(workflow, uid, input{Text: text})
+		return false, nil
+	case r.program != workflow:
+		return false, durable.ErrUIDTaken
+	}
+	return true, nil
+}
+
+func (m *model) Send(uid, name, value, key string) error {
+	r := m.runs[uid]
+	if r == nil {
+		return durable.ErrNotFound
+	}
+	sameName := func(s *signal) bool { return s.name == name }
+	switch {
+	case key != "" && slices.ContainsFunc(r.inbox, func(s *signal) bool { return sameName(s) && s.key == key }):
+		return nil
+	case r.status.Ended():
+		return durable.ErrEnded
+	case isOnce(name) && (r.cancelled || r.settled || slices.ContainsFunc(r.inbox, sameName)):
+		return durable.ErrSignalClosed
+	}
+	r.inbox = append(r.inbox, &signal{name: name, value: value, key: key})
+	return nil
+}
+
+func (m *model) Pause(uid string) error  { return m.setPaused(uid, "pause", true) }
+func (m *model) Resume(uid string) error { return m.setPaused(uid, "resume", false) }
+
+func (m *model) setPaused(uid, action string, paused bool) error {
+	return m.ifOpen(uid, func(r *run) error {
+		if paused && r.cancelled {
+			return durable.ErrConflict
+		}
+		if r.paused != paused {
+			r.paused = paused
+			r.note(m, action)
+		}
+		return nil
+	})
+}
+
+func (m *model) Deploy(next bool) {
+	if m.hasCancelsToPass(func(child *run) bool {
+		return slices.ContainsFunc(m.all(), func(r *run) bool { return r.parent == child })
+	}) {
+		m.unspecified = "a cancel on its way down races with the ending of a grandchild"
+	}
+	if m.working = true; next {
+		m.version++
+	}
+}
+
+func (m *model) StopWorkers() { m.working = false }
+
+func (m *model) Expire() {
+	if m.hasCancelsToPass(func(*run) bool { return true }) {
+		m.unspecified = "the worker that deletes runs may also pass cancels on"
+	}
+	maps.DeleteFunc(m.runs, func(_ string, r *run) bool { return r.status.Ended() })
+}

@@ -1,0 +1,169 @@
+package model
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/datalayer/datalayer-durable/durable"
+)
+
+func (m *model) Retry(uid string, redo []string) error {
+	r := m.runs[uid]
+	switch {
+	case r == nil:
+		return durable.ErrNotFound
+	case r.status != durable.Failed:
+		return durable.ErrConflict
+	}
+	again, err := m.toRedo(r, redo)
+	if err != nil {
+		return err
+	}
+	for _, rec := range again {
+		if rec.atMostOnce || rec.child != nil && r.endings[rec.child].status != durable.Completed {
+			return durable.ErrConflict
+		}
+	}
+	for _, rec := range r.records {
+		if slices.Contains(again, rec) {
+			rec.undone, rec.optional = true, false
+		} else if slices.ContainsFunc(again, func(failure *record) bool { return rec.after[failure.key] }) {
+			rec.undone, rec.optional = rec.undone || rec.kind == kindMark || rec.kind == kindReceive, true
+		}
+	}
+	r.status, r.way, r.retried = durable.Waiting, nil, true
+	r.note(m, "retry")
+	return nil
+}
+
+// toRedo picks the failed operations that a retry does again.
+func (m *model) toRedo(r *run, redo []string) (again []*record, err error) {
+	failed := filter(r.way, (*record).failed)
+	if redo != nil {
+		for _, name := range redo {
+			named := filter(failed, func(rec *record) bool { return rec.name == name })
+			if len(named) != 1 {
+				return nil, durable.ErrInvalid
+			}
+			again = append(again, named...)
+		}
+		return again, nil
+	}
+	if again = causes(r.failure); len(again) > 0 || len(failed) == 0 {
+		return again, nil
+	}
+	if again = filter(failed, func(rec *record) bool { return rec.code == r.outcome }); len(again) == 1 {
+		return again, nil
+	}
+	if len(failed) == 1 && (strings.Contains(r.failure.Error(), failure{failed[0]}.Error()) || m.isLast(failed[0], r.way, inTime)) {
+		return failed, nil
+	}
+	return nil, durable.ErrConflict
+}
+
+// isLast reports whether a record comes after all of some others that are stored.
+func (m *model) isLast(rec *record, others []*record, before order) bool {
+	others = filter(others, (*record).stored)
+	if slices.ContainsFunc(others, func(other *record) bool { return before(rec, other) }) {
+		return false
+	}
+	if slices.ContainsFunc(others, func(other *record) bool { return before.race(rec, other) }) {
+		m.unspecified = "branches raced to make the last record"
+	}
+	return true
+}
+
+// mayStall reports whether a retry has left records that could be taken for each other's.
+func (r *run) mayStall() bool {
+	return slices.ContainsFunc(r.records, func(rec *record) bool {
+		// A child with no uid goes by its workflow's name.
+		sharesName := strings.Contains(rec.name, repeated) || rec.child != nil && rec.name == rec.child.workflow
+		return rec.optional && rec.kind != kindResult && sharesName
+	})
+}
+
+func (m *model) Fork(uid, step, newUID string) (bool, error) {
+	source := m.runs[uid]
+	if source == nil {
+		return false, durable.ErrNotFound
+	}
+	switch taken := m.runs[newUID]; {
+	case taken == nil:
+	case taken.forkedFrom != uid:
+		return false, durable.ErrUIDTaken
+	case taken.forkStep != step:
+		return false, durable.ErrConflict
+	default:
+		return true, nil
+	}
+	past, err := m.pastBefore(source, step)
+	if err != nil {
+		return false, err
+	}
+	fork := m.create(source.program, newUID, source.input)
+	fork.forkedFrom, fork.forkStep, fork.begun = uid, step, slices.ContainsFunc(past, (*record).stored)
+	fork.endings = maps.Clone(source.endings)
+	fork.note(m, "fork")
+	for _, rec := range past {
+		kept := *rec
+		if rec.signal != nil {
+			signal := *rec.signal
+			kept.signal, fork.inbox = &signal, append(fork.inbox, &signal)
+		}
+		fork.records = append(fork.records, &kept)
+	}
+	// It is settled only if it keeps something that followed.
+	for _, rec := range fork.records {
+		if rec.kind == kindSettle {
+			rec.undone = m.isLast(rec, fork.records, inCode)
+			fork.settled = fork.settled || !rec.undone
+		}
+	}
+	return false, nil
+}
+
+// pastBefore returns the operations that came before the first step of a name, or before a cancel.
+func (m *model) pastBefore(r *run, step string) (past []*record, err error) {
+	if step == "" {
+		return nil, nil
+	}
+	named := func(rec *record) bool { return rec.kind == kindStep && rec.name == step }
+	if !slices.ContainsFunc(r.records, named) {
+		return nil, durable.ErrInvalid
+	}
+	// A step that a retry has left behind counts only if the run has come to no other.
+	cuts := filter(r.records, named)
+	if current := filter(r.way, named); len(current) > 0 {
+		cuts = current
+	}
+	cut := cuts[0]
+	for _, rec := range slices.Concat(cuts, filter(r.records, (*record).interrupted)) {
+		if inCode(rec, cut) {
+			cut = rec
+		}
+	}
+	for _, rec := range r.records {
+		if order(inCode).race(rec, cut) {
+			m.unspecified = "branches raced to come before the fork's step"
+		} else if inCode(rec, cut) {
+			past = append(past, rec)
+		}
+	}
+	for _, rec := range past {
+		toRedo := rec.undone && !rec.optional && !slices.Contains(r.way, cut)
+		if toRedo || rec.kind == kindChild && rec.child != nil && !m.knowsEnding(r, rec.child) {
+			return nil, durable.ErrConflict
+		}
+	}
+	return filter(past, func(rec *record) bool { return !rec.undone }), nil
+}
+
+// knowsEnding reports whether a fork of a run could be given the ending of one of its children.
+func (m *model) knowsEnding(r, child *run) bool {
+	read := slices.ContainsFunc(r.records, func(rec *record) bool { return rec.kind == kindResult && rec.child == child })
+	if r.endings[child] != nil && !read && (m.runs[child.uid] != child || !child.status.Ended()) {
+		m.unspecified = "a parent has a copy of its child's ending only if that came before its own"
+	}
+	return r.endings[child] != nil
+}
