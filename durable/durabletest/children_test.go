@@ -15,8 +15,8 @@ import (
 func TestWhatAWorkflowDoesToRunsSurvivesEveryCrashAndReplays(t *testing.T) {
 	manager, sleeper := durable.Workflow[int, string]{Name: "Manager"}, durable.Workflow[int, int]{Name: "Sleeper"}
 	config := durable.Config{Workflows: []durable.Handler{
-		sleeper.Handle(func(ctx durable.Context, years int) (int, error) {
-			return years, durable.Sleep(ctx, time.Duration(years)*365*24*time.Hour)
+		sleeper.Handle(func(ctx durable.Context, hours int) (int, error) {
+			return hours, durable.Sleep(ctx, time.Duration(hours)*time.Hour)
 		}),
 		manager.Handle(func(ctx durable.Context, round int) (string, error) {
 			if round == 0 {

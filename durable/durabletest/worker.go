@@ -73,7 +73,7 @@ func (e *Env) replace(dead *worker) {
 	dead.logLevel.Set(slog.LevelError + 1)
 	e.restart.Go(func() {
 		_ = dead.link.DeclareDead(context.Background(), dead.id) // The memory store can't fail.
-		e.restart.Go(func() { stop(dead.client) })
+		e.restart.Go(func() { stop(dead.client); e.store.ReturnFetchedJobs() })
 		successor, err := e.startWorker(nil)
 		if err != nil {
 			e.t.Errorf("durabletest: replace the crashed worker: %v", err)

@@ -41,6 +41,16 @@ func (s *Store) addJob(r *run) {
 	}
 }
 
+// ReturnFetchedJobs does at once what the sweep would do later for the jobs that a lost worker had fetched. A job too many does no harm.
+func (s *Store) ReturnFetchedJobs() {
+	defer s.lock()()
+	for _, r := range s.open {
+		if r.Job != 0 && !r.fetchedAt.IsZero() {
+			s.addJob(r)
+		}
+	}
+}
+
 // fetch takes the best job on any of the routes, or returns nil.
 func (s *Store) fetch(queue string, routes []string) *job {
 	defer s.lock()()
