@@ -2,8 +2,6 @@ package effects
 
 import (
 	"maps"
-	"slices"
-	"strings"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
@@ -18,22 +16,24 @@ func SetLabels(b *exec.Branch, changes store.LabelChanges) error {
 	if err := durabletype.CheckLabels(changes); err != nil || len(changes) == 0 {
 		return err
 	}
-	changes = maps.Clone(changes)
+	name, digest := journal.LabelsMark(changes)
 	set := together(0, func(t *transition.Txn, r *transition.Run, outcome *store.Outcome) (transition.Stage, error) {
 		started := &store.Lookup{Ref: store.Ref{ID: r.ID}}
 		t.Batch.Lookups = append(t.Batch.Lookups, started)
 		return func(t *transition.Txn) (transition.Stage, error) {
-			all := r.LabelChanges.Then(changes, started.Run.Labels)
+			due := maps.Clone(changes)
+			// A deploy may have added this ahead of one that has been done, whose value stands.
+			maps.DeleteFunc(due, func(label, _ string) bool { return b.SetsLater(label) })
+			all := r.LabelChanges.Then(due, started.Run.Labels)
 			if err := durabletype.CheckLabels(all.Apply(started.Run.Labels)); err != nil {
 				return nil, err
 			}
-			r.LabelChanges, *outcome = all, store.PlainValue(changes)
+			r.LabelChanges, *outcome = all, store.PlainValue(digest)
 			t.Touch(r)
 			return nil, nil
 		}, nil
 	})
-	name := journal.LabelsPrefix + strings.Join(slices.Sorted(maps.Keys(changes)), ",")
-	if err := ops.Do(b, &ops.Effect{Kind: durabletype.KindMark, Name: name, Anonymous: true, IgnoresCancel: true, Change: set}, nil); err != nil {
+	if err := ops.Do(b, &ops.Effect{Kind: durabletype.KindMark, Name: name, Digest: digest, Anonymous: true, IgnoresCancel: true, Change: set}, nil); err != nil {
 		return err
 	}
 	b.Relabel(changes)

@@ -13,3 +13,10 @@ func (b *Branch) Labels() map[string]string {
 
 // Relabel notes labels that the branch has set.
 func (b *Branch) Relabel(changes store.LabelChanges) { b.labels.Store(new(changes.Apply(b.Labels()))) }
+
+// SetsLater reports whether the run has set a label at a place that its replay has yet to come to. It needs no Begin.
+func (b *Branch) SetsLater(label string) bool {
+	b.x.mu.Lock()
+	defer b.x.mu.Unlock()
+	return b.IsAhead(b.x.journal.LaterLabel(label))
+}

@@ -250,3 +250,40 @@ func TestAFutureIsCancelledOnlyByItsOwnRun(t *testing.T) {
 		}
 	})
 }
+
+func TestABranchStaysCancelledThroughADeploy(t *testing.T) {
+	t.Parallel()
+	for _, edit := range []string{"drops the cancel", "adds a step before the branch's work"} {
+		t.Run(edit, func(t *testing.T) {
+			rig.Each(t, func(t *testing.T, r *rig.Rig) {
+				var e effects
+				code := func(edit string) body {
+					return func(ctx durable.Context, _ int) (int, error) {
+						branch := durable.Go(ctx, "work", func(ctx durable.Context) (int, error) {
+							if edit == "adds a step before the branch's work" {
+								if _, err := durable.Step(ctx, "new", e.Step("new")); err != nil {
+									return 0, err
+								}
+							}
+							_ = durable.Sleep(ctx, month)
+							_, _ = receivePing(ctx.WithoutCancel(), 0)
+							return durable.Step(ctx, "later", e.Step("later"))
+						})
+						if edit != "drops the cancel" {
+							_ = branch.Cancel(ctx)
+						}
+						e.do(ctx, "go on")
+						return branch.Wait(ctx)
+					}
+				}
+				d := parkUnder(r, code(""))
+				if d.wakeUnder(code(edit)); edit == "drops the cancel" {
+					_ = rig.Failure(r, d.run, durable.ErrCancelled)
+				} else {
+					assert.Contains(t, d.mismatch(), `"new"`, "it would skip the clean-up")
+				}
+				assert.Equal(t, map[string]int{"go on": 1}, e.All())
+			})
+		})
+	}
+}

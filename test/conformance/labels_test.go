@@ -67,3 +67,28 @@ func TestLabelsBeyondTheLimitsAreRefusedWhole(t *testing.T) {
 		assert.Equal(t, []string{"x", "", "x"}, []string{shown["0"], shown["1"], shown["extra"]})
 	})
 }
+
+func TestLabelsThatADeployAddsDoNotOverwriteLaterOnes(t *testing.T) {
+	t.Parallel()
+	for name, added := range map[string]map[string]string{"the same label": {"stage": "early"}, "and another": {"stage": "early", "plan": "pro"}} {
+		t.Run(name, func(t *testing.T) {
+			rig.Each(t, func(t *testing.T, r *rig.Rig) {
+				var e effects
+				rest := func(ctx durable.Context, _ int) (int, error) {
+					e.do(ctx, "first")
+					_ = ctx.SetLabels(map[string]string{"stage": "late"})
+					e.do(ctx, "second")
+					return receivePing(ctx, 0)
+				}
+				d := parkUnder(r, rest)
+				d.wakeUnder(func(ctx durable.Context, _ int) (int, error) { _ = ctx.SetLabels(added); return rest(ctx, 0) })
+				d.result()
+				fork(r, "run", "second", "fork")
+				for _, uid := range []string{"run", "fork"} {
+					shown := r.Describe(uid).Labels
+					assert.Equal(t, []string{"late", added["plan"]}, []string{shown["stage"], shown["plan"]}, uid)
+				}
+			})
+		})
+	}
+}

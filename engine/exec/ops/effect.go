@@ -15,6 +15,8 @@ type Effect struct {
 	// Name tells it from other effects. Anonymous is set if that is not of the programmer's choosing.
 	Name      string
 	Anonymous bool
+	// Digest is set if it is found by that too. Its record must then hold it.
+	Digest string
 	// Kind is a mark's if a retry may do it again whenever it followed the failure, and a step's if its record is then to answer.
 	Kind          durabletype.Kind
 	IgnoresCancel bool
@@ -29,7 +31,7 @@ func Do(b *exec.Branch, e *Effect, out any) error {
 	}
 	defer b.End()
 	write := func(h host.Host, record *store.Record) (bool, error) { return h.Apply(record, e.Change) }
-	done, _ := b.Operate(&exec.Request{Kind: e.Kind, Name: e.Name, Anonymous: e.Anonymous, Edit: e.Edit}, exec.Actions{
+	done, _ := b.Operate(&exec.Request{Kind: e.Kind, Name: e.Name, Digest: e.Digest, Anonymous: e.Anonymous, Edit: e.Edit}, exec.Actions{
 		Advance: func(op *journal.Operation) {
 			if cancel := b.Cancel(e.IgnoresCancel); cancel != nil {
 				b.Fail(op.Key, cancel)

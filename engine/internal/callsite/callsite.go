@@ -34,6 +34,6 @@ type marker struct{}
 var module = strings.TrimSuffix(reflect.TypeFor[marker]().PkgPath(), "engine/internal/callsite")
 
 func isOurs(function string) bool {
-	return slices.ContainsFunc([]string{"runtime.", module + "durable.", module + "engine/exec.", module + "engine/exec/", module + "engine/internal/"},
+	return slices.ContainsFunc([]string{"runtime.", module + "durable.", module + "engine/effects.", module + "engine/exec.", module + "engine/exec/", module + "engine/internal/"},
 		func(prefix string) bool { return strings.HasPrefix(function, prefix) })
 }

@@ -12,8 +12,13 @@ import (
 type cancels struct {
 	// counts has the number of records that cancel each branch, by its path.
 	counts map[string]int
-	// starts holds the records of the children that branches have started.
-	starts []*store.Record
+	starts []childStart
+}
+
+// childStart is what it needs of the record of a child that a branch has started.
+type childStart struct {
+	key   durabletype.Key
+	value store.Payload
 }
 
 // CancelledBy returns the path of the branch that an operation cancels, or "".
@@ -26,7 +31,7 @@ func CancelledBy(key durabletype.Key) string {
 
 func (c *cancels) apply(record *store.Record) {
 	if record.Kind == durabletype.KindChild && record.Branch != "" && record.Value != "" {
-		c.starts = append(c.starts, record)
+		c.starts = append(c.starts, childStart{record.Key, record.Value})
 	} else if path := CancelledBy(record.Key); path != "" && record.Phase == store.PhaseDone {
 		put(&c.counts, path, c.counts[path]+1)
 	} else if c.counts[path] > 0 && record.Phase == store.PhaseVoid {
@@ -46,9 +51,9 @@ func (j *Journal) Cancelled(path string) bool {
 
 // ChildrenStartedIn lists the children that a branch, and those below it, have started.
 func (j *Journal) ChildrenStartedIn(path string) (children []store.ID) {
-	for _, record := range j.cancels.starts {
+	for _, start := range j.cancels.starts {
 		var child store.Started
-		if record.Within(path) && payload.Unmarshal(record.Value, &child) == nil && !child.Found {
+		if start.key.Within(path) && payload.Unmarshal(start.value, &child) == nil && !child.Found {
 			children = append(children, child.ID)
 		}
 	}

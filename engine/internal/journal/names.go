@@ -30,7 +30,7 @@ func steersOnly(key durabletype.Key) bool {
 
 func isPublication(key durabletype.Key) bool {
 	kind, _, _ := strings.Cut(key.Name, ":")
-	return key.Kind == durabletype.KindMark && (kind == string(store.PublishedState) || kind == string(store.PublishedStream))
+	return setsLabels(key) || key.Kind == durabletype.KindMark && (kind == string(store.PublishedState) || kind == string(store.PublishedStream))
 }
 
 // FoundByDigest reports whether an operation is matched by its digest, as well as by its name. Sleeps

@@ -18,7 +18,8 @@ type Past struct {
 	// UpTo is the place of the last operation before the cut.
 	UpTo float64
 	// Unheard lists the children that it starts, and whose endings the history lacks.
-	Unheard []store.Started
+	Unheard   []store.Started
+	labelSets []store.LabelChanges
 }
 
 // cut is where a fork leaves its source's history.
@@ -42,7 +43,7 @@ func Before(coder payload.Coder, j *journal.Journal, source *store.Row, history 
 		return nil, err
 	}
 	c.dropLaterCancels(coder, j)
-	past := &Past{}
+	past := &Past{labelSets: c.labelSets(j)}
 	amendment := journal.Amendment{
 		Change: fmt.Sprintf("forks %q from step %q", source.UID, step), FormerUIDs: append(slices.Clone(j.FormerUIDs), source.UID), Digests: map[int]string{},
 	}

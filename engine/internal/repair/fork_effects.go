@@ -1,7 +1,8 @@
 package repair
 
 import (
-	"strings"
+	"cmp"
+	"slices"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
@@ -27,14 +28,21 @@ func (c *cut) dropLaterCancels(coder payload.Coder, j *journal.Journal) {
 	}
 }
 
+// labelSets lists what the operations before the cut did to the run's labels, in the order of the code.
+func (c *cut) labelSets(j *journal.Journal) (sets []store.LabelChanges) {
+	for _, op := range slices.SortedStableFunc(slices.Values(j.Loaded()), func(a, b *journal.Operation) int { return cmp.Compare(a.Place, b.Place) }) {
+		if changes := op.LabelChanges(); changes != nil && op.Place < c.place {
+			sets = append(sets, changes)
+		}
+	}
+	return sets
+}
+
 // LabelChanges returns what a source's function had done to its labels by the end of the past.
 func (p *Past) LabelChanges(source *store.Run) store.LabelChanges {
 	all := source.EarlierLabelChanges
-	for _, record := range p.Records {
-		var changes store.LabelChanges
-		if record.Kind == durabletype.KindMark && strings.HasPrefix(record.Name, journal.LabelsPrefix) && payload.Unmarshal(record.Value, &changes) == nil {
-			all = all.Then(changes, source.Labels)
-		}
+	for _, changes := range p.labelSets {
+		all = all.Then(changes, source.Labels)
 	}
 	return all
 }

@@ -228,6 +228,8 @@ func shortName(key durabletype.Key) string {
 		return fmt.Sprintf("Patched(%q)", rest)
 	case key.Kind == durabletype.KindMark && prefix == string(store.PublishedStream):
 		return fmt.Sprintf("an append to %q", rest)
+	case key.Kind == durabletype.KindMark && prefix+":" == journal.LabelsPrefix:
+		return fmt.Sprintf("a set of the labels %q", rest)
 	case key.Kind == durabletype.KindMark && prefix == string(store.PublishedState):
 		return fmt.Sprintf("a set of %q", rest)
 	}
