@@ -514,8 +514,9 @@ components:
             type: object
             required: [kind]
             properties:
-              kind: { type: string, enum: [signal, timer, child, retry] }
-              name: { type: string, description: "The signal's name, the child's uid or the step to retry." }
+              kind: { type: string, enum: [signal, timer, child, retry, lock, turn, rate] }
+              name: { type: string, description: "The signal's name, the child's uid or the step to retry. For a lock, a turn or a rate, the lock's or the workflow's name, a slash and the key." }
+              held_by: { type: string, description: "The uid of the run that has had the lock or the turn the longest." }
               until: { $ref: "#/components/schemas/Time" }
         signals:
           type: array

@@ -69,5 +69,6 @@
 //
 // [Go], [Map] and [Workflow.Child] work in parallel. [TxStep] commits your writes with the step's
 // record. [Limits] bound a queue across workers, and [Workflow.Schedule] starts runs by cron. [State]
-// and [Stream] let clients look in. Package durabletest runs workflows with no database and no waiting.
+// and [Stream] let clients look in. [Lock], [OneAtATime] and [Throttle] keep the runs of one key apart.
+// Package durabletest runs workflows with no database and no waiting.
 package durable

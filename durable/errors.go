@@ -21,7 +21,7 @@ var (
 	ErrCancelled = durabletype.ErrCancelled
 	// ErrDeadline takes the place of ErrCancelled when the run's [Timeout] is what cancelled it.
 	ErrDeadline = durabletype.ErrDeadline
-	// ErrTimeout is a receive's, a step's or an attempt's time running out.
+	// ErrTimeout is a receive's, a lock's, a step's or an attempt's time running out.
 	ErrTimeout = durabletype.ErrTimeout
 	// ErrMayHaveRun is an at-most-once step that began, and whose outcome was lost.
 	ErrMayHaveRun = durabletype.ErrMayHaveRun
@@ -40,6 +40,8 @@ var (
 	ErrStalled = durabletype.ErrStalled
 	// ErrTerminated is the error of a run that [Client.Terminate] ended.
 	ErrTerminated = durabletype.ErrTerminated
+	// ErrSkipped takes the place of ErrCancelled in a run that [OneAtATime] skipped.
+	ErrSkipped = durabletype.ErrSkipped
 	// ErrInterrupted is the context.Cause of a step whose worker is giving up the run. What the
 	// step then returns is not recorded.
 	ErrInterrupted = durabletype.ErrInterrupted

@@ -25,7 +25,7 @@ type Schedule struct {
 }
 
 type (
-	// Overlap is a schedule's policy for a tick that comes while its previous run is open.
+	// Overlap is a schedule's policy for a tick that comes while its previous run is open, or that of [OneAtATime].
 	Overlap = durabletype.Overlap
 	// CatchUp is a schedule's policy for ticks that it has missed.
 	CatchUp = durabletype.CatchUp
@@ -37,6 +37,9 @@ const (
 	OverlapAllow = durabletype.OverlapAllow // It starts all the same.
 	OverlapWait  = durabletype.OverlapWait  // It starts when that run ends.
 )
+
+// OverlapReplace has a run cancel the earlier ones. It is for [OneAtATime] only.
+const OverlapReplace = durabletype.OverlapReplace
 
 // Which of the ticks that passed with no worker, or during a wait, still get a run.
 const (

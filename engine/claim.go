@@ -72,7 +72,7 @@ func (c *claim) changeNotice() store.Notice { return store.Notice{Kind: store.Ru
 
 // spareSlot returns a slot in which a run that has just become due can skip its queue, or nil.
 func (w *Worker) spareSlot(run *store.Row, fleet *transition.Fleet, patient bool) Slot {
-	if w == nil || w.options.Bodies[run.Workflow] == nil || fleet.Limits(run.Queue) {
+	if w == nil || w.options.Bodies[run.Workflow] == nil || fleet.Limits(run.Queue) || run.AwaitsRules() {
 		return nil
 	}
 	return w.options.Slots.Spare(w.claiming, run.Queue, patient)

@@ -157,6 +157,7 @@ func continueAsNew(t *transition.Txn, r *transition.Run, next *host.NextRound, b
 	// A cancel that this round never saw is left for the next, which can clean up after it.
 	r.NewRound = &store.NewRound{Run: r.ID, Through: next.LastMessage, Keep: next.Unread}
 	r.Round, r.EarlierLabelChanges = r.Round+1, r.LabelChanges
+	t.Leave(r, store.Place.ForLock)
 	r.Input, r.Version, r.Settled, r.StreamBytes = next.Input, "", false, 0
 	r.NoteProgress()
 	r.Build, r.Inherited, r.SettledAfter, r.Position, r.Expects, r.StalledOn = build, 0, 0, nil, nil, nil

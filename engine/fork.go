@@ -39,7 +39,7 @@ func (e *Engine) Fork(ctx context.Context, fork Fork) (store.Started, error) {
 		i.At = t.Now
 		run := store.Run{StartedBy: fork.By, Labels: source.Labels, Input: source.Input, Row: store.Row{
 			ID: id, UID: existing.UID, Workflow: source.Workflow, Queue: source.Queue, Priority: source.Priority, Key: source.Key,
-			Detail: store.Detail{AlwaysRuns: source.AlwaysRuns, Carried: source.Carried, ForkedFrom: source.UID, ForkStep: &fork.Step, Interventions: []store.Intervention{i.Intervention}},
+			Detail: store.Detail{AlwaysRuns: source.AlwaysRuns, Carried: source.Carried, Rules: source.Rules, ForkedFrom: source.UID, ForkStep: &fork.Step, Interventions: []store.Intervention{i.Intervention}},
 		}}
 		run.EarlierLabelChanges, run.LabelChanges = source.EarlierLabelChanges, past.LabelChanges(source)
 		// A fork that keeps records from after the point of no return is past it too.

@@ -141,7 +141,7 @@ func (c *claim) inherit(child store.Start) store.Start {
 
 func (c *claim) Refresh(change host.Change, afterMessage int) (*host.Update, error) {
 	var update host.Update
-	err := c.write(0, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+	err := c.write(0, transition.WithTickets(change.Tickets, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
 		if change.Settle && r.Cancel == nil {
 			r.Settled, r.SettledAfter = true, change.LastRecord+1
 			t.Touch(r)
@@ -152,7 +152,7 @@ func (c *claim) Refresh(change host.Change, afterMessage int) (*host.Update, err
 		}
 		readUpdate(t, r, &update, store.Skip, afterMessage)
 		return nil, nil
-	})
+	}))
 	if err != nil {
 		return nil, err
 	}

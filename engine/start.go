@@ -36,6 +36,9 @@ func (e *Engine) prepare(start store.Start) (store.Insert, error) {
 	if row.AlwaysRuns, row.Carried = start.AlwaysRuns, carried; row.UID == "" {
 		row.UID = row.ID.String()
 	}
+	if row.Rules, err = start.Rules(); err != nil {
+		return store.Insert{}, err
+	}
 	if err := row.SetChildPolicy(start.OnParentEnd); err != nil {
 		return store.Insert{}, err
 	}

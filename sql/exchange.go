@@ -41,7 +41,8 @@ func (x *exchange) addBatch() {
 	x.addLocks()
 	x.addQueueLocks()
 	x.addScheduleLocks()
-	if len(b.Locks)+len(b.QueueLocks)+len(b.ScheduleLocks) > 0 {
+	x.addLineLocks()
+	if len(b.Locks)+len(b.QueueLocks)+len(b.ScheduleLocks)+len(b.LineLocks) > 0 {
 		x.addNow()
 	}
 	x.addDeliveries()
@@ -66,6 +67,7 @@ func (x *exchange) addBatch() {
 	for _, s := range b.ScheduleSaves {
 		x.exec(func(q *db.Queries) error { return q.PutSchedule(x.ctx, s.Name, toTime(s.DueAt), toJSON(s)) })
 	}
+	x.addLines()
 	x.addReceipts()
 	x.addHistories()
 	x.addLookups()

@@ -28,7 +28,7 @@ var (
 	//go:embed migrations/*.sql
 	migrationFiles embed.FS
 
-	ourTables = []string{"migration", "run", "run_state", "journal", "message", "post", "datalayer_durable_heartbeat", "queue", "schedule", "candidate", "candidate_state", "chore"}
+	ourTables = []string{"migration", "run", "run_state", "journal", "message", "post", "datalayer_durable_heartbeat", "queue", "schedule", "candidate", "candidate_state", "chore", "ticket", "nudge"}
 )
 
 const (

@@ -118,6 +118,9 @@ const (
 	OnTimer  = durabletype.OnTimer
 	OnChild  = durabletype.OnChild
 	OnRetry  = durabletype.OnRetry
+	OnLock   = durabletype.OnLock
+	OnTurn   = durabletype.OnTurn
+	OnRate   = durabletype.OnRate
 )
 
 // Condition is one of the things that would wake a waiting run.

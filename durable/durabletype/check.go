@@ -77,3 +77,14 @@ func CheckLabels(labels map[string]string) error {
 	}
 	return nil
 }
+
+// MaxPlaces bounds a semaphore's size and a key's rate.
+const MaxPlaces = 1000
+
+// CheckPlaces refuses a semaphore's size, or a key's rate, that is out of range.
+func CheckPlaces(what string, places int) error {
+	if places < 1 || places > MaxPlaces {
+		return ErrInvalid.Withf("%s is %d, and must be from 1 to %d", what, places, MaxPlaces)
+	}
+	return nil
+}

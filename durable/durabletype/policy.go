@@ -38,6 +38,8 @@ const (
 	OverlapSkip  Overlap = "skip"
 	OverlapAllow Overlap = "allow"
 	OverlapWait  Overlap = "wait"
+	// OverlapReplace is for runs that go one at a time, and not for schedules.
+	OverlapReplace Overlap = "replace"
 )
 
 // CatchUp says which of the ticks that passed while no worker ran still get a run.

@@ -31,7 +31,7 @@ type Summary struct {
 	// ParentUID is set for a child, and ForkedFrom for a fork.
 	ParentUID, ForkedFrom string
 
-	// WaitingOn holds "signal:<name>", "child:<id>" and "retry:<step>" entries: at most 32.
+	// WaitingOn holds "signal:<name>", "child:<id>", "retry:<step>" and like entries, one for each [Condition] but a timer: at most 32.
 	WaitingOn []string
 	// WakeAt is when its timer or its delay ends.
 	WakeAt, Deadline time.Time
@@ -72,14 +72,21 @@ const (
 	OnTimer  = "timer"
 	OnChild  = "child"
 	OnRetry  = "retry"
+	// OnLock is a lock, OnTurn the turn of a run that goes one at a time, and OnRate room under a key's rate.
+	OnLock = "lock"
+	OnTurn = "turn"
+	OnRate = "rate"
 )
 
 // Condition is one of the things that would wake a waiting run.
 type Condition struct {
-	// Kind is OnSignal, OnTimer, OnChild or OnRetry.
+	// Kind is one of the constants above.
 	Kind string `json:"kind"`
-	// Name is the signal's name, the child's uid or the step to retry.
+	// Name is the signal's name, the child's uid or the step to retry. For a lock, a turn or a rate it is
+	// the lock's or the workflow's name, a slash and the key.
 	Name string `json:"name,omitempty"`
+	// HeldBy is the uid of the run that has had a lock or a turn the longest.
+	HeldBy string `json:"held_by,omitempty"`
 	// Until is when a timer fires.
 	Until time.Time `json:"until,omitzero"`
 }
@@ -93,6 +100,8 @@ type Cancellation struct {
 	Expired bool `json:"expired,omitzero"`
 	// Terminated is set if the run was ended at once, with no clean-up.
 	Terminated bool `json:"terminated,omitzero"`
+	// Skipped is set if the run was to go one at a time, and skip a turn that another had.
+	Skipped bool `json:"skipped,omitzero"`
 }
 
 // Failure is the error that the cancelled run gets.
@@ -102,6 +111,8 @@ func (c *Cancellation) Failure() *Error {
 		kind = ErrTerminated
 	} else if c.Expired {
 		kind = ErrDeadline
+	} else if c.Skipped {
+		kind = ErrSkipped
 	}
 	return kind.Withf("%s", cmp.Or(c.Reason, kind.Message))
 }

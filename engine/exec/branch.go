@@ -14,6 +14,7 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/carry"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
+	"github.com/datalayer/datalayer-durable/engine/internal/sections"
 	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
@@ -34,6 +35,8 @@ type Branch struct {
 	sender carry.Values
 	// at is the operation that it is in, if any.
 	at Request
+	// section is the innermost locked section that it is in.
+	section *sections.Section
 	// lastDone is the Seq of the final record of the last operation that it has been through.
 	lastDone int
 	progress

@@ -11,6 +11,7 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
+	"github.com/datalayer/datalayer-durable/engine/internal/sections"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
@@ -66,6 +67,7 @@ type Execution struct {
 	starting map[*Branch]durabletype.Key
 
 	replay
+	locks sections.Book
 	// rehearsal is set if the execution is only a rehearsal. It then has no host.
 	rehearsal *rehearsal
 	// changedDigests has the Seq of each operation that a rehearsal matched despite its digest.
@@ -137,7 +139,7 @@ func (x *Execution) learn(u *host.Update) {
 		x.now, x.paused = u.Now, u.Row.Paused
 	}
 	x.readClock(u.Now)
-	if !onlyMessages {
+	if x.locks.Learn(&u.Row) || !onlyMessages {
 		x.wakeReady()
 		return
 	}

@@ -31,6 +31,8 @@ type Request struct {
 	Harmless bool
 	// Winner, if set, returns the branch whose finishing a record says has ended the wait, if one did.
 	Winner func(done *store.Record) *Branch
+	// GivesWay is set if a cancel has it fail with no effect, for which it needs no lock.
+	GivesWay bool
 	steps.Edit
 }
 
@@ -95,6 +97,8 @@ func (b *Branch) Operate(r *Request, do Actions) (done *store.Record, digest str
 			b.storeKept()
 		case known != nil:
 			b.Record(&store.Record{Key: op.Key, Phase: store.PhaseDone, Outcome: known.Outcome})
+		case b.missingLock(r) != nil:
+			b.regainLock(r, op)
 		default:
 			b.undoCuts()
 			do.Advance(op)

@@ -28,7 +28,7 @@ func (b *Branch) Go(name string, was *steps.Former, code func(*Branch) error) (*
 	}
 	x := b.x
 	defer x.mu.Unlock()
-	sub := &Branch{x: x, parent: b, cursor: b.cursor.Below(name, was), replaying: b.replaying, sender: b.sender}
+	sub := &Branch{x: x, parent: b, cursor: b.cursor.Below(name, was), replaying: b.replaying, sender: b.sender, section: b.section}
 	sub.labels.Store(b.labels.Load())
 	if b.cursor.HasTurns() {
 		b.stallOnTurns(b.cursor.BeginBranch(sub.cursor.Path))

@@ -262,4 +262,5 @@ func (x *Execution) confirm() {
 	if len(x.blocked) > 0 {
 		x.wakeReady()
 	}
+	x.leave(nil)
 }

@@ -43,7 +43,7 @@ func (b *Branch) Step(s *steps.Step, out any) error {
 			decoded = b.attempt(s, key, &tries, out)
 		}
 	}
-	done, _ := b.Operate(&Request{Kind: durabletype.KindStep, Name: s.Name, Edit: s.Edit},
+	done, _ := b.Operate(&Request{Kind: durabletype.KindStep, Name: s.Name, Edit: s.Edit, GivesWay: !s.IgnoresCancel},
 		Actions{Advance: advance, Invent: func(op *journal.Operation) Invention { return b.inventStep(s, op, out) }})
 	if decoded {
 		return nil

@@ -2,7 +2,9 @@ package inspect
 
 import (
 	"context"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
@@ -60,7 +62,7 @@ func (in Inspector) Describe(ctx context.Context, uid string) (*durabletype.Desc
 func (in Inspector) conditions(ctx context.Context, run *store.Row) (conditions []durabletype.Condition, err error) {
 	var lookups []*store.Lookup
 	children := map[int]*store.Lookup{}
-	for i, topic := range run.WaitingOn {
+	for i, topic := range run.Awaited() {
 		kind, name, _ := strings.Cut(topic, ":")
 		conditions = append(conditions, durabletype.Condition{Kind: kind, Name: name})
 		if id, err := uuid.Parse(name); err == nil && conditions[i].Kind == durabletype.OnChild {
@@ -68,6 +70,11 @@ func (in Inspector) conditions(ctx context.Context, run *store.Row) (conditions 
 			lookups = append(lookups, children[i])
 		}
 	}
+	holders, err := in.lookUpHolders(ctx, conditions)
+	if err != nil {
+		return nil, err
+	}
+	lookups = slices.AppendSeq(lookups, maps.Values(holders))
 	if len(lookups) > 0 {
 		if err := in.runner.Read(ctx, func(t *transition.Txn) { t.Batch.Lookups = append(t.Batch.Lookups, lookups...) }); err != nil {
 			return nil, err
@@ -76,6 +83,11 @@ func (in Inspector) conditions(ctx context.Context, run *store.Row) (conditions 
 	for i, child := range children {
 		if conditions[i].Name = ""; child.Run != nil {
 			conditions[i].Name = child.Run.UID
+		}
+	}
+	for i, holder := range holders {
+		if holder.Run != nil {
+			conditions[i].HeldBy = holder.Run.UID
 		}
 	}
 	if !run.WakeAt.IsZero() {

@@ -23,6 +23,7 @@ type Store struct {
 	executors map[string]durabletype.Executor
 	queues    map[string]*limitedQueue
 	schedules map[string]store.Schedule
+	lines     lines
 
 	jobs      map[store.Lane][]job
 	lastJob   int64
@@ -55,7 +56,8 @@ func New() *Store {
 	return &Store{
 		turn: make(chan struct{}, 1), runs: map[store.ID]*run{}, open: map[store.ID]*run{}, byUID: map[string]*run{}, chores: map[store.ID]*run{},
 		executors: map[string]durabletype.Executor{}, queues: map[string]*limitedQueue{}, schedules: map[string]store.Schedule{},
-		jobs: map[store.Lane][]job{}, listeners: map[*func([]store.Notice)]struct{}{},
+		lines: lines{byName: map[string]*line{}, nudged: map[string]time.Time{}},
+		jobs:  map[store.Lane][]job{}, listeners: map[*func([]store.Notice)]struct{}{},
 	}
 }
 

@@ -55,6 +55,7 @@ func (t *tx) Exchange(_ context.Context, b *store.Batch, last bool) error {
 	each(b.Chores, func(id store.ID) { t.chores[id] = t.runs[id] })
 	each(b.QueueSaves, func(g *store.QueueLock) { t.queues[g.Queue].recent = slices.Clone(g.Recent) })
 	each(b.ScheduleSaves, func(s store.Schedule) { t.schedules[s.Name] = s })
+	t.lines.exchange(b)
 
 	each(b.Receipts, func(receipt *store.Receipt) {
 		if r := t.byUID[receipt.UID]; r != nil {

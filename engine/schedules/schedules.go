@@ -40,7 +40,7 @@ func (k Keeper) Put(ctx context.Context, s store.Schedule, run *store.Insert) er
 		return err
 	}
 	s.TimeZone = ticks.Zone.String()
-	s.Workflow, s.Queue, s.Input, s.Labels = run.Workflow, run.Queue, run.Input, run.Labels
+	s.Workflow, s.Queue, s.Input, s.Labels, s.Rules = run.Workflow, run.Queue, run.Input, run.Labels, run.Rules
 	s.Priority, s.Key, s.Timeout, s.AlwaysRuns, s.Carried = run.Priority, run.Key, run.Timeout, run.AlwaysRuns, run.Carried
 
 	// In one transaction with a tick, this would be overwritten by the definition that the tick read.
@@ -184,7 +184,7 @@ func runAt(s *store.Schedule, tick time.Time, by string) *store.Insert {
 	}
 	row := store.Row{
 		ID: store.NewID(), UID: tickUID(s, tick), Workflow: s.Workflow, Queue: s.Queue, Priority: s.Priority, Key: s.Key,
-		Detail: store.Detail{AlwaysRuns: s.AlwaysRuns, Carried: s.Carried},
+		Detail: store.Detail{AlwaysRuns: s.AlwaysRuns, Carried: s.Carried, Rules: s.Rules},
 	}
 	return &store.Insert{Run: store.Run{Row: row, StartedBy: cmp.Or(by, "schedule"), Labels: labels, Input: s.Input}, Timeout: s.Timeout}
 }

@@ -16,6 +16,7 @@ type Batch struct {
 	Locks         []*Lock
 	QueueLocks    []*QueueLock
 	ScheduleLocks []*ScheduleLock
+	LineLocks     []*LineLock
 
 	Deliveries   []Delivery
 	Publications []Publication
@@ -26,6 +27,11 @@ type Batch struct {
 	QueueSaves         []*QueueLock
 	// ScheduleSaves creates schedules or replaces them.
 	ScheduleSaves []Schedule
+	// NudgesDone names the locked lines whose nudges are all removed.
+	NudgesDone               []string
+	TicketsGone, TicketSaves []Ticket
+	Nudges                   []Nudge
+	Lines                    []*Line
 
 	Receipts  []*Receipt
 	Histories []*History
@@ -60,6 +66,8 @@ type Insert struct {
 	Run
 	// Delay and Timeout, if not zero, set WakeAt and Deadline from the store's clock.
 	Delay, Timeout time.Duration
+	// Ticket, if not nil, is stored with the run.
+	Ticket *Ticket
 
 	// Created is the answer. If it is set, so is CreatedAt.
 	Created bool

@@ -29,6 +29,8 @@ const (
 	NoNotice
 	// ChoresToDo says that a run has ended, and left something to do.
 	ChoresToDo
+	// LineMayMove says that a line has been nudged.
+	LineMayMove
 )
 
 // AdmitNotice is the QueueMayAdmit notice of a queue.

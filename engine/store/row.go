@@ -84,6 +84,12 @@ type Detail struct {
 	WaitingOn     []string `json:"waiting_on,omitzero"`
 	WaitingOnMore bool     `json:"waiting_on_more,omitzero"`
 
+	// Rules are what the run must pass, in order, before it begins. RulesPassed starts afresh when it ends.
+	Rules       []Rule `json:"rules,omitzero"`
+	RulesPassed int    `json:"rules_passed,omitzero"`
+	// Tickets are its places in lines.
+	Tickets Stubs `json:"tickets,omitempty"`
+
 	// InboxSpent counts the messages of earlier rounds, and InboxBytes measures the rest.
 	InboxSpent int `json:"inbox_spent,omitzero"`
 	InboxBytes int `json:"inbox_bytes,omitzero"`
@@ -176,7 +182,7 @@ func (r *Run) Summary() durabletype.Summary {
 		UID: r.UID, Workflow: r.Workflow, Queue: r.Queue, Status: r.Status,
 		Version: r.Version, Executor: r.Executor, StartedBy: r.StartedBy, Labels: r.LabelChanges.Apply(r.Labels),
 		Priority: r.Priority, Key: r.Key, ParentUID: r.ParentUID, ForkedFrom: r.ForkedFrom,
-		WaitingOn: r.WaitingOn, WakeAt: r.WakeAt, Deadline: r.Deadline,
+		WaitingOn: r.Awaited(), WakeAt: r.WakeAt, Deadline: r.Deadline,
 		Paused: r.Paused, Crashes: r.Crashes,
 		Round: r.Round, Generation: r.Generation, Retired: slices.Clone(r.Retired),
 		CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt,

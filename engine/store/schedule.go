@@ -26,6 +26,7 @@ type Schedule struct {
 	Key        string               `json:"key,omitzero"`
 	Timeout    time.Duration        `json:"timeout,omitzero"`
 	AlwaysRuns bool                 `json:"always_runs,omitzero"`
+	Rules      []Rule               `json:"rules,omitzero"`
 
 	// Next is the earliest tick that has been neither run nor dropped.
 	Next time.Time `json:"next"`

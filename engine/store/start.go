@@ -22,6 +22,9 @@ type Start struct {
 	OnParentEnd ChildPolicy
 	// Carried has the values that follow the work, by name.
 	Carried map[string]any
+	// Turn and Rate, if not nil, hold the run back.
+	Turn *Turn
+	Rate *Rate
 	// OwnPriority and OwnKey are set if those were given, so that a child does not take its parent's.
 	OwnPriority, OwnKey bool
 	// Summarise asks for [Started.Created].

@@ -59,6 +59,8 @@ type Finder interface {
 	Cascading(ctx context.Context, limit int) ([]ID, error)
 	// WithChores lists runs that [Batch.Chores] has named.
 	WithChores(ctx context.Context, limit int) ([]Row, error)
+	// Nudges lists the earliest nudges. After is not positive in those that are due.
+	Nudges(ctx context.Context, limit int) ([]Nudge, error)
 	// ChildrenToCancel pages, by ID, through a run's open children that a parent's cancel doesn't skip.
 	ChildrenToCancel(ctx context.Context, parent, after ID, limit int) ([]ID, error)
 	// ChildrenToEnd pages, by ID, through a run's open children that have [Detail.OnParentEnd] set.

@@ -30,9 +30,9 @@ func (t *Txn) Move(r *Run, status durabletype.Status) {
 	t.Touch(r)
 }
 
-// Enqueue makes an open run due. A paused one waits for its resume instead.
+// Enqueue makes an open run due. One that is paused, or has a rule to pass, waits for that instead.
 func (t *Txn) Enqueue(r *Run) {
-	if r.Paused {
+	if r.Paused || t.holdBack(r) {
 		t.Move(r, durabletype.Waiting)
 		return
 	}
@@ -101,6 +101,8 @@ func (t *Txn) End(r *Run, outcome store.Outcome) {
 		status = durabletype.Failed
 	}
 	t.Move(r, status)
+	t.Leave(r, anyPlace)
+	r.RulesPassed = 0
 	r.ClearDeadline()
 	r.Outcome, r.Paused = outcome, false
 	r.NoteProgress()
@@ -221,7 +223,10 @@ func (t *Txn) Insert(run *store.Insert) {
 	if run.Status == durabletype.Running {
 		return
 	}
-	if run.Status = durabletype.Queued; run.Delay == 0 {
+	if run.Status = durabletype.Queued; run.Delay == 0 && run.AwaitsRules() {
+		run.Status = durabletype.Waiting
+		t.holdBackNew(run)
+	} else if run.Delay == 0 {
 		t.address(&run.Row)
 	}
 	if run.NeedsAdmission {

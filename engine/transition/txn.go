@@ -41,6 +41,7 @@ type Txn struct {
 	locks   map[store.Ref]*store.Lock
 	rows    map[store.ID]*Run
 	changed []*Run
+	lines   lineState
 	notices map[store.Notice]*store.Outcome
 
 	onCommit []func()
@@ -125,6 +126,9 @@ func (t *Txn) addSaves() {
 			t.Batch.NewRounds = append(t.Batch.NewRounds, *r.NewRound)
 		}
 		t.Batch.Saves = append(t.Batch.Saves, &r.Save)
+	}
+	if len(t.lines.writes) > 0 {
+		t.addTickets()
 	}
 	for notice := range t.notices {
 		t.Batch.Notices = append(t.Batch.Notices, notice)

@@ -99,6 +99,9 @@ function explain(run) {
     signal: ({ name }) => ["the signal ", code(name)],
     child: ({ name }) => (name ? ["the child ", runLink(name)] : "a child"),
     retry: ({ name }) => ["another attempt at ", code(name)],
+    lock: ({ name, held_by: holder }) => ["the lock ", code(name), holder && [", held by ", runLink(holder)]],
+    turn: ({ name, held_by: holder }) => ["its turn at ", code(name), holder && [", held by ", runLink(holder)]],
+    rate: ({ name }) => ["room under the rate of ", code(name)],
     timer: ({ until }) => ["a timer that ends ", clock(until)],
   };
   const awaited = run.waiting_on.map((condition, index) => [index > 0 && ", or ", conditions[condition.kind]?.(condition) ?? condition.kind]);

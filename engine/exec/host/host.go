@@ -53,6 +53,8 @@ type Change struct {
 	// Confirm notes that the execution's build has reached all the run's records, and stores Position.
 	Confirm  bool
 	Position *store.Position
+	// Tickets joins or leaves the lines of locks.
+	Tickets *store.TicketChange
 	// LastRecord is the Seq of the journal's last record.
 	LastRecord int
 }

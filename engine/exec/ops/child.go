@@ -30,7 +30,7 @@ func StartChild(b *exec.Branch, start store.Start, ignoresCancel, added bool) (c
 	write := func(h host.Host, record *store.Record) (bool, error) {
 		return h.StartChild(record, start, ignoresCancel)
 	}
-	done, _ := b.Operate(&exec.Request{Kind: durabletype.KindChild, Name: name, Anonymous: start.UID == "", Edit: steps.Edit{Added: added}}, exec.Actions{
+	done, _ := b.Operate(&exec.Request{Kind: durabletype.KindChild, Name: name, Anonymous: start.UID == "", Edit: steps.Edit{Added: added}, GivesWay: !ignoresCancel}, exec.Actions{
 		Advance: func(op *journal.Operation) {
 			if cancel := b.Cancel(ignoresCancel); cancel != nil {
 				b.Fail(op.Key, cancel)

@@ -31,7 +31,7 @@ func Do(b *exec.Branch, e *Effect, out any) error {
 	}
 	defer b.End()
 	write := func(h host.Host, record *store.Record) (bool, error) { return h.Apply(record, e.Change) }
-	done, _ := b.Operate(&exec.Request{Kind: e.Kind, Name: e.Name, Digest: e.Digest, Anonymous: e.Anonymous, Edit: e.Edit}, exec.Actions{
+	done, _ := b.Operate(&exec.Request{Kind: e.Kind, Name: e.Name, Digest: e.Digest, Anonymous: e.Anonymous, Edit: e.Edit, GivesWay: !e.IgnoresCancel}, exec.Actions{
 		Advance: func(op *journal.Operation) {
 			if cancel := b.Cancel(e.IgnoresCancel); cancel != nil {
 				b.Fail(op.Key, cancel)

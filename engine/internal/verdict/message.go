@@ -224,6 +224,8 @@ func shortName(key durabletype.Key) string {
 		return "a sleep"
 	case key.Kind == durabletype.KindWait && prefix+":" == store.SignalPrefix:
 		return fmt.Sprintf("a receive of %q", rest)
+	case key.Kind == durabletype.KindWait && prefix == durabletype.OnLock:
+		return fmt.Sprintf("the lock %q", rest)
 	case key.Kind == durabletype.KindMark && prefix+":" == journal.PatchPrefix:
 		return fmt.Sprintf("Patched(%q)", rest)
 	case key.Kind == durabletype.KindMark && prefix == string(store.PublishedStream):

@@ -209,6 +209,9 @@ func awaited(run wire.Run) string {
 		if condition.Kind == wire.OnTimer {
 			condition.Name = "at " + dateTime(condition.Until)
 		}
+		if condition.HeldBy != "" {
+			condition.Name += " (held by " + condition.HeldBy + ")"
+		}
 		conditions = append(conditions, joined(" ", fmt.Sprint(condition.Kind), condition.Name))
 	}
 	return strings.Join(conditions, ", or ")
