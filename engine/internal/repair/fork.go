@@ -142,10 +142,8 @@ func (c *cut) keep(op *journal.Operation, records []store.Record) []store.Record
 	}
 	// A wait that went on past the cut may have been ended by what followed it.
 	whole := op.Kind == durabletype.KindStep || first.Seq != op.Seq
-	// A step that the fork has yet to finish gets its whole time anew.
-	unfinished := op.Done == nil || c.cancelled[op.Done.Seq]
 	return slices.DeleteFunc(records, func(record store.Record) bool {
-		return c.cancelled[record.Seq] || unfinished && record.Phase == store.PhaseStarted || !whole && record.Seq != first.Seq && placeOf(op, &record) >= c.place
+		return c.cancelled[record.Seq] || !whole && record.Seq != first.Seq && placeOf(op, &record) >= c.place
 	})
 }
 
