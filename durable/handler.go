@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"slices"
 
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/messages"
 	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
@@ -16,8 +18,8 @@ import (
 // JSON instead of Go values, such as the HTTP API.
 type Handler struct {
 	Name, Queue string
-	// Signals names the signals that were declared to [Workflow.Handle].
-	Signals []string
+	// Signals and Updates name those that were declared to [Workflow.Handle].
+	Signals, Updates []string
 
 	body       exec.Body
 	alwaysRuns bool
@@ -28,12 +30,16 @@ type Handler struct {
 }
 
 // Handle gives the workflow its function. The function must do the same thing each time that it is
-// replayed: whatever varies or has an effect belongs in a [Step]. Declaring its signals is optional,
-// and has a signal of another name or type refused when it is sent.
+// replayed: whatever varies or has an effect belongs in a [Step]. Declaring its signals and updates is optional,
+// and has any of another name or type refused when it is sent.
 func (w Workflow[In, Out]) Handle(fn func(Context, In) (Out, error), signals ...AnySignal) Handler {
 	h := Handler{Name: w.Name, Queue: w.queue(), alwaysRuns: w.AlwaysRuns, check: checkJSON[In], signals: signals}
 	for _, signal := range signals {
-		h.Signals = append(h.Signals, signal.untyped().Name)
+		if declared := signal.untyped(); declared.Update {
+			h.Updates = append(h.Updates, declared.Name)
+		} else {
+			h.Signals = append(h.Signals, declared.Name)
+		}
 	}
 	h.badType = cmp.Or(engine.CheckType(reflect.TypeFor[In]()), engine.CheckType(reflect.TypeFor[Out]()))
 	if fn == nil {
@@ -65,10 +71,9 @@ func asInvalid(what string, err error) error {
 // Start is [Workflow.Start] for an input in JSON, which must decode as the workflow's own type. It
 // describes the run as it stored it or, if the uid is in use, the run that has it, whatever its workflow.
 func (h Handler) Start(ctx context.Context, client *Client, uid string, input json.RawMessage, options ...Option) (*Description, error) {
-	workflow := Workflow[json.RawMessage, json.RawMessage]{Name: h.Name, Queue: h.Queue, AlwaysRuns: h.alwaysRuns}
-	start, err := workflow.describe(verbStart, uid, input, options)
-	if err := cmp.Or(err, h.check(input)); err != nil {
-		return nil, asInvalid("arguments", err)
+	start, err := h.describe(uid, input, options)
+	if err != nil {
+		return nil, err
 	}
 	start.Summarise = true
 	started, err := client.start(ctx, nil, start.Start)
@@ -81,28 +86,58 @@ func (h Handler) Start(ctx context.Context, client *Client, uid string, input js
 	return &Description{Summary: *started.Created, Input: input}, nil
 }
 
+func (h Handler) describe(uid string, input json.RawMessage, options []Option) (settings, error) {
+	workflow := Workflow[json.RawMessage, json.RawMessage]{Name: h.Name, Queue: h.Queue, AlwaysRuns: h.alwaysRuns}
+	start, err := workflow.describe(verbStart, uid, input, options)
+	return start, asInvalid("arguments", cmp.Or(err, h.check(input)))
+}
+
+// OrStart is [Workflow.OrStart] for an input in JSON.
+func (h Handler) OrStart(input json.RawMessage, options ...Option) Option {
+	start, err := h.describe("", input, options)
+	return orStart(&start.Start, err)
+}
+
 // Send is [Signal.Send] for a payload in JSON. If the workflow declared its signals, the name must
 // be one of them, in any letter case, and the payload must decode as its type.
 func (h Handler) Send(ctx context.Context, client *Client, uid, name string, payload json.RawMessage, options ...Option) error {
-	var signal AnySignal = Signal[json.RawMessage]{Name: name}
-	if index, err := names.Find(name, h.signals, func(s AnySignal) string { return s.untyped().Name }); err != nil {
+	signal, err := h.declared(Signal[json.RawMessage]{Name: name}, "signal", h.Signals, payload)
+	if err != nil {
 		return err
-	} else if index >= 0 {
-		signal = h.signals[index]
-	} else if len(h.Signals) > 0 {
-		return ErrInvalid.Withf("name: %s has no signal %q, only %q", h.Name, name, h.Signals)
 	}
-	if err := signal.check(payload); err != nil {
-		return asInvalid("payload", err)
-	}
-	return asInvalid("payload", signal.untyped().send(ctx, client, nil, uid, payload, signal.shape(), options))
+	return asInvalid("payload", client.send(ctx, nil, signal, uid, payload, options))
 }
 
-// signalShapes has the shape of each declared signal, by its name.
+// Call is [Update.Call] for a request and a reply in JSON, with the checks of Send.
+func (h Handler) Call(ctx context.Context, client *Client, uid, name string, payload json.RawMessage, options ...Option) (json.RawMessage, error) {
+	update, err := h.declared(Update[json.RawMessage, json.RawMessage]{Name: name}, "update", h.Updates, payload)
+	if err != nil {
+		return nil, err
+	}
+	var reply json.RawMessage
+	return orZero(&reply, client.call(ctx, update, uid, payload, &reply, options))
+}
+
+// declared returns the declaration of a signal or an update that a caller names, having checked a payload against it.
+func (h Handler) declared(named AnySignal, kind string, known []string, payload json.RawMessage) (messages.Signal, error) {
+	wanted := named.untyped()
+	ofKind := slices.DeleteFunc(slices.Clone(h.signals), func(s AnySignal) bool { return s.untyped().Update != wanted.Update })
+	if index, err := names.Find(wanted.Name, ofKind, func(s AnySignal) string { return s.untyped().Name }); err != nil {
+		return wanted, err
+	} else if index >= 0 {
+		named = ofKind[index]
+	} else if len(h.signals) > 0 {
+		return wanted, ErrInvalid.Withf("name: %s has no %s %q, only %q", h.Name, kind, wanted.Name, known)
+	}
+	return named.untyped(), asInvalid("payload", named.check(payload))
+}
+
+// signalShapes has the shape of each declared signal and update.
 func (h Handler) signalShapes() map[string]string {
 	shapes := map[string]string{}
 	for _, signal := range h.signals {
-		shapes[signal.untyped().Name] = signal.shape()
+		declared := signal.untyped()
+		shapes[declared.DeclaredName()] = declared.Shape
 	}
 	return shapes
 }

@@ -35,6 +35,9 @@ const (
 
 type settings struct {
 	store.Start
+	orStart *store.Start
+	// problem is why an option can't be applied.
+	problem                       error
 	retry                         *durabletype.RetryPolicy
 	edit                          steps.Edit
 	atMostOnce                    bool
@@ -120,6 +123,12 @@ func Prioritize(priority Priority) Option {
 // Key says what a run counts against under its queue's per-key limit, such as its tenant.
 func Key(key string) Option {
 	return Option{"Key", forRuns, func(s *settings) { s.Key, s.OwnKey = key, true }}
+}
+
+// StartAgain has a start create a new run if the one that has its uid has ended. The earlier one can still be read,
+// under the uid in the new one's Previous.
+func StartAgain() Option {
+	return Option{"StartAgain", []verb{verbStart}, func(s *settings) { s.Again = true }}
 }
 
 // Delay keeps a run from beginning for a while.

@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"reflect"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/exec/ops"
+	"github.com/datalayer/datalayer-durable/engine/messages"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -22,21 +24,23 @@ type Signal[T any] struct {
 	Once bool
 }
 
-// AnySignal is a [Signal] of any type.
+// AnySignal is a [Signal] or an [Update] of any type.
 type AnySignal interface {
-	untyped() Signal[json.RawMessage]
+	// untyped describes its messages, but for their value and address.
+	untyped() messages.Signal
 	check(payload json.RawMessage) error
-	shape() string
 }
 
-func (s Signal[T]) untyped() Signal[json.RawMessage]  { return Signal[json.RawMessage](s) }
+func (s Signal[T]) untyped() messages.Signal {
+	return messages.Signal{Name: s.Name, Once: s.Once, Shape: engine.ShapeOf(reflect.TypeFor[T]())}
+}
+
 func (Signal[T]) check(payload json.RawMessage) error { return checkJSON[T](payload) }
-func (Signal[T]) shape() string                       { return engine.ShapeOf(reflect.TypeFor[T]()) }
 
 // Send stores a signal for an open run, and returns once that has committed. It refuses with [ErrInvalid] a name or a
 // type that the workflow has not declared, if it declares any, and a type other than the one that the run is waiting for.
 func (s Signal[T]) Send(ctx context.Context, client *Client, uid string, value T, options ...Option) error {
-	return s.send(ctx, client, nil, uid, value, s.shape(), options)
+	return client.send(ctx, nil, s.untyped(), uid, value, options)
 }
 
 // SendTx is Send inside the caller's transaction. The run can record nothing until that ends.
@@ -45,17 +49,22 @@ func (s Signal[T]) SendTx(ctx context.Context, client *Client, tx pgx.Tx, uid st
 	if err != nil {
 		return err
 	}
-	return s.send(ctx, client, joined, uid, value, s.shape(), options)
+	return client.send(ctx, joined, s.untyped(), uid, value, options)
 }
 
-func (s Signal[T]) send(ctx context.Context, client *Client, tx store.Tx, uid string, value T, shape string, options []Option) error {
-	set, err := gather(verbSend, options)
+func (c *Client) send(ctx context.Context, tx store.Tx, signal messages.Signal, uid string, value any, options []Option) error {
+	start, err := address(&signal, uid, value, options)
 	if err != nil {
 		return err
 	}
-	return client.engine.Signal(ctx, tx, engine.Signal{
-		UID: uid, Name: s.Name, Value: value, Shape: shape, By: set.By, Key: set.idempotencyKey, Once: s.Once, Before: set.before,
-	})
+	return c.engine.Signal(ctx, tx, signal, start)
+}
+
+// address completes a signal, and returns the start that goes with it, if any.
+func address(signal *messages.Signal, uid string, value any, options []Option) (*store.Start, error) {
+	s, err := gather(verbSend, options)
+	signal.UID, signal.Value, signal.By, signal.Key, signal.Before = uid, value, s.By, s.idempotencyKey, s.before
+	return s.orStart, cmp.Or(err, s.problem)
 }
 
 // Forever is the timeout of a receive that has none.
@@ -65,15 +74,19 @@ const Forever time.Duration = 1<<63 - 1
 // was accepted within the timeout it returns [ErrTimeout], and a later one stays for the next receive.
 func (s Signal[T]) Receive(ctx Context, timeout time.Duration) (T, error) {
 	var value T
-	cases := []Case{s.Into(&value)}
+	return orZero(&value, receive(ctx, store.SignalTopic(s.Name), s.Into(&value), timeout))
+}
+
+func receive(ctx Context, topic string, message Case, timeout time.Duration) error {
+	cases := []Case{message}
 	if timeout != Forever {
 		cases = append(cases, After(timeout))
 	}
-	winner, err := Race(ctx, store.SignalPrefix+s.Name, cases...)
+	winner, err := Race(ctx, topic, cases...)
 	if err == nil && winner == 1 {
-		err = ops.TimedOut(ctx.branch, s.Name)
+		return ops.TimedOut(ctx.branch, topic)
 	}
-	return orZero(&value, err)
+	return err
 }
 
 // Into is the [Race] case that the next signal of this name meets. If it wins, the signal is received

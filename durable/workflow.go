@@ -58,6 +58,17 @@ func (w Workflow[In, Out]) start(ctx context.Context, client *Client, tx store.T
 	return newRun[Out](client, started, err)
 }
 
+// OrStart is the option by which a signal or an update starts this workflow, in the same commit, unless its uid has an open run.
+// If a run ends without having read such a message, that starts the next. It takes the options of a start.
+func (w Workflow[In, Out]) OrStart(input In, options ...Option) Option {
+	start, err := w.describe(verbStart, "", input, options)
+	return orStart(&start.Start, err)
+}
+
+func orStart(start *store.Start, problem error) Option {
+	return Option{"OrStart", forSends, func(s *settings) { s.orStart, s.problem = start, problem }}
+}
+
 // Run returns a handle on the run that has a uid, without checking that there is one.
 func (w Workflow[In, Out]) Run(client *Client, uid string) *Run[Out] {
 	return &Run[Out]{UID: uid, Workflow: w.Name, Existed: true, client: client}

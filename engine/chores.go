@@ -9,6 +9,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/effects"
+	"github.com/datalayer/datalayer-durable/engine/messages"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
@@ -19,6 +20,11 @@ const choresPerPass = 256
 // doChore does all that must follow a run's ending. Any worker may do so at any time, and more than once.
 // The run may have been retried since it was read.
 func (e *Engine) doChore(ctx context.Context, run *store.Row) error {
+	if run.MayRestart {
+		if err := e.Do(ctx, 0, messages.StartNext(run.ID)); err != nil {
+			return err
+		}
+	}
 	return effects.EndChildren(ctx, e.Runner, run)
 }
 

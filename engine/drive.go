@@ -154,6 +154,9 @@ func continueAsNew(t *transition.Txn, r *transition.Run, next *host.NextRound, b
 		t.End(r, store.Outcome{})
 		return
 	}
+	for _, token := range next.Unanswered {
+		reply(t, r, token, forgotten)
+	}
 	// A cancel that this round never saw is left for the next, which can clean up after it.
 	r.NewRound = &store.NewRound{Run: r.ID, Through: next.LastMessage, Keep: next.Unread}
 	r.Round, r.EarlierLabelChanges = r.Round+1, r.LabelChanges

@@ -15,7 +15,7 @@ func (e *Engine) Export(ctx context.Context, uid string) (*store.Export, error) 
 	var x store.Export
 	err := e.WriteAlone(ctx, transition.WithRun(store.Ref{UID: uid}, withHistory(func(_ *transition.Txn, _ *transition.Run, run *store.Run, history *store.History) (transition.Stage, error) {
 		x = store.Export{
-			UID: run.UID, Workflow: run.Workflow, Queue: run.Queue, Version: run.Version, StartedBy: run.StartedBy,
+			UID: run.OwnUID(), Workflow: run.Workflow, Queue: run.Queue, Version: run.Version, StartedBy: run.StartedBy,
 			StartedAt: run.CreatedAt.UTC(), Labels: run.RoundLabels(), Input: run.Input, Carried: run.Carried, Status: run.Summary().Status, Outcome: run.Outcome,
 			Begun: run.HasPast(), Cancel: run.Cancel, Settled: run.Settled, Records: history.Records, Messages: history.Messages,
 			Position: run.LastPosition(), Rehearsed: run.Build == store.Rehearsed,

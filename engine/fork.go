@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/repair"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
@@ -115,7 +116,13 @@ func insertWithHistory(t *transition.Txn, run *store.Insert, past *store.History
 		}
 		appendAll(t, &run.Row, past.Records)
 		for _, message := range past.Messages {
-			t.Batch.Deliveries = append(t.Batch.Deliveries, store.Delivery{Run: run.ID, Message: message})
+			message.Start = "" // It is the source's uid that it would start again.
+			t.Batch.Deliveries = append(t.Batch.Deliveries, run.Delivery(message))
+		}
+		for _, record := range past.Records {
+			if token, isReply := journal.RepliedTo(record.Key); isReply {
+				t.Batch.Publications = append(t.Batch.Publications, store.ReplyTo(run.ID, token, record.Value))
+			}
 		}
 		return nil, nil
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -52,7 +51,7 @@ func (e *Engine) awaitEnding(ctx context.Context, ref store.Ref, withValue bool)
 			unserved = run
 		}
 		if run.Status == store.Stalled {
-			return false, e.stalled(ctx, run)
+			return false, e.StallError(ctx, run)
 		}
 		outcome = run.Outcome
 		return run.Status.Ended(), nil
@@ -74,18 +73,3 @@ func (e *Engine) unserved(ctx context.Context, run *store.Run) bool {
 	}
 	return !fleet.Serves(&run.Row)
 }
-
-// stalled returns the error for those who wait for a stalled run, or nil if a live build has yet to try it.
-func (e *Engine) stalled(ctx context.Context, run *store.Run) error {
-	fleet, err := e.ReadFleet(ctx)
-	if err != nil || fleet.Untried(&run.Row) != nil {
-		return err
-	}
-	return stallError{e.Coder.Failure(run.StallCause().Cause)}
-}
-
-// stallError is both its cause and ErrStalled.
-type stallError struct{ cause *durabletype.Error }
-
-func (e stallError) Error() string   { return durabletype.ErrStalled.Message + ": " + e.cause.Error() }
-func (e stallError) Unwrap() []error { return []error{e.cause, durabletype.ErrStalled} }

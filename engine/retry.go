@@ -46,6 +46,8 @@ func (e *Engine) Retry(ctx context.Context, call Call, redo []string) error {
 	})
 	return e.WriteAlone(ctx, i.once(func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
 		switch {
+		case r.Status == durabletype.Failed && r.Superseded():
+			return nil, durabletype.ErrConflict.Withf("the uid %q has been started again since this run failed; fork it instead", r.OwnUID())
 		case r.Status == durabletype.Failed:
 			return retryFailed(t, r)
 		case r.Status != store.Stalled:

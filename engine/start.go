@@ -8,6 +8,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/carry"
+	"github.com/datalayer/datalayer-durable/engine/messages"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 	"github.com/datalayer/datalayer-durable/internal/names"
@@ -52,8 +53,14 @@ func (e *Engine) Start(ctx context.Context, tx store.Tx, start store.Start) (sto
 		return store.Started{}, err
 	}
 	run, err := e.prepare(start)
+	if err == nil && start.Again {
+		err = messages.CheckUID(run.UID)
+	}
 	if err != nil {
 		return store.Started{}, err
+	}
+	if start.Again {
+		return e.startAgain(ctx, tx, run)
 	}
 	var slot Slot
 	w := e.worker.Load()
@@ -89,6 +96,35 @@ func (e *Engine) Start(ctx context.Context, tx store.Tx, start store.Start) (sto
 		}
 		return store.Started{ID: found.ID, UID: found.UID, Workflow: found.Workflow, Existed: found.ID != run.ID}, nil
 	}
+}
+
+// startAgain creates a run unless its uid has an open one, or one of another workflow.
+func (e *Engine) startAgain(ctx context.Context, tx store.Tx, run store.Insert) (store.Started, error) {
+	var started store.Started
+	err := e.Write(ctx, tx, len(run.Input), func(t *transition.Txn) (transition.Stage, error) {
+		started = store.Started{ID: run.ID, UID: run.UID, Workflow: run.Workflow}
+		latest, own := store.Ref{UID: run.UID}, &store.Lookup{Ref: store.Ref{ID: run.ID}}
+		t.Lock(latest)
+		t.Batch.Lookups = append(t.Batch.Lookups, own)
+		return func(t *transition.Txn) (transition.Stage, error) {
+			switch r, err := t.Locked(latest); {
+			case own.Run != nil: // The last try committed.
+			case errors.Is(err, durabletype.ErrNotFound):
+				return messages.Replace(t, nil, new(run))
+			case err != nil:
+				return nil, err
+			case r.Status.Ended() && r.Workflow == run.Workflow:
+				return messages.Replace(t, r, new(run))
+			default:
+				started = store.Started{ID: r.ID, UID: r.UID, Workflow: r.Workflow, Existed: true}
+			}
+			return nil, nil
+		}, nil
+	})
+	if err != nil {
+		return store.Started{}, err
+	}
+	return started, nil
 }
 
 // existing reads the run that a start ran into. Taking its lock is a write, and a write's commit

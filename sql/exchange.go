@@ -36,6 +36,9 @@ func (x *exchange) complete(conn batchSender) error {
 // addBatch adds the batch's queries, in the order that it promises.
 func (x *exchange) addBatch() {
 	b := x.b
+	for _, run := range b.Renames {
+		x.exec(func(q *db.Queries) error { return q.RenameRun(x.ctx, run.UID, toUUID(run.ID)) })
+	}
 	x.addInserts()
 	x.addAppends()
 	x.addLocks()
@@ -45,6 +48,7 @@ func (x *exchange) addBatch() {
 	if len(b.Locks)+len(b.QueueLocks)+len(b.ScheduleLocks)+len(b.LineLocks) > 0 {
 		x.addNow()
 	}
+	x.addMoves()
 	x.addDeliveries()
 	x.addPublications()
 	for _, round := range b.NewRounds {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -94,6 +93,18 @@ func (x *exchange) addAppends() {
 		})
 }
 
+func (x *exchange) addMoves() {
+	moves := x.b.Moves
+	if len(moves) == 0 {
+		return
+	}
+	x.exec(func(q *db.Queries) error {
+		return q.MoveMessages(x.ctx,
+			column(moves, func(m store.Move) pgtype.UUID { return toUUID(m.From) }), column(moves, func(m store.Move) int32 { return int32(m.Seq) }),
+			column(moves, func(m store.Move) pgtype.UUID { return toUUID(m.To) }), column(moves, func(m store.Move) int32 { return int32(m.NewSeq) }))
+	})
+}
+
 func (x *exchange) addDeliveries() {
 	deliveries := x.b.Deliveries
 	if len(deliveries) == 0 {
@@ -104,7 +115,8 @@ func (x *exchange) addDeliveries() {
 		RunIds:  column(deliveries, func(d delivery) pgtype.UUID { return toUUID(d.Run) }),
 		Seqs:    column(deliveries, func(d delivery) int32 { return int32(d.Seq) }),
 		Topics:  column(deliveries, func(d delivery) string { return d.Topic }),
-		Keys:    column(deliveries, func(d delivery) string { return d.Key }),
+		Keys:    column(deliveries, func(d delivery) string { return d.Scope.String() + d.Key }),
+		Starts:  column(deliveries, func(d delivery) string { return string(d.Start) }),
 		Tokens:  column(deliveries, func(d delivery) pgtype.UUID { return toUUID(d.Token) }),
 		SentBys: column(deliveries, func(d delivery) string { return d.By }),
 		Results: column(deliveries, func(d delivery) string { return string(d.Value) }),
@@ -144,10 +156,14 @@ func (x *exchange) addReceipts() {
 	}
 	uids := column(receipts, func(r *store.Receipt) string { return r.UID })
 	keys := column(receipts, func(r *store.Receipt) string { return r.Key })
-	query(&x.pipeline, func(q *db.Queries) ([]db.MessageTokensRow, error) { return q.MessageTokens(x.ctx, uids, keys) },
+	withReplies := sparse(receipts, false, func(r *store.Receipt) bool { return r.WithReply })
+	query(&x.pipeline, func(q *db.Queries) ([]db.MessageTokensRow, error) {
+		return q.MessageTokens(x.ctx, uids, keys, withReplies, store.OnceKeyPrefix)
+	},
 		func(rows []db.MessageTokensRow) error {
 			for _, row := range rows {
-				receipts[row.WantedPosition].Token = row.Token.Bytes
+				receipt := receipts[row.WantedPosition]
+				receipt.Token, receipt.Run, receipt.Reply = row.Token.Bytes, row.RunID.Bytes, store.Payload(row.Reply)
 			}
 			return nil
 		})
@@ -200,9 +216,12 @@ func fromJournal(row db.Journal) store.Record {
 	}
 }
 
+// scopeLength is that of the ID with which a stored key begins.
+const scopeLength = 36
+
 func fromMessage(row db.Message) store.Message {
 	return store.Message{
-		Seq: int(row.Seq), Topic: row.Topic, By: row.SentBy, Key: strings.TrimPrefix(row.Key, row.RunID.String()),
+		Seq: int(row.Seq), Topic: row.Topic, By: row.SentBy, Key: row.Key[min(scopeLength, len(row.Key)):], Start: store.Payload(row.Start),
 		Token: row.Token.Bytes, At: row.At.Time,
 		Outcome: store.Outcome{Value: store.Payload(row.Value), Failure: store.Payload(row.Error)},
 	}

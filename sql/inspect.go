@@ -63,7 +63,7 @@ func (s *Store) Timeline(ctx context.Context, page store.TimelineQuery) ([]store
 		return q.LatestRecords(ctx, maxValue, run, int32(page.Before), limit)
 	}, &records)
 	query(p, func(q *db.Queries) ([]db.LatestSignalsRow, error) {
-		return q.LatestSignals(ctx, maxValue, run, store.SignalPrefix, limit)
+		return q.LatestSignals(ctx, db.LatestSignalsParams{MaxValue: maxValue, RunID: run, SignalPrefix: store.SignalPrefix, UpdatePrefix: store.UpdatePrefix, AtMost: limit})
 	}, into(&signals))
 	err := withPermit(ctx, s.lookups, func() error { return p.commit(ctx, s.pool) })
 	slices.Reverse(records)

@@ -39,6 +39,7 @@ func (x *exchange) addInserts() {
 		Helds:      column(runs, func(r in) bool { return r.NeedsAdmission }),
 		Spareds:    column(runs, func(r in) bool { return r.SkipsParentCancel() }),
 		Repaireds:  sparse(runs, false, func(r in) bool { return r.Repaired }),
+		Lineages:   sparse(runs, pgtype.UUID{}, func(r in) pgtype.UUID { return toOptionalUUID(r.Lineage) }),
 		Inboxes:    column(runs, func(r in) int32 { return int32(r.Inbox) }),
 		Delays:     column(runs, func(r in) pgtype.Interval { return toOptionalInterval(r.Delay) }),
 		Timeouts:   column(runs, func(r in) pgtype.Interval { return toOptionalInterval(r.Timeout) }),

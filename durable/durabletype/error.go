@@ -68,5 +68,6 @@ var (
 	ErrEnded        = &Error{Code: "ENDED", Message: "the run has ended"}
 	ErrConflict     = &Error{Code: "CONFLICT"}
 	ErrSignalClosed = &Error{Code: "SIGNAL_CLOSED"}
+	ErrRefused      = &Error{Code: "REFUSED", Message: "the workflow refused the update"}
 	ErrUnavailable  = &Error{Code: "UNAVAILABLE"}
 )

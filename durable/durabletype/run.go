@@ -30,6 +30,8 @@ type Summary struct {
 	Key       string
 	// ParentUID is set for a child, and ForkedFrom for a fork.
 	ParentUID, ForkedFrom string
+	// Previous is the uid under which the run that had this uid before can be read, if there was one.
+	Previous string
 
 	// WaitingOn holds "signal:<name>", "child:<id>", "retry:<step>" and like entries, one for each [Condition] but a timer: at most 32.
 	WaitingOn []string
@@ -69,6 +71,7 @@ type Description struct {
 // The kinds of Condition.
 const (
 	OnSignal = "signal"
+	OnUpdate = "update"
 	OnTimer  = "timer"
 	OnChild  = "child"
 	OnRetry  = "retry"
@@ -82,7 +85,7 @@ const (
 type Condition struct {
 	// Kind is one of the constants above.
 	Kind string `json:"kind"`
-	// Name is the signal's name, the child's uid or the step to retry. For a lock, a turn or a rate it is
+	// Name is the signal's or update's name, the child's uid or the step to retry. For a lock, a turn or a rate it is
 	// the lock's or the workflow's name, a slash and the key.
 	Name string `json:"name,omitempty"`
 	// HeldBy is the uid of the run that has had a lock or a turn the longest.

@@ -37,6 +37,8 @@ type SignalInfo struct {
 	Name, By string
 	Value    json.RawMessage
 	At       time.Time
+	// Update is set if it is an update's request.
+	Update bool
 	// Unread is set while no receive has taken it. In a run that has completed or been cancelled, none will.
 	Unread bool
 }

@@ -80,7 +80,7 @@ func librarySummary(fn *types.Func) summary {
 // The results of Go and Map stay in memory.
 func storesItsTypeArguments(generic types.Object) bool {
 	return pathOf(generic) == libraryPath &&
-		slices.Contains([]string{"Step", "GoStep", "TxStep", "SQLStep", "Workflow", "Signal", "State", "Stream", "Progress", "Carried"}, generic.Name())
+		slices.Contains([]string{"Step", "GoStep", "TxStep", "SQLStep", "Workflow", "Signal", "Update", "State", "Stream", "Progress", "Carried"}, generic.Name())
 }
 
 func isDurableContext(t types.Type) bool { return isNamed(t, libraryPath, "Context") }

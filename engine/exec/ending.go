@@ -2,6 +2,8 @@ package exec
 
 import (
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
@@ -43,6 +45,7 @@ func (x *Execution) conclude(result any, err error) {
 	if next := ending.Next; next != nil {
 		var keptBytes int
 		next.Unread, keptBytes = x.inbox.Unread()
+		next.Unanswered = slices.Collect(maps.Keys(x.inbox.Unanswered))
 		next.LastMessage, next.SpentBytes, next.SawCancel = x.inbox.LastSeq, x.inbox.Bytes-keptBytes, x.cancelShown
 	}
 	if x.confirmed {

@@ -118,7 +118,7 @@ func (in Inspector) timeline(ctx context.Context, id store.ID, before int) (dura
 		for _, signal := range signals {
 			value, _ := in.runner.Coder.Plain(signal.Value)
 			page.Signals = append(page.Signals, durabletype.SignalInfo{
-				Name: strings.TrimPrefix(signal.Topic, store.SignalPrefix), By: signal.By, Value: value, At: signal.At, Unread: !signal.Taken,
+				Name: store.SentName(signal.Topic), Update: strings.HasPrefix(signal.Topic, store.UpdatePrefix), By: signal.By, Value: value, At: signal.At, Unread: !signal.Taken,
 			})
 		}
 		return page, err

@@ -20,6 +20,7 @@ type Store struct {
 	open      map[store.ID]*run
 	byUID     map[string]*run
 	chores    map[store.ID]*run
+	sent      map[messageKey]sent
 	executors map[string]durabletype.Executor
 	queues    map[string]*limitedQueue
 	schedules map[string]store.Schedule
@@ -35,7 +36,7 @@ type run struct {
 	store.Run
 	records   []store.Record
 	messages  []store.Message
-	tokens    map[string]store.ID
+	keys      []messageKey
 	published map[publishedName][]store.Publication
 	// fetchedAt is when its job was handed to a worker, if it was.
 	fetchedAt time.Time
@@ -56,8 +57,8 @@ func New() *Store {
 	return &Store{
 		turn: make(chan struct{}, 1), runs: map[store.ID]*run{}, open: map[store.ID]*run{}, byUID: map[string]*run{}, chores: map[store.ID]*run{},
 		executors: map[string]durabletype.Executor{}, queues: map[string]*limitedQueue{}, schedules: map[string]store.Schedule{},
-		lines: lines{byName: map[string]*line{}, nudged: map[string]time.Time{}},
-		jobs:  map[store.Lane][]job{}, listeners: map[*func([]store.Notice)]struct{}{},
+		sent: map[messageKey]sent{}, lines: lines{byName: map[string]*line{}, nudged: map[string]time.Time{}},
+		jobs: map[store.Lane][]job{}, listeners: map[*func([]store.Notice)]struct{}{},
 	}
 }
 

@@ -113,6 +113,7 @@ func (s *Store) Purge(_ context.Context, age time.Duration, limit int) (deleted 
 		if deleted < limit && s.open[id] == nil && s.chores[id] == nil && now().Sub(r.UpdatedAt) > age {
 			delete(s.runs, id)
 			delete(s.byUID, r.UID)
+			s.forgetKeys(r)
 			deleted++
 		}
 	}
@@ -181,7 +182,7 @@ func (s *Store) Timeline(_ context.Context, q store.TimelineQuery) (records []st
 		taken[record.Message] = record.Phase != store.PhaseVoid
 	}
 	for _, message := range r.messages {
-		if trim(&message.Value); strings.HasPrefix(message.Topic, store.SignalPrefix) {
+		if trim(&message.Value); store.IsSent(message.Topic) {
 			signals = append(signals, store.Signal{Message: message, Taken: taken[message.Seq]})
 		}
 	}

@@ -27,6 +27,7 @@ func (t *tx) Exchange(_ context.Context, b *store.Batch, last bool) error {
 	if last {
 		defer t.unlock()
 	}
+	each(b.Renames, t.rename)
 	each(b.Inserts, t.insert)
 	each(b.Appends, t.append)
 	each(b.Locks, func(lock *store.Lock) {
@@ -44,10 +45,8 @@ func (t *tx) Exchange(_ context.Context, b *store.Batch, last bool) error {
 	})
 	b.Now = now()
 
-	each(b.Deliveries, func(d store.Delivery) {
-		r := t.runs[d.Run]
-		r.messages, r.tokens[d.Key] = append(r.messages, d.Message), d.Token
-	})
+	t.move(b.Moves)
+	each(b.Deliveries, t.deliver)
 	each(b.Publications, t.publish)
 	each(b.NewRounds, t.newRound)
 	each(b.Saves, t.save)
@@ -57,11 +56,7 @@ func (t *tx) Exchange(_ context.Context, b *store.Batch, last bool) error {
 	each(b.ScheduleSaves, func(s store.Schedule) { t.schedules[s.Name] = s })
 	t.lines.exchange(b)
 
-	each(b.Receipts, func(receipt *store.Receipt) {
-		if r := t.byUID[receipt.UID]; r != nil {
-			receipt.Token = r.tokens[receipt.Key]
-		}
-	})
+	each(b.Receipts, t.findReceipt)
 	each(b.Histories, t.readHistory)
 	each(b.Lookups, func(lookup *store.Lookup) {
 		if r := t.find(lookup.Ref); r != nil {
@@ -99,7 +94,7 @@ func (s *Store) insert(in *store.Insert) {
 		return
 	}
 	in.Created, in.CreatedAt = true, now()
-	r := &run{Run: *in.Stored(), tokens: map[string]store.ID{}, published: map[publishedName][]store.Publication{}}
+	r := &run{Run: *in.Stored(), published: map[publishedName][]store.Publication{}}
 	s.runs[r.ID], s.open[r.ID], s.byUID[r.UID] = r, r, r
 	if r.Route != "" && !r.NeedsAdmission {
 		s.addJob(r)
@@ -142,6 +137,9 @@ func (s *Store) append(a *store.Append) {
 
 func (s *Store) publish(item store.Publication) {
 	r, list := s.runs[item.Run], publishedName{item.Kind, item.Name}
+	if item.Kind == store.PublishedReply && r.published[list] != nil {
+		return
+	}
 	if item.At = now(); item.Offset == 0 {
 		r.published[list] = nil
 	}
@@ -165,7 +163,7 @@ func (s *Store) readHistory(h *store.History) {
 		h.Records = slices.Clone(r.records[from:])
 	}
 	if h.AfterMessage != store.Skip {
-		from, _ := slices.BinarySearchFunc(r.messages, h.AfterMessage+1, func(m store.Message, seq int) int { return cmp.Compare(m.Seq, seq) })
+		from, _ := r.messageAt(h.AfterMessage + 1)
 		h.Messages = slices.Clone(r.messages[from:])
 	}
 }

@@ -11,6 +11,8 @@ import (
 // Batch is one round trip to a store. The store works through the fields in order, each seeing the
 // effects of those before it, and fills in the answers.
 type Batch struct {
+	// Renames gives locked runs other uids.
+	Renames       []Ref
 	Inserts       []*Insert
 	Appends       []*Append
 	Locks         []*Lock
@@ -18,6 +20,7 @@ type Batch struct {
 	ScheduleLocks []*ScheduleLock
 	LineLocks     []*LineLock
 
+	Moves        []Move
 	Deliveries   []Delivery
 	Publications []Publication
 	NewRounds    []NewRound
@@ -144,7 +147,8 @@ func (s *Save) KeepsJob() bool { return !s.NewJob && s.Route != "" && !s.NeedsAd
 
 // Delivery adds a message to a locked run's inbox.
 type Delivery struct {
-	Run ID
+	// Scope is the [Row.KeyScope] of its key.
+	Run, Scope ID
 	Message
 }
 
@@ -158,9 +162,13 @@ type NewRound struct {
 
 // Receipt finds the token of the message that has a key.
 type Receipt struct {
-	UID, Key string
+	UID, Key  string
+	WithReply bool
 
-	Token ID // Zero if there is no such message.
+	// Token and Run are zero if there is no such message. Run is the one that has it, which may be an earlier one of the uid.
+	Token, Run ID
+	// Reply is the answer to an update, if it has one.
+	Reply Payload
 }
 
 // History reads what follows a position in a run's journal and inbox. A position of [Skip] reads nothing.

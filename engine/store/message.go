@@ -17,11 +17,18 @@ type Message struct {
 	Key   string    `json:"key"`
 	Token ID        `json:"token,omitzero"`
 	At    time.Time `json:"at"`
+	// Start describes the run that it starts if its own ends without reading it.
+	Start Payload `json:"-"`
 }
+
+// Size is in bytes.
+func (m *Message) Size() int { return m.Outcome.Size() + len(m.Start) }
 
 const (
 	// SignalPrefix starts the topic of every signal.
 	SignalPrefix = "signal:"
+	// UpdatePrefix starts the topic of every update, which is a signal that is to be answered.
+	UpdatePrefix = "update:"
 	// ChildPrefix starts the topic of every child's ending.
 	ChildPrefix = "child:"
 	// RetryPrefix starts the topic that a step waits on between attempts. No message has it.
@@ -44,6 +51,25 @@ type Signal struct {
 	Message
 	// Taken is set if a wait has taken it.
 	Taken bool
+}
+
+// IsSent reports whether a topic is a signal's or an update's.
+func IsSent(topic string) bool {
+	return strings.HasPrefix(topic, SignalPrefix) || strings.HasPrefix(topic, UpdatePrefix)
+}
+
+// SplitTopic returns what kind of thing a topic is of, such as "signal", and its name.
+func SplitTopic(topic string) (kind, name string) {
+	kind, name, _ = strings.Cut(topic, ":")
+	return kind, name
+}
+
+// SentName returns the name in a signal's or an update's topic, and any other text as it is.
+func SentName(topic string) string {
+	if _, name := SplitTopic(topic); IsSent(topic) {
+		return name
+	}
+	return topic
 }
 
 // SignalTopic is the topic of the signals of a name.

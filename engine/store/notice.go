@@ -31,6 +31,8 @@ const (
 	ChoresToDo
 	// LineMayMove says that a line has been nudged.
 	LineMayMove
+	// Replied is for the caller of an update.
+	Replied
 )
 
 // AdmitNotice is the QueueMayAdmit notice of a queue.

@@ -1,6 +1,11 @@
 package store
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+)
 
 // PublicationKind is the sort of thing that a run has put out for others to read.
 type PublicationKind string
@@ -10,6 +15,8 @@ const (
 	PublishedState    PublicationKind = "state"
 	PublishedStream   PublicationKind = "stream"
 	PublishedProgress PublicationKind = "progress"
+	// PublishedReply is named by its update's token, and is never replaced.
+	PublishedReply PublicationKind = "reply"
 )
 
 // Publication is a value beside a run's journal. One with the same kind, name and offset replaces it.
@@ -22,3 +29,19 @@ type Publication struct {
 	Value  Payload
 	At     time.Time
 }
+
+// Reply is the answer to an update. One field is set.
+type Reply struct {
+	Value json.RawMessage `json:"value,omitzero"`
+	// Refusal is the workflow's, and Failure is why it could give no answer.
+	Refusal *durabletype.Error `json:"refusal,omitzero"`
+	Failure *durabletype.Error `json:"failure,omitzero"`
+}
+
+// ReplyTo is the publication that holds a run's [Reply] to the update that has a token.
+func ReplyTo(run, token ID, reply Payload) Publication {
+	return Publication{Run: run, Kind: PublishedReply, Name: token.String(), Value: reply}
+}
+
+// ReplyNotice says that a run of a uid has answered an update.
+func ReplyNotice(uid string, token ID) Notice { return Notice{Replied, DerivedID(token, uid)} }

@@ -130,6 +130,11 @@ type Detail struct {
 	FailedUnder string `json:"failed_under,omitzero"`
 	// MayRestart is set while the run may have an unread message that is to start the next run of its uid.
 	MayRestart bool `json:"may_restart,omitzero"`
+	// StartedWith counts the messages that it was created with.
+	StartedWith int `json:"started_with,omitzero"`
+	// Previous is the uid that the run before it now has, and Lineage is the ID of its uid's first run, if it is not that itself.
+	Previous string `json:"previous,omitzero"`
+	Lineage  ID     `json:"lineage,omitzero"`
 	// ForkStep is the step that a fork began at. Format 1 did not store it.
 	ForkStep   *string `json:"fork_step,omitzero"`
 	ForkedFrom string  `json:"forked_from,omitzero"`
@@ -181,7 +186,7 @@ func (r *Run) Summary() durabletype.Summary {
 	s := durabletype.Summary{
 		UID: r.UID, Workflow: r.Workflow, Queue: r.Queue, Status: r.Status,
 		Version: r.Version, Executor: r.Executor, StartedBy: r.StartedBy, Labels: r.LabelChanges.Apply(r.Labels),
-		Priority: r.Priority, Key: r.Key, ParentUID: r.ParentUID, ForkedFrom: r.ForkedFrom,
+		Priority: r.Priority, Key: r.Key, ParentUID: r.ParentUID, ForkedFrom: r.ForkedFrom, Previous: r.Previous,
 		WaitingOn: r.Awaited(), WakeAt: r.WakeAt, Deadline: r.Deadline,
 		Paused: r.Paused, Crashes: r.Crashes,
 		Round: r.Round, Generation: r.Generation, Retired: slices.Clone(r.Retired),

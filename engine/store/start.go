@@ -27,6 +27,8 @@ type Start struct {
 	Rate *Rate
 	// OwnPriority and OwnKey are set if those were given, so that a child does not take its parent's.
 	OwnPriority, OwnKey bool
+	// Again has it replace a run of its uid and workflow that has ended.
+	Again bool
 	// Summarise asks for [Started.Created].
 	Summarise bool
 }

@@ -195,7 +195,7 @@ func (m *mover) runOf(ticket *store.Ticket) (_ *Run, gone bool) {
 		m.unfinished = true
 		return nil, false
 	}
-	r, err := m.locked(ref)
+	r, err := m.Locked(ref)
 	if errors.Is(err, ErrBusy) {
 		m.busy = true
 		return nil, false

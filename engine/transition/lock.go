@@ -24,8 +24,8 @@ func (t *Txn) Lock(ref store.Ref) (pending bool) {
 	return true
 }
 
-// locked returns a run that an earlier stage asked for.
-func (t *Txn) locked(ref store.Ref) (*Run, error) {
+// Locked returns a run that an earlier stage asked for.
+func (t *Txn) Locked(ref store.Ref) (*Run, error) {
 	if r := t.rows[ref.ID]; r != nil {
 		return r, nil
 	}
@@ -52,7 +52,7 @@ func WithRun(ref store.Ref, next RunStage) Stage {
 func withRun(ref store.Ref, next RunStage) Stage {
 	return func(t *Txn) (Stage, error) {
 		resume := func(t *Txn) (Stage, error) {
-			r, err := t.locked(ref)
+			r, err := t.Locked(ref)
 			if err != nil {
 				return nil, err
 			}
@@ -85,7 +85,7 @@ func (t *Txn) parentBusy(r *Run) bool {
 	if r.Parent == (store.ID{}) {
 		return false
 	}
-	_, err := t.locked(store.Ref{ID: r.Parent})
+	_, err := t.Locked(store.Ref{ID: r.Parent})
 	return errors.Is(err, ErrBusy)
 }
 
@@ -107,7 +107,7 @@ func WithEach(ids []store.ID, busy *[]store.ID, c Change) Stage {
 		return func(t *Txn) (Stage, error) {
 			var ending []*Run
 			for _, id := range ids {
-				switch r, err := t.locked(store.Ref{ID: id}); {
+				switch r, err := t.Locked(store.Ref{ID: id}); {
 				case errors.Is(err, ErrBusy):
 					*busy = append(*busy, id)
 				case err != nil:

@@ -35,7 +35,7 @@ func withUntidyUID(written string, next RunStage) Stage {
 		}
 		return func(t *Txn) (Stage, error) {
 			uid, err := names.Chosen(written, func(string) (bool, error) {
-				_, err := t.locked(asWritten)
+				_, err := t.Locked(asWritten)
 				return !errors.Is(err, durabletype.ErrNotFound), nil
 			})
 			if err != nil {

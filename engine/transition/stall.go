@@ -1,6 +1,7 @@
 package transition
 
 import (
+	"context"
 	"slices"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -71,3 +72,18 @@ func (t *Txn) Terminate(r *Run, request durabletype.Cancellation) {
 	r.Cancel, r.Cascade = &request, r.HasChildren
 	t.End(r, store.Outcome{})
 }
+
+// StallError returns the error for those who wait for a stalled run, or nil if a live build has yet to try it.
+func (r *Runner) StallError(ctx context.Context, run *store.Run) error {
+	fleet, err := r.ReadFleet(ctx)
+	if err != nil || fleet.Untried(&run.Row) != nil {
+		return err
+	}
+	return stallError{r.Coder.Failure(run.StallCause().Cause)}
+}
+
+// stallError is both its cause and ErrStalled.
+type stallError struct{ cause *durabletype.Error }
+
+func (e stallError) Error() string   { return durabletype.ErrStalled.Message + ": " + e.cause.Error() }
+func (e stallError) Unwrap() []error { return []error{e.cause, durabletype.ErrStalled} }

@@ -82,9 +82,10 @@ func (t *Txn) Alert(r *Run) {
 func (t *Txn) Deliver(r *Run, message store.Message) {
 	r.Inbox++
 	r.InboxBytes += message.Size()
+	r.MayRestart = r.MayRestart || message.Start != ""
 	t.Touch(r)
 	message.Seq, message.At = r.Inbox, t.Now
-	t.Batch.Deliveries = append(t.Batch.Deliveries, store.Delivery{Run: r.ID, Message: message})
+	t.Batch.Deliveries = append(t.Batch.Deliveries, r.Delivery(message))
 	if r.Status != durabletype.Waiting || r.WaitingOnMore || slices.Contains(r.WaitingOn, message.Topic) {
 		t.Alert(r)
 	}

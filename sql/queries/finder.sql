@@ -20,9 +20,10 @@ INSERT INTO durable.chore (run_id) SELECT unnest(@run_ids::uuid[]) ON CONFLICT D
 -- name: RemoveChores :exec
 DELETE FROM durable.chore WHERE run_id = ANY(@run_ids::uuid[]);
 
+-- A parent whose uid has been started again has a suffix, which its children lack.
 -- name: ChildrenToCancel :many
 SELECT child.id FROM durable.run AS child
-WHERE child.parent_uid = (SELECT parent.uid FROM durable.run AS parent WHERE parent.id = @parent_id::uuid) AND child.parent_uid <> ''
+WHERE child.parent_uid = (SELECT replace(parent.uid, '~' || parent.id::text, '') FROM durable.run AS parent WHERE parent.id = @parent_id::uuid) AND child.parent_uid <> ''
     AND child.parent_id = @parent_id::uuid AND child.id > @after::uuid
     AND child.status NOT IN ('completed', 'failed', 'cancelled')
     AND NOT child.spared
@@ -31,7 +32,7 @@ ORDER BY child.parent_uid, child.id LIMIT @at_most::integer;
 -- The detail is searched as text, since jsonb refuses some of what it may hold.
 -- name: ChildrenToEnd :many
 SELECT child.id FROM durable.run AS child
-WHERE child.parent_uid = (SELECT parent.uid FROM durable.run AS parent WHERE parent.id = @parent_id::uuid) AND child.parent_uid <> ''
+WHERE child.parent_uid = (SELECT replace(parent.uid, '~' || parent.id::text, '') FROM durable.run AS parent WHERE parent.id = @parent_id::uuid) AND child.parent_uid <> ''
     AND child.parent_id = @parent_id::uuid AND child.id > @after::uuid
     AND child.status NOT IN ('completed', 'failed', 'cancelled')
     AND strpos(child.detail, '"on_parent_end":') > 0

@@ -58,15 +58,27 @@ LATERAL (SELECT * FROM durable.message AS message WHERE message.run_id = wanted.
     ORDER BY message.seq OFFSET 0) AS message;
 
 -- name: InsertMessages :exec
-INSERT INTO durable.message (run_id, seq, topic, key, token, sent_by, value, error, at)
-SELECT unnest(@run_ids::uuid[]), unnest(@seqs::integer[]), unnest(@topics::text[]), unnest(@run_ids::uuid[])::text || unnest(@keys::text[]),
-    unnest(@tokens::uuid[]), unnest(@sent_bys::text[]), unnest(@results::text[]), unnest(@errors::text[]), unnest(@ats::timestamptz[]);
+INSERT INTO durable.message (run_id, seq, topic, key, token, sent_by, value, error, at, start)
+SELECT unnest(@run_ids::uuid[]), unnest(@seqs::integer[]), unnest(@topics::text[]), unnest(@keys::text[]),
+    unnest(@tokens::uuid[]), unnest(@sent_bys::text[]), unnest(@results::text[]), unnest(@errors::text[]), unnest(@ats::timestamptz[]),
+    unnest(@starts::text[]);
+
+-- name: MoveMessages :exec
+UPDATE durable.message SET run_id = wanted.to_id, seq = wanted.new_seq
+FROM (SELECT unnest(@from_ids::uuid[]) AS from_id, unnest(@seqs::integer[]) AS seq, unnest(@to_ids::uuid[]) AS to_id,
+    unnest(@new_seqs::integer[]) AS new_seq) AS wanted
+WHERE message.ctid = (SELECT moved.ctid FROM durable.message AS moved WHERE moved.run_id = wanted.from_id AND NOT moved.spent AND moved.seq = wanted.seq);
 
 -- name: MessageTokens :many
-SELECT wanted.position::integer, message.token
-FROM (SELECT generate_subscripts(@uids::text[], 1) - 1 AS position, unnest(@uids::text[]) AS uid, unnest(@keys::text[]) AS key) AS wanted,
-LATERAL (SELECT sent.token FROM durable.message AS sent
-    WHERE sent.key = (SELECT run.id::text FROM durable.run WHERE run.uid = wanted.uid) || wanted.key OFFSET 0) AS message;
+SELECT wanted.position::integer, message.token, message.run_id,
+    coalesce(CASE WHEN wanted.with_reply THEN (SELECT post.value FROM durable.post
+        WHERE post.run_id = message.run_id AND post.kind = 'reply' AND post.name = message.token::text AND post.position = 0) END, '')::text AS reply
+FROM (SELECT generate_subscripts(@uids::text[], 1) - 1 AS position, unnest(@uids::text[]) AS uid, unnest(@keys::text[]) AS key,
+    unnest(@with_replies::boolean[]) AS with_reply) AS wanted,
+LATERAL (SELECT sent.token, sent.run_id FROM durable.message AS sent
+    WHERE sent.key = (
+        SELECT (CASE WHEN starts_with(wanted.key, @once_prefix::text) THEN run.id ELSE coalesce(run.lineage, run.id) END)::text
+        FROM durable.run WHERE run.uid = wanted.uid) || wanted.key OFFSET 0) AS message;
 
 -- name: BeginRound :exec
 WITH records AS (
@@ -78,15 +90,18 @@ WITH records AS (
     WHERE old.run_id = @run_id AND old.spent AND old.at < now() - interval '7 days' AND NOT starts_with(old.key, old.run_id::text || @lasting_prefix::text)
         AND old.seq IN (SELECT oldest.seq FROM durable.message AS oldest WHERE oldest.run_id = @run_id AND oldest.spent
             ORDER BY oldest.seq LIMIT 100 + 2 * (SELECT count(*) FROM durable.message AS live WHERE live.run_id = @run_id AND NOT live.spent))
+    RETURNING old.token
+), replies AS (
+    DELETE FROM durable.post WHERE post.run_id = @run_id AND post.kind = 'reply' AND post.name = ANY(ARRAY(SELECT forgotten.token::text FROM forgotten))
 )
-UPDATE durable.message SET spent = true, value = '', error = ''
+UPDATE durable.message SET spent = true, value = '', error = '', start = ''
 WHERE message.run_id = @run_id AND NOT message.spent AND message.seq <= @through::integer AND message.seq NOT IN (SELECT unnest(@keep::integer[]));
 
 -- name: PutPublications :exec
 INSERT INTO durable.post (run_id, kind, name, position, value, at)
 SELECT unnest(@run_ids::uuid[]), unnest(@kinds::text[]), unnest(@names::text[]), unnest(@positions::bigint[]),
     unnest(@results::text[]), statement_timestamp()
-ON CONFLICT (run_id, kind, name, position) DO UPDATE SET value = excluded.value, at = excluded.at;
+ON CONFLICT (run_id, kind, name, position) DO UPDATE SET value = excluded.value, at = excluded.at WHERE excluded.kind <> 'reply';
 
 -- Each row also counts for what it takes in memory. The length of a value is known without reading it.
 -- name: HistorySizes :many

@@ -37,7 +37,7 @@ FROM durable.journal WHERE run_id = @run_id AND seq < @before::integer ORDER BY 
 SELECT at, seq, topic, sent_by, (CASE WHEN octet_length(value) <= @max_value::integer THEN value ELSE '' END)::text AS value,
     (seq IN (SELECT journal.message FROM durable.journal WHERE journal.run_id = @run_id AND journal.message <> 0
         GROUP BY journal.message HAVING sum(CASE journal.phase WHEN 'void' THEN -1 ELSE 1 END) > 0))::boolean AS taken
-FROM durable.message WHERE message.run_id = @run_id AND NOT spent AND starts_with(topic, @topic_prefix::text)
+FROM durable.message WHERE message.run_id = @run_id AND NOT spent AND (starts_with(topic, @signal_prefix::text) OR starts_with(topic, @update_prefix::text))
 ORDER BY seq DESC LIMIT @at_most::integer;
 
 -- name: PublicationsAfter :many

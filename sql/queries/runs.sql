@@ -5,19 +5,22 @@ WITH wanted AS (
         unnest(@priorities::smallint[]) AS priority, unnest(@keys::text[]) AS key, unnest(@statuses::text[]) AS status,
         unnest(@epochs::bigint[]) AS epoch, unnest(@executors::text[]) AS executor, unnest(@versions::text[]) AS version,
         unnest(@routes::text[]) AS route, unnest(@helds::boolean[]) AS held, unnest(@spareds::boolean[]) AS spared,
-        unnest(@inboxes::integer[]) AS inbox, unnest(@repaireds::boolean[]) AS repaired,
+        unnest(@inboxes::integer[]) AS inbox, unnest(@repaireds::boolean[]) AS repaired, unnest(@lineages::uuid[]) AS lineage,
         unnest(@delays::interval[]) AS delay, unnest(@timeouts::interval[]) AS timeout, unnest(@details::text[]) AS detail,
         unnest(@started_bys::text[]) AS started_by, unnest(@labels::text[]) AS labels, unnest(@inputs::text[]) AS input
 )
 INSERT INTO durable.run (id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
-    version, route, held, spared, repaired, inbox, detail, started_by, labels, input, created_at, updated_at, queued_at, wake_at, deadline, job_id)
+    version, route, held, spared, repaired, lineage, inbox, detail, started_by, labels, input, created_at, updated_at, queued_at, wake_at, deadline, job_id)
 SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
-    version, route, held, spared, coalesce(repaired, false), inbox, detail, started_by, labels, input, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+    version, route, held, spared, coalesce(repaired, false), lineage, inbox, detail, started_by, labels, input, statement_timestamp(), statement_timestamp(), statement_timestamp(),
     statement_timestamp() + delay, statement_timestamp() + timeout,
     CASE WHEN route <> '' AND NOT held THEN nextval((@job_ids::text)::regclass) END
 FROM wanted
 ON CONFLICT (uid) DO NOTHING
 RETURNING id, updated_at;
+
+-- name: RenameRun :exec
+UPDATE durable.run SET uid = @uid WHERE id = @id;
 
 -- name: LockRunsByID :many
 SELECT * FROM durable.run_state WHERE id = ANY(@ids::uuid[]) FOR UPDATE SKIP LOCKED;

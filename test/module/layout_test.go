@@ -33,7 +33,7 @@ func TestNoPackageLinksWhatItsUsersDoNotNeed(t *testing.T) {
 // layers lists the product's folders from the top down. A package belongs to the longest that holds it.
 var layers = []string{
 	"cmd", "catalog/runner", "catalog/workflows", "catalog/platform", "catalog", "api", "api/client", "api/wire",
-	"durable/durabletest", "durable/durableotel", "durable", "recovery", "queue", "sql", "engine/memory", "engine", "engine/schedules", "engine/replaycheck", "engine/inspect", "engine/transition",
+	"durable/durabletest", "durable/durableotel", "durable", "recovery", "queue", "sql", "engine/memory", "engine", "engine/schedules", "engine/replaycheck", "engine/inspect", "engine/messages", "engine/transition",
 	"engine/exec", "engine/intercept", "engine/carry", "engine/internal", "engine/store", "durable/durabletype",
 }
 

@@ -11,12 +11,14 @@ import (
 // Case is one thing that a wait can end on. Make one with the On functions.
 type Case struct {
 	// topic is set for a signal or a child.
-	topic  string
-	into   any
-	branch *exec.Branch
-	timer  bool
-	after  time.Duration
-	at     time.Time
+	topic string
+	into  any
+	// received, if set, is told of the message that won.
+	received func(*store.Message)
+	branch   *exec.Branch
+	timer    bool
+	after    time.Duration
+	at       time.Time
 	// problem is why the case can't be waited for.
 	problem error
 }

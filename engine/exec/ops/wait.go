@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -49,14 +48,14 @@ func Wait(b *exec.Branch, name string, ignoresCancel bool, cases ...Case) (int, 
 		case label == "":
 			problem = cmp.Or(problem, c.problem, error(durabletype.ErrMisuse.Withf("wait %q has a case that is not of this run", name)))
 		default:
-			if r.Topics = append(r.Topics, c.topic); strings.HasPrefix(c.topic, store.SignalPrefix) {
+			if r.Topics = append(r.Topics, c.topic); store.IsSent(c.topic) {
 				w.signals = append(w.signals, c.topic)
 			}
 		}
 		problem = cmp.Or(problem, c.problem)
 		w.labels = append(w.labels, label)
 	}
-	if err := b.Begin("the wait's name", strings.TrimPrefix(name, store.SignalPrefix), problem); err != nil {
+	if err := b.Begin("the wait's name", store.SentName(name), problem); err != nil {
 		return -1, err
 	}
 	defer b.End()
@@ -81,12 +80,12 @@ func (w *wait) invent(op *journal.Operation) exec.Invention {
 }
 
 // TimedOut returns the error of the receive that the branch has just been through.
-func TimedOut(b *exec.Branch, signal string) error {
+func TimedOut(b *exec.Branch, topic string) error {
 	if err := b.Enter(); err != nil {
 		return err
 	}
 	defer b.End()
-	return b.HandOut(failure.NoSignal(signal))
+	return b.HandOut(failure.NoSignal(topic))
 }
 
 func (w *wait) advance(op *journal.Operation) {
@@ -198,7 +197,8 @@ func (w *wait) checkSignal(message *journal.Entry, into any) error {
 
 func describeSignal(message *journal.Entry) func() string {
 	return func() string {
-		return fmt.Sprintf("the signal %q", strings.TrimPrefix(message.Topic, store.SignalPrefix))
+		kind, name := store.SplitTopic(message.Topic)
+		return fmt.Sprintf("the %s %q", kind, name)
 	}
 }
 
@@ -223,6 +223,9 @@ func (w *wait) outcome(done *store.Record, recordedDigest string) (int, error) {
 	}
 	if into := w.cases[index].into; into != nil && message != nil {
 		b.Decode(message.Value, into, durabletype.ErrMismatch, describeSignal(message))
+	}
+	if received := w.cases[index].received; received != nil && message != nil {
+		received(&message.Message)
 	}
 	return index, nil
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // Refusal marks an error that no retry policy applies to.
@@ -53,8 +54,9 @@ func Cut(text string, limit int) string {
 }
 
 // NoSignal is the error of a receive that timed out.
-func NoSignal(name string) *durabletype.Error {
-	return durabletype.ErrTimeout.Withf("no %q signal came in time", name)
+func NoSignal(topic string) *durabletype.Error {
+	kind, name := store.SplitTopic(topic)
+	return durabletype.ErrTimeout.Withf("no %q %s came in time", name, kind)
 }
 
 // Sources has the Seq of the record behind each error that a run's operations have returned. An error is known by its

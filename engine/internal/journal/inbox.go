@@ -14,6 +14,8 @@ type Inbox struct {
 	LastSeq int
 	// Bytes measures every message read in this round.
 	Bytes int
+	// Unanswered holds the tokens of the updates that the code has been given, and has yet to answer.
+	Unanswered map[store.ID]bool
 }
 
 // Entry is a message in an [Inbox].
@@ -22,8 +24,8 @@ type Entry struct {
 	taken bool
 }
 
-// IsSignal reports whether the message is a signal, and not a child's ending.
-func (e *Entry) IsSignal() bool { return strings.HasPrefix(e.Topic, store.SignalPrefix) }
+// IsSignal reports whether the message is a signal or an update, and not a child's ending.
+func (e *Entry) IsSignal() bool { return store.IsSent(e.Topic) }
 
 // Add takes in a message, unless it has been read before. Messages must come in order of Seq.
 func (in *Inbox) Add(message store.Message) {
@@ -57,6 +59,9 @@ func (in *Inbox) Consume(seq int) *Entry {
 	if entry != nil && entry.IsSignal() {
 		delete(in.BySeq, seq)
 		in.Next(entry.Topic)
+		if strings.HasPrefix(entry.Topic, store.UpdatePrefix) {
+			put(&in.Unanswered, entry.Token, true)
+		}
 	}
 	return entry
 }

@@ -3,6 +3,8 @@ package journal
 import (
 	"strings"
 
+	"github.com/google/uuid"
+
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
@@ -56,4 +58,17 @@ func Below(paths map[string]bool, branch string) bool {
 		}
 	}
 	return false
+}
+
+const replyPrefix = "reply:"
+
+// ReplyName is the name of the mark that answers the update of a name and a token.
+func ReplyName(update string, token store.ID) string {
+	return replyPrefix + update + ":" + token.String()
+}
+
+// RepliedTo undoes ReplyName.
+func RepliedTo(key durabletype.Key) (token store.ID, isReply bool) {
+	token, err := uuid.Parse(key.Name[strings.LastIndexByte(key.Name, ':')+1:])
+	return token, err == nil && key.Kind == durabletype.KindMark && strings.HasPrefix(key.Name, replyPrefix)
 }

@@ -194,6 +194,17 @@ func (p Coder) EncodeFailure(cause *durabletype.Error) store.Payload {
 	return store.Payload(bare)
 }
 
+// EncodeReply stores the answer to an update. If there is a problem, or that fails, it stores that error instead, and returns it too.
+func (p Coder) EncodeReply(reply store.Reply, problem error) (store.Payload, error) {
+	if problem == nil {
+		var stored store.Payload
+		if stored, problem = p.Encode(reply); problem == nil {
+			return stored, nil
+		}
+	}
+	return store.PlainValue(store.Reply{Failure: failure.Of(problem).Withf("the workflow's answer could not be stored")}).Value, problem
+}
+
 // Failure returns the error in a payload, or the reason why it can't be read.
 func (p Coder) Failure(payload store.Payload) *durabletype.Error {
 	if payload == "" {

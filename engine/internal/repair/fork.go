@@ -45,7 +45,7 @@ func Before(coder payload.Coder, j *journal.Journal, source *store.Row, history 
 	c.dropLaterCancels(coder, j)
 	past := &Past{labelSets: c.labelSets(j)}
 	amendment := journal.Amendment{
-		Change: fmt.Sprintf("forks %q from step %q", source.UID, step), FormerUIDs: append(slices.Clone(j.FormerUIDs), source.UID), Digests: map[int]string{},
+		Change: fmt.Sprintf("forks %q from step %q", source.UID, step), FormerUIDs: append(slices.Clone(j.FormerUIDs), source.OwnUID()), Digests: map[int]string{},
 	}
 	for _, op := range j.Loaded() {
 		if kept := c.keep(op, records[op]); len(kept) > 0 {

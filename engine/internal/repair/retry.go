@@ -65,13 +65,12 @@ func PlanRetry(coder payload.Coder, j *journal.Journal, run *store.Run, messages
 
 func failures(coder payload.Coder, j *journal.Journal) (all []failed) {
 	for _, op := range j.Loaded() {
-		signal, isReceive := strings.CutPrefix(op.Name, store.SignalPrefix)
 		switch {
 		case op.Done == nil || op.Standing == journal.Ignorable:
 		case op.Done.Failure != "":
 			all = append(all, failed{op, coder.Failure(op.Done.Failure)})
-		case isReceive && journal.TimedOut(op.Done):
-			all = append(all, failed{op, failure.NoSignal(signal)})
+		case store.IsSent(op.Name) && journal.TimedOut(op.Done):
+			all = append(all, failed{op, failure.NoSignal(op.Name)})
 		}
 	}
 	return all
@@ -132,7 +131,7 @@ func named(all []failed, redo []string) (chosen []failed, err error) {
 }
 
 // name is the step's or the signal's name, or the child's uid.
-func (f failed) name() string { return strings.TrimPrefix(f.Name, store.SignalPrefix) }
+func (f failed) name() string { return store.SentName(f.Name) }
 
 // label tells a failure from the others of its name.
 func (f failed) label() string { return f.Branch + "/" + f.Name + "#" + strconv.Itoa(f.Occurrence) }

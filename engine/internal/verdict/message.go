@@ -219,13 +219,16 @@ func Describe(key durabletype.Key, digest string) string {
 // shortName names an operation without its branch and its number.
 func shortName(key durabletype.Key) string {
 	prefix, rest, _ := strings.Cut(key.Name, ":")
+	token, isReply := journal.RepliedTo(key)
 	switch {
 	case key.Kind == durabletype.KindWait && key.Name == journal.Sleep:
 		return "a sleep"
-	case key.Kind == durabletype.KindWait && prefix+":" == store.SignalPrefix:
+	case key.Kind == durabletype.KindWait && store.IsSent(key.Name):
 		return fmt.Sprintf("a receive of %q", rest)
 	case key.Kind == durabletype.KindWait && prefix == durabletype.OnLock:
 		return fmt.Sprintf("the lock %q", rest)
+	case isReply:
+		return fmt.Sprintf("an answer to %q", strings.TrimSuffix(rest, ":"+token.String()))
 	case key.Kind == durabletype.KindMark && prefix+":" == journal.PatchPrefix:
 		return fmt.Sprintf("Patched(%q)", rest)
 	case key.Kind == durabletype.KindMark && prefix == string(store.PublishedStream):

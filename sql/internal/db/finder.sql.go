@@ -44,13 +44,14 @@ func (q *Queries) CascadingRuns(ctx context.Context, atMost int32) ([]pgtype.UUI
 
 const childrenToCancel = `-- name: ChildrenToCancel :many
 SELECT child.id FROM durable.run AS child
-WHERE child.parent_uid = (SELECT parent.uid FROM durable.run AS parent WHERE parent.id = $1::uuid) AND child.parent_uid <> ''
+WHERE child.parent_uid = (SELECT replace(parent.uid, '~' || parent.id::text, '') FROM durable.run AS parent WHERE parent.id = $1::uuid) AND child.parent_uid <> ''
     AND child.parent_id = $1::uuid AND child.id > $2::uuid
     AND child.status NOT IN ('completed', 'failed', 'cancelled')
     AND NOT child.spared
 ORDER BY child.parent_uid, child.id LIMIT $3::integer
 `
 
+// A parent whose uid has been started again has a suffix, which its children lack.
 func (q *Queries) ChildrenToCancel(ctx context.Context, parentID pgtype.UUID, after pgtype.UUID, atMost int32) ([]pgtype.UUID, error) {
 	rows, err := q.db.Query(ctx, childrenToCancel, parentID, after, atMost)
 	if err != nil {
@@ -73,7 +74,7 @@ func (q *Queries) ChildrenToCancel(ctx context.Context, parentID pgtype.UUID, af
 
 const childrenToEnd = `-- name: ChildrenToEnd :many
 SELECT child.id FROM durable.run AS child
-WHERE child.parent_uid = (SELECT parent.uid FROM durable.run AS parent WHERE parent.id = $1::uuid) AND child.parent_uid <> ''
+WHERE child.parent_uid = (SELECT replace(parent.uid, '~' || parent.id::text, '') FROM durable.run AS parent WHERE parent.id = $1::uuid) AND child.parent_uid <> ''
     AND child.parent_id = $1::uuid AND child.id > $2::uuid
     AND child.status NOT IN ('completed', 'failed', 'cancelled')
     AND strpos(child.detail, '"on_parent_end":') > 0

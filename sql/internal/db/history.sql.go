@@ -160,8 +160,11 @@ WITH records AS (
     WHERE old.run_id = $1 AND old.spent AND old.at < now() - interval '7 days' AND NOT starts_with(old.key, old.run_id::text || $4::text)
         AND old.seq IN (SELECT oldest.seq FROM durable.message AS oldest WHERE oldest.run_id = $1 AND oldest.spent
             ORDER BY oldest.seq LIMIT 100 + 2 * (SELECT count(*) FROM durable.message AS live WHERE live.run_id = $1 AND NOT live.spent))
+    RETURNING old.token
+), replies AS (
+    DELETE FROM durable.post WHERE post.run_id = $1 AND post.kind = 'reply' AND post.name = ANY(ARRAY(SELECT forgotten.token::text FROM forgotten))
 )
-UPDATE durable.message SET spent = true, value = '', error = ''
+UPDATE durable.message SET spent = true, value = '', error = '', start = ''
 WHERE message.run_id = $1 AND NOT message.spent AND message.seq <= $2::integer AND message.seq NOT IN (SELECT unnest($3::integer[]))
 `
 
@@ -210,9 +213,10 @@ func (q *Queries) HistorySizes(ctx context.Context, ids []pgtype.UUID) ([]Histor
 }
 
 const insertMessages = `-- name: InsertMessages :exec
-INSERT INTO durable.message (run_id, seq, topic, key, token, sent_by, value, error, at)
-SELECT unnest($1::uuid[]), unnest($2::integer[]), unnest($3::text[]), unnest($1::uuid[])::text || unnest($4::text[]),
-    unnest($5::uuid[]), unnest($6::text[]), unnest($7::text[]), unnest($8::text[]), unnest($9::timestamptz[])
+INSERT INTO durable.message (run_id, seq, topic, key, token, sent_by, value, error, at, start)
+SELECT unnest($1::uuid[]), unnest($2::integer[]), unnest($3::text[]), unnest($4::text[]),
+    unnest($5::uuid[]), unnest($6::text[]), unnest($7::text[]), unnest($8::text[]), unnest($9::timestamptz[]),
+    unnest($10::text[])
 `
 
 type InsertMessagesParams struct {
@@ -225,6 +229,7 @@ type InsertMessagesParams struct {
 	Results []string
 	Errors  []string
 	Ats     []pgtype.Timestamptz
+	Starts  []string
 }
 
 func (q *Queries) InsertMessages(ctx context.Context, arg InsertMessagesParams) error {
@@ -238,24 +243,37 @@ func (q *Queries) InsertMessages(ctx context.Context, arg InsertMessagesParams) 
 		arg.Results,
 		arg.Errors,
 		arg.Ats,
+		arg.Starts,
 	)
 	return err
 }
 
 const messageTokens = `-- name: MessageTokens :many
-SELECT wanted.position::integer, message.token
-FROM (SELECT generate_subscripts($1::text[], 1) - 1 AS position, unnest($1::text[]) AS uid, unnest($2::text[]) AS key) AS wanted,
-LATERAL (SELECT sent.token FROM durable.message AS sent
-    WHERE sent.key = (SELECT run.id::text FROM durable.run WHERE run.uid = wanted.uid) || wanted.key OFFSET 0) AS message
+SELECT wanted.position::integer, message.token, message.run_id,
+    coalesce(CASE WHEN wanted.with_reply THEN (SELECT post.value FROM durable.post
+        WHERE post.run_id = message.run_id AND post.kind = 'reply' AND post.name = message.token::text AND post.position = 0) END, '')::text AS reply
+FROM (SELECT generate_subscripts($1::text[], 1) - 1 AS position, unnest($1::text[]) AS uid, unnest($2::text[]) AS key,
+    unnest($3::boolean[]) AS with_reply) AS wanted,
+LATERAL (SELECT sent.token, sent.run_id FROM durable.message AS sent
+    WHERE sent.key = (
+        SELECT (CASE WHEN starts_with(wanted.key, $4::text) THEN run.id ELSE coalesce(run.lineage, run.id) END)::text
+        FROM durable.run WHERE run.uid = wanted.uid) || wanted.key OFFSET 0) AS message
 `
 
 type MessageTokensRow struct {
 	WantedPosition int32
 	Token          pgtype.UUID
+	RunID          pgtype.UUID
+	Reply          string
 }
 
-func (q *Queries) MessageTokens(ctx context.Context, uids []string, keys []string) ([]MessageTokensRow, error) {
-	rows, err := q.db.Query(ctx, messageTokens, uids, keys)
+func (q *Queries) MessageTokens(ctx context.Context, uids []string, keys []string, withReplies []bool, oncePrefix string) ([]MessageTokensRow, error) {
+	rows, err := q.db.Query(ctx, messageTokens,
+		uids,
+		keys,
+		withReplies,
+		oncePrefix,
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -263,7 +281,12 @@ func (q *Queries) MessageTokens(ctx context.Context, uids []string, keys []strin
 	var items []MessageTokensRow
 	for rows.Next() {
 		var i MessageTokensRow
-		if err := rows.Scan(&i.WantedPosition, &i.Token); err != nil {
+		if err := rows.Scan(
+			&i.WantedPosition,
+			&i.Token,
+			&i.RunID,
+			&i.Reply,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -275,10 +298,10 @@ func (q *Queries) MessageTokens(ctx context.Context, uids []string, keys []strin
 }
 
 const messagesAfter = `-- name: MessagesAfter :many
-SELECT wanted.position::integer, message.run_id, message.token, message.at, message.seq, message.spent, message.key, message.topic, message.sent_by, message.value, message.error
+SELECT wanted.position::integer, message.run_id, message.token, message.at, message.seq, message.spent, message.key, message.topic, message.sent_by, message.value, message.error, message.start
 FROM (SELECT generate_subscripts($1::uuid[], 1) - 1 AS position, unnest($1::uuid[]) AS run_id,
     unnest($2::integer[]) AS after) AS wanted,
-LATERAL (SELECT run_id, token, at, seq, spent, key, topic, sent_by, value, error FROM durable.message AS message WHERE message.run_id = wanted.run_id AND NOT message.spent AND message.seq > wanted.after
+LATERAL (SELECT run_id, token, at, seq, spent, key, topic, sent_by, value, error, start FROM durable.message AS message WHERE message.run_id = wanted.run_id AND NOT message.spent AND message.seq > wanted.after
     ORDER BY message.seq OFFSET 0) AS message
 `
 
@@ -308,6 +331,7 @@ func (q *Queries) MessagesAfter(ctx context.Context, runIds []pgtype.UUID, after
 			&i.Message.SentBy,
 			&i.Message.Value,
 			&i.Message.Error,
+			&i.Message.Start,
 		); err != nil {
 			return nil, err
 		}
@@ -319,11 +343,28 @@ func (q *Queries) MessagesAfter(ctx context.Context, runIds []pgtype.UUID, after
 	return items, nil
 }
 
+const moveMessages = `-- name: MoveMessages :exec
+UPDATE durable.message SET run_id = wanted.to_id, seq = wanted.new_seq
+FROM (SELECT unnest($1::uuid[]) AS from_id, unnest($2::integer[]) AS seq, unnest($3::uuid[]) AS to_id,
+    unnest($4::integer[]) AS new_seq) AS wanted
+WHERE message.ctid = (SELECT moved.ctid FROM durable.message AS moved WHERE moved.run_id = wanted.from_id AND NOT moved.spent AND moved.seq = wanted.seq)
+`
+
+func (q *Queries) MoveMessages(ctx context.Context, fromIds []pgtype.UUID, seqs []int32, toIds []pgtype.UUID, newSeqs []int32) error {
+	_, err := q.db.Exec(ctx, moveMessages,
+		fromIds,
+		seqs,
+		toIds,
+		newSeqs,
+	)
+	return err
+}
+
 const putPublications = `-- name: PutPublications :exec
 INSERT INTO durable.post (run_id, kind, name, position, value, at)
 SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::text[]), unnest($4::bigint[]),
     unnest($5::text[]), statement_timestamp()
-ON CONFLICT (run_id, kind, name, position) DO UPDATE SET value = excluded.value, at = excluded.at
+ON CONFLICT (run_id, kind, name, position) DO UPDATE SET value = excluded.value, at = excluded.at WHERE excluded.kind <> 'reply'
 `
 
 type PutPublicationsParams struct {

@@ -147,9 +147,17 @@ const latestSignals = `-- name: LatestSignals :many
 SELECT at, seq, topic, sent_by, (CASE WHEN octet_length(value) <= $1::integer THEN value ELSE '' END)::text AS value,
     (seq IN (SELECT journal.message FROM durable.journal WHERE journal.run_id = $2 AND journal.message <> 0
         GROUP BY journal.message HAVING sum(CASE journal.phase WHEN 'void' THEN -1 ELSE 1 END) > 0))::boolean AS taken
-FROM durable.message WHERE message.run_id = $2 AND NOT spent AND starts_with(topic, $3::text)
-ORDER BY seq DESC LIMIT $4::integer
+FROM durable.message WHERE message.run_id = $2 AND NOT spent AND (starts_with(topic, $3::text) OR starts_with(topic, $4::text))
+ORDER BY seq DESC LIMIT $5::integer
 `
+
+type LatestSignalsParams struct {
+	MaxValue     int32
+	RunID        pgtype.UUID
+	SignalPrefix string
+	UpdatePrefix string
+	AtMost       int32
+}
 
 type LatestSignalsRow struct {
 	At     pgtype.Timestamptz
@@ -160,12 +168,13 @@ type LatestSignalsRow struct {
 	Taken  bool
 }
 
-func (q *Queries) LatestSignals(ctx context.Context, maxValue int32, runID pgtype.UUID, topicPrefix string, atMost int32) ([]LatestSignalsRow, error) {
+func (q *Queries) LatestSignals(ctx context.Context, arg LatestSignalsParams) ([]LatestSignalsRow, error) {
 	rows, err := q.db.Query(ctx, latestSignals,
-		maxValue,
-		runID,
-		topicPrefix,
-		atMost,
+		arg.MaxValue,
+		arg.RunID,
+		arg.SignalPrefix,
+		arg.UpdatePrefix,
+		arg.AtMost,
 	)
 	if err != nil {
 		return nil, err

@@ -32,6 +32,7 @@ type Message struct {
 	SentBy string
 	Value  string
 	Error  string
+	Start  string
 }
 
 type RunState struct {

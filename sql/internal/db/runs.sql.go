@@ -92,14 +92,14 @@ WITH wanted AS (
         unnest($8::smallint[]) AS priority, unnest($9::text[]) AS key, unnest($10::text[]) AS status,
         unnest($11::bigint[]) AS epoch, unnest($12::text[]) AS executor, unnest($13::text[]) AS version,
         unnest($14::text[]) AS route, unnest($15::boolean[]) AS held, unnest($16::boolean[]) AS spared,
-        unnest($17::integer[]) AS inbox, unnest($18::boolean[]) AS repaired,
-        unnest($19::interval[]) AS delay, unnest($20::interval[]) AS timeout, unnest($21::text[]) AS detail,
-        unnest($22::text[]) AS started_by, unnest($23::text[]) AS labels, unnest($24::text[]) AS input
+        unnest($17::integer[]) AS inbox, unnest($18::boolean[]) AS repaired, unnest($19::uuid[]) AS lineage,
+        unnest($20::interval[]) AS delay, unnest($21::interval[]) AS timeout, unnest($22::text[]) AS detail,
+        unnest($23::text[]) AS started_by, unnest($24::text[]) AS labels, unnest($25::text[]) AS input
 )
 INSERT INTO durable.run (id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
-    version, route, held, spared, repaired, inbox, detail, started_by, labels, input, created_at, updated_at, queued_at, wake_at, deadline, job_id)
+    version, route, held, spared, repaired, lineage, inbox, detail, started_by, labels, input, created_at, updated_at, queued_at, wake_at, deadline, job_id)
 SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor,
-    version, route, held, spared, coalesce(repaired, false), inbox, detail, started_by, labels, input, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+    version, route, held, spared, coalesce(repaired, false), lineage, inbox, detail, started_by, labels, input, statement_timestamp(), statement_timestamp(), statement_timestamp(),
     statement_timestamp() + delay, statement_timestamp() + timeout,
     CASE WHEN route <> '' AND NOT held THEN nextval(($1::text)::regclass) END
 FROM wanted
@@ -126,6 +126,7 @@ type InsertRunsParams struct {
 	Spareds    []bool
 	Inboxes    []int32
 	Repaireds  []bool
+	Lineages   []pgtype.UUID
 	Delays     []pgtype.Interval
 	Timeouts   []pgtype.Interval
 	Details    []string
@@ -159,6 +160,7 @@ func (q *Queries) InsertRuns(ctx context.Context, arg InsertRunsParams) ([]Inser
 		arg.Spareds,
 		arg.Inboxes,
 		arg.Repaireds,
+		arg.Lineages,
 		arg.Delays,
 		arg.Timeouts,
 		arg.Details,
@@ -284,6 +286,15 @@ func (q *Queries) LockRunsByUID(ctx context.Context, uids []string) ([]RunState,
 		return nil, err
 	}
 	return items, nil
+}
+
+const renameRun = `-- name: RenameRun :exec
+UPDATE durable.run SET uid = $1 WHERE id = $2
+`
+
+func (q *Queries) RenameRun(ctx context.Context, uID string, iD pgtype.UUID) error {
+	_, err := q.db.Exec(ctx, renameRun, uID, iD)
+	return err
 }
 
 const runsByID = `-- name: RunsByID :many

@@ -1,0 +1,123 @@
+package messages
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/payload"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
+)
+
+// A uid can have one run after another. The latest has the uid itself, and each earlier one has it with a suffix.
+
+// starter is the run that a message starts if it is left unread.
+type starter struct {
+	Workflow  string               `json:"workflow"`
+	Queue     string               `json:"queue"`
+	Priority  durabletype.Priority `json:"priority,omitzero"`
+	Key       string               `json:"key,omitzero"`
+	StartedBy string               `json:"by,omitzero"`
+	Labels    map[string]string    `json:"labels,omitzero"`
+	Input     store.Payload        `json:"input"`
+	Delay     time.Duration        `json:"delay,omitzero"`
+	Timeout   time.Duration        `json:"timeout,omitzero"`
+	Detail    store.Detail         `json:"detail,omitzero"`
+}
+
+func starterOf(run *store.Insert) starter {
+	return starter{run.Workflow, run.Queue, run.Priority, run.Key, run.StartedBy, run.Labels, run.Input, run.Delay, run.Timeout, run.Detail}
+}
+
+func (s *starter) run(uid string) *store.Insert {
+	row := store.Row{ID: store.NewID(), UID: uid, Workflow: s.Workflow, Queue: s.Queue, Priority: s.Priority, Key: s.Key, Detail: s.Detail}
+	return &store.Insert{Run: store.Run{Row: row, StartedBy: s.StartedBy, Labels: s.Labels, Input: s.Input}, Delay: s.Delay, Timeout: s.Timeout}
+}
+
+// CheckUID refuses a uid that could not be started again.
+func CheckUID(uid string) error {
+	if suffix := len((&store.Row{}).EarlierUID()); len(uid)+suffix > durabletype.MaxName {
+		return durabletype.ErrInvalid.Withf("a uid that is to be started again has at most %d bytes", durabletype.MaxName-suffix)
+	}
+	return nil
+}
+
+// Replace creates a run in place of a locked one that has ended, or of none. Its inbox has the messages that the ended one left
+// to start the next, and then any that are given.
+func Replace(t *transition.Txn, ended *transition.Run, run *store.Insert, messages ...store.Message) (transition.Stage, error) {
+	return withLeftOver(t, ended, func(t *transition.Txn, left []store.Message) (transition.Stage, error) {
+		return replace(t, ended, run, left, messages), nil
+	})
+}
+
+func replace(t *transition.Txn, ended *transition.Run, run *store.Insert, left, added []store.Message) transition.Stage {
+	if ended != nil {
+		ended.UID, ended.MayRestart = ended.EarlierUID(), false
+		t.Touch(ended)
+		t.Batch.Renames = append(t.Batch.Renames, store.Ref{ID: ended.ID, UID: ended.UID})
+		run.Lineage, run.Previous = cmp.Or(ended.Lineage, ended.ID), ended.UID
+	}
+	inbox := store.History{Messages: slices.Concat(left, added)}
+	run.Inbox, run.StartedWith, run.InboxBytes, run.MayRestart = len(inbox.Messages), len(inbox.Messages), inbox.InboxBytes(), len(inbox.Messages) > 0
+	t.Insert(run)
+	return func(t *transition.Txn) (transition.Stage, error) {
+		if !run.Created {
+			return nil, transition.ErrBusy // Another call has just created the uid's first run.
+		}
+		for i, message := range left {
+			t.Batch.Moves = append(t.Batch.Moves, store.Move{From: ended.ID, Seq: message.Seq, To: run.ID, NewSeq: 1 + i})
+		}
+		for i, message := range added {
+			message.Seq, message.At = len(left)+1+i, run.CreatedAt
+			t.Batch.Deliveries = append(t.Batch.Deliveries, run.Delivery(message))
+		}
+		return nil, nil
+	}
+}
+
+// withLeftOver goes on with the unread messages that are to start an ended run's successor, if there is such a run.
+func withLeftOver(t *transition.Txn, ended *transition.Run, next func(*transition.Txn, []store.Message) (transition.Stage, error)) (transition.Stage, error) {
+	if ended == nil {
+		return next(t, nil)
+	}
+	history, generation := &store.History{Run: ended.ID}, ended.Generation
+	if ended.MayRestart {
+		t.Batch.Histories = append(t.Batch.Histories, history)
+	}
+	return func(t *transition.Txn) (transition.Stage, error) {
+		// Another transition of this transaction may have got there first, and one that ended the run may have records on their way.
+		if ended.Superseded() || ended.Generation != generation || !ended.Was.Ended() {
+			return nil, transition.ErrBusy
+		}
+		taken := map[int]bool{}
+		for _, record := range history.Records {
+			taken[record.Message] = record.Phase != store.PhaseVoid
+		}
+		return next(t, slices.DeleteFunc(history.Messages, func(m store.Message) bool { return m.Start == "" || taken[m.Seq] || !ended.MayRestart }))
+	}, nil
+}
+
+// StartNext is the transition that starts an ended run's successor, if it has left a message that calls for one.
+func StartNext(id store.ID) transition.Stage {
+	return transition.WithRun(store.Ref{ID: id}, func(t *transition.Txn, ended *transition.Run) (transition.Stage, error) {
+		if !ended.MayRestart || !ended.Status.Ended() {
+			return nil, nil
+		}
+		return withLeftOver(t, ended, func(t *transition.Txn, left []store.Message) (transition.Stage, error) {
+			// A run that has read none of the messages that it began with, and has had no other, would be followed by the like for ever.
+			if len(left) == 0 || len(left) == ended.StartedWith && left[len(left)-1].Seq == ended.StartedWith {
+				ended.MayRestart = false
+				t.Touch(ended)
+				t.Notify(store.Notice{Kind: store.RunEnded, ID: ended.ID})
+				return nil, nil
+			}
+			var first starter
+			if err := payload.Unmarshal(left[0].Start, &first); err != nil {
+				return nil, err
+			}
+			return replace(t, ended, first.run(ended.UID), left, nil), nil
+		})
+	})
+}

@@ -1,0 +1,253 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletest"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/test/rig"
+)
+
+// runsOf returns a uid's runs, the first first.
+func runsOf(r *rig.Rig, uid string) (runs []*durable.Description) {
+	for ; uid != ""; uid = runs[0].Previous {
+		runs = slices.Insert(runs, 0, r.Describe(uid))
+	}
+	return runs
+}
+
+func TestAUIDIsStartedAgainOnlyWhenAskedAndEarlierRunsStayReadable(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		r.Worker(child.Handle(double), flow.Handle(func(ctx durable.Context, n int) (int, error) {
+			e.do(ctx, "greet "+ctx.UID())
+			if _, err := receivePing(ctx, 0); err != nil {
+				return 0, err
+			}
+			return n, e.try(ctx, "pay", "pay", 1)
+		}))
+		first := rig.Start(r, flow, "run", 1, durable.StartAgain())
+		assert.True(t, rig.Start(r, flow, "run", 0, durable.StartAgain()).Existed, "it is open")
+		send(r, "run", 0)
+		rig.Failure(r, first, errDeclined)
+		assert.True(t, rig.Start(r, flow, "run", 0).Existed)
+		_, err := child.Start(r.Ctx, r.Client(), "run", 0, durable.StartAgain())
+		assert.ErrorIs(t, err, durable.ErrUIDTaken)
+
+		second := rig.Start(r, flow, "run", 2, durable.StartAgain())
+		send(r, "run", 0)
+		assert.Equal(t, 2, rig.Result(r, second))
+		rig.Failure(r, first, errDeclined)
+		runs := runsOf(r, "run")
+		require.Len(t, runs, 2)
+		assert.JSONEq(t, "1", string(runs[0].Input))
+		assert.Len(t, list(r, durable.Filter{UIDPrefix: "run~"}), 1)
+
+		assert.ErrorContains(t, r.Client().Retry(r.Ctx, runs[0].UID), "started again")
+		assert.Equal(t, 1, rig.Result(r, fork(r, runs[0].UID, "pay", "fork")))
+		assert.Equal(t, 2, e.Get("greet run"))
+	})
+}
+
+func TestEveryMessageSentOrStartedIsReadOnceByOneRunAtATime(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var tally rig.Tally
+		var commits atomic.Int64
+		loseSome := rig.Prepare(func(n *rig.Node) {
+			n.After(func(batches []*store.Batch) error {
+				if rig.Writes(batches) && commits.Add(1)%7 == 0 {
+					return rig.ErrCut
+				}
+				return nil
+			})
+		})
+		const senders, each = 3, 8
+		open, read := newGauge(), make(chan int, 2*senders*each)
+		handler := flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			n, _ := receivePing(ctx, 0)
+			return 0, durable.Do(ctx, "handle", func(ctx context.Context) error {
+				defer open.enter("run")()
+				if tally.Add(durable.StepKey(ctx)) == 1 {
+					read <- n
+				}
+				return nil
+			})
+		})
+		r.Node(handlers(handler), loseSome)
+		r.Node(handlers(handler), loseSome)
+		var all sync.WaitGroup
+		sendAll := func() {
+			for sender := range senders {
+				client := r.Node(durable.Config{}, loseSome).Client
+				all.Go(func() {
+					for i := range each {
+						n := sender*each + i
+						assert.NoError(t, ping.Send(r.Ctx, client, "run", n, flow.OrStart(0), durable.IdempotencyKey(fmt.Sprint(n))))
+					}
+				})
+			}
+			all.Wait()
+		}
+		sendAll()
+		var got [senders][]int
+		for range senders * each {
+			n := rig.Await(r, read)
+			got[n/each] = append(got[n/each], n%each)
+		}
+		assert.Equal(t, [senders][]int{upTo(each), upTo(each), upTo(each)}, got)
+		r.Until("run", durable.Completed)
+		sendAll()
+		assert.Len(t, runsOf(r, "run"), senders*each, "a key holds across the uid's runs")
+		assert.Equal(t, 1, open.highest("run"))
+	})
+}
+
+func TestAnUpdateThatARunLeavesUnreadIsAnsweredByTheNext(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Worker(flow.Handle(func(ctx durable.Context, n int) (int, error) {
+			if n == 0 {
+				return receivePing(ctx, 0)
+			}
+			call, err := add.Receive(ctx, durable.Forever)
+			if n != 9 || ctx.Labels()["plan"] != "pro" {
+				err = errors.New("the message's start is lost")
+			}
+			return 0, errors.Join(err, call.Reply(ctx, 1))
+		}))
+		rig.Start(r, flow, "run", 0)
+		plain := callInBackground(r, "run", 1)
+		starting := callInBackground(r, "run", 2, flow.OrStart(9, durable.Labels(map[string]string{"plan": "pro"})))
+		require.NoError(t, r.Client().Terminate(r.Ctx, "run", ""))
+		assert.ErrorIs(t, rig.Await(r, plain), durable.ErrEnded)
+		assert.NoError(t, rig.Await(r, starting))
+		r.Until("run", durable.Completed)
+		runs := runsOf(r, "run")
+		assert.True(t, runs[0].Signals[0].Unread && runs[0].Signals[0].Update)
+		assert.Equal(t, []int{1, 1}, []int{len(runs[0].Signals), len(runs[1].Signals)})
+	})
+}
+
+func TestARunThatReadsNoneOfWhatStartedItIsNotStartedForEver(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Worker(flow.Handle(func(durable.Context, int) (int, error) { return 0, errDeclined }))
+		for want := 1; want <= 2; want++ {
+			_, err := add.Call(r.Ctx, r.Client(), "run", 0, flow.OrStart(0))
+			assert.ErrorIs(t, err, durable.ErrEnded)
+			runs := runsOf(r, "run")
+			require.Len(t, runs, want)
+			assert.Len(t, runs[want-1].Signals, 1, "a request that was reported unanswered is not passed on")
+		}
+	})
+}
+
+func TestCancellingARunReachesItsChildrenThoughItsUIDIsStartedAgain(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		workflows := []durable.Handler{child.Handle(receivePing), flow.Handle(func(ctx durable.Context, _ int) (int, error) { return child.Call(ctx, "", 0) })}
+		worker := r.Worker(workflows...)
+		rig.Start(r, flow, "run", 0)
+		r.Until("run", durable.Waiting)
+		worker.Stop(r.Ctx)
+		uid := list(r, durable.Filter{ParentUID: "run"})[0].UID
+		require.NoError(t, r.Client().Terminate(r.Ctx, "run", ""))
+		rig.Start(r, flow, "run", 0, durable.StartAgain())
+		r.Worker(workflows...)
+		r.Until(uid, durable.Cancelled)
+	})
+}
+
+func TestSendOrStartCountsOnlyIfTheCallersTransactionCommits(t *testing.T) {
+	r := postgres(t)
+	r.Worker(flow.Handle(receivePing))
+	for n, commit := range []bool{false, true, false, true} {
+		tx, err := r.Pool.Begin(r.Ctx)
+		require.NoError(t, err)
+		require.NoError(t, ping.SendTx(r.Ctx, r.Client(), tx, "run", n, flow.OrStart(0)))
+		if !commit {
+			require.NoError(t, tx.Rollback(r.Ctx))
+			continue
+		}
+		require.NoError(t, tx.Commit(r.Ctx))
+		assert.Equal(t, n, rig.Result(r, flow.Run(r.Client(), "run")))
+	}
+	assert.Len(t, runsOf(r, "run"), 2)
+}
+
+func TestASendOrStartThatIsRefusedStartsNothing(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Worker(flow.Handle(receivePing, ping))
+		rig.Start(r, child, "other", 0)
+		client := r.Client()
+		assert.ErrorIs(t, ping.Send(r.Ctx, client, "other", 0, flow.OrStart(0)), durable.ErrUIDTaken)
+		for what, err := range map[string]error{
+			"no signal":     durable.Signal[int]{Name: "pong"}.Send(r.Ctx, client, "run", 0, flow.OrStart(0)),
+			"is Once":       durable.Signal[int]{Name: "ping", Once: true}.Send(r.Ctx, client, "run", 0, flow.OrStart(0)),
+			"doesn't apply": ping.Send(r.Ctx, client, "run", 0, flow.OrStart(0, durable.AtMostOnce())),
+			"at most 218":   ping.Send(r.Ctx, client, strings.Repeat("x", 219), 0, flow.OrStart(0)),
+			"uid":           ping.Send(r.Ctx, client, "", 0, flow.OrStart(0)),
+		} {
+			assert.ErrorIs(t, err, durable.ErrInvalid, what)
+			assert.ErrorContains(t, err, what)
+		}
+		assert.Len(t, list(r, durable.Filter{}), 1)
+	})
+}
+
+func TestDebounceAndBatchGatherEverySignal(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		gather func(durable.Context) ([]int, error)
+		want   []string
+	}{
+		"debounce": {
+			func(ctx durable.Context) ([]int, error) { return ping.Debounce(ctx, 5*time.Second, 11*time.Second) },
+			[]string{"[0 3 6 9] at 11", "[12] at 20", "[40] at 45"},
+		},
+		"batch": {
+			func(ctx durable.Context) ([]int, error) { return ping.Batch(ctx, 3, 10*time.Second) },
+			[]string{"[0 3 6] at 6", "[9 12] at 20", "[40] at 50"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var got []string
+			var began time.Time
+			config := handlers(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+				values, err := c.gather(ctx)
+				return 0, errors.Join(err, durable.Do(ctx, "handle", func(context.Context) error {
+					got = append(got, fmt.Sprint(values, " at ", time.Since(began).Seconds()))
+					time.Sleep(4 * time.Second) // The next signal comes too late for this run.
+					return nil
+				}))
+			}))
+			durabletest.Run(t, config, func(t *testing.T, env *durabletest.Env) {
+				began = time.Now()
+				for _, at := range []int{0, 3, 6, 9, 12, 40} {
+					env.Advance(time.Duration(at)*time.Second - time.Since(began))
+					require.NoError(t, ping.Send(env.Ctx, env.Client, "run", at, flow.OrStart(0)))
+				}
+				env.Advance(time.Hour)
+				assert.Len(t, got, 3)
+			})
+			assert.Equal(t, c.want, got)
+		})
+	}
+}
+
+func TestADebounceOrABatchThatMakesNoSenseIsRefused(t *testing.T) {
+	t.Parallel()
+	_, debounce := ping.Debounce(durable.Context{}, time.Minute, time.Second)
+	_, batch := ping.Batch(durable.Context{}, 0, time.Second)
+	assert.ErrorIs(t, debounce, durable.ErrInvalid)
+	assert.ErrorIs(t, batch, durable.ErrInvalid)
+}
