@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
@@ -37,6 +38,9 @@ func (e *Engine) Fork(ctx context.Context, fork Fork) (store.Started, error) {
 		if err != nil {
 			return nil, err
 		}
+		if at := slices.IndexFunc(t.Fleet.Executors, func(x durabletype.Executor) bool { return isFirstVersion(&x, &source.Row) }); at >= 0 && len(past.Records) > 0 {
+			return nil, durabletype.ErrConflict.Withf("the worker %q is of the library's first version, and could repeat what the fork keeps; stop it first", t.Fleet.Executors[at].Name)
+		}
 		i.At = t.Now
 		run := store.Run{StartedBy: fork.By, Labels: source.Labels, Input: source.Input, Row: store.Row{
 			ID: id, UID: existing.UID, Workflow: source.Workflow, Queue: source.Queue, Priority: source.Priority, Key: source.Key,
@@ -54,6 +58,7 @@ func (e *Engine) Fork(ctx context.Context, fork Fork) (store.Started, error) {
 	})
 	err = e.WriteAlone(ctx, transition.WithRun(i.run, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
 		existing.Run, t.Batch.Lookups = nil, append(t.Batch.Lookups, existing)
+		t.ReadFleet()
 		return create(t, r)
 	}))
 	if err != nil {
@@ -66,6 +71,11 @@ func (e *Engine) Fork(ctx context.Context, fork Fork) (store.Started, error) {
 		return store.Started{}, durabletype.ErrConflict.Withf("%q is already a fork of this run, from %q; choose another uid", existing.UID, *step)
 	}
 	return store.Started{ID: existing.Run.ID, UID: existing.UID, Workflow: existing.Run.Workflow, Existed: existing.Run.ID != id}, nil
+}
+
+// isFirstVersion reports whether a live worker that names no build could take a run.
+func isFirstVersion(x *durabletype.Executor, run *store.Row) bool {
+	return x.Build == "" && !x.Silent && x.Serves(run.Queue, run.Workflow)
 }
 
 func (e *Engine) pastOf(source *store.Run, history *store.History, step string) (*repair.Past, error) {

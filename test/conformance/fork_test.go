@@ -197,3 +197,17 @@ func TestAForkOfARetriedRunIsCutInTheOrderOfTheNewWay(t *testing.T) {
 		assert.Equal(t, map[string]int{"quote": 2, "charge": 2, "release": 3}, e.All())
 	})
 }
+
+func TestAForkIsRefusedWhileAWorkerOfTheFirstVersionCouldTakeIt(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) { return e.do(ctx, "quote") + e.do(ctx, "pay"), nil }))
+		rig.Result(r, rig.Start(r, flow, "run", 0))
+		old := durable.Executor{ID: "old", Name: "old", Version: "1", Queues: []string{"default"}, Workflows: []string{flow.Name}, DeadAfter: time.Hour}
+		require.NoError(t, r.Observer().Store.Beat(r.Ctx, old))
+		_, err := r.Client().Fork(r.Ctx, "run", "pay", "fork")
+		require.ErrorIs(t, err, durable.ErrConflict)
+		require.NoError(t, r.Observer().Store.Leave(r.Ctx, old.ID))
+		rig.Result(r, fork(r, "run", "pay", "fork"))
+	})
+}
