@@ -9,7 +9,8 @@ import (
 // Carried names a value that follows the work, such as a tenant, and gives its type.
 //
 // A start takes the values that its context has, and they are the run's for good: its steps, children, later
-// rounds, retries and forks have them.
+// rounds, retries and forks have them. A signal or an update takes its own, which never replace the run's, and
+// are read with [Carried.OfSender] and [Carried.FromSender].
 //
 // They are stored as JSON, through the codec, up to 8 KiB in all. Nothing else of a context is stored.
 // Carry what a credential can be looked up by, and not the credential.
@@ -29,6 +30,9 @@ func (c Carried[T]) As(value T) Option {
 // It gives [ErrNotFound] if there is none, and [ErrBadValue] if it is not a T.
 func (c Carried[T]) From(ctx context.Context) (T, error) { return c.from(ctx, carry.Own) }
 
+// FromSender is [Carried.OfSender] in a step. Its errors are those of [Carried.From].
+func (c Carried[T]) FromSender(ctx context.Context) (T, error) { return c.from(ctx, carry.Sender) }
+
 func (c Carried[T]) from(ctx context.Context, slot carry.Slot) (value T, _ error) {
 	values := slot.From(ctx)
 	if _, found := values[c.Name]; !found {
@@ -41,5 +45,12 @@ func (c Carried[T]) from(ctx context.Context, slot carry.Slot) (value T, _ error
 // Of returns the run's value, if it has one. One that is not a T stalls the run. It panics if the Context is misused.
 func (c Carried[T]) Of(ctx Context) (value T, found bool) {
 	found = must(ctx.branch.ReadCarried(carry.Own, c.Name, &value))
+	return value, found
+}
+
+// OfSender is [Carried.Of] for the value that came with the signal or update of the branch's last receive, or of
+// its last race that had such a case. If that ended otherwise, there is none. A new branch begins with its parent's.
+func (c Carried[T]) OfSender(ctx Context) (value T, found bool) {
+	found = must(ctx.branch.ReadCarried(carry.Sender, c.Name, &value))
 	return value, found
 }

@@ -56,3 +56,22 @@ func ExampleInterceptor() {
 	// Bill needs a tenant
 	// step invoice for acme
 }
+
+func ExampleCarried_OfSender() {
+	tenant := durable.Carried[string]{Name: "tenant"}
+	approved := durable.Signal[bool]{Name: "approved"}
+	refund := durable.Workflow[int, string]{Name: "Refund"}
+	ctx := context.Background()
+	client := inMemory(ctx, refund.Handle(func(ctx durable.Context, _ int) (string, error) {
+		_, err := approved.Receive(ctx, durable.Forever)
+		own, _ := tenant.Of(ctx)
+		sender, _ := tenant.OfSender(ctx)
+		return own + "'s refund, approved by " + sender, err
+	}))
+	defer client.Stop(ctx)
+
+	run := must(refund.Start(tenant.With(ctx, "acme"), client, "", 40))
+	check(approved.Send(tenant.With(ctx, "support"), client, run.UID, true))
+	fmt.Println(run.Result(ctx))
+	// Output: acme's refund, approved by support <nil>
+}

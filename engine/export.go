@@ -30,7 +30,7 @@ func (e *Engine) Export(ctx context.Context, uid string) (*store.Export, error) 
 		payloads = append(payloads, &x.Records[i].Value, &x.Records[i].Failure)
 	}
 	for i := range x.Messages {
-		payloads = append(payloads, &x.Messages[i].Value, &x.Messages[i].Failure)
+		payloads = append(payloads, &x.Messages[i].Value, &x.Messages[i].Failure, &x.Messages[i].Carried)
 	}
 	for _, payload := range payloads {
 		text, err := e.Coder.Plain(*payload)

@@ -112,16 +112,17 @@ func (x *exchange) addDeliveries() {
 	}
 	type delivery = store.Delivery
 	params := db.InsertMessagesParams{
-		RunIds:  column(deliveries, func(d delivery) pgtype.UUID { return toUUID(d.Run) }),
-		Seqs:    column(deliveries, func(d delivery) int32 { return int32(d.Seq) }),
-		Topics:  column(deliveries, func(d delivery) string { return d.Topic }),
-		Keys:    column(deliveries, func(d delivery) string { return d.Scope.String() + d.Key }),
-		Starts:  column(deliveries, func(d delivery) string { return string(d.Start) }),
-		Tokens:  column(deliveries, func(d delivery) pgtype.UUID { return toUUID(d.Token) }),
-		SentBys: column(deliveries, func(d delivery) string { return d.By }),
-		Results: column(deliveries, func(d delivery) string { return string(d.Value) }),
-		Errors:  column(deliveries, func(d delivery) string { return string(d.Failure) }),
-		Ats:     column(deliveries, func(d delivery) pgtype.Timestamptz { return toTime(d.At) }),
+		RunIds:   column(deliveries, func(d delivery) pgtype.UUID { return toUUID(d.Run) }),
+		Seqs:     column(deliveries, func(d delivery) int32 { return int32(d.Seq) }),
+		Topics:   column(deliveries, func(d delivery) string { return d.Topic }),
+		Keys:     column(deliveries, func(d delivery) string { return d.Scope.String() + d.Key }),
+		Starts:   column(deliveries, func(d delivery) string { return string(d.Start) }),
+		Carrieds: column(deliveries, func(d delivery) string { return string(d.Carried) }),
+		Tokens:   column(deliveries, func(d delivery) pgtype.UUID { return toUUID(d.Token) }),
+		SentBys:  column(deliveries, func(d delivery) string { return d.By }),
+		Results:  column(deliveries, func(d delivery) string { return string(d.Value) }),
+		Errors:   column(deliveries, func(d delivery) string { return string(d.Failure) }),
+		Ats:      column(deliveries, func(d delivery) pgtype.Timestamptz { return toTime(d.At) }),
 	}
 	x.exec(func(q *db.Queries) error { return q.InsertMessages(x.ctx, params) })
 }
@@ -222,7 +223,7 @@ const scopeLength = 36
 func fromMessage(row db.Message) store.Message {
 	return store.Message{
 		Seq: int(row.Seq), Topic: row.Topic, By: row.SentBy, Key: row.Key[min(scopeLength, len(row.Key)):], Start: store.Payload(row.Start),
-		Token: row.Token.Bytes, At: row.At.Time,
+		Token: row.Token.Bytes, At: row.At.Time, Carried: store.Payload(row.Carried),
 		Outcome: store.Outcome{Value: store.Payload(row.Value), Failure: store.Payload(row.Error)},
 	}
 }

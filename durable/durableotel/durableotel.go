@@ -57,7 +57,7 @@ func (t *Telemetry) Instrument(config durable.Config) durable.Config {
 	for _, workflow := range config.Workflows {
 		t.Declare(workflow.Name)
 	}
-	config.Interceptors = slices.Concat([]durable.Interceptor{{Start: t.start, Run: t.run, Step: t.step}}, config.Interceptors)
+	config.Interceptors = slices.Concat([]durable.Interceptor{{Start: t.start, Send: t.send, Run: t.run, Step: t.step}}, config.Interceptors)
 	if config.Observer == nil {
 		config.Observer = t
 	} else {

@@ -108,6 +108,9 @@ func TestOneTraceHoldsARunItsChildAndItsRestart(t *testing.T) {
 			assert.NotContains(t, fmt.Sprint(span.Attributes(), span.Status(), span.Events()), "hunter2")
 		}
 		assert.Equal(t, "NO_BOX", c.named("durable.step.pack")[0].Status().Description)
+		links := c.named("durable.step.charge")[0].Links()
+		require.Len(t, links, 1)
+		assert.Equal(t, c.named("durable.send")[0].SpanContext().SpanID(), links[0].SpanContext.SpanID())
 		history, err := caller.Export(r.Ctx, "run")
 		require.NoError(t, err)
 		assert.NotContains(t, history.Carried, "hunter2")

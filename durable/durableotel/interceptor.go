@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
@@ -38,6 +39,13 @@ func (t *Telemetry) start(ctx context.Context, call durable.StartCall, next func
 	return next(carrySpan(ctx, trace.SpanContextFromContext(ctx)))
 }
 
+func (t *Telemetry) send(ctx context.Context, call durable.SendCall, next func(context.Context) error) (err error) {
+	ctx, span := t.tracer().Start(ctx, "durable.send", trace.WithSpanKind(trace.SpanKindProducer),
+		trace.WithAttributes(uidKey.String(call.UID), attribute.String("durable.signal", call.Name)))
+	defer func() { finish(span, err) }()
+	return next(carrySpan(ctx, span.SpanContext()))
+}
+
 func (t *Telemetry) run(ctx context.Context, run *durable.Identity, next func(context.Context) error) (err error) {
 	parent := spanIn(caller.From(ctx))
 	if !parent.IsValid() {
@@ -56,7 +64,11 @@ func ownTrace(run *durable.Identity) trace.SpanContext {
 }
 
 func (t *Telemetry) step(ctx context.Context, call durable.StepCall, next func(context.Context) error) (err error) {
-	ctx, end := t.BeginStep(ctx, call)
+	var options []trace.SpanStartOption
+	if sender := spanIn(caller.FromSender(ctx)); sender.IsValid() {
+		options = append(options, trace.WithLinks(trace.Link{SpanContext: sender}))
+	}
+	ctx, end := t.BeginStep(ctx, call, options...)
 	defer func() { end(outcomeOf(ctx, err), codeOf(err)) }()
 	return next(ctx)
 }

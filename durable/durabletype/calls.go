@@ -19,6 +19,8 @@ type SendCall struct {
 	// Name may differ in letter case from the declared name that it stands for.
 	UID, Name string
 	By        string
+	// Update is set for an update.
+	Update bool
 	// Value is of the signal's type, or a json.RawMessage if the caller had only JSON.
 	Value any
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/carry"
 	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 	"github.com/datalayer/datalayer-durable/engine/internal/shape"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -30,6 +31,8 @@ type Signal struct {
 	Once bool
 	// Before, if set, refuses the signal from that time on.
 	Before time.Time
+	// Carried has the values that the sender passes on.
+	Carried carry.Values
 	// Start, if set, is the run to create if the uid has no open one.
 	Start *store.Insert
 }
@@ -103,6 +106,9 @@ func Prepare(ctx context.Context, r *transition.Runner, tx store.Tx, signal Sign
 	s := &Sending{Signal: signal, message: store.Message{By: signal.By}, fits: []string{"", signal.Shape}}
 	if s.text, err = (payload.Coder{}).Encode(signal.Value); err == nil {
 		s.message.Value, err = r.Coder.Seal(s.text)
+	}
+	if err == nil {
+		s.message.Carried, err = carry.Seal(r.Coder, signal.Carried)
 	}
 	if err == nil && s.Start != nil {
 		err = s.checkStart()

@@ -17,12 +17,14 @@ type Message struct {
 	Key   string    `json:"key"`
 	Token ID        `json:"token,omitzero"`
 	At    time.Time `json:"at"`
+	// Carried has the values that its sender passed on.
+	Carried Payload `json:"carried,omitzero"`
 	// Start describes the run that it starts if its own ends without reading it.
 	Start Payload `json:"-"`
 }
 
 // Size is in bytes.
-func (m *Message) Size() int { return m.Outcome.Size() + len(m.Start) }
+func (m *Message) Size() int { return m.Outcome.Size() + len(m.Carried) + len(m.Start) }
 
 const (
 	// SignalPrefix starts the topic of every signal.

@@ -58,10 +58,10 @@ LATERAL (SELECT * FROM durable.message AS message WHERE message.run_id = wanted.
     ORDER BY message.seq OFFSET 0) AS message;
 
 -- name: InsertMessages :exec
-INSERT INTO durable.message (run_id, seq, topic, key, token, sent_by, value, error, at, start)
+INSERT INTO durable.message (run_id, seq, topic, key, token, sent_by, value, error, at, start, carried)
 SELECT unnest(@run_ids::uuid[]), unnest(@seqs::integer[]), unnest(@topics::text[]), unnest(@keys::text[]),
     unnest(@tokens::uuid[]), unnest(@sent_bys::text[]), unnest(@results::text[]), unnest(@errors::text[]), unnest(@ats::timestamptz[]),
-    unnest(@starts::text[]);
+    unnest(@starts::text[]), unnest(@carrieds::text[]);
 
 -- name: MoveMessages :exec
 UPDATE durable.message SET run_id = wanted.to_id, seq = wanted.new_seq
@@ -94,7 +94,7 @@ WITH records AS (
 ), replies AS (
     DELETE FROM durable.post WHERE post.run_id = @run_id AND post.kind = 'reply' AND post.name = ANY(ARRAY(SELECT forgotten.token::text FROM forgotten))
 )
-UPDATE durable.message SET spent = true, value = '', error = '', start = ''
+UPDATE durable.message SET spent = true, value = '', error = '', start = '', carried = ''
 WHERE message.run_id = @run_id AND NOT message.spent AND message.seq <= @through::integer AND message.seq NOT IN (SELECT unnest(@keep::integer[]));
 
 -- name: PutPublications :exec
@@ -107,7 +107,7 @@ ON CONFLICT (run_id, kind, name, position) DO UPDATE SET value = excluded.value,
 -- name: HistorySizes :many
 SELECT run.id, (octet_length(run.input)
     + (SELECT coalesce(sum(octet_length(journal.value) + octet_length(journal.error) + 400), 0) FROM durable.journal WHERE journal.run_id = run.id)
-    + (SELECT coalesce(sum(octet_length(message.value) + octet_length(message.error) + 400), 0) FROM durable.message
+    + (SELECT coalesce(sum(octet_length(message.value) + octet_length(message.error) + octet_length(message.carried) + 400), 0) FROM durable.message
         WHERE message.run_id = run.id AND NOT message.spent))::bigint AS bytes
 FROM durable.run WHERE run.id = ANY(@ids::uuid[]);
 

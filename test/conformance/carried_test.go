@@ -133,7 +133,7 @@ func TestValuesThatCannotBeCarriedRefuseTheCall(t *testing.T) {
 
 func TestAValueOfAnotherTypeFailsAStepAndStallsAFunction(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		number := durable.Carried[int]{Name: tenant.Name}
+		number := durable.Carried[int]{Name: "tenant"}
 		r.Worker(whose.Handle(func(ctx durable.Context, _ int) (string, error) {
 			if _, err := durable.Step(ctx, "read", number.From); !errors.Is(err, durable.ErrBadValue) {
 				return "the step read it", nil

@@ -146,7 +146,7 @@ func TestARefusedRunStallsUntilItIsAllowed(t *testing.T) {
 		require.NoError(t, r.Client().Retry(r.Ctx, "run"))
 		assert.Equal(t, 5, rig.Result(r, run))
 
-		rig.Stall(r, rig.Start(r, flow, "buggy", 0), durable.ErrPanic)
+		assert.Equal(t, "panic: bug", rig.Stall(r, rig.Start(r, flow, "buggy", 0), durable.ErrPanic).Message)
 		require.NoError(t, r.Client().Cancel(r.Ctx, "buggy", ""))
 		r.Eventually("the cancelled run stalls again", func() bool { return r.Describe("buggy").Stalled != nil })
 		assert.Equal(t, map[string]int{"run": 1}, steps.All())

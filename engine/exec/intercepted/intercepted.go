@@ -16,14 +16,18 @@ import (
 
 // Turn calls execute, which does all that one claim does with the run, inside the interceptors of runs.
 // execute's context ends with ctx, and has the run's values and the interceptors'. If they refuse, the run stalls.
-func Turn(ctx context.Context, x *exec.Execution, cancelled bool, execute func(context.Context) *host.Ending) (ending *host.Ending) {
-	config := x.Config()
+func Turn(ctx context.Context, x *exec.Execution, cancelled bool, execute func(context.Context) *host.Ending) *host.Ending {
 	carried, unreadable := x.Carried()
 	ctx = carry.Own.With(ctx, carried)
-	if config.Interceptors.Run.Empty() || unreadable != nil { // A run whose values are unreadable stalls before its function is called.
+	if x.Config().Interceptors.Run.Empty() || unreadable != nil { // A run whose values are unreadable stalls before its function is called.
 		return execute(ctx)
 	}
-	executed := false
+	return turn(ctx, x, cancelled, execute)
+}
+
+// turn is apart so that a run with no interceptor allocates nothing for them.
+func turn(ctx context.Context, x *exec.Execution, cancelled bool, execute func(context.Context) *host.Ending) (ending *host.Ending) {
+	config, carried, executed := x.Config(), carry.Own.From(ctx), false
 	err := config.Interceptors.Run.Do(ctx, x.Identity(), func(inner context.Context) error {
 		executed = true
 		ending = execute(withValues{ctx, context.WithoutCancel(carry.Own.With(inner, carried))})

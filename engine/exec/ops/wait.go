@@ -206,6 +206,11 @@ func describeSignal(message *journal.Entry) func() string {
 func (w *wait) outcome(done *store.Record, recordedDigest string) (int, error) {
 	b := w.b
 	message := b.Inbox().Consume(done.Message)
+	if message != nil && message.IsSignal() {
+		b.SetSender(message.Carried)
+	} else if w.signals != nil {
+		b.SetSender("") // Or what follows a timeout would be put down to an earlier sender.
+	}
 	var label string
 	if err := b.Open(done.Key, done.Outcome, &label); err != nil {
 		if message != nil {

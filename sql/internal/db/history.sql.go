@@ -164,7 +164,7 @@ WITH records AS (
 ), replies AS (
     DELETE FROM durable.post WHERE post.run_id = $1 AND post.kind = 'reply' AND post.name = ANY(ARRAY(SELECT forgotten.token::text FROM forgotten))
 )
-UPDATE durable.message SET spent = true, value = '', error = '', start = ''
+UPDATE durable.message SET spent = true, value = '', error = '', start = '', carried = ''
 WHERE message.run_id = $1 AND NOT message.spent AND message.seq <= $2::integer AND message.seq NOT IN (SELECT unnest($3::integer[]))
 `
 
@@ -181,7 +181,7 @@ func (q *Queries) BeginRound(ctx context.Context, runID pgtype.UUID, through int
 const historySizes = `-- name: HistorySizes :many
 SELECT run.id, (octet_length(run.input)
     + (SELECT coalesce(sum(octet_length(journal.value) + octet_length(journal.error) + 400), 0) FROM durable.journal WHERE journal.run_id = run.id)
-    + (SELECT coalesce(sum(octet_length(message.value) + octet_length(message.error) + 400), 0) FROM durable.message
+    + (SELECT coalesce(sum(octet_length(message.value) + octet_length(message.error) + octet_length(message.carried) + 400), 0) FROM durable.message
         WHERE message.run_id = run.id AND NOT message.spent))::bigint AS bytes
 FROM durable.run WHERE run.id = ANY($1::uuid[])
 `
@@ -213,23 +213,24 @@ func (q *Queries) HistorySizes(ctx context.Context, ids []pgtype.UUID) ([]Histor
 }
 
 const insertMessages = `-- name: InsertMessages :exec
-INSERT INTO durable.message (run_id, seq, topic, key, token, sent_by, value, error, at, start)
+INSERT INTO durable.message (run_id, seq, topic, key, token, sent_by, value, error, at, start, carried)
 SELECT unnest($1::uuid[]), unnest($2::integer[]), unnest($3::text[]), unnest($4::text[]),
     unnest($5::uuid[]), unnest($6::text[]), unnest($7::text[]), unnest($8::text[]), unnest($9::timestamptz[]),
-    unnest($10::text[])
+    unnest($10::text[]), unnest($11::text[])
 `
 
 type InsertMessagesParams struct {
-	RunIds  []pgtype.UUID
-	Seqs    []int32
-	Topics  []string
-	Keys    []string
-	Tokens  []pgtype.UUID
-	SentBys []string
-	Results []string
-	Errors  []string
-	Ats     []pgtype.Timestamptz
-	Starts  []string
+	RunIds   []pgtype.UUID
+	Seqs     []int32
+	Topics   []string
+	Keys     []string
+	Tokens   []pgtype.UUID
+	SentBys  []string
+	Results  []string
+	Errors   []string
+	Ats      []pgtype.Timestamptz
+	Starts   []string
+	Carrieds []string
 }
 
 func (q *Queries) InsertMessages(ctx context.Context, arg InsertMessagesParams) error {
@@ -244,6 +245,7 @@ func (q *Queries) InsertMessages(ctx context.Context, arg InsertMessagesParams) 
 		arg.Errors,
 		arg.Ats,
 		arg.Starts,
+		arg.Carrieds,
 	)
 	return err
 }
@@ -298,10 +300,10 @@ func (q *Queries) MessageTokens(ctx context.Context, uids []string, keys []strin
 }
 
 const messagesAfter = `-- name: MessagesAfter :many
-SELECT wanted.position::integer, message.run_id, message.token, message.at, message.seq, message.spent, message.key, message.topic, message.sent_by, message.value, message.error, message.start
+SELECT wanted.position::integer, message.run_id, message.token, message.at, message.seq, message.spent, message.key, message.topic, message.sent_by, message.value, message.error, message.start, message.carried
 FROM (SELECT generate_subscripts($1::uuid[], 1) - 1 AS position, unnest($1::uuid[]) AS run_id,
     unnest($2::integer[]) AS after) AS wanted,
-LATERAL (SELECT run_id, token, at, seq, spent, key, topic, sent_by, value, error, start FROM durable.message AS message WHERE message.run_id = wanted.run_id AND NOT message.spent AND message.seq > wanted.after
+LATERAL (SELECT run_id, token, at, seq, spent, key, topic, sent_by, value, error, start, carried FROM durable.message AS message WHERE message.run_id = wanted.run_id AND NOT message.spent AND message.seq > wanted.after
     ORDER BY message.seq OFFSET 0) AS message
 `
 
@@ -332,6 +334,7 @@ func (q *Queries) MessagesAfter(ctx context.Context, runIds []pgtype.UUID, after
 			&i.Message.Value,
 			&i.Message.Error,
 			&i.Message.Start,
+			&i.Message.Carried,
 		); err != nil {
 			return nil, err
 		}

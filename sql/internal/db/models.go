@@ -22,17 +22,18 @@ type Journal struct {
 }
 
 type Message struct {
-	RunID  pgtype.UUID
-	Token  pgtype.UUID
-	At     pgtype.Timestamptz
-	Seq    int32
-	Spent  bool
-	Key    string
-	Topic  string
-	SentBy string
-	Value  string
-	Error  string
-	Start  string
+	RunID   pgtype.UUID
+	Token   pgtype.UUID
+	At      pgtype.Timestamptz
+	Seq     int32
+	Spent   bool
+	Key     string
+	Topic   string
+	SentBy  string
+	Value   string
+	Error   string
+	Start   string
+	Carried string
 }
 
 type RunState struct {

@@ -14,7 +14,7 @@ func carries(ctx durable.Context, child durable.Workflow[int, int], seen map[str
 			seen[name] = true
 		}
 	}
-	sender, _ := tenant.Of(ctx)
+	sender, _ := tenant.OfSender(ctx)
 	child.Call(ctx, "", 0, tenant.As(sender))
 	durable.Step(ctx, "read", func(ctx context.Context) (string, error) { return tenant.From(ctx) })
 }
