@@ -10,7 +10,6 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/datalayer/datalayer-durable/engine"
-	"github.com/datalayer/datalayer-durable/engine/intercept"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/recovery"
 	"github.com/datalayer/datalayer-durable/sql"
@@ -22,9 +21,8 @@ const stopCallTimeout = 2 * time.Second
 // Client starts, signals and reads runs, and executes them if it has workflows. It is safe for
 // concurrent use, and one is enough for a process: its callers' writes share commits.
 type Client struct {
-	config       Config
-	engine       *engine.Engine
-	interceptors intercept.Chains
+	config Config
+	engine *engine.Engine
 	// postgres and pool are nil in memory.
 	postgres *sql.Store
 	pool     *pgxpool.Pool

@@ -175,7 +175,7 @@ func (c *Config) workerOptions() (engine.WorkerOptions, *queue.Queues, error) {
 		Name: c.Name, Version: c.Version, DeadAfter: c.DeadAfter, CachedRuns: cachedRuns, Retention: c.Retention,
 		Bodies: bodies, Signals: signals, Queues: slices.Collect(maps.Keys(served)), Limits: queues.Limits(),
 		Slots: queues, Quarantine: &recovery.Quarantine{}, Probation: recovery.Probation,
-		Executions: host.Config{StepGrace: c.StepGrace, AtMostOnceGrace: c.AtMostOnceGrace, Interceptors: c.chains()},
+		Executions: host.Config{StepGrace: c.StepGrace, AtMostOnceGrace: c.AtMostOnceGrace},
 	}, queues, err
 }
 

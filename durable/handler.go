@@ -76,7 +76,7 @@ func (h Handler) Start(ctx context.Context, client *Client, uid string, input js
 		return nil, err
 	}
 	start.Summarise = true
-	started, err := client.start(ctx, nil, start.Start)
+	started, err := client.engine.Start(ctx, nil, start.Start)
 	switch {
 	case err != nil:
 		return nil, asInvalid("arguments", err)

@@ -1,15 +1,10 @@
 package durable
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
-	"github.com/datalayer/datalayer-durable/engine/carry"
 	"github.com/datalayer/datalayer-durable/engine/intercept"
-	"github.com/datalayer/datalayer-durable/engine/messages"
-	"github.com/datalayer/datalayer-durable/engine/store"
-	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 // Interceptor wraps what a client does, for [Config.Interceptors]. Any field may be nil.
@@ -52,56 +47,4 @@ func (c *Config) chains() (chains intercept.Chains) {
 		chains.Step.Add(i.Step, c.Logger)
 	}
 	return chains
-}
-
-// start creates a run, inside the interceptors.
-func (c *Client) start(ctx context.Context, tx store.Tx, start store.Start) (store.Started, error) {
-	if c.interceptors.Start.Empty() && len(carry.Own.From(ctx)) == 0 {
-		return c.engine.Start(ctx, tx, start) // Saves the allocations of a closure.
-	}
-	return c.startInside(ctx, tx, start)
-}
-
-func (c *Client) startInside(ctx context.Context, tx store.Tx, start store.Start) (started store.Started, err error) {
-	err = c.interceptors.Starting(ctx, &start, StartCall{}, func(ctx context.Context) (err error) {
-		started, err = c.engine.Start(ctx, tx, start)
-		return err
-	})
-	return started, err
-}
-
-// delivery is a signal or an update, with the start that goes with it, if any.
-type delivery struct {
-	tx     store.Tx
-	signal messages.Signal
-	start  *store.Start
-	// reply is what an update's answer is decoded into.
-	reply any
-}
-
-func (c *Client) deliver(ctx context.Context, d delivery) error {
-	if d.signal.Update {
-		return c.engine.Update(ctx, d.signal, d.start, d.reply)
-	}
-	return c.engine.Signal(ctx, d.tx, d.signal, d.start)
-}
-
-// deliverInside delivers inside the interceptors of sends, and of starts if it may be one.
-func (c *Client) deliverInside(ctx context.Context, d delivery) error {
-	if c.interceptors.Send.Empty() {
-		return c.carryAndDeliver(ctx, d)
-	}
-	s := d.signal
-	call := SendCall{UID: names.Tidy(s.UID), Name: names.Tidy(s.Name), By: s.By, Update: s.Update, Value: s.Value}
-	return c.interceptors.Send.Do(ctx, call, func(ctx context.Context) error { return c.carryAndDeliver(ctx, d) })
-}
-
-func (c *Client) carryAndDeliver(ctx context.Context, d delivery) error {
-	if d.signal.Carried = carry.Own.From(ctx); d.start == nil {
-		return c.deliver(ctx, d)
-	}
-	starting := d
-	starting.start = new(*d.start) // Its option may be used again.
-	starting.start.UID, starting.start.By = d.signal.UID, cmp.Or(d.start.By, d.signal.By)
-	return c.interceptors.Starting(ctx, starting.start, StartCall{}, func(ctx context.Context) error { return c.deliver(ctx, starting) })
 }

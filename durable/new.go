@@ -65,7 +65,7 @@ func Assemble(ctx context.Context, config Config, parts wiring.Parts) (_ *Client
 	if parts.Worker != nil {
 		parts.Worker(&worker)
 	}
-	c := &Client{config: config, pool: parts.Pool, interceptors: config.chains()}
+	c := &Client{config: config, pool: parts.Pool}
 	defer func() {
 		if err != nil {
 			c.Stop(ctx)
@@ -83,7 +83,10 @@ func Assemble(ctx context.Context, config Config, parts wiring.Parts) (_ *Client
 		Codec: config.Codec, Observer: config.Observer, Logger: config.Logger, NewRouter: recovery.NewRouter,
 		CallTimeout: config.CallTimeout, FlushTimeout: config.flushTimeout(), IdlePoll: cmp.Or(parts.IdlePoll, config.idlePoll()),
 	})
-	if err == nil && config.hasWorker() {
+	if err != nil {
+		return nil, err
+	}
+	if c.engine.Interceptors = config.chains(); config.hasWorker() {
 		err = c.startWorker(ctx, worker, queues, parts.Memory)
 	}
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
-	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 // Schedule says when a workflow is started. Each tick gets at most one run, however many workers there
@@ -54,11 +53,9 @@ func (w Workflow[In, Out]) Schedule(ctx context.Context, client *Client, schedul
 	if err != nil {
 		return err
 	}
-	return client.interceptors.Starting(ctx, &start.Start, StartCall{Schedule: names.Tidy(schedule.Name)}, func(ctx context.Context) error {
-		return client.engine.PutSchedule(ctx, store.Schedule{
-			Name: schedule.Name, Cron: schedule.Cron, TimeZone: schedule.TimeZone, Overlap: schedule.Overlap, CatchUp: schedule.CatchUp,
-		}, start.Start)
-	})
+	return client.engine.PutSchedule(ctx, store.Schedule{
+		Name: schedule.Name, Cron: schedule.Cron, TimeZone: schedule.TimeZone, Overlap: schedule.Overlap, CatchUp: schedule.CatchUp,
+	}, start.Start)
 }
 
 // Unschedule deletes a schedule. The runs it has started go on.

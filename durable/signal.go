@@ -57,7 +57,7 @@ func (c *Client) send(ctx context.Context, tx store.Tx, signal messages.Signal, 
 	if err != nil {
 		return err
 	}
-	return c.deliverInside(ctx, delivery{tx: tx, signal: signal, start: start})
+	return c.engine.Signal(ctx, tx, signal, start)
 }
 
 // address completes a signal, and returns the start that goes with it, if any.

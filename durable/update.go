@@ -40,7 +40,7 @@ func (c *Client) call(ctx context.Context, update messages.Signal, uid string, r
 	if err != nil {
 		return err
 	}
-	return c.deliverInside(ctx, delivery{signal: update, start: start, reply: reply})
+	return c.engine.Update(ctx, update, start, reply)
 }
 
 // Call is an update that a workflow has received. Any of its branches may answer it, once, now or later.

@@ -51,7 +51,7 @@ func (w Workflow[In, Out]) start(ctx context.Context, client *Client, tx store.T
 	if err != nil {
 		return nil, err
 	}
-	started, err := client.start(ctx, tx, start.Start)
+	started, err := client.engine.Start(ctx, tx, start.Start)
 	if err == nil && started.Workflow != w.Name {
 		return nil, ErrUIDTaken.Withf("the uid %q belongs to a run of %s", uid, started.Workflow)
 	}

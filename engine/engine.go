@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/datalayer/datalayer-durable/engine/inspect"
+	"github.com/datalayer/datalayer-durable/engine/intercept"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
@@ -14,6 +15,8 @@ type Engine struct {
 	*transition.Runner
 	// Inspector reads runs for people and clients.
 	Inspector inspect.Inspector
+	// Interceptors are the user's. Set them before any call.
+	Interceptors intercept.Chains
 
 	worker atomic.Pointer[Worker]
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -10,25 +9,24 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
 
-// Signal delivers a signal and, if it has a start, creates that run unless the uid has an open one. With a tx, it takes effect when that commits.
-func (e *Engine) Signal(ctx context.Context, tx store.Tx, signal messages.Signal, start *store.Start) error {
-	sending, err := e.prepareSignal(ctx, tx, signal, start)
-	if err != nil {
-		return err
-	}
-	return sending.Send(ctx, e.Runner, tx)
+// delivery is a signal or an update, with the start that goes with it, if any.
+type delivery struct {
+	tx     store.Tx
+	signal messages.Signal
+	start  *store.Start
+	// reply is what an update's answer is decoded into.
+	reply any
 }
 
-// Update is Signal for an update. It waits for the answer, and decodes that into out.
-func (e *Engine) Update(ctx context.Context, update messages.Signal, start *store.Start, out any) error {
-	sending, err := e.prepareSignal(ctx, nil, update, start)
+func (e *Engine) deliver(ctx context.Context, d delivery) error {
+	sending, err := e.prepareSignal(ctx, d.tx, d.signal, d.start)
 	if err == nil {
-		err = sending.Send(ctx, e.Runner, nil)
+		err = sending.Send(ctx, e.Runner, d.tx)
 	}
-	if err != nil {
+	if err != nil || !d.signal.Update {
 		return err
 	}
-	return sending.AwaitReply(ctx, e.Runner, out)
+	return sending.AwaitReply(ctx, e.Runner, d.reply)
 }
 
 func (e *Engine) prepareSignal(ctx context.Context, tx store.Tx, signal messages.Signal, start *store.Start) (*messages.Sending, error) {
@@ -37,7 +35,7 @@ func (e *Engine) prepareSignal(ctx context.Context, tx store.Tx, signal messages
 			return nil, err
 		}
 		run := *start
-		run.UID, run.By = signal.UID, cmp.Or(run.By, signal.By)
+		run.UID = signal.UID
 		prepared, err := e.prepare(run)
 		if err != nil {
 			return nil, err

@@ -47,8 +47,8 @@ func (e *Engine) prepare(start store.Start) (store.Insert, error) {
 	return store.Insert{Run: run, Delay: max(start.Delay, 0), Timeout: start.Timeout}, nil
 }
 
-// Start creates a run, or finds the one that has its uid. With a tx, it takes effect when that commits.
-func (e *Engine) Start(ctx context.Context, tx store.Tx, start store.Start) (store.Started, error) {
+// start is [Engine.Start] inside the interceptors.
+func (e *Engine) start(ctx context.Context, tx store.Tx, start store.Start) (store.Started, error) {
 	if err := e.tidyUIDs(ctx, tx, &start.UID); err != nil {
 		return store.Started{}, err
 	}

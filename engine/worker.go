@@ -63,7 +63,7 @@ type WorkerOptions struct {
 	CachedRuns int
 	// Retention is how long ended runs are kept. Zero keeps them for ever.
 	Retention time.Duration
-	// Executions configures each execution. NewWorker fills in its Coder, Observer, Logger and StepContext.
+	// Executions configures each execution. NewWorker fills in its Coder, Observer, Interceptors, Logger and StepContext.
 	Executions host.Config
 }
 
@@ -89,6 +89,7 @@ type Worker struct {
 func (e *Engine) NewWorker(options WorkerOptions) *Worker {
 	x := &options.Executions
 	x.Coder, x.Observer, x.Logger, x.StepContext = e.Coder, e.Observer, e.Logger, context.WithoutCancel(e.Life)
+	x.Interceptors = e.Interceptors
 	w := &Worker{engine: e, options: options, cache: newCache(options.CachedRuns), claims: map[store.ID]*claim{}}
 	w.working, w.stopWorking = context.WithCancel(e.Life)
 	w.keeping, w.stopKeeping = context.WithCancel(w.working)
