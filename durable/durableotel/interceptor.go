@@ -79,7 +79,7 @@ func outcomeOf(ctx context.Context, err error) Outcome {
 		return Interrupted // Whatever it returned is not recorded.
 	case err == nil:
 		return Completed
-	case errors.Is(cause, durable.ErrCancelled) || errors.Is(cause, durable.ErrDeadline):
+	case errors.Is(cause, durable.ErrCancelled) || errors.Is(cause, durable.ErrDeadline) || errors.Is(cause, durable.ErrSkipped):
 		return Cancelled
 	}
 	return Failed

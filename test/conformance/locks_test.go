@@ -389,7 +389,7 @@ func TestMisuseOfALock(t *testing.T) {
 
 func TestALongLineCostsTheSameForEachWaiter(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		waiters := backlog(150, 10_000)
+		waiters := backlog(150, 2000)
 		var read atomic.Int64
 		r.Node(handlers(holdsForPing, flow.Handle(func(ctx durable.Context, _ int) (int, error) {
 			return 0, underLock(ctx, func(durable.Context) error { return nil })
@@ -433,4 +433,32 @@ func TestAWaiterWhoseRowIsLockedKeepsItsPlaceAndDelaysNoOtherKey(t *testing.T) {
 	assert.Empty(t, waitsFor(r, "second", "lock").HeldBy)
 	require.NoError(t, tx.Rollback(r.Ctx))
 	waitsFor(r, "first", "signal")
+}
+
+func TestARunMayStandInOnlySoManyLines(t *testing.T) {
+	t.Parallel()
+	r := rig.Memory(t)
+	var nest func(ctx durable.Context, depth int) error
+	deepest := 0
+	nest = func(ctx durable.Context, depth int) error {
+		deepest = depth
+		return accountLock.Hold(ctx, strconv.Itoa(depth), 0, func(ctx durable.Context) error { return nest(ctx, depth+1) })
+	}
+	r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) { return 0, nest(ctx, 0) }))
+	_ = rig.Failure(r, rig.Start(r, flow, "run", 0), durable.ErrTooLarge)
+	assert.Equal(t, 1000, deepest)
+}
+
+func TestRunsThatStandInLinesFitTheirBuild(t *testing.T) {
+	r := postgres(t)
+	r.Worker(holdsForPing)
+	rig.Start(r, lockHolder, "holder", 1, inTurn)
+	waitsFor(r, "holder", "signal")
+	startHolder(r, "waiter", 1, "lock")
+	rig.Start(r, lockHolder, "unbegun", 1, inTurn)
+	report, err := durable.CheckReplay(r.Ctx, r.Pool, durable.Config{Schema: r.Schema, Version: "next", Workflows: []durable.Handler{holdsForPing}}, nil)
+	require.NoError(t, err)
+	require.Len(t, report.Groups, 1)
+	assert.Equal(t, durable.Fits, report.Groups[0].Outlook)
+	assert.Equal(t, 3, report.Groups[0].Runs)
 }

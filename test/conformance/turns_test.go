@@ -182,6 +182,11 @@ func TestASkippedRunThatAlwaysRunsIsCalledWithItsCancel(t *testing.T) {
 		rig.Start(r, always, "first", 0, skipping)
 		_ = rig.Failure(r, rig.Start(r, always, "second", 0, skipping), durable.ErrSkipped)
 		assert.Equal(t, 1, tally.Get("report"))
+
+		send(r, "first", 1)
+		_, err := r.Client().Fork(r.Ctx, "second", "report", "fork")
+		require.NoError(t, err)
+		waitsFor(r, "fork", "signal") // It begins at the cancel, as any fork of a cancelled run does.
 	})
 }
 

@@ -115,7 +115,7 @@ func (c *cut) moveToCancel(coder payload.Coder, j *journal.Journal, cancelledAt 
 		if err := coder.Decode(done.Failure, &cause); err != nil {
 			return Unreadable(err)
 		}
-		c.cancelled[done.Seq] = cause.Code == durabletype.ErrCancelled.Code || cause.Code == durabletype.ErrDeadline.Code
+		c.cancelled[done.Seq] = cause.Code == durabletype.ErrCancelled.Code || cause.Code == durabletype.ErrDeadline.Code || cause.Code == durabletype.ErrSkipped.Code
 		if c.cancelled[done.Seq] && placeOf(op, done) < c.place {
 			c.Operation, c.place, c.at = op, placeOf(op, done), done.At
 		}
