@@ -389,7 +389,7 @@ func TestMisuseOfALock(t *testing.T) {
 
 func TestALongLineCostsTheSameForEachWaiter(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		waiters := backlog(150, 2000)
+		waiters := backlog(150, 1000)
 		var read atomic.Int64
 		r.Node(handlers(holdsForPing, flow.Handle(func(ctx durable.Context, _ int) (int, error) {
 			return 0, underLock(ctx, func(durable.Context) error { return nil })

@@ -251,3 +251,15 @@ func TestBadTurnsAndRatesAreRefused(t *testing.T) {
 		assert.Empty(t, list(r, durable.Filter{}))
 	})
 }
+
+func TestARunThatASignalStartsTakesItsTurn(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Worker(untilPinged)
+		rig.Start(r, flow, "first", 0, inTurn)
+		require.NoError(t, ping.Send(r.Ctx, r.Client(), "second", 7, flow.OrStart(0, inTurn)))
+		waitsFor(r, "second", "turn")
+		send(r, "first", 1)
+		assert.Equal(t, 7, rig.Result(r, flow.Run(r.Client(), "second")))
+		linesEmpty(r, turnLine)
+	})
+}
