@@ -106,3 +106,20 @@ func ExampleContext_CancelRun() {
 	fmt.Println(run.Result(ctx))
 	// Output: 0 upgraded
 }
+
+func ExampleSignal_SendFrom() {
+	shipped := durable.Signal[string]{Name: "shipped"}
+	order, parcel := durable.Workflow[int, string]{Name: "Order"}, durable.Workflow[string, int]{Name: "Parcel"}
+	ctx := context.Background()
+	client := inMemory(ctx,
+		order.Handle(func(ctx durable.Context, _ int) (string, error) { return shipped.Receive(ctx, durable.Forever) }),
+		parcel.Handle(func(ctx durable.Context, orderUID string) (int, error) {
+			return 0, shipped.SendFrom(ctx, orderUID, "by sea")
+		}))
+	defer client.Stop(ctx)
+
+	run := must(order.Start(ctx, client, "order-42", 0))
+	must(parcel.Start(ctx, client, "", run.UID))
+	fmt.Println(run.Result(ctx))
+	// Output: by sea <nil>
+}

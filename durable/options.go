@@ -26,6 +26,7 @@ const (
 	verbChild     verb = "a child"
 	verbFind      verb = "the finding of a child"
 	verbCancelRun verb = "a workflow's cancel of another run"
+	verbSendFrom  verb = "a workflow's signal"
 	verbBranch    verb = "a branch"
 	verbStop      verb = "a cancel or a termination"
 	verbRetry     verb = "a retry"
@@ -74,7 +75,7 @@ var (
 
 // By records who asked for a start, a signal, a cancel or any repair.
 func By(caller string) Option {
-	return Option{"By", []verb{verbStart, verbChild, verbSend, verbStop, verbRetry, verbRepair, verbExtraRuns, verbCancelRun}, func(s *settings) { s.By = caller }}
+	return Option{"By", []verb{verbStart, verbChild, verbSend, verbStop, verbRetry, verbRepair, verbExtraRuns, verbCancelRun, verbSendFrom}, func(s *settings) { s.By = caller }}
 }
 
 // Because records why a run is paused, resumed, retried, accepted or forked, or a schedule is paused, resumed, triggered or backfilled.
@@ -166,23 +167,23 @@ func AtMostOnce() Option {
 // branches that it was in and is no longer. The message of a stalled run has the exact call.
 func Was(name string, branches ...string) Option {
 	former := &steps.Former{Name: name, Branches: branches}
-	return Option{"Was", []verb{verbStep, verbBranch, verbCancelRun}, func(s *settings) { s.edit.Was = former }}
+	return Option{"Was", []verb{verbStep, verbBranch, verbCancelRun, verbSendFrom}, func(s *settings) { s.edit.Was = former }}
 }
 
 // Added says that a step or a child is new, and is no other under a new name. It is needed only when
 // the same deploy also removes something.
 func Added() Option {
-	return Option{"Added", []verb{verbStep, verbChild, verbFind, verbCancelRun}, func(s *settings) { s.edit.Added = true }}
+	return Option{"Added", []verb{verbStep, verbChild, verbFind, verbCancelRun, verbSendFrom}, func(s *settings) { s.edit.Added = true }}
 }
 
 // IdempotencyKey makes a signal safe to send again: a repeat with the same name and key succeeds,
 // and delivers nothing. The key holds for the run's life or, if that continues as new, for seven days.
 func IdempotencyKey(key string) Option {
-	return Option{"IdempotencyKey", forSends, func(s *settings) { s.idempotencyKey = key }}
+	return Option{"IdempotencyKey", []verb{verbSend, verbSendFrom}, func(s *settings) { s.idempotencyKey = key }}
 }
 
 // Before refuses a signal with [ErrSignalClosed] from a time on, by the database's clock. A signal
 // that it accepts beats a wait [At] the same time, however late the run wakes.
 func Before(t time.Time) Option {
-	return Option{"Before", forSends, func(s *settings) { s.before = t }}
+	return Option{"Before", []verb{verbSend, verbSendFrom}, func(s *settings) { s.before = t }}
 }

@@ -50,7 +50,7 @@ func (c *claim) Append(record *store.Record) (bool, error) {
 	return result == store.WrittenInterrupted, giveUp(err)
 }
 
-// appendWith commits a record together with other changes. change must call write exactly once.
+// appendWith commits a record together with other changes. change must call write once, or change nothing.
 func (c *claim) appendWith(record *store.Record, size int, change func(t *transition.Txn, r *transition.Run, write func(store.Outcome)) transition.Stage) (bool, error) {
 	entry, tried := c.entry(record), false
 	attempt := func(t *transition.Txn, r *transition.Run) transition.Stage {
@@ -83,7 +83,7 @@ type effect func(c *claim, record *store.Record) (interrupted bool, err error)
 
 func (c *claim) Apply(record *store.Record, change host.Effect) (bool, error) {
 	if apply, ok := change.(effects.Effect); ok {
-		return apply(effects.Claim{Context: c.ctx, Write: c.write, AppendWith: c.appendWith}, record)
+		return apply(effects.Claim{Context: c.ctx, Runner: c.worker.engine.Runner, Write: c.write, AppendWith: c.appendWith}, record)
 	}
 	return change.(effect)(c, record)
 }

@@ -14,6 +14,7 @@ import (
 
 func TestWhatAWorkflowDoesToRunsSurvivesEveryCrashAndReplays(t *testing.T) {
 	manager, sleeper := durable.Workflow[int, string]{Name: "Manager"}, durable.Workflow[int, int]{Name: "Sleeper"}
+	note := durable.Signal[int]{Name: "note"}
 	config := durable.Config{Workflows: []durable.Handler{
 		sleeper.Handle(func(ctx durable.Context, hours int) (int, error) {
 			return hours, durable.Sleep(ctx, time.Duration(hours)*time.Hour)
@@ -34,7 +35,7 @@ func TestWhatAWorkflowDoesToRunsSurvivesEveryCrashAndReplays(t *testing.T) {
 				return "", err
 			}
 			err = errors.Join(durable.Sleep(ctx, time.Hour), found.Cancel(ctx), branch.Cancel(ctx),
-				ctx.CancelRun("stranger", ""), ctx.SetLabels(map[string]string{"stage": "two"}))
+				note.SendFrom(ctx, "stranger", 1), ctx.CancelRun("stranger", ""), ctx.SetLabels(map[string]string{"stage": "two"}))
 			_, _ = durable.All(ctx, found, branch)
 			return stages + " " + ctx.Labels()["stage"], err
 		}),
@@ -51,5 +52,8 @@ func TestWhatAWorkflowDoesToRunsSurvivesEveryCrashAndReplays(t *testing.T) {
 			_, err := sleeper.Run(env.Client, uid).Result(env.Ctx)
 			assert.ErrorIs(t, err, durable.ErrCancelled, uid)
 		}
+		stranger, err := env.Client.Describe(env.Ctx, "stranger")
+		require.NoError(t, err)
+		assert.Len(t, stranger.Signals, 1)
 	})
 }

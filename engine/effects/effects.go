@@ -2,6 +2,7 @@
 package effects
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -10,13 +11,14 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
 
-// Change is made to a locked run together with a record. Unless it is to be tried again, it calls write exactly once.
+// Change is made to a locked run together with a record. It calls write once, unless it changes nothing.
 type Change = func(t *transition.Txn, r *transition.Run, write func(store.Outcome)) transition.Stage
 
 // Claim is how an effect writes, on condition that the run is still its execution's own.
 type Claim struct {
 	// Context ends with the claim.
 	Context    context.Context
+	Runner     *transition.Runner
 	Write      func(size int, next transition.RunStage) error
 	AppendWith func(record *store.Record, size int, change Change) (interrupted bool, err error)
 }
@@ -25,18 +27,22 @@ type Claim struct {
 type Effect func(c Claim, record *store.Record) (interrupted bool, err error)
 
 // together is the effect of a transition of roughly size bytes that commits with its record.
-// If it is refused, that is the record's outcome. Otherwise it may leave a result in outcome.
+// It may leave a result in outcome. A refusal is the record's outcome, and any other error is returned with nothing written.
 func together(size int, change func(t *transition.Txn, r *transition.Run, outcome *store.Outcome) (transition.Stage, error)) Effect {
 	return func(c Claim, record *store.Record) (bool, error) {
-		return c.AppendWith(record, size, func(t *transition.Txn, r *transition.Run, write func(store.Outcome)) transition.Stage {
+		var unwritten error
+		interrupted, err := c.AppendWith(record, size, func(t *transition.Txn, r *transition.Run, write func(store.Outcome)) transition.Stage {
+			unwritten = nil
 			var outcome store.Outcome
 			var follow func(transition.Stage, error) transition.Stage
 			follow = func(next transition.Stage, err error) transition.Stage {
 				switch refusal, refused := errors.AsType[*durabletype.Error](err); {
 				case refused:
 					write(t.Failed(refusal))
-				case err != nil:
+				case errors.Is(err, transition.ErrBusy):
 					return func(*transition.Txn) (transition.Stage, error) { return nil, err }
+				case err != nil:
+					unwritten = err
 				case next != nil:
 					return func(t *transition.Txn) (transition.Stage, error) { return follow(next(t)), nil }
 				default:
@@ -46,5 +52,6 @@ func together(size int, change func(t *transition.Txn, r *transition.Run, outcom
 			}
 			return follow(change(t, r, &outcome))
 		})
+		return interrupted, cmp.Or(err, unwritten)
 	}
 }

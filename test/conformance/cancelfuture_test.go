@@ -84,7 +84,8 @@ func TestACancelledBranchGivesWayWithAllThatItStarted(t *testing.T) {
 				r.Until("parent", durable.Waiting)
 				require.NoError(t, durable.Signal[int]{Name: "other"}.Send(r.Ctx, r.Client(), "parent", 3))
 				assert.Equal(t, 3, rig.Result(r, run))
-				assert.Equal(t, map[string]int{"clean up": 1}, calls.All())
+				assert.NotZero(t, calls.Get("clean up")) // A crash may repeat it.
+				assert.Zero(t, calls.Get("later"))
 				assert.Empty(t, gate.Entered, "the step was begun again after the cancel")
 				assert.Nil(t, r.Describe("spared").Cancel)
 				assert.Nil(t, r.Describe("the root's").Cancel)

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"errors"
+	"strconv"
 	"sync/atomic"
 	"testing"
 
@@ -76,14 +77,7 @@ func TestAParentsEndingReachesItsChildrenThoughItsWorkerDies(t *testing.T) {
 			_, err := child.Child(ctx, "child", 0, durable.OnParentEnd(durable.CancelChild))
 			return 0, err
 		}))
-		first := r.Node(config, rig.Prepare(func(n *rig.Node) {
-			n.After(func(batches []*store.Batch) error {
-				if rig.Saves(batches, durable.Completed) {
-					n.CutOff(true)
-				}
-				return nil
-			})
-		}))
+		first := r.Node(config, cutOffOnce(durable.Completed))
 		rig.Result(r, rig.Start(r, flow, "parent", 0))
 		first.Crash()
 		assert.Nil(t, r.Describe("child").Cancel)
@@ -102,14 +96,7 @@ func TestAParentThatIsRetriedBeforeItsEndingIsPassedOnKeepsItsChildren(t *testin
 			}
 			return receivePing(ctx, 0)
 		}))
-		first := r.Node(config, rig.Prepare(func(n *rig.Node) {
-			n.After(func(batches []*store.Batch) error {
-				if rig.Saves(batches, durable.Failed) {
-					n.CutOff(true)
-				}
-				return nil
-			})
-		}))
+		first := r.Node(config, cutOffOnce(durable.Failed))
 		_ = rig.Failure(r, rig.Start(r, flow, "parent", 0), errDeclined)
 		first.Crash()
 		mended.Store(true)
@@ -122,5 +109,38 @@ func TestAParentThatIsRetriedBeforeItsEndingIsPassedOnKeepsItsChildren(t *testin
 		assert.Nil(t, r.Describe("child").Cancel)
 		send(r, "parent", 0)
 		r.Until("child", durable.Cancelled)
+	})
+}
+
+func TestAParentsEndingReachesOnlyItsOwnChildrenOnceItsUIDIsStartedAgain(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		config := handlers(flow.Handle(func(ctx durable.Context, n int) (int, error) {
+			if _, err := child.Child(ctx, strconv.Itoa(n), 0, durable.OnParentEnd(durable.CancelChild)); n == 1 {
+				return 0, err
+			}
+			_, err := child.FindChild(ctx, "1")
+			assert.ErrorIs(t, err, durable.ErrUIDTaken)
+			return receivePing(ctx, 0)
+		}))
+		first := r.Node(config, cutOffOnce(durable.Completed))
+		rig.Result(r, rig.Start(r, flow, "parent", 1))
+		first.Crash()
+		rig.Start(r, flow, "parent", 2, durable.StartAgain())
+		r.Node(config)
+		r.Until("1", durable.Cancelled)
+		r.Until("parent", durable.Waiting)
+		assert.Nil(t, r.Describe("2").Cancel)
+	})
+}
+
+// cutOffOnce has a node lose its store as soon as it has given a run a status.
+func cutOffOnce(status durable.Status) rig.Option {
+	return rig.Prepare(func(n *rig.Node) {
+		n.After(func(batches []*store.Batch) error {
+			if rig.Saves(batches, status) {
+				n.CutOff(true)
+			}
+			return nil
+		})
 	})
 }

@@ -82,6 +82,17 @@ func Start(b *exec.Branch, child *store.Start, write Write) Write {
 	})
 }
 
+// Send returns write inside the interceptors of sends, and leaves in carried the values that go with the signal. Call it inside an operation.
+func Send(b *exec.Branch, call durabletype.SendCall, carried *carry.Values, write Write) Write {
+	ctx, config := b.Turn()
+	return inside(ctx, config, write, func(work intercept.Next) error {
+		return config.Interceptors.Send.Do(ctx, call, func(ctx context.Context) error {
+			*carried = carry.Own.From(ctx)
+			return work(ctx)
+		})
+	})
+}
+
 // inside returns write inside a chain of interceptors, whose refusal is the operation's own error.
 // Once it is called, nothing that they return counts.
 func inside(ctx context.Context, config *host.Config, write Write, chain func(work intercept.Next) error) Write {

@@ -4,6 +4,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/exec/intercepted"
 	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
@@ -22,6 +23,8 @@ type Effect struct {
 	IgnoresCancel bool
 	steps.Edit
 	Change host.Effect
+	// Intercept, if set, wraps the write. It is called inside the operation.
+	Intercept func(intercepted.Write) intercepted.Write
 }
 
 // Do makes an effect, unless it is recorded, and decodes its outcome into out, which may be nil. A rehearsal leaves out at its zero value.
@@ -33,6 +36,10 @@ func Do(b *exec.Branch, e *Effect, out any) error {
 	write := func(h host.Host, record *store.Record) (bool, error) { return h.Apply(record, e.Change) }
 	done, _ := b.Operate(&exec.Request{Kind: e.Kind, Name: e.Name, Digest: e.Digest, Anonymous: e.Anonymous, Edit: e.Edit, GivesWay: !e.IgnoresCancel}, exec.Actions{
 		Advance: func(op *journal.Operation) {
+			write := write
+			if e.Intercept != nil {
+				write = e.Intercept(write)
+			}
 			if cancel := b.Cancel(e.IgnoresCancel); cancel != nil {
 				b.Fail(op.Key, cancel)
 			} else if err := b.RecordThrough(write, &store.Record{Key: op.Key, Phase: store.PhaseDone}); err != nil {

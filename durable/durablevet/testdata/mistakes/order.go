@@ -32,6 +32,9 @@ func payEach(ctx durable.Context, owed map[string]int, shared *sync.Map) {
 	for _, future := range map[string]*durable.Future[int]{} { // want `Cancel follows the order`
 		future.Cancel(ctx)
 	}
+	for who, n := range owed { // want `SendFrom follows the order`
+		durable.Signal[int]{}.SendFrom(ctx, who, n)
+	}
 	pay := func(who string) { helpers.Pay(ctx, who) }
 	for who := range maps.Keys(owed) { // want `order of a map`
 		pay(who)
