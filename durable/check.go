@@ -8,6 +8,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/replaycheck"
+	"github.com/datalayer/datalayer-durable/internal/buildid"
 	"github.com/datalayer/datalayer-durable/sql"
 )
 
@@ -57,6 +58,6 @@ func CheckReplay(ctx context.Context, pool *pgxpool.Pool, config Config, progres
 	}
 	return replaycheck.Check(ctx, replaycheck.Options{
 		Store: postgres, Codec: config.Codec, Bodies: bodies, Timeout: config.CallTimeout, Progress: progress,
-		Executions: host.Config{Build: buildOf(config.Version), Logger: config.Logger},
+		Executions: host.Config{Build: buildid.Of(config.Version), Logger: config.Logger},
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/internal/buildid"
 	"github.com/datalayer/datalayer-durable/internal/names"
 	"github.com/datalayer/datalayer-durable/queue"
 	"github.com/datalayer/datalayer-durable/recovery"
@@ -117,7 +118,7 @@ func (c Config) complete() (Config, error) {
 	host, _ := os.Hostname()
 	c.Schema, c.Connections = cmp.Or(c.Schema, defaultSchema), cmp.Or(c.Connections, 4)
 	if c.Name = cmp.Or(c.Name, host, "worker"); c.Version == "" {
-		c.Version = defaultVersion()
+		c.Version = buildid.DefaultVersion()
 	}
 	c.Heartbeat = cmp.Or(c.Heartbeat, min(cmp.Or(c.DeadAfter/3, time.Hour), 10*time.Second))
 	c.DeadAfter, c.CallTimeout = cmp.Or(c.DeadAfter, 3*c.Heartbeat), cmp.Or(c.CallTimeout, 30*time.Second)

@@ -14,6 +14,7 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/memory"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
+	"github.com/datalayer/datalayer-durable/internal/buildid"
 	"github.com/datalayer/datalayer-durable/internal/wiring"
 	"github.com/datalayer/datalayer-durable/queue"
 	"github.com/datalayer/datalayer-durable/recovery"
@@ -60,7 +61,7 @@ func Assemble(ctx context.Context, config Config, parts wiring.Parts) (_ *Client
 		return nil, err
 	}
 	if config.hasWorker() {
-		worker.ID, worker.Executions.Build = rand.Text()[:16], buildOf(config.Version)
+		worker.ID, worker.Executions.Build = rand.Text()[:16], buildid.Of(config.Version)
 	}
 	if parts.Worker != nil {
 		parts.Worker(&worker)

@@ -1,4 +1,5 @@
-package durable
+// Package buildid names the running program.
+package buildid
 
 import (
 	"crypto/rand"
@@ -31,14 +32,14 @@ var executableHash = sync.OnceValue(func() string {
 	return hex.EncodeToString(sum.Sum(nil))[:12]
 })
 
-// buildOf identifies a version together with this executable.
-func buildOf(version string) string {
+// Of identifies a version together with this executable.
+func Of(version string) string {
 	sum := sha256.Sum256([]byte(executableHash() + version))
 	return base64.RawURLEncoding.EncodeToString(sum[:9])
 }
 
-// defaultVersion is the commit that the program was built from, or else its module's version, or else its hash.
-func defaultVersion() string {
+// DefaultVersion is the commit that the program was built from, or else its module's version, or else its hash.
+func DefaultVersion() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, setting := range info.Settings {
 			if setting.Key == "vcs.revision" {
