@@ -50,11 +50,13 @@ FROM (SELECT generate_subscripts(@run_ids::uuid[], 1) - 1 AS position, unnest(@r
     unnest(@afters::integer[]) AS after) AS wanted,
 LATERAL (SELECT * FROM durable.journal AS journal WHERE journal.run_id = wanted.run_id AND journal.seq > wanted.after ORDER BY journal.seq OFFSET 0) AS journal;
 
+-- A replay check also reads schemas that have yet to be migrated. Where message lacks start or carried, the bare name finds wanted's.
 -- name: MessagesAfter :many
 SELECT wanted.position::integer, sqlc.embed(message)
 FROM (SELECT generate_subscripts(@run_ids::uuid[], 1) - 1 AS position, unnest(@run_ids::uuid[]) AS run_id,
-    unnest(@afters::integer[]) AS after) AS wanted,
-LATERAL (SELECT * FROM durable.message AS message WHERE message.run_id = wanted.run_id AND NOT message.spent AND message.seq > wanted.after
+    unnest(@afters::integer[]) AS after, ''::text AS start, ''::text AS carried) AS wanted,
+LATERAL (SELECT message.run_id, token, at, seq, spent, key, topic, sent_by, value, error, start, carried FROM durable.message AS message
+    WHERE message.run_id = wanted.run_id AND NOT message.spent AND message.seq > wanted.after
     ORDER BY message.seq OFFSET 0) AS message;
 
 -- name: InsertMessages :exec
@@ -107,7 +109,7 @@ ON CONFLICT (run_id, kind, name, position) DO UPDATE SET value = excluded.value,
 -- name: HistorySizes :many
 SELECT run.id, (octet_length(run.input)
     + (SELECT coalesce(sum(octet_length(journal.value) + octet_length(journal.error) + 400), 0) FROM durable.journal WHERE journal.run_id = run.id)
-    + (SELECT coalesce(sum(octet_length(message.value) + octet_length(message.error) + octet_length(message.carried) + 400), 0) FROM durable.message
+    + (SELECT coalesce(sum(octet_length(message.value) + octet_length(message.error) + 400), 0) FROM durable.message
         WHERE message.run_id = run.id AND NOT message.spent))::bigint AS bytes
 FROM durable.run WHERE run.id = ANY(@ids::uuid[]);
 

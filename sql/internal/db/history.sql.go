@@ -181,7 +181,7 @@ func (q *Queries) BeginRound(ctx context.Context, runID pgtype.UUID, through int
 const historySizes = `-- name: HistorySizes :many
 SELECT run.id, (octet_length(run.input)
     + (SELECT coalesce(sum(octet_length(journal.value) + octet_length(journal.error) + 400), 0) FROM durable.journal WHERE journal.run_id = run.id)
-    + (SELECT coalesce(sum(octet_length(message.value) + octet_length(message.error) + octet_length(message.carried) + 400), 0) FROM durable.message
+    + (SELECT coalesce(sum(octet_length(message.value) + octet_length(message.error) + 400), 0) FROM durable.message
         WHERE message.run_id = run.id AND NOT message.spent))::bigint AS bytes
 FROM durable.run WHERE run.id = ANY($1::uuid[])
 `
@@ -302,8 +302,9 @@ func (q *Queries) MessageTokens(ctx context.Context, uids []string, keys []strin
 const messagesAfter = `-- name: MessagesAfter :many
 SELECT wanted.position::integer, message.run_id, message.token, message.at, message.seq, message.spent, message.key, message.topic, message.sent_by, message.value, message.error, message.start, message.carried
 FROM (SELECT generate_subscripts($1::uuid[], 1) - 1 AS position, unnest($1::uuid[]) AS run_id,
-    unnest($2::integer[]) AS after) AS wanted,
-LATERAL (SELECT run_id, token, at, seq, spent, key, topic, sent_by, value, error, start, carried FROM durable.message AS message WHERE message.run_id = wanted.run_id AND NOT message.spent AND message.seq > wanted.after
+    unnest($2::integer[]) AS after, ''::text AS start, ''::text AS carried) AS wanted,
+LATERAL (SELECT message.run_id, token, at, seq, spent, key, topic, sent_by, value, error, start, carried FROM durable.message AS message
+    WHERE message.run_id = wanted.run_id AND NOT message.spent AND message.seq > wanted.after
     ORDER BY message.seq OFFSET 0) AS message
 `
 
@@ -312,6 +313,7 @@ type MessagesAfterRow struct {
 	Message        Message
 }
 
+// A replay check also reads schemas that have yet to be migrated. Where message lacks start or carried, the bare name finds wanted's.
 func (q *Queries) MessagesAfter(ctx context.Context, runIds []pgtype.UUID, afters []int32) ([]MessagesAfterRow, error) {
 	rows, err := q.db.Query(ctx, messagesAfter, runIds, afters)
 	if err != nil {
