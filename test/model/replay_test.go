@@ -65,15 +65,21 @@ func (m *model) execute(r *run) {
 	}
 }
 
-// receiveAgain undoes the timeouts that a run's history ends with, if their signals have come since.
-func (m *model) receiveAgain(r *run) (undone bool) {
-	others := filter(r.way, func(rec *record) bool { return !rec.timedOut() })
-	for _, rec := range filter(r.way, (*record).timedOut) {
+// receiveAgain undoes the last timeout that an unread signal was too late for, and those after it, if the history ends with them.
+func (m *model) receiveAgain(r *run) bool {
+	timeouts, others := filter(r.way, (*record).timedOut), filter(r.way, func(rec *record) bool { return !rec.timedOut() })
+	for i, rec := range slices.Backward(timeouts) {
 		if r.unread(rec.name) != nil && m.isLast(rec, others, inTime) {
-			rec.undone, undone = true, true
+			for _, later := range timeouts[i:] {
+				later.undone = true
+			}
+			if slices.ContainsFunc(timeouts, func(other *record) bool { return order(inTime).race(rec, other) }) {
+				m.unspecified = "branches raced to time out last"
+			}
+			return true
 		}
 	}
-	return undone
+	return false
 }
 
 // branch is the model's operations.
