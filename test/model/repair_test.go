@@ -21,13 +21,15 @@ func (m *model) Retry(uid string, redo []string) error {
 		return err
 	}
 	for _, rec := range again {
-		if rec.atMostOnce || rec.child != nil && r.endings[rec.child].status != durable.Completed {
+		if rec.atMostOnce || rec.child != nil && !m.isRepaired(r, rec.child) {
 			return durable.ErrConflict
 		}
 	}
 	for _, rec := range r.records {
 		if slices.Contains(again, rec) {
-			rec.undone, rec.optional = true, false
+			if rec.undone, rec.optional = true, false; rec.child != nil && rec.child.status == durable.Completed {
+				r.endings[rec.child] = new(rec.child.ending)
+			}
 		} else if slices.ContainsFunc(again, func(failure *record) bool { return rec.after[failure.key] }) {
 			rec.undone, rec.optional = rec.undone || rec.kind == kindMark || rec.kind == kindReceive, true
 		}
@@ -35,6 +37,11 @@ func (m *model) Retry(uid string, redo []string) error {
 	r.status, r.way, r.retried = durable.Waiting, nil, true
 	r.note(m, "retry")
 	return nil
+}
+
+// isRepaired reports whether a run knows, or can find out, that its child has since completed.
+func (m *model) isRepaired(r, child *run) bool {
+	return r.endings[child].status == durable.Completed || m.runs[child.uid] == child && child.status == durable.Completed
 }
 
 // toRedo picks the failed operations that a retry does again.
@@ -142,6 +149,9 @@ func (m *model) pastBefore(r *run, step string) (past []*record, err error) {
 		if inCode(rec, cut) {
 			cut = rec
 		}
+	}
+	if cut.kind == kindSettle {
+		m.unspecified = "a refused Settle leaves no record, so the library can't begin the fork there"
 	}
 	for _, rec := range r.records {
 		if order(inCode).race(rec, cut) {
