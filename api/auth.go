@@ -1,14 +1,20 @@
 package api
 
-import "net/http"
+import (
+	"net/http"
+	"slices"
+
+	"github.com/datalayer/datalayer-durable/api/wire"
+)
 
 // Scope is something that a caller may be allowed to do.
 type Scope string
 
 // The scopes that routes ask for.
 const (
-	ScopeStart  Scope = "start"
-	ScopeRead   Scope = "read"
+	ScopeStart Scope = "start"
+	ScopeRead  Scope = "read"
+	// ScopeSignal covers signals and updates. One that may start a run also needs ScopeStart.
 	ScopeSignal Scope = "signal"
 	ScopeCancel Scope = "cancel"
 	// ScopeRepair covers pause, resume, retry, accept, fork and terminate.
@@ -25,6 +31,13 @@ type Caller struct {
 	// Name is recorded on what the caller starts, signals and cancels.
 	Name   string
 	Scopes []Scope
+}
+
+func (c Caller) need(scope Scope) error {
+	if !slices.Contains(c.Scopes, scope) {
+		return wire.ErrForbidden.Withf("the caller %s lacks the scope %s", c.Name, scope)
+	}
+	return nil
 }
 
 // Authorizer identifies callers. It returns wire.ErrUnauthenticated for a

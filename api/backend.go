@@ -58,9 +58,11 @@ type StartRequest struct {
 	UID   string
 	// Arguments is valid JSON, and {} when the caller sent none.
 	Arguments json.RawMessage
+	// Again asks for a new run if the one that has the uid has ended. Only a [Restarter] is given it.
+	Again bool
 }
 
-// SignalRequest sends a signal to a run.
+// SignalRequest sends a signal or an update to a run.
 type SignalRequest struct {
 	Origin
 	UID  string
@@ -71,6 +73,8 @@ type SignalRequest struct {
 	IdempotencyKey string
 	// Before, when set, is the time from which the signal is refused. The API leaves it to a wrapping Backend.
 	Before time.Time
+	// OrStart, when set, is the run to start unless the uid has an open one. Only a [Restarter] is given it.
+	OrStart *wire.OrStart
 }
 
 // CancelRequest cancels or terminates a run.

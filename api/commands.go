@@ -14,8 +14,13 @@ func (s *Server) start(r *request) error {
 		UID:       b.uid("task_uid"),
 		Queue:     b.text("queue", checkName),
 		Arguments: b.payload("arguments", "{}"),
+		Again:     b.flag("again"),
 	}
-	if err := b.done(); err != nil {
+	err := b.done()
+	if err == nil && req.Again {
+		err = s.needRestarter("again")
+	}
+	if err != nil {
 		return err
 	}
 	return replyRun(r, func(ctx context.Context) (_ wire.Run, err error) {
@@ -26,21 +31,12 @@ func (s *Server) start(r *request) error {
 	})
 }
 
-func (s *Server) signal(r *request) error {
-	const keyHeader = "Idempotency-Key"
-	b := r.body()
-	req := SignalRequest{
-		Origin:         r.origin,
-		UID:            r.uid(),
-		Name:           b.text("name", requireName),
-		Payload:        b.payload("payload", "null"),
-		IdempotencyKey: r.header(keyHeader),
+// needRestarter refuses a field that the backend would ignore.
+func (s *Server) needRestarter(field string) error {
+	if _, ok := supports[Restarter](s.cfg.Backend); !ok {
+		return wire.ErrUnsupported.Withf("%s: on this server a uid has one run, which only a plain start creates", field)
 	}
-	b.fail(checkName(keyHeader, req.IdempotencyKey))
-	if err := b.done(); err != nil {
-		return err
-	}
-	return replyDone(r, func(ctx context.Context) error { return s.cfg.Backend.Signal(ctx, req) })
+	return nil
 }
 
 func (s *Server) cancel(r *request) error {

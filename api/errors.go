@@ -40,6 +40,14 @@ func AsRefusal(err error) error {
 	return err
 }
 
+// within has a refusal of bad input say which object of the body it is about.
+func within(field string, err error) error {
+	if refusal, ok := errors.AsType[*wire.Refusal](err); ok {
+		return refusal.Withf("%s: %s", field, refusal.Detail)
+	}
+	return err
+}
+
 func (s *Server) answerError(err error, c echo.Context) {
 	if c.Response().Committed {
 		return

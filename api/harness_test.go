@@ -27,6 +27,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/internal/pgtest"
+	"github.com/datalayer/datalayer-durable/test/account"
 )
 
 func TestMain(m *testing.M) { pgtest.Main(m) }
@@ -84,6 +85,7 @@ func workflows() []durable.Handler {
 			}
 		}, say),
 		fragile(),
+		account.Handler(),
 	}
 }
 
@@ -91,6 +93,7 @@ var keys = api.Keys{
 	{Caller: api.Caller{Name: "shop", Scopes: api.AllScopes()}, Secrets: func() string { return "shop-key" }},
 	{Caller: api.Caller{Name: "auditor", Scopes: []api.Scope{api.ScopeRead}}, Secrets: func() string { return "auditor-key" }},
 	{Caller: api.Caller{Name: "clerk", Scopes: []api.Scope{api.ScopeCancel}}, Secrets: func() string { return "clerk-key" }},
+	{Caller: api.Caller{Name: "teller", Scopes: []api.Scope{api.ScopeSignal}}, Secrets: func() string { return "teller-key" }},
 	{Caller: api.Caller{Name: "unset", Scopes: api.AllScopes()}, Secrets: func() string { return "\n" }},
 }
 

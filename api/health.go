@@ -52,6 +52,7 @@ func (s *Server) readyz(c echo.Context) error {
 func (s *Server) operations(r *request) error {
 	return reply(r, func(ctx context.Context) (wire.Operations, error) {
 		o, err := s.cfg.Backend.Operations(ctx)
+		_, o.Restarts = supports[Restarter](s.cfg.Backend)
 		o.Catalog, o.Queues, o.Executors = orEmpty(o.Catalog), orEmpty(o.Queues), orEmpty(o.Executors)
 		o.WorkerVersions, o.RecentRuns = orEmpty(o.WorkerVersions), orEmpty(o.RecentRuns)
 		if o.Stalled == nil {

@@ -24,6 +24,8 @@ type Library struct {
 var _ interface {
 	Backend
 	Redoer
+	Restarter
+	Updater
 	Terminator
 	Accepter
 	Watcher
@@ -43,19 +45,27 @@ func (l *Library) Handler(name string) (durable.Handler, error) {
 
 // Start implements Backend.
 func (l *Library) Start(ctx context.Context, req StartRequest) (wire.Run, error) {
-	handler, err := l.Handler(req.Workflow)
+	handler, options, err := l.prepareStart(ctx, req.Origin, req.Workflow, req.Queue)
 	if err != nil {
 		return wire.Run{}, err
 	}
-	queue := names.Queue(req.Queue)
-	if err := l.checkQueue(ctx, queue); err != nil {
-		return wire.Run{}, err
+	if req.Again {
+		options = append(options, durable.StartAgain())
 	}
-	run, err := handler.Start(ctx, l.client, req.UID, req.Arguments, durable.By(req.Caller), durable.Labels(req.Labels), durable.OnQueue(queue))
+	run, err := handler.Start(ctx, l.client, req.UID, req.Arguments, options...)
 	if err != nil {
 		return wire.Run{}, err
 	}
 	return wireDescription(run), nil
+}
+
+// prepareStart checks the workflow and the queue that a caller names, and returns the options of their start.
+func (l *Library) prepareStart(ctx context.Context, origin Origin, workflow, queue string) (durable.Handler, []durable.Option, error) {
+	handler, err := l.Handler(workflow)
+	if queue = names.Queue(queue); err == nil {
+		err = l.checkQueue(ctx, queue)
+	}
+	return handler, []durable.Option{durable.By(origin.Caller), durable.Labels(origin.Labels), durable.OnQueue(queue)}, err
 }
 
 func (l *Library) queues() []string {
@@ -85,28 +95,6 @@ func (l *Library) Describe(ctx context.Context, uid string) (wire.Run, error) {
 		return wire.Run{}, err
 	}
 	return wireDescription(description), nil
-}
-
-// Signal implements Backend.
-func (l *Library) Signal(ctx context.Context, req SignalRequest) error {
-	page, err := l.client.List(ctx, durable.Filter{UID: req.UID, Limit: 1})
-	if err != nil {
-		return err
-	}
-	if req.UID == "" || len(page.Runs) == 0 {
-		return durable.ErrNotFound
-	}
-	run := page.Runs[0]
-	handler, err := l.Handler(run.Workflow)
-	if err == nil {
-		// An ended run is tried too: a repeat of a signal that it accepted succeeds.
-		err = handler.Send(ctx, l.client, req.UID, req.Name, req.Payload,
-			durable.By(req.Caller), durable.IdempotencyKey(req.IdempotencyKey), durable.Before(req.Before))
-	}
-	if run.Status.Ended() && errors.Is(AsRefusal(err), wire.ErrInvalid) {
-		return durable.ErrEnded
-	}
-	return err
 }
 
 // Cancel implements Backend.

@@ -22,7 +22,7 @@ func (l *Library) Operations(ctx context.Context) (wire.Operations, error) {
 		ApplicationVersion: state.Version, SynchronousReplication: state.Replicated, Stalled: state.Stalled,
 		Queues: l.wireQueues(state.Queues), RecentRuns: mapped(state.Recent, wireSummary), CheckedAt: time.Now().UTC(),
 		Catalog: mapped(l.handlers, func(h durable.Handler) wire.Workflow {
-			return wire.Workflow{Name: h.Name, Queue: h.Queue, Signals: h.Signals}
+			return wire.Workflow{Name: h.Name, Queue: h.Queue, Signals: h.Signals, Updates: h.Updates}
 		}),
 		Executors: mapped(state.Executors, func(x durable.Executor) wire.Executor {
 			return wire.Executor{ID: x.ID, Name: x.Name, ApplicationVersion: x.Version, Queues: x.Queues, Draining: x.Draining, LastSeen: x.LastSeen.UTC()}

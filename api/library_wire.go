@@ -11,7 +11,7 @@ func wireSummary(s durable.Summary) wire.Run {
 	run := wire.Run{
 		UID: s.UID, TaskUID: s.UID, Workflow: s.Workflow, Queue: s.Queue, Status: s.Status, Error: s.Error,
 		Paused: s.Paused, Unserved: s.Unserved, ApplicationVersion: s.Version, Executor: s.Executor,
-		Parent: s.ParentUID, ForkedFrom: s.ForkedFrom, StartedBy: s.StartedBy, Labels: s.Labels,
+		Parent: s.ParentUID, ForkedFrom: s.ForkedFrom, Previous: s.Previous, StartedBy: s.StartedBy, Labels: s.Labels,
 		CreatedAt: s.CreatedAt.UTC(), UpdatedAt: s.UpdatedAt.UTC(), Deadline: s.Deadline.UTC(),
 		Generations: mapped(s.Retired, func(g durable.Generation) wire.Generation {
 			return wire.Generation{Number: g.Number, ApplicationVersion: g.Version, Reason: g.Reason, RetiredBy: g.By, RetiredAt: g.RetiredAt.UTC()}
@@ -37,7 +37,7 @@ func wireDescription(d *durable.Description) wire.Run {
 	run.Arguments, run.Result = d.Input, d.Result
 	run.Steps, run.StepsTruncated, run.WaitingOn = mapped(d.Steps, wireStep), d.Earlier != 0, d.Conditions
 	run.Signals = mapped(d.Signals, func(s durable.SignalInfo) wire.Signal {
-		return wire.Signal{Name: s.Name, Payload: s.Value, SentBy: s.By, SentAt: s.At.UTC(), Unread: s.Unread}
+		return wire.Signal{Name: s.Name, Payload: s.Value, SentBy: s.By, SentAt: s.At.UTC(), Unread: s.Unread, Update: s.Update}
 	})
 	run.Interventions = mapped(d.Interventions, wireIntervention)
 	return run

@@ -28,6 +28,7 @@ paths:
         "403": { $ref: "#/components/responses/Forbidden" }
         "413": { $ref: "#/components/responses/TooLarge" }
         "422": { $ref: "#/components/responses/Invalid" }
+        "501": { $ref: "#/components/responses/Unsupported" }
         "503": { $ref: "#/components/responses/Unavailable" }
     get:
       operationId: list
@@ -78,7 +79,7 @@ paths:
     post:
       operationId: signal
       summary: Send a run a signal
-      description: Needs the scope `signal`. The signal is kept until the run takes it.
+      description: Needs the scope `signal`, and `start` too with `or_start`. The signal is kept until the run takes it.
       parameters:
         - { name: Idempotency-Key, in: header, description: A repeat with the same key sends nothing., schema: { type: string } }
       requestBody:
@@ -96,6 +97,32 @@ paths:
         "422": { $ref: "#/components/responses/Invalid" }
         "501": { $ref: "#/components/responses/Unsupported" }
         "503": { $ref: "#/components/responses/Unavailable" }
+
+  /v1/workflows/{uid}/update:
+    parameters: [{ $ref: "#/components/parameters/UID" }]
+    post:
+      operationId: update
+      summary: Call a run, and wait for its answer
+      description: Needs the scope `signal`, and `start` too with `or_start`. After a 200 or a 202 the request is stored.
+      parameters:
+        - { name: Idempotency-Key, in: header, description: "A repeat with the same key sends nothing, and gets the same answer.", schema: { type: string } }
+        - { name: wait, in: query, description: "How long to wait once the request is stored. Seconds or a duration, up to `5m`.", schema: { type: string, default: "25" } }
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf:
+                - $ref: "#/components/schemas/Send"
+                - properties: { idempotency_key: { type: string, description: In place of the header. } }
+      responses:
+        <<: *command
+        "200":
+          description: The outcome is final. It is `replied`, `refused` or `unanswered`.
+          content: &answer { application/json: { schema: { $ref: "#/components/schemas/Answer" } } }
+        "202":
+          description: The outcome is `pending` or `stalled`. Repeat the request with its key to wait again.
+          content: *answer
 
   /v1/workflows/{uid}/cancel:
     parameters: [{ $ref: "#/components/parameters/UID" }]
@@ -437,12 +464,29 @@ components:
         task_uid: { type: string, maxLength: 255 }
         queue: { type: string, description: Empty for the workflow's own queue. }
         arguments: { $ref: "#/components/schemas/JSON" }
+        again: { type: boolean, description: Start a new run if the one that has this task_uid has ended. }
     Send:
       type: object
       required: [name]
       properties:
         name: { type: string }
         payload: { $ref: "#/components/schemas/JSON" }
+        or_start:
+          type: object
+          description: The run to start, in the same commit, unless the uid has an open one.
+          required: [workflow]
+          properties:
+            workflow: { type: string }
+            queue: { type: string, description: Empty for the workflow's own queue. }
+            arguments: { $ref: "#/components/schemas/JSON" }
+    Answer:
+      type: object
+      required: [outcome, idempotency_key]
+      properties:
+        outcome: { type: string, enum: [replied, refused, unanswered, pending, stalled] }
+        reply: { $ref: "#/components/schemas/JSON" }
+        error: { $ref: "#/components/schemas/Error" }
+        idempotency_key: { type: string, description: "The request's, or else one that the server chose." }
     Cancel:
       type: object
       properties: { reason: &reason { type: string, maxLength: 4096, description: Why. It is kept with the run. } }
@@ -514,8 +558,8 @@ components:
             type: object
             required: [kind]
             properties:
-              kind: { type: string, enum: [signal, timer, child, retry, lock, turn, rate] }
-              name: { type: string, description: "The signal's name, the child's uid or the step to retry. For a lock, a turn or a rate, the lock's or the workflow's name, a slash and the key." }
+              kind: { type: string, enum: [signal, update, timer, child, retry, lock, turn, rate] }
+              name: { type: string, description: "The signal's or the update's name, the child's uid or the step to retry. For a lock, a turn or a rate, the lock's or the workflow's name, a slash and the key." }
               held_by: { type: string, description: "The uid of the run that has had the lock or the turn the longest." }
               until: { $ref: "#/components/schemas/Time" }
         signals:
@@ -529,6 +573,7 @@ components:
               sent_by: { type: string }
               sent_at: { $ref: "#/components/schemas/Time" }
               unread: { type: boolean, description: "The run has not received it. One that has completed or been cancelled never will." }
+              update: { type: boolean, description: It is an update's request. }
         interventions:
           type: array
           description: Who did what to the run, when and why. These are the latest 20, oldest first. A fork is noted on the new run.
@@ -561,6 +606,7 @@ components:
         executor: { type: string }
         parent: { type: string }
         forked_from: { type: string }
+        previous: { type: string, description: The uid under which the run that had this uid before can be read. }
         started_by: { type: string }
         labels: { type: object, additionalProperties: { type: string } }
         created_at: { $ref: "#/components/schemas/Time" }
@@ -670,6 +716,7 @@ components:
         durable: { type: boolean, description: What is accepted now would survive this process. }
         serving: { type: boolean, description: This process takes work from its queues. }
         versioned: { type: boolean, description: Runs stay with the application version that began them. }
+        restarts: { type: boolean, description: "The server takes `again` and `or_start`." }
         healthy: { type: boolean, description: "The engine answers, no backlog lacks a worker, and no run is stalled." }
         detail: { type: string }
         application_version: { type: string }
@@ -685,6 +732,7 @@ components:
               queue: { type: string }
               steps: { type: array, items: { type: string } }
               signals: { type: array, items: { type: string } }
+              updates: { type: array, items: { type: string } }
               summary: { type: string }
               heartbeat_seconds: { type: number }
               arguments: { description: A JSON Schema. }

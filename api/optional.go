@@ -30,6 +30,12 @@ type Redoer interface {
 	ObeysRedo()
 }
 
+// Restarter is a Backend that obeys [StartRequest.Again] and [SignalRequest.OrStart]. No other is given a request that has one.
+type Restarter interface {
+	// ObeysRestarts is never called. Having it is the promise.
+	ObeysRestarts()
+}
+
 // Terminator lets an operator end a run that can't clean up.
 type Terminator interface {
 	// Terminate ends an open run at once as cancelled. It returns wire.ErrConflict if the run has ended.
@@ -88,13 +94,18 @@ type Wrapper interface {
 
 // optional returns backend as a T, or else a refusal that says what the engine cannot do.
 func optional[T any](backend Backend, what string) (T, error) {
-	able, ok := backend.(T)
+	able, ok := supports[T](backend)
 	if !ok {
 		return able, wire.ErrUnsupported.Withf("this engine cannot %s", what)
 	}
-	if wrapper, ok := backend.(Wrapper); ok {
-		_, err := optional[T](wrapper.Unwrap(), what)
-		return able, err
-	}
 	return able, nil
+}
+
+// supports reports whether backend is a T, and so is each backend that it wraps.
+func supports[T any](backend Backend) (T, bool) {
+	able, ok := backend.(T)
+	if wrapper, wraps := backend.(Wrapper); ok && wraps {
+		_, ok = supports[T](wrapper.Unwrap())
+	}
+	return able, ok
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/internal/seconds"
 )
 
 func (s *Server) describe(r *request) error {
@@ -17,16 +16,9 @@ func (s *Server) describe(r *request) error {
 
 // awaitEnd waits as long as ?wait= asks. Running out of time is no error: the run is then described as it is.
 func (s *Server) awaitEnd(r *request) error {
-	text, err := r.param("wait")
-	if err != nil || text == "" {
+	wait, given, err := r.wait()
+	if err != nil || !given {
 		return err
-	}
-	wait, err := seconds.Parse(text)
-	if err != nil {
-		return wire.ErrInvalid.Withf("wait: %v", err)
-	}
-	if wait > MaxWait {
-		return wire.ErrInvalid.Withf("wait is %v; the limit is %v", wait, MaxWait)
 	}
 	watcher, err := optional[Watcher](s.cfg.Backend, "wait for a run's ending")
 	if err != nil {

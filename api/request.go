@@ -18,6 +18,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/names"
+	"github.com/datalayer/datalayer-durable/internal/seconds"
 )
 
 // The stated limits of a request.
@@ -34,13 +35,14 @@ const (
 	MaxReason = 4 << 10
 	// MaxPage is the most runs that one list returns, whatever its limit.
 	MaxPage = durabletype.MaxPage
-	// MaxWait bounds how long a describe waits for the run's ending.
+	// MaxWait bounds how long a describe waits for the run's ending, or an update for its answer.
 	MaxWait = 5 * time.Minute
 )
 
 // request is an authorised request whose path and query have been read.
 type request struct {
 	echo.Context
+	caller Caller
 	origin Origin
 	path   map[string]string
 	query  url.Values
@@ -55,7 +57,7 @@ var traceparent = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-
 
 func newRequest(c echo.Context, caller Caller, timeout time.Duration) (*request, error) {
 	r := &request{
-		Context: c, timeout: timeout, path: map[string]string{}, query: url.Values{},
+		Context: c, caller: caller, timeout: timeout, path: map[string]string{}, query: url.Values{},
 		origin: Origin{Caller: caller.Name, Labels: map[string]string{}},
 	}
 	r.written.path, r.written.query = map[string]string{}, map[string]string{}
@@ -116,6 +118,21 @@ func (r *request) param(name string) (string, error) {
 		return "", wire.ErrInvalid.Withf("%s is given twice, with different values", name)
 	}
 	return r.query.Get(name), checkName(name, r.query.Get(name))
+}
+
+// wait returns the time that ?wait= asks for, if it is given.
+func (r *request) wait() (wait time.Duration, given bool, err error) {
+	text, err := r.param("wait")
+	if err != nil || text == "" {
+		return 0, false, err
+	}
+	if wait, err = seconds.Parse(text); err != nil {
+		return 0, true, wire.ErrInvalid.Withf("wait: %v", err)
+	}
+	if wait > MaxWait {
+		return 0, true, wire.ErrInvalid.Withf("wait is %v; the limit is %v", wait, MaxWait)
+	}
+	return wait, true, nil
 }
 
 func wholeNumber(field, text string, least int) (int, error) {

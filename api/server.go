@@ -12,7 +12,6 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -94,6 +93,7 @@ func New(cfg Config) (*Server, error) {
 	s.guarded(http.MethodGet, "/v1/workflows", ScopeRead, s.list)
 	s.guarded(http.MethodGet, "/v1/workflows/{uid}", ScopeRead, s.describe)
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/signal", ScopeSignal, s.signal)
+	s.guarded(http.MethodPost, "/v1/workflows/{uid}/update", ScopeSignal, s.update)
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/cancel", ScopeCancel, s.cancel)
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/pause", ScopeRepair, s.repair(Repairer.Pause))
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/resume", ScopeRepair, s.repair(Repairer.Resume))
@@ -135,8 +135,8 @@ func (s *Server) guarded(method, path string, scope Scope, handle func(*request)
 		if err != nil {
 			return err
 		}
-		if !slices.Contains(caller.Scopes, scope) {
-			return wire.ErrForbidden.Withf("the caller %s lacks the scope %s", caller.Name, scope)
+		if err := caller.need(scope); err != nil {
+			return err
 		}
 		r, err := newRequest(c, caller, s.cfg.CallTimeout)
 		if err == nil {

@@ -44,6 +44,7 @@ type settings struct {
 	atMostOnce                    bool
 	totalTimeout, progressTimeout time.Duration
 	idempotencyKey                string
+	stored                        func()
 	before                        time.Time
 	reason                        string
 	redo                          []string

@@ -63,7 +63,7 @@ func (c *Client) send(ctx context.Context, tx store.Tx, signal messages.Signal, 
 // address completes a signal, and returns the start that goes with it, if any.
 func address(signal *messages.Signal, uid string, value any, options []Option) (*store.Start, error) {
 	s, err := gather(verbSend, options)
-	signal.UID, signal.Value, signal.By, signal.Key, signal.Before = uid, value, s.By, s.idempotencyKey, s.before
+	signal.UID, signal.Value, signal.By, signal.Key, signal.Before, signal.Stored = uid, value, s.By, s.idempotencyKey, s.before, s.stored
 	return s.orStart, cmp.Or(err, s.problem)
 }
 

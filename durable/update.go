@@ -35,6 +35,11 @@ func (u Update[Request, Reply]) Call(ctx context.Context, client *Client, uid st
 	return orZero(&reply, client.call(ctx, u.untyped(), uid, request, &reply, options))
 }
 
+// WhenStored has [Update.Call] call fn once the request has committed, before it waits for the answer.
+func WhenStored(fn func()) Option {
+	return Option{"WhenStored", forSends, func(s *settings) { s.stored = fn }}
+}
+
 func (c *Client) call(ctx context.Context, update messages.Signal, uid string, request, reply any, options []Option) error {
 	start, err := address(&update, uid, request, options)
 	if err != nil {

@@ -7,7 +7,7 @@
 //
 // A refusal is a *wire.Refusal, so errors.Is(err, wire.ErrNotFound) and its like work. A server that
 // can't be reached gives wire.ErrUnavailable, after which a request may have taken effect. Only
-// [Client.Wait] tries again by itself.
+// [Client.Wait] and [Client.Update] try again by themselves.
 package client
 
 import (
@@ -53,6 +53,9 @@ type Client struct {
 	http    *http.Client
 	// reason goes with each repair.
 	reason string
+	// orStart goes with each signal and update, and again with each start.
+	orStart *orStart
+	again   bool
 }
 
 // New checks the URL, and connects to nothing.

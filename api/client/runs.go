@@ -37,7 +37,7 @@ func (c *Client) StartOn(ctx context.Context, queue, workflow, uid string, argum
 	if err != nil {
 		return wire.Run{}, err
 	}
-	return call[wire.Run](ctx, c, post(wire.Start{Workflow: workflow, TaskUID: uid, Queue: queue, Arguments: raw}, "workflows"))
+	return call[wire.Run](ctx, c, post(wire.Start{Workflow: workflow, TaskUID: uid, Queue: queue, Arguments: raw, Again: c.again}, "workflows"))
 }
 
 // Describe reads a run in full.
@@ -104,16 +104,25 @@ func (c *Client) All(ctx context.Context, filter Filter) iter.Seq2[wire.Run, err
 // Signal sends a signal, whose payload is encoded as JSON. A repeat with the same key, if it isn't
 // empty, delivers nothing more. A run that can no longer take it gives wire.ErrConflict.
 func (c *Client) Signal(ctx context.Context, uid, name string, payload any, key string) error {
-	raw, err := encode(payload)
-	if err != nil {
-		return err
+	r, err := c.send(uid, "signal", name, payload, key)
+	if err == nil {
+		_, err = call[wire.Ack](ctx, c, r)
 	}
-	r := post(wire.Send{Name: name, Payload: raw}, "workflows", uid, "signal")
+	return err
+}
+
+// send returns the request for a signal or an update.
+func (c *Client) send(uid, route, name string, payload any, key string) (_ request, err error) {
+	body := wire.Send{Name: name}
+	if body.Payload, err = encode(payload); err == nil && c.orStart != nil {
+		body.OrStart = &wire.OrStart{Workflow: c.orStart.workflow, Queue: c.orStart.queue}
+		body.OrStart.Arguments, err = encode(c.orStart.arguments)
+	}
+	r := post(body, "workflows", uid, route)
 	if key != "" {
 		r.header = http.Header{"Idempotency-Key": {key}}
 	}
-	_, err = call[wire.Ack](ctx, c, r)
-	return err
+	return r, err
 }
 
 // Cancel cancels a run. One that has ended gives wire.ErrConflict.

@@ -10,12 +10,15 @@ type Start struct {
 	// Queue is empty for the workflow's own queue.
 	Queue     string          `json:"queue"`
 	Arguments json.RawMessage `json:"arguments,omitempty"`
+	// Again asks for a new run if the one that has the uid has ended.
+	Again bool `json:"again,omitempty"`
 }
 
-// Send is the body of a signal.
+// Send is the body of a signal or an update.
 type Send struct {
 	Name    string          `json:"name"`
 	Payload json.RawMessage `json:"payload,omitempty"`
+	OrStart *OrStart        `json:"or_start,omitempty"`
 }
 
 // Cancel is the body of a cancel or a termination.

@@ -14,6 +14,8 @@ type Operations struct {
 	Serving bool `json:"serving"`
 	// Versioned is true when runs stay with the application version that began them.
 	Versioned bool `json:"versioned"`
+	// Restarts is true when the server takes a start's Again, and OrStart. The API sets it.
+	Restarts bool `json:"restarts,omitempty"`
 	// Healthy is true when the engine answers, no backlog lacks a worker, and no run is stalled.
 	Healthy bool `json:"healthy"`
 	// Detail explains whichever of the above is false.
@@ -44,6 +46,7 @@ type Workflow struct {
 	HeartbeatSeconds float64  `json:"heartbeat_seconds,omitempty"`
 	Steps            []string `json:"steps,omitempty"`
 	Signals          []string `json:"signals,omitempty"`
+	Updates          []string `json:"updates,omitempty"`
 	// Arguments is a JSON Schema, and so is each of SignalPayloads.
 	Arguments      json.RawMessage            `json:"arguments,omitempty"`
 	SignalPayloads map[string]json.RawMessage `json:"signal_payloads,omitempty"`

@@ -65,6 +65,8 @@ type Run struct {
 	ForkedFrom  string            `json:"forked_from,omitempty"`
 	StartedBy   string            `json:"started_by"`
 	Labels      map[string]string `json:"labels,omitempty"`
+	// Previous is the uid under which the run that had this uid before can be read, if there was one.
+	Previous string `json:"previous,omitempty"`
 
 	CreatedAt time.Time `json:"created_at"`
 	UpdatedAt time.Time `json:"updated_at"`
@@ -115,6 +117,7 @@ type Step struct {
 // The kinds of Condition.
 const (
 	OnSignal = durabletype.OnSignal
+	OnUpdate = durabletype.OnUpdate
 	OnTimer  = durabletype.OnTimer
 	OnChild  = durabletype.OnChild
 	OnRetry  = durabletype.OnRetry
@@ -134,6 +137,8 @@ type Signal struct {
 	SentAt  time.Time       `json:"sent_at"`
 	// Unread is true while the run has not received it. One that has completed or been cancelled never will.
 	Unread bool `json:"unread,omitempty"`
+	// Update is true if it is an update's request.
+	Update bool `json:"update,omitempty"`
 }
 
 // Action is something that a caller can do to a run.

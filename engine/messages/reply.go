@@ -11,6 +11,9 @@ import (
 
 // AwaitReply waits for the answer to an update that has been sent, and decodes it into out or returns the refusal.
 func (s *Sending) AwaitReply(ctx context.Context, r *transition.Runner, out any) error {
+	if s.Stored != nil {
+		s.Stored()
+	}
 	var answer store.Payload
 	for answer == "" {
 		err := r.Watch(ctx, func(*store.Outcome) (done bool, err error) {

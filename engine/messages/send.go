@@ -33,6 +33,8 @@ type Signal struct {
 	Before time.Time
 	// Carried has the values that the sender passes on.
 	Carried carry.Values
+	// Stored, if set, is called between the commit of an update and the wait for its answer.
+	Stored func()
 	// Start, if set, is the run to create if the uid has no open one.
 	Start *store.Insert
 }
@@ -97,6 +99,9 @@ type Sending struct {
 
 // Prepare checks a signal, and encodes its value.
 func Prepare(ctx context.Context, r *transition.Runner, tx store.Tx, signal Signal) (*Sending, error) {
+	if signal.Stored != nil && !signal.Update {
+		return nil, durabletype.ErrInvalid.Withf("WhenStored is for an update; a signal is stored when its send returns")
+	}
 	untidy := signal.tidy(ctx, r, tx)
 	err := cmp.Or(untidy, durabletype.CheckName("uid", signal.UID), durabletype.CheckName("the "+signal.kind()+"'s name", signal.Name),
 		durabletype.CheckOptionalName("the caller", signal.By), durabletype.CheckOptionalName("the idempotency key", signal.Key))

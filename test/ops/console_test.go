@@ -97,7 +97,7 @@ func TestButtonsPauseResumeCancelRetryAndFork(t *testing.T) {
 	b.fill("dialog [name=reason]", "wrong address")
 	b.confirm()
 	assert.Equal(t, "wrong address", s.Until("o", durable.Cancelled).Cancel.Reason)
-	b.lists("#actions button", "Fork")
+	b.lists("#actions button", "Fork", "Start again")
 
 	b.click("#fork")
 	b.fill("dialog [name=task_uid]", "o-box")

@@ -1,7 +1,7 @@
 // The buttons of a run, and the dialogs that they open.
 
 import { get, post, runPath, workflows } from "./api.js";
-import { address, h } from "./dom.js";
+import { address, h, json } from "./dom.js";
 
 export const field = (label, control, hint) => h("label", {}, label, control, hint && h("small", {}, hint));
 
@@ -31,15 +31,27 @@ export function ask({ title, text, fields, verb, danger, submit }) {
   dialog.showModal();
 }
 
-async function signal(run, done) {
+// typedJSON returns what was typed as it is, so that numbers keep their digits.
+function typedJSON(what, typed) {
+  const text = typed.trim() || "null";
+  try {
+    JSON.parse(text);
+  } catch (error) {
+    throw new Error(`${what} is not JSON: ${error.message}`);
+  }
+  return text;
+}
+
+// send asks for a signal or an update. answered gets the server's answer, and a function that forgets the request's key.
+async function send(run, kind, dialog, answered) {
   const workflow = (await workflows().catch(() => [])).find((entry) => entry.name === run.workflow);
-  const awaited = run.waiting_on.filter((condition) => condition.kind === "signal").map((condition) => condition.name);
-  const names = [...new Set([...awaited, ...(workflow?.signals ?? [])])];
+  const awaited = run.waiting_on.filter((condition) => condition.kind === kind).map((condition) => condition.name);
+  const names = [...new Set([...awaited, ...(workflow?.[`${kind}s`] ?? [])])];
   const keys = names.map((name) => [name, Object.keys(workflow?.signal_payloads?.[name]?.properties ?? {})]).filter(([, known]) => known.length > 0);
   // Sending the same again, after an answer that was lost, delivers it once.
   const sent = new Map();
   ask({
-    title: "Send a signal", text: "It is stored, and kept until the run receives it.", verb: "Send",
+    ...dialog, verb: "Send",
     fields: [
       field("Name", h("input", { name: "name", required: true, value: names[0], list: "signals", autocomplete: "off" })),
       h("datalist", { id: "signals" }, names.map((value) => h("option", { value }))),
@@ -47,19 +59,41 @@ async function signal(run, done) {
         keys.map(([name, known]) => `${name} takes ${known.join(", ")}.`).join(" ")),
     ],
     async submit({ name, payload }) {
-      const text = payload.trim() || "null";
-      try {
-        JSON.parse(text);
-      } catch (error) {
-        throw new Error(`The payload is not JSON: ${error.message}`);
-      }
-      const body = `{"name":${JSON.stringify(name)},"payload":${text}}`;
+      const body = `{"name":${JSON.stringify(name)},"payload":${typedJSON("The payload", payload)}}`;
       if (!sent.has(body)) sent.set(body, randomText() + randomText());
-      await post(runPath(run.uid, "signal"), body, { "Idempotency-Key": sent.get(body) });
-      done();
+      answered(await post(runPath(run.uid, kind), body, { "Idempotency-Key": sent.get(body) }), () => sent.delete(body));
     },
   });
 }
+
+const signal = (run, done) => send(run, "signal", { title: "Send a signal", text: "It is stored, and kept until the run receives it." }, () => done());
+
+const update = (run, done) => send(run, "update", { title: "Send an update", text: "It is stored, and the run's answer is shown here." }, (answer, forget) => {
+  done();
+  const cause = answer.error && `${answer.error.code}: ${answer.error.message}`;
+  if (answer.outcome === "pending" || answer.outcome === "stalled") {
+    throw new Error(`It is stored, but ${cause ? `the run is stalled (${cause})` : "not answered yet"}. Send it unchanged to wait again: it is delivered only once.`);
+  }
+  forget();
+  if (answer.outcome !== "replied") throw new Error(answer.outcome === "refused" ? `The workflow refused. ${cause}` : cause);
+  show(h("div", { id: "reply" }, h("h2", {}, "The run's reply"), json(answer.reply)));
+});
+
+function show(content) {
+  const dialog = h("dialog", { onclose: () => dialog.remove() }, h("form", {}, content,
+    h("footer", {}, h("button", { type: "button", onclick: () => dialog.close() }, "Close"))));
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+const startAgain = (run, done) => ask({
+  title: "Start this uid again?", text: "A new run takes the uid. This one can still be read, as its previous run.", verb: "Start again",
+  fields: field("Arguments, as JSON", h("textarea", { name: "typed", rows: 6, spellcheck: "false" }, JSON.stringify(run.arguments, null, 2))),
+  submit: ({ typed }) => {
+    const start = JSON.stringify({ workflow: run.workflow, task_uid: run.uid, queue: run.queue, again: true });
+    return post("workflows", `${start.slice(0, -1)},"arguments":${typedJSON("The text", typed)}}`).then(done);
+  },
+});
 
 const stop = (verb, text) => (run, done) => ask({
   title: `${verb} this run?`, text: `${text} This can't be undone.`, verb: `${verb} the run`, danger: true,
@@ -106,10 +140,12 @@ const retryFailed = (run, done) => ask({
   },
 });
 
-export function actions(run, done) {
+// updates is whether the run is known to take any, and restarts whether the server starts a uid again.
+export function actions(run, { updates, restarts }, done) {
   const open = !run.ended_at;
   const offered = {
     Signal: open && signal,
+    Update: open && updates && update,
     Pause: open && !run.paused && !run.cancel && command("Pause", "It finishes the step that it is in, and begins no other. Its timers and its deadline still count."),
     Resume: open && run.paused && command("Resume", "It goes on from where it was paused."),
     Retry: run.stalled
@@ -117,11 +153,12 @@ export function actions(run, done) {
       : run.status === "failed" && retryFailed,
     Accept: run.stalled?.acceptable && command("Accept", "It goes on with the changed code, despite the doubt. What the code does in place of a recorded step is done anew, so work may be repeated."),
     Fork: fork,
+    "Start again": !open && restarts && !run.parent && !/~[0-9a-f-]{36}$/.test(run.uid) && startAgain,
     Cancel: open && !run.cancel && stop("Cancel", "Its step is interrupted, it cleans up, and it ends cancelled."),
     Terminate: open && stop("Terminate", "It ends cancelled at once, and none of its clean-up runs. Its children are cancelled."),
   };
   // The buttons outlive the state that they were drawn for.
   const latest = () => get(runPath(run.uid), {}).catch(() => run);
   return Object.entries(offered).filter(([, act]) => act).map(([name, act]) =>
-    h("button", { id: name.toLowerCase(), onclick: async () => act(await latest(), done) }, name));
+    h("button", { id: name.toLowerCase().replace(" ", "-"), onclick: async () => act(await latest(), done) }, name));
 }

@@ -39,10 +39,12 @@ export const runPath = (uid, verb) => `workflows/${encodeURIComponent(uid.replac
 // unlessUnsupported gives null for what this engine can't answer.
 export const unlessUnsupported = (answer) => answer.catch((error) => (error.status === 501 ? null : Promise.reject(error)));
 
-let catalog;
+let operations;
 
-// workflows lists the catalog, which is read once.
-export async function workflows(signal) {
-  catalog ??= (await get("operations", {}, signal)).catalog;
-  return catalog;
+// abilities says what the server can start, and how. It is read once.
+export async function abilities(signal) {
+  operations ??= await get("operations", {}, signal);
+  return { catalog: operations.catalog, restarts: operations.restarts };
 }
+
+export const workflows = async (signal) => (await abilities(signal)).catalog;

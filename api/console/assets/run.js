@@ -1,7 +1,7 @@
 // One run: why it stands where it does, its timeline, and its values.
 
 import { actions } from "./actions.js";
-import { get, runPath, unlessUnsupported } from "./api.js";
+import { abilities, get, runPath, unlessUnsupported } from "./api.js";
 import { address, card, empty, facts, h, json, notice, redraw, runLink, segments, statusOf, table } from "./dom.js";
 import { clock, dateTime, duration } from "./format.js";
 import { runColumns } from "./runs.js";
@@ -27,15 +27,19 @@ export function runPage(query, refresh) {
   const element = h("div", {}, h("div", { class: "heading" }, h("h1", { class: "mono" }, uid), status, buttons), body);
 
   async function load(signal) {
-    const [run, journal, related] = await Promise.all([
+    const [run, journal, related, able] = await Promise.all([
       get(runPath(uid), {}, signal),
       positions.length > 0 && unlessUnsupported(get(runPath(uid, "journal"), { before: positions.at(-1) }, signal)),
       childrenOf(uid, signal),
+      abilities(signal).catch(() => ({})),
     ]);
     body.hidden = false;
     const { steps: _steps, signals: _signals, arguments: input, result, ...state } = run;
     redraw(status, state, statusOf);
-    redraw(buttons, [Boolean(run.ended_at), run.status === "failed", run.paused, run.cancel, run.stalled], () => actions(run, refresh));
+    const updates = run.waiting_on.some(({ kind }) => kind === "update") || run.signals.some(({ update }) => update) ||
+      able.catalog?.some((entry) => entry.name === run.workflow && entry.updates);
+    const offers = { updates, restarts: able.restarts };
+    redraw(buttons, [Boolean(run.ended_at), run.status === "failed", run.paused, run.cancel, run.stalled, offers], () => actions(run, offers, refresh));
     redraw(why, state, () => [run.stalled && stallNotice(run.stalled), explain(state)]);
     redraw(summary, state, describe);
     redraw(views, [positions, journal?.earlier, journal === null, run.steps_truncated], () => [
@@ -97,6 +101,7 @@ function explain(run) {
   if (run.ended_at) return null;
   const conditions = {
     signal: ({ name }) => ["the signal ", code(name)],
+    update: ({ name }) => ["the update ", code(name)],
     child: ({ name }) => (name ? ["the child ", runLink(name)] : "a child"),
     retry: ({ name }) => ["another attempt at ", code(name)],
     lock: ({ name, held_by: holder }) => ["the lock ", code(name), holder && [", held by ", runLink(holder)]],
@@ -127,5 +132,6 @@ function describe(run) {
     Executor: run.executor,
     Parent: run.parent && runLink(run.parent),
     "Forked from": run.forked_from && runLink(run.forked_from),
+    "Previous run": run.previous && runLink(run.previous),
   }), labels.length > 0 && h("div", { class: "labels" }, labels.map(([name, value]) => h("code", {}, `${name}: ${value}`))));
 }

@@ -41,7 +41,7 @@ function moments(run) {
   const stop = run.cancel?.requested_at && { ...run.cancel, action: run.cancel.terminated ? "terminate" : "cancel" };
   const isNoted = (action, time) => noted.some((other) => other.action === action && other.requested_at === time);
   return [
-    ...run.signals.map((signal, index) => moment("signal", index, signal.sent_at, {
+    ...run.signals.map((signal, index) => moment(signal.update ? "update" : "signal", index, signal.sent_at, {
       name: signal.name, status: "running", by: signal.sent_by, value: signal.payload, note: signal.unread && "unread",
     })),
     ...(run.generations ?? []).filter((old) => !isNoted("retry", old.retired_at)).map((old) => moment(old.reason, old.number, old.retired_at, {

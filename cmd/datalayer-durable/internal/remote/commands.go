@@ -24,6 +24,7 @@ type Commands struct {
 	Describe   describeCommand   `cmd:"" help:"Show a run, with its steps and what it waits for."`
 	Watch      watchCommand      `cmd:"" help:"Follow a run until it ends or stalls. The exit code says how it did."`
 	Signal     signalCommand     `cmd:"" help:"Send a signal to a run."`
+	Update     updateCommand     `cmd:"" help:"Call a run, and print its reply."`
 	Cancel     cancelCommand     `cmd:"" help:"Cancel a run."`
 	Terminate  terminateCommand  `cmd:"" help:"End runs at once, with no clean-up."`
 	Pause      pauseCommand      `cmd:"" help:"Stop a run before its next step."`
@@ -54,6 +55,7 @@ type startCommand struct {
 	Arguments string `arg:"" optional:"" help:"JSON, @file, or - for standard input."`
 	UID       string `name:"uid" placeholder:"UID" help:"The run's uid, made up unless given. Starting a uid again shows the run that has it."`
 	Queue     string `predictor:"queue" placeholder:"NAME" help:"Another queue than the workflow's own."`
+	Again     bool   `help:"Start a new run if the one that has the uid has ended."`
 	Wait      bool   `help:"Wait until the run has ended or stalled. The exit code says how it did."`
 }
 
@@ -64,9 +66,16 @@ func (c startCommand) Run(ctx context.Context) error {
 			return err
 		}
 		uid := newUID(c.UID)
+		if c.Again {
+			server = server.Again()
+		}
 		run, err := server.StartOn(ctx, c.Queue, c.Workflow, uid, arguments)
 		if errors.Is(err, wire.ErrUnavailable) || err != nil && ctx.Err() != nil {
-			fmt.Fprintf(os.Stderr, "The run may have started. To try again safely, add --uid %s\n", printable(uid))
+			advice := "To try again safely, add --uid"
+			if c.Again {
+				advice = "A repeat could start one more, so first describe"
+			}
+			fmt.Fprintf(os.Stderr, "The run may have started. %s %s\n", advice, printable(uid))
 		}
 		if err != nil {
 			return err
@@ -131,23 +140,6 @@ func (c ofRun) command(ctx context.Context, done string, do func(*client.Client,
 			return err
 		}
 		return c.print(wire.Ack{OK: true}, func(out *report) { out.row(done + " " + c.UID) })
-	})
-}
-
-type signalCommand struct {
-	ofRun
-	Name           string `arg:"" help:"The signal's name."`
-	Payload        string `arg:"" optional:"" help:"JSON, @file, or - for standard input."`
-	IdempotencyKey string `placeholder:"TEXT" help:"Makes a repeat of this command deliver nothing more."`
-}
-
-func (c signalCommand) Run(ctx context.Context) error {
-	return c.command(ctx, "Signalled", func(server *client.Client, ctx context.Context, uid string) error {
-		payload, err := readJSON("the payload", c.Payload)
-		if err != nil {
-			return err
-		}
-		return server.Signal(ctx, uid, c.Name, payload, c.IdempotencyKey)
 	})
 }
 

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,17 +12,18 @@ import (
 
 // The exit codes. Any other failure is 1, and a command line that doesn't parse is kong's 80.
 const (
-	exitInvalid     = 2
-	exitNotFound    = 3
-	exitConflict    = 4
-	exitRefused     = 5
-	exitUnavailable = 6
-	exitFailed      = 7
-	exitCancelled   = 8
-	exitTimeout     = 9
-	exitUnhealthy   = 10
-	exitStalled     = 11
-	exitInterrupted = 130
+	exitInvalid       = 2
+	exitNotFound      = 3
+	exitConflict      = 4
+	exitRefused       = 5
+	exitUnavailable   = 6
+	exitFailed        = 7
+	exitCancelled     = 8
+	exitTimeout       = 9
+	exitUnhealthy     = 10
+	exitStalled       = 11
+	exitUpdateRefused = 12
+	exitInterrupted   = 130
 )
 
 // exit is an error with its exit code. Its text may quote a run's, so it is made safe for a terminal.
@@ -47,6 +49,11 @@ func withExitCode(err error) error {
 	if stalled, ok := errors.AsType[*client.StallError](err); ok {
 		// The whole message has been printed, on lines of its own.
 		return exit{fmt.Errorf("the run %s is stalled: %s", stalled.Run.UID, stalled.Run.Stalled.Code), exitStalled}
+	}
+	// Before the context's errors, which a workflow's refusal can match.
+	if update, ok := errors.AsType[*client.UpdateError](err); ok {
+		codes := map[wire.Outcome]int{wire.Refused: exitUpdateRefused, wire.Stalled: exitStalled}
+		return exit{err, cmp.Or(codes[update.Answer.Outcome], exitCode(err))}
 	}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):

@@ -95,6 +95,7 @@ func (r *report) run(run wire.Run) {
 	r.fact("Executor", run.Executor)
 	r.fact("Parent", run.Parent)
 	r.fact("Forked from", run.ForkedFrom)
+	r.fact("Previous run", run.Previous)
 	r.fact("Arguments", string(run.Arguments))
 	r.fact("Result", string(run.Result))
 	r.fact("Error", errorText(run.Error))
@@ -118,6 +119,9 @@ func (r *report) run(run wire.Run) {
 		r.heading("SIGNAL", "SENT", "BY", "PAYLOAD")
 	}
 	for _, signal := range run.Signals {
+		if signal.Update {
+			signal.Name += " (update)"
+		}
 		if signal.Unread {
 			signal.Name += " (unread)"
 		}

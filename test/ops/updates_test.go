@@ -1,0 +1,36 @@
+package ops
+
+import (
+	"testing"
+
+	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/test/account"
+	"github.com/datalayer/datalayer-durable/test/rig"
+)
+
+func TestARunIsUpdatedAndStartedAgainFromTheConsole(t *testing.T) {
+	b, s := setUp(t)
+	const uid = "<b>ann</b>/1"
+	rig.Start(s.Rig, durable.Workflow[account.Balance, int64]{Name: "Account"}, uid, account.Balance{Amount: 9007199254740995})
+	b.open(s.runURL(uid))
+	b.shows("#why", "the update withdraw")
+
+	b.click("#update")
+	for _, try := range [][2]string{{"two", "not JSON"}, {"9007199254740996", "The workflow refused. INVALID: only 9007199254740995 is left"}} {
+		b.fill("dialog [name=payload]", try[0])
+		b.click("dialog [type=submit]")
+		b.shows("dialog [role=alert]", try[1])
+	}
+	b.fill("dialog [name=payload]", "2")
+	b.click("dialog [type=submit]")
+	b.shows("#reply", "9007199254740993")
+	b.click("dialog:has(#reply) button")
+	b.shows("#timeline", "updatewithdraw")
+
+	b.click("#terminate")
+	b.confirm()
+	b.click("#start-again")
+	b.confirm()
+	b.shows("#summary", "Previous run", uid+"~")
+	b.shows("#values", "9007199254740995")
+}
