@@ -23,9 +23,11 @@ type example func(name, databaseURL string) *exec.Cmd
 
 func TestExamples(t *testing.T) {
 	bin := t.TempDir()
-	built, err := exec.CommandContext(t.Context(), "go", "build", "-o", bin, "./resume", "./checkout", "./agent", "./batch").CombinedOutput()
+	built, err := exec.CommandContext(t.Context(), "go", "build", "-o", bin, "./resume", "./checkout", "./agent", "./batch", "./subscription", "./chat").CombinedOutput()
 	require.NoError(t, err, "%s", built)
-	for name, test := range map[string]func(*testing.T, example){"resume": resume, "checkout": checkout, "agent": agent, "batch": batch} {
+	for name, test := range map[string]func(*testing.T, example){
+		"resume": resume, "checkout": checkout, "agent": agent, "batch": batch, "subscription": subscription, "chat": chat,
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()
@@ -95,4 +97,26 @@ func batch(t *testing.T, example example) {
 	seconds, err := strconv.ParseFloat(strings.TrimSuffix(strings.Fields(lines[20])[0], "s"), 64)
 	require.NoError(t, err)
 	assert.GreaterOrEqual(t, seconds, 2.0, "the 21st of ten a second")
+}
+
+func subscription(t *testing.T, example example) {
+	assert.Equal(t, `form a, gold: refused: there is no plan "gold"
+form b, pro: begins in 0 days, for 3000 cents now
+form b, pro: begins in 0 days, for 3000 cents now
+form c, pro: refused: that plan is already chosen
+form d, basic: begins in 30 days, for 0 cents now
+form e, none: begins in 30 days, for 0 cents now
+the bank holds 4000 cents
+`, output(t, example("subscription", "")))
+}
+
+func chat(t *testing.T, example example) {
+	cmd := example("chat", "")
+	cmd.Stdin = strings.NewReader("ann: hi\r\nhello\n\n ann :bye")
+	assert.Equal(t, `Type lines such as "ann: hello", and Ctrl-D to leave.
+to ann: You begin with "hi".
+to you: You begin with "hello".
+(the message is empty)
+to ann: After "hi" you say "bye".
+`, output(t, cmd))
 }
