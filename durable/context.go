@@ -9,6 +9,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/engine/effects"
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/exec/ops"
 )
 
 // Context is a workflow function's link to its run. It belongs to one goroutine, and to the code
@@ -53,10 +54,10 @@ func (c Context) WithoutCancel() Context { return Context{branch: c.branch, igno
 func (c Context) Settle() error { return c.branch.Settle() }
 
 // Now returns the database's time, and the same again on replay. It panics if the Context is misused.
-func (c Context) Now() time.Time { return must(c.branch.Now()) }
+func (c Context) Now() time.Time { return must(ops.Now(c.branch)) }
 
 // Random returns a generator that yields the same values on replay. It panics if the Context is misused.
-func (c Context) Random() *rand.Rand { return rand.New(rand.NewChaCha8(must(c.branch.Seed()))) }
+func (c Context) Random() *rand.Rand { return rand.New(rand.NewChaCha8(must(ops.Seed(c.branch)))) }
 
 // Patched marks a change that old runs must not see. It is false in a run that had gone past this point
 // before the call was added, and true in any other. Steps that are only added, removed or moved need no patch.

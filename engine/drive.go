@@ -35,6 +35,9 @@ func (c *claim) drive() {
 	}
 	c.host = probation.Host(c.ctx, c, &c.claimed, w.options.Probation)
 	ending := intercepted.Turn(c.ctx, c.execution, c.claimed.Row.Cancel != nil, c.execute)
+	if ending != nil && (ending.Outcome != nil || ending.Next != nil) && len(c.seen.Load().Row.Tickets) > 0 {
+		c.execution.AwaitSteps(c.worker.keeping) // The ending passes its locks and its turn on.
+	}
 	// What is left is the engine's work, not the workflow's.
 	c.slot.Release()
 	close(c.done)

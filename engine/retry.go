@@ -70,6 +70,8 @@ func checkRepaired(uid string, child *store.Run) error {
 	switch {
 	case child == nil:
 		return durabletype.ErrConflict.Withf("the run failed because its child %q did, which is no longer stored; fork this run from a step before it", uid)
+	case child.Status == durabletype.Failed && child.Superseded():
+		return durabletype.ErrConflict.Withf("the run failed because its child %q did, whose uid has since been started again; start this run's work anew", uid)
 	case child.Status == durabletype.Cancelled:
 		return durabletype.ErrConflict.Withf("the run failed because its child %q was cancelled, which can't be retried; fork this run from a step before it", uid)
 	case child.Status != durabletype.Completed:

@@ -113,6 +113,8 @@ func (e *Engine) startAgain(ctx context.Context, tx store.Tx, run store.Insert) 
 				return messages.Replace(t, nil, new(run))
 			case err != nil:
 				return nil, err
+			case r.UID != run.UID: // This very transaction starts it again.
+				return nil, transition.ErrBusy
 			case r.Status.Ended() && r.Workflow == run.Workflow:
 				return messages.Replace(t, r, new(run))
 			default:

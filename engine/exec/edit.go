@@ -52,8 +52,8 @@ func (b *Branch) Removed(name string) error {
 	return nil
 }
 
-// markEdit is mark for a value that the journal decides, so that a rehearsal has the real one.
+// markEdit is Mark for a value that the journal decides, so that a rehearsal has the real one.
 func (b *Branch) markEdit(name string, out any, decide func() any) error {
-	return b.mark(&Request{Kind: durabletype.KindMark, Name: name, Edit: steps.Edit{Added: true}}, out, decide,
+	return b.Mark(&Request{Kind: durabletype.KindMark, Name: name, Edit: steps.Edit{Added: true}}, out, decide,
 		func() Invention { return Invention{Outcome: store.PlainValue(decide()), Certain: true} })
 }

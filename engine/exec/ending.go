@@ -1,9 +1,11 @@
 package exec
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
@@ -73,4 +75,13 @@ func (x *Execution) Evict() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.finish(host.Ending{})
+}
+
+// AwaitSteps returns once the steps that an execution's end has interrupted have returned, or when ctx ends.
+func (x *Execution) AwaitSteps(ctx context.Context) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for x.alarm = (time.Time{}); x.active > 0 && ctx.Err() == nil; {
+		x.awaitChange(ctx, nil)
+	}
 }

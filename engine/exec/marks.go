@@ -1,17 +1,13 @@
 package exec
 
 import (
-	"crypto/rand"
-	"time"
-
-	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
-// mark decodes into out a value that is produced once, and recorded. A cancel doesn't stop it.
-func (b *Branch) mark(r *Request, out any, produce func() any, invent func() Invention) error {
+// Mark decodes into out a value that is produced once, and recorded. A cancel doesn't stop it.
+func (b *Branch) Mark(r *Request, out any, produce func() any, invent func() Invention) error {
 	done, _ := b.Operate(r, Actions{
 		Advance: func(op *journal.Operation) {
 			b.Record(&store.Record{Key: op.Key, Phase: store.PhaseDone, Outcome: store.PlainValue(produce())})
@@ -21,31 +17,10 @@ func (b *Branch) mark(r *Request, out any, produce func() any, invent func() Inv
 	return b.Open(done.Key, done.Outcome, out)
 }
 
-// Now returns the store's time when this call was first made.
-func (b *Branch) Now() (now time.Time, err error) {
-	if err := b.Enter(); err != nil {
-		return now, err
-	}
-	defer b.x.mu.Unlock()
-	err = b.mark(&Request{Kind: durabletype.KindMark, Name: "now", Anonymous: true}, &now, func() any {
-		b.x.refresh(host.Change{})
-		b.ExitIfDead()
-		return b.x.now.UTC()
-	}, func() Invention { return Invention{Outcome: store.PlainValue(b.x.now.UTC()), Guessed: true} })
-	return now, err
-}
-
-// Seed returns random bytes that replay returns again.
-func (b *Branch) Seed() (seed [32]byte, err error) {
-	if err := b.Enter(); err != nil {
-		return seed, err
-	}
-	defer b.x.mu.Unlock()
-	var recorded []byte
-	err = b.mark(&Request{Kind: durabletype.KindMark, Name: journal.Random, Anonymous: true}, &recorded,
-		func() any { _, _ = rand.Read(seed[:]); return seed[:] }, func() Invention { return Invention{Guessed: true} })
-	copy(seed[:], recorded)
-	return seed, err
+// ReadClock brings Clock up to date.
+func (b *Branch) ReadClock() {
+	b.x.refresh(host.Change{})
+	b.ExitIfDead()
 }
 
 // Settle returns the run's cancellation if it has one, and otherwise has cancels refused from now on.

@@ -207,7 +207,7 @@ func (b *Branch) trace(r *Request, op *journal.Operation) {
 func (b *Branch) event(r *Request, op *journal.Operation) *verdict.Event {
 	e := &verdict.Event{
 		Branch: b.cursor.Path, Past: b.past, Site: b.Site(), Key: op.Key, Name: r.Name, Digest: r.Digest,
-		Anonymous: r.Anonymous, Declared: r.Added, Harmless: r.Harmless || b.wasCut(), OtherTimeout: op.TimedOutOtherwise(r.Digest),
+		TakesSignals: slices.ContainsFunc(r.Topics, store.IsSent), Anonymous: r.Anonymous, Declared: r.Added, Harmless: r.Harmless || b.wasCut(), OtherTimeout: op.TimedOutOtherwise(r.Digest),
 	}
 	if r.Was != nil {
 		e.Former = r.Was.Name

@@ -41,8 +41,14 @@ func FindFollowers(ctx context.Context, config *host.Config, body Body, run *sto
 	if len(amendment.Retry.Turns) > 0 && update.Row.Cancel == nil {
 		ahead := *update
 		ahead.History.Records, x = append(slices.Clip(update.History.Records), found), New(config, body, run)
-		if x.play(ctx, &ahead, &rehearsal{lookAhead: true}, func() {}) && x.stall != nil && x.stall.Doubt == amendment.Retry.Doubt {
+		var doubt *durabletype.Error
+		if !x.play(ctx, &ahead, &rehearsal{lookAhead: true}, func() { voids, doubt = verdict.KeepSameWay(x.events(), x.journal.Loaded(), amendment.Retry, voids) }) {
+			return nil, &host.Ending{Release: true}
+		}
+		if x.stall != nil && x.stall.Doubt == amendment.Retry.Doubt {
 			return nil, &host.Ending{Stall: x.stall}
+		} else if doubt != nil && x.journal.AcceptedAt(amendment.Retry.Doubt) == 0 {
+			return nil, &host.Ending{Stall: &host.Stall{Cause: doubt, Doubt: amendment.Retry.Doubt}}
 		}
 	}
 	for i := range voids {

@@ -81,6 +81,9 @@ func (s *Signal) misfit(run *store.Row, executors []durabletype.Executor, fits [
 	case !live:
 		shapes = append(shapes, run.Expects[name])
 	case len(shapes) == 0:
+		if !s.Update && slices.ContainsFunc(others, func(other string) bool { return strings.EqualFold(other, store.UpdatePrefix+s.Name) }) {
+			return durabletype.ErrInvalid.Withf("%s has no signal %q, but an update of that name; call it instead", run.Workflow, s.Name)
+		}
 		slices.Sort(others)
 		return durabletype.ErrInvalid.Withf("%s has no %s %q; its Handle declares only %q", run.Workflow, s.kind(), s.Name, slices.Compact(others))
 	}

@@ -48,6 +48,9 @@ func CheckUID(uid string) error {
 // to start the next, and then any that are given.
 func Replace(t *transition.Txn, ended *transition.Run, run *store.Insert, messages ...store.Message) (transition.Stage, error) {
 	return withLeftOver(t, ended, func(t *transition.Txn, left []store.Message) (transition.Stage, error) {
+		if inbox := (store.History{Messages: slices.Concat(left, messages)}); len(inbox.Messages) > durabletype.MaxRecords || inbox.InboxBytes() > durabletype.MaxHistoryBytes {
+			return nil, errInboxFull
+		}
 		return replace(t, ended, run, left, messages), nil
 	})
 }
@@ -82,8 +85,11 @@ func withLeftOver(t *transition.Txn, ended *transition.Run, next func(*transitio
 	if ended == nil {
 		return next(t, nil)
 	}
+	if ended.Superseded() {
+		return nil, durabletype.ErrInvalid.Withf("%q is an earlier run of the uid %q, and only that can be started again", ended.UID, ended.OwnUID())
+	}
 	history, generation := &store.History{Run: ended.ID}, ended.Generation
-	if ended.MayRestart {
+	if leavesMessages(ended) {
 		t.Batch.Histories = append(t.Batch.Histories, history)
 	}
 	return func(t *transition.Txn) (transition.Stage, error) {
@@ -95,8 +101,14 @@ func withLeftOver(t *transition.Txn, ended *transition.Run, next func(*transitio
 		for _, record := range history.Records {
 			taken[record.Message] = record.Phase != store.PhaseVoid
 		}
-		return next(t, slices.DeleteFunc(history.Messages, func(m store.Message) bool { return m.Start == "" || taken[m.Seq] || !ended.MayRestart }))
+		return next(t, slices.DeleteFunc(history.Messages, func(m store.Message) bool { return m.Start == "" || taken[m.Seq] || !leavesMessages(ended) }))
 	}, nil
+}
+
+// leavesMessages reports whether the next run gets an ended one's unread messages. One that failed before it read any
+// starts no other, but its failure is no reason to drop them.
+func leavesMessages(ended *transition.Run) bool {
+	return ended.MayRestart || ended.Status == durabletype.Failed && ended.StartedWith > 0
 }
 
 // StartNext is the transition that starts an ended run's successor, if it has left a message that calls for one.

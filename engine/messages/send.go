@@ -213,6 +213,8 @@ func (s *Sending) start(t *transition.Txn, ended *transition.Run) (transition.St
 	return Replace(t, ended, &run, s.message)
 }
 
+var errInboxFull = durabletype.ErrTooLarge.Withf("a run takes at most %d signals, of %d bytes in all", durabletype.MaxRecords, durabletype.MaxHistoryBytes)
+
 // admit decides whether a run takes the signal.
 func (s *Sending) admit(t *transition.Txn, run *store.Row, alreadySent bool) error {
 	check := durabletype.SignalCheck{
@@ -223,7 +225,7 @@ func (s *Sending) admit(t *transition.Txn, run *store.Row, alreadySent bool) err
 		return err
 	}
 	if run.Inbox-run.InboxSpent >= durabletype.MaxRecords || run.InboxBytes+s.Size() > durabletype.MaxHistoryBytes {
-		return durabletype.ErrTooLarge.Withf("a run takes at most %d signals, of %d bytes in all", durabletype.MaxRecords, durabletype.MaxHistoryBytes)
+		return errInboxFull
 	}
 	if err := cmp.Or(s.misspelt(run, t.Fleet.Executors), s.misfit(run, t.Fleet.Executors, s.fits)); err != nil && !s.askFleet {
 		s.askFleet = true // A worker that takes it may have only just started.

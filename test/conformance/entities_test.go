@@ -55,6 +55,9 @@ func TestAUIDIsStartedAgainOnlyWhenAskedAndEarlierRunsStayReadable(t *testing.T)
 		assert.JSONEq(t, "1", string(runs[0].Input))
 		assert.Len(t, list(r, durable.Filter{UIDPrefix: "run~"}), 1)
 
+		_, err = flow.Start(r.Ctx, r.Client(), runs[0].UID, 0, durable.StartAgain())
+		assert.ErrorIs(t, err, durable.ErrInvalid)
+		assert.ErrorIs(t, ping.Send(r.Ctx, r.Client(), runs[0].UID, 0, flow.OrStart(0)), durable.ErrInvalid)
 		assert.ErrorContains(t, r.Client().Retry(r.Ctx, runs[0].UID), "started again")
 		assert.Equal(t, 1, rig.Result(r, fork(r, runs[0].UID, "pay", "fork")))
 		assert.Equal(t, 2, e.Get("greet run"))
@@ -141,7 +144,7 @@ func TestAnUpdateThatARunLeavesUnreadIsAnsweredByTheNext(t *testing.T) {
 
 func TestARunThatReadsNoneOfWhatStartedItIsNotStartedForEver(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		r.Worker(flow.Handle(func(durable.Context, int) (int, error) { return 0, errDeclined }))
+		r.Worker(flow.Handle(func(durable.Context, int) (int, error) { return 0, nil }))
 		for want := 1; want <= 2; want++ {
 			_, err := add.Call(r.Ctx, r.Client(), "run", 0, flow.OrStart(0))
 			assert.ErrorIs(t, err, durable.ErrEnded)
@@ -250,4 +253,48 @@ func TestADebounceOrABatchThatMakesNoSenseIsRefused(t *testing.T) {
 	_, batch := ping.Batch(durable.Context{}, 0, time.Second)
 	assert.ErrorIs(t, debounce, durable.ErrInvalid)
 	assert.ErrorIs(t, batch, durable.ErrInvalid)
+}
+
+func TestMessagesThatAFailedRunNeverCameToPassToTheNext(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			if err := e.try(ctx, "load", "load", 2); err != nil {
+				return 0, err
+			}
+			return countPings(ctx, 0)
+		}))
+		for range 2 {
+			require.NoError(t, ping.Send(r.Ctx, r.Client(), "run", 0, flow.OrStart(0)))
+			r.Until("run", durable.Failed)
+		}
+		require.NoError(t, ping.Send(r.Ctx, r.Client(), "run", 0, flow.OrStart(0)))
+		assert.Equal(t, 3, rig.Result(r, flow.Run(r.Client(), "run")))
+	})
+}
+
+func TestARunPassesItsLockOnOnlyOnceTheStepThatItCutShortHasReturned(t *testing.T) {
+	t.Parallel()
+	lock, inside := durable.Lock{Name: "lock"}, newGauge()
+	config := handlers(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+		return durable.Race(ctx, "in time", durable.After(time.Minute), durable.Go(ctx, "work", func(ctx durable.Context) (int, error) {
+			return 0, lock.Hold(ctx, "key", durable.Forever, func(ctx durable.Context) error {
+				return durable.Do(ctx, "work", func(ctx context.Context) error {
+					defer inside.enter("key")()
+					<-ctx.Done()
+					time.Sleep(time.Second)
+					return nil
+				})
+			})
+		}))
+	}))
+	durabletest.Run(t, config, func(t *testing.T, env *durabletest.Env) {
+		for range 2 {
+			_, err := flow.Start(env.Ctx, env.Client, "", 0)
+			require.NoError(t, err)
+			env.Advance(30 * time.Second)
+		}
+		env.Advance(time.Hour)
+		assert.Equal(t, 1, inside.highest("key"))
+	})
 }

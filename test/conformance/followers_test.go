@@ -140,3 +140,34 @@ func TestARetryRecordsOnceThatItKeptWhatFollowed(t *testing.T) {
 		assert.Less(t, len(r.Describe("run").Steps), 55)
 	})
 }
+
+func TestARetryKeepsTheSignalsThatARecordedStepWasGiven(t *testing.T) {
+	for _, newWay := range []bool{false, true} {
+		t.Run(fmt.Sprint("on a new way: ", newWay), func(t *testing.T) {
+			rig.Each(t, func(t *testing.T, r *rig.Rig) {
+				var e effects
+				code := func(ctx durable.Context, _ int) (int, error) {
+					failed := e.try(ctx, "audit", "audit", 1)
+					if failed == nil && newWay {
+						e.do(ctx, "thank")
+					}
+					batch, _ := countPings(ctx, 0)
+					_, err := durable.GoStep(ctx, "flush", e.Step(fmt.Sprint("flush ", batch))).Wait(ctx)
+					return batch, errors.Join(failed, err)
+				}
+				d := failUnder(r, code, 1)
+				d.worker.Stop(r.Ctx)
+				d.retry()
+				send(r, "run", 2)
+				d.deploy(code)
+				if newWay {
+					assert.Contains(t, rig.Stall(r, d.run, durable.ErrMismatch).Message, "may get other signals")
+					return
+				}
+				assert.Equal(t, 1, rig.Result(r, d.run))
+				assert.Equal(t, map[string]int{"audit": 2, "flush 1": 1}, e.All())
+				assert.True(t, r.Describe("run").Signals[1].Unread)
+			})
+		})
+	}
+}

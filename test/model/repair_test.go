@@ -34,6 +34,12 @@ func (m *model) Retry(uid string, redo []string) error {
 			rec.undone, rec.optional = rec.undone || rec.kind == kindMark || rec.kind == kindReceive, true
 		}
 	}
+	for _, rec := range r.records {
+		leadsToStep := func(step *record) bool { return step.optional && !step.undone && step.after[rec.key] }
+		if rec.undone && rec.optional && slices.ContainsFunc(r.records, leadsToStep) {
+			m.unspecified = "what leads to a step that answers is kept only if the code keeps to its way"
+		}
+	}
 	r.status, r.way, r.retried = durable.Waiting, nil, true
 	r.note(m, "retry")
 	return nil

@@ -30,6 +30,11 @@ func steersOnly(key durabletype.Key) bool {
 		(key.Name == Panic || strings.HasPrefix(key.Name, PatchPrefix) || strings.HasPrefix(key.Name, RemovedPrefix))
 }
 
+// IsSetting reports whether an operation sets a state or labels, so that doing it twice does no harm.
+func IsSetting(key durabletype.Key) bool {
+	return setsLabels(key) || key.Kind == durabletype.KindMark && strings.HasPrefix(key.Name, string(store.PublishedState)+":")
+}
+
 func isPublication(key durabletype.Key) bool {
 	kind, _, _ := strings.Cut(key.Name, ":")
 	return setsLabels(key) || key.Kind == durabletype.KindMark && (kind == string(store.PublishedState) || kind == string(store.PublishedStream))

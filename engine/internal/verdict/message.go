@@ -242,7 +242,10 @@ func shortName(key durabletype.Key) string {
 }
 
 func withoutArticle(name string) string {
-	return strings.TrimPrefix(strings.TrimPrefix(name, "a "), "an ")
+	if article, rest, _ := strings.Cut(name, " "); article == "a" || article == "an" || article == "the" {
+		return rest
+	}
+	return name
 }
 
 func branchNames(path string) (names []string) {

@@ -75,6 +75,8 @@ type Event struct {
 	Declared bool
 	// Harmless operations only read a child's ending, or are in a branch that was cut short and so are never done.
 	Harmless bool
+	// TakesSignals is set for a wait that a signal or an update could end.
+	TakesSignals bool
 	// Stood is set if the run stood at this operation.
 	Stood bool
 	// Guessed is set if the rehearsal invented an answer that could steer the code.
