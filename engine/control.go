@@ -28,12 +28,14 @@ func (c Call) begin(action durabletype.Action) (intervention, error) {
 
 // once locks the run and goes on with it, unless an earlier try has committed. next must note the intervention if it changes the run.
 func (i *intervention) once(next transition.RunStage) transition.Stage {
-	return transition.WithRun(i.run, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+	unlessDone := func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+		i.run = store.Ref{ID: r.ID} // By a later try, its uid may have been started again.
 		if slices.ContainsFunc(r.Interventions, func(noted store.Intervention) bool { return noted.Token == i.Token }) {
 			return nil, nil
 		}
 		return next(t, r)
-	})
+	}
+	return func(t *transition.Txn) (transition.Stage, error) { return transition.WithRun(i.run, unlessDone)(t) }
 }
 
 // maxNotedError bounds the text of the error that an intervention keeps, since that is stored with every change to the run.

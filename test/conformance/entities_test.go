@@ -298,3 +298,25 @@ func TestARunPassesItsLockOnOnlyOnceTheStepThatItCutShortHasReturned(t *testing.
 		assert.Equal(t, 1, inside.highest("key"))
 	})
 }
+
+func TestATerminateWhoseAcknowledgementIsLostSparesTheNextRun(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Worker(flow.Handle(func(ctx durable.Context, n int) (int, error) {
+			_, err := durable.Signal[int]{Name: "go"}.Receive(ctx, durable.Forever)
+			return n, err
+		}))
+		rig.Start(r, flow, "run", 0)
+		require.NoError(t, ping.Send(r.Ctx, r.Client(), "run", 0, flow.OrStart(1)))
+		var lost atomic.Bool
+		operator := r.Node(durable.Config{})
+		operator.After(func(batches []*store.Batch) error {
+			if !rig.Saves(batches, durable.Cancelled) || lost.Swap(true) {
+				return nil
+			}
+			r.Eventually("the next run has started", func() bool { return r.Describe("run").Previous != "" })
+			return rig.ErrCut
+		})
+		require.NoError(t, operator.Terminate(r.Ctx, "run", ""))
+		assert.Nil(t, r.Describe("run").Cancel)
+	})
+}
