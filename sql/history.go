@@ -131,13 +131,15 @@ func (x *exchange) addPublications() {
 	if len(x.b.Publications) == 0 {
 		return
 	}
-	// An upsert refuses to touch one row twice, so only the last publication for a place is sent.
+	// An upsert refuses to touch one row twice, so only the publication that would stand in each place is sent.
 	var publications []store.Publication
-	sent := map[store.Publication]bool{}
-	for _, publication := range slices.Backward(x.b.Publications) {
-		if place := (store.Publication{Run: publication.Run, Kind: publication.Kind, Name: publication.Name, Offset: publication.Offset}); !sent[place] {
-			sent[place] = true
-			publications = append(publications, publication)
+	sent := map[store.Publication]int{}
+	for _, publication := range x.b.Publications {
+		place := store.Publication{Run: publication.Run, Kind: publication.Kind, Name: publication.Name, Offset: publication.Offset}
+		if at, found := sent[place]; !found {
+			sent[place], publications = len(publications), append(publications, publication)
+		} else if publication.Kind != store.PublishedReply {
+			publications[at] = publication
 		}
 	}
 	params := db.PutPublicationsParams{

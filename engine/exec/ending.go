@@ -3,8 +3,6 @@ package exec
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -47,7 +45,7 @@ func (x *Execution) conclude(result any, err error) {
 	if next := ending.Next; next != nil {
 		var keptBytes int
 		next.Unread, keptBytes = x.inbox.Unread()
-		next.Unanswered = slices.Collect(maps.Keys(x.inbox.Unanswered))
+		next.Unanswered = x.inbox.MayLackAnswer()
 		next.LastMessage, next.SpentBytes, next.SawCancel = x.inbox.LastSeq, x.inbox.Bytes-keptBytes, x.cancelShown
 	}
 	if x.confirmed {

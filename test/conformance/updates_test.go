@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -212,4 +214,54 @@ func TestAnswersAreShedWithTheirKeys(t *testing.T) {
 	execute(r, "UPDATE durable.message SET at = at - interval '8 days'")
 	round(2)
 	assert.Equal(t, 3, count(r, "durable.post"))
+}
+
+func TestContinuingAsNewAnswersAnUpdateThatACutBranchTook(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var slow atomic.Bool
+		replayed := make(chan struct{})
+		r.Node(handlers(flow.Handle(func(ctx durable.Context, round int) (int, error) {
+			if round > 0 {
+				return receivePing(ctx, 0)
+			}
+			_, _ = durable.Go(ctx, "outer", func(ctx durable.Context) (int, error) {
+				durable.Go(ctx, "takes", func(ctx durable.Context) (int, error) {
+					if slow.Load() {
+						<-replayed // The replay cuts it before it has come to its receive.
+					}
+					_, _ = add.Receive(ctx, durable.Forever)
+					return 0, durable.Sleep(ctx, time.Hour)
+				})
+				return receivePing(ctx, 0)
+			}).Wait(ctx)
+			if slow.Swap(true) {
+				close(replayed)
+			}
+			_, _ = durable.Signal[int]{Name: "go"}.Receive(ctx, durable.Forever)
+			return 0, flow.ContinueAsNew(1)
+		})), rig.NoCache)
+		rig.Start(r, flow, "run", 0)
+		answered := callInBackground(r, "run", 1)
+		r.Eventually("the update is taken", func() bool { return !r.Describe("run").WakeAt.IsZero() })
+		send(r, "run", 0)
+		r.Eventually("the branch is cut", func() bool { return slices.Contains(r.Describe("run").WaitingOn, "signal:go") })
+		require.NoError(t, durable.Signal[int]{Name: "go"}.Send(r.Ctx, r.Client(), "run", 0))
+		assert.ErrorContains(t, rig.Await(r, answered), "continued as new")
+	})
+}
+
+func TestTheFirstOfTwoAnswersInOneCommitStands(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		rig.Start(r, flow, "run", 0)
+		answered := callInBackground(r, "run", 1)
+		runner := r.Observer().Runner()
+		run, err := runner.Lookup(r.Ctx, nil, store.Lookup{Ref: store.Ref{UID: "run"}})
+		require.NoError(t, err)
+		inbox := &store.History{Run: run.ID}
+		require.NoError(t, runner.Store.Begin().Exchange(r.Ctx, &store.Batch{Histories: []*store.History{inbox}}, true))
+		token := inbox.Messages[0].Token
+		answers := []store.Publication{store.ReplyTo(run.ID, token, `{"value":1}`), store.ReplyTo(run.ID, token, store.PlainValue(store.Reply{Failure: durable.ErrEnded}).Value)}
+		require.NoError(t, runner.Store.Begin().Exchange(r.Ctx, &store.Batch{Publications: answers}, true))
+		assert.NoError(t, rig.Await(r, answered))
+	})
 }

@@ -36,7 +36,7 @@ func Reply(b *exec.Branch, update string, token store.ID, value any, refusal err
 	if !b.Inbox().Unanswered[token] {
 		return durabletype.ErrMisuse.Withf("this call of the update %q has been answered, or did not come from a receive in this round of the run", update)
 	}
-	delete(b.Inbox().Unanswered, token)
+	b.Inbox().Unanswered[token] = false
 	done, _ := b.Operate(&exec.Request{Kind: durabletype.KindMark, Name: journal.ReplyName(update, token)}, exec.Actions{
 		Advance: func(op *journal.Operation) {
 			stored, err := b.Coder().EncodeReply(reply, unstorable)
@@ -48,5 +48,6 @@ func Reply(b *exec.Branch, update string, token store.ID, value any, refusal err
 		},
 		Invent: func(*journal.Operation) exec.Invention { return exec.Invention{} },
 	})
+	delete(b.Inbox().Unanswered, token)
 	return b.Open(done.Key, done.Outcome, nil)
 }

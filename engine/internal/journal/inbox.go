@@ -1,6 +1,8 @@
 package journal
 
 import (
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -15,6 +17,7 @@ type Inbox struct {
 	// Bytes measures every message read in this round.
 	Bytes int
 	// Unanswered holds the tokens of the updates that the code has been given, and has yet to answer.
+	// One is false while its answer is on its way to the store.
 	Unanswered map[store.ID]bool
 }
 
@@ -88,6 +91,18 @@ func (in *Inbox) ReadUpTo(topics []string) int {
 		}
 	}
 	return upTo
+}
+
+// MayLackAnswer lists the tokens of the taken updates that are not known to be answered.
+// A replay may cut a branch before it has come to the receive that took one.
+func (in *Inbox) MayLackAnswer() []store.ID {
+	tokens := slices.Collect(maps.Keys(in.Unanswered))
+	for _, entry := range in.BySeq {
+		if entry.taken && strings.HasPrefix(entry.Topic, store.UpdatePrefix) {
+			tokens = append(tokens, entry.Token)
+		}
+	}
+	return tokens
 }
 
 // Unread lists the signals that no wait has taken, and their size.
