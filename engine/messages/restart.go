@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
@@ -97,11 +98,16 @@ func withLeftOver(t *transition.Txn, ended *transition.Run, next func(*transitio
 		if ended.Superseded() || ended.Generation != generation || !ended.Was.Ended() {
 			return nil, transition.ErrBusy
 		}
-		taken := map[int]bool{}
+		taken, answered := map[int]bool{}, map[store.ID]bool{}
 		for _, record := range history.Records {
 			taken[record.Message] = record.Phase != store.PhaseVoid
+			if token, isReply := journal.RepliedTo(record.Key); isReply {
+				answered[token] = true // The answer stands, even if a retry has offered the request again.
+			}
 		}
-		return next(t, slices.DeleteFunc(history.Messages, func(m store.Message) bool { return m.Start == "" || taken[m.Seq] || !leavesMessages(ended) }))
+		return next(t, slices.DeleteFunc(history.Messages, func(m store.Message) bool {
+			return m.Start == "" || taken[m.Seq] || answered[m.Token] || !leavesMessages(ended)
+		}))
 	}, nil
 }
 

@@ -320,3 +320,36 @@ func TestATerminateWhoseAcknowledgementIsLostSparesTheNextRun(t *testing.T) {
 		assert.Nil(t, r.Describe("run").Cancel)
 	})
 }
+
+// choresAreDone waits until all that follows the endings so far has happened.
+func choresAreDone(r *rig.Rig) {
+	r.Eventually("no chore is left", func() bool {
+		runs, err := r.Observer().Runner().Store.WithChores(r.Ctx, 1)
+		return err == nil && len(runs) == 0
+	})
+}
+
+func TestAnAnsweredUpdateThatARetryLeavesUnreadIsNotPassedOn(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		r.Worker(flow.Handle(func(ctx durable.Context, n int) (int, error) {
+			var err error
+			if n == 0 {
+				if err = e.try(ctx, "load", "load", 1); err == nil {
+					return durable.Signal[int]{Name: "go"}.Receive(ctx, durable.Forever)
+				}
+			}
+			call, _ := add.Receive(ctx, durable.Forever)
+			return 0, errors.Join(err, call.Reply(ctx, n))
+		}))
+		run, key := rig.Start(r, flow, "run", 0), durable.IdempotencyKey("key")
+		assert.Equal(t, 0, callAdd(r, "run", 7, key, flow.OrStart(1)))
+		rig.Failure(r, run, errDeclined)
+		require.NoError(t, r.Client().Retry(r.Ctx, "run"))
+		require.NoError(t, durable.Signal[int]{Name: "go"}.Send(r.Ctx, r.Client(), "run", 0, flow.OrStart(1)))
+		rig.Result(r, run)
+		choresAreDone(r)
+		assert.Equal(t, 0, callAdd(r, "run", 7, key, flow.OrStart(1)))
+		assert.Len(t, runsOf(r, "run"), 1)
+	})
+}
