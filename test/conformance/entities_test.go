@@ -353,3 +353,24 @@ func TestAnAnsweredUpdateThatARetryLeavesUnreadIsNotPassedOn(t *testing.T) {
 		assert.Len(t, runsOf(r, "run"), 1)
 	})
 }
+
+func TestARetriedRunPassesOnWhatItLeavesUnread(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		for n := 1; n <= 2; n++ {
+			require.NoError(t, ping.Send(r.Ctx, r.Client(), "run", n, flow.OrStart(n)))
+		}
+		var e effects
+		r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			if err := e.try(ctx, "load", "load", 2); err != nil {
+				return 0, err
+			}
+			return receivePing(ctx, 0)
+		}))
+		r.Eventually("a second run has failed", func() bool { return e.Get("load") == 2 && r.Describe("run").Status == durable.Failed })
+		choresAreDone(r)
+		require.NoError(t, r.Client().Retry(r.Ctx, "run"))
+		r.Until("run", durable.Completed)
+		choresAreDone(r)
+		assert.Equal(t, 2, rig.Result(r, flow.Run(r.Client(), "run")))
+	})
+}
