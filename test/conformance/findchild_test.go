@@ -205,3 +205,21 @@ func TestOnlyARunsOwnChildIsFound(t *testing.T) {
 		_ = rig.Failure(r, rig.Start(r, flow, "", 0), durable.ErrInvalid)
 	})
 }
+
+func TestAForkGetsOneEndingOfAChildThatWasStartedAndFound(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		r.Worker(child.Handle(receivePing), flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			_, _ = child.Child(ctx, "child", 0)
+			found, err := child.FindChild(ctx, "child")
+			if err != nil || e.do(ctx, "decide") == 1 {
+				return 0, err
+			}
+			return found.Wait(ctx)
+		}))
+		rig.Result(r, rig.Start(r, flow, "run", 0))
+		send(r, "child", 7)
+		r.Until("child", durable.Completed)
+		assert.Equal(t, 7, rig.Result(r, fork(r, "run", "decide", "fork")))
+	})
+}

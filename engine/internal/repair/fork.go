@@ -167,6 +167,7 @@ func (p *Past) keepMessages(all []store.Message) {
 		if topic := store.ChildTopic(child.ID); heard[topic] {
 			children[topic] = true
 		} else {
+			heard[topic] = true // FindChild may come to the same child again.
 			p.Unheard = append(p.Unheard, child)
 		}
 	}
