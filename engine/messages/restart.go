@@ -60,6 +60,7 @@ func replace(t *transition.Txn, ended *transition.Run, run *store.Insert, left, 
 	if ended != nil {
 		ended.UID, ended.MayRestart = ended.EarlierUID(), false
 		t.Touch(ended)
+		t.Notify(store.Notice{Kind: store.RunEnded, ID: ended.ID}) // Its callers wait to learn whether their requests are passed on.
 		t.Batch.Renames = append(t.Batch.Renames, store.Ref{ID: ended.ID, UID: ended.UID})
 		run.Lineage, run.Previous = cmp.Or(ended.Lineage, ended.ID), ended.UID
 	}

@@ -374,3 +374,23 @@ func TestARetriedRunPassesOnWhatItLeavesUnread(t *testing.T) {
 		assert.Equal(t, 2, rig.Result(r, flow.Run(r.Client(), "run")))
 	})
 }
+
+func TestACallerHearsAtOnceThatItsRunWasReplacedWithoutAnswering(t *testing.T) {
+	t.Parallel()
+	config := handlers(flow.Handle(func(ctx durable.Context, n int) (int, error) {
+		if n == 0 {
+			return 0, durable.Sleep(ctx, time.Minute)
+		}
+		return receivePing(ctx, 0)
+	}))
+	durabletest.Run(t, config, func(t *testing.T, env *durabletest.Env) {
+		for i := range 20 {
+			uid, began := fmt.Sprint(i), time.Now()
+			_, err := flow.Start(env.Ctx, env.Client, uid, 0)
+			require.NoError(t, errors.Join(err, ping.Send(env.Ctx, env.Client, uid, 0, flow.OrStart(1))))
+			_, err = add.Call(env.Ctx, env.Client, uid, 0)
+			assert.ErrorIs(t, err, durable.ErrEnded)
+			require.Less(t, time.Since(began), time.Minute+100*time.Millisecond)
+		}
+	})
+}
