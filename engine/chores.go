@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -28,30 +27,33 @@ func (e *Engine) doChore(ctx context.Context, run *store.Row) error {
 	return effects.EndChildren(ctx, e.Runner, run)
 }
 
-// doChores works through the runs whose endings have left something to do.
-func (w *Worker) doChores(ctx context.Context) (time.Duration, error) {
+// choreTask returns the task that works through the runs whose endings have left something to do.
+// Each has a goroutine of its own, so that one which waits for a lock holds up no other.
+func (w *Worker) choreTask() Task {
 	e := w.engine
-	runs, err := e.Store.WithChores(ctx, choresPerPass)
-	if err != nil || len(runs) == 0 {
+	var underWay sync.Map
+	return func(ctx context.Context) (time.Duration, error) {
+		runs, err := e.Store.WithChores(ctx, choresPerPass)
+		for _, run := range runs {
+			if _, begun := underWay.LoadOrStore(run.ID, true); begun {
+				continue
+			}
+			w.loops.Go(func() {
+				ctx, stop := context.WithTimeout(w.claiming, e.FlushTimeout)
+				defer stop()
+				err := e.doChore(ctx, &run)
+				if err == nil {
+					err = e.Do(ctx, 0, choreDone(&run))
+				}
+				if underWay.Delete(run.ID); err == nil {
+					e.Notices.Publish(store.Notice{Kind: store.ChoresToDo}, nil) // The list may have more, or this run again.
+				} else if ctx.Err() == nil && !errors.Is(err, durabletype.ErrNotFound) {
+					e.Outages.Note(ctx, "chores", err)
+				}
+			})
+		}
 		return AtNextPoll, err
 	}
-	// One that waits for a lock is left for a later pass, so that it holds up no other.
-	patience, stop := context.WithTimeout(ctx, e.FlushTimeout/4)
-	defer stop()
-	errs := make([]error, len(runs))
-	var all sync.WaitGroup
-	for i := range runs {
-		all.Go(func() {
-			if errs[i] = e.doChore(patience, &runs[i]); errs[i] == nil {
-				errs[i] = e.Do(patience, 0, choreDone(&runs[i]))
-			}
-			if patience.Err() != nil || errors.Is(errs[i], durabletype.ErrNotFound) {
-				errs[i] = nil
-			}
-		})
-	}
-	all.Wait()
-	return 0, cmp.Or(errs...)
 }
 
 // choreDone takes a run off the list, unless it has moved on since it was read, and so may have ended again.

@@ -125,7 +125,7 @@ func (w *Worker) Start(ctx context.Context) error {
 	e.OnWoken(w.claimWoken)
 	w.Repeat("timers", store.Notice{Kind: store.DueSoon}, w.fireDue)
 	w.Repeat("cascade", store.Notice{Kind: store.CancelToPassOn}, w.cascade)
-	w.Repeat("chores", store.Notice{Kind: store.ChoresToDo}, w.doChores)
+	w.Repeat("chores", store.Notice{Kind: store.ChoresToDo}, w.choreTask())
 	w.Repeat("lines", store.Notice{Kind: store.LineMayMove}, e.MoveLines)
 	w.repeat(w.working, "reconcile", store.Notice{Kind: store.OwnershipInDoubt}, w.reconcile)
 	if w.options.Retention > 0 {

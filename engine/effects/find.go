@@ -2,6 +2,7 @@ package effects
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
@@ -51,7 +52,7 @@ func checkChild(parent *store.Row, child *store.Run, workflow, uid string) error
 	case child.Workflow != workflow:
 		return durabletype.ErrUIDTaken.Withf("the uid %q belongs to a run of %s", uid, child.Workflow)
 	case child.Parent == parent.ID:
-	case child.Parent == store.ID{} || parent.ForkedFrom == "":
+	case !slices.Contains(parent.Sources, child.Parent):
 		return durabletype.ErrUIDTaken.Withf("the run %q is not a child of this one", uid)
 	case !child.Status.Ended():
 		return durabletype.ErrConflict.Withf("this run is a fork, and %q is another's child and still open; let it end, and retry this run", uid)

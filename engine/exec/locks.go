@@ -1,6 +1,9 @@
 package exec
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
@@ -12,6 +15,15 @@ import (
 func (b *Branch) OpenSection(rule store.Rule) (_ *sections.Book, _ *sections.Section, err error) {
 	b.section, err = b.x.locks.Open(b.section, b.cursor.Path, rule)
 	return &b.x.locks, b.section, err
+}
+
+// AwaitSection waits for the branches that were started in a section, since they too rely on its lock.
+func (b *Branch) AwaitSection(s *sections.Section) {
+	for _, sub := range slices.Collect(maps.Keys(b.branches)) {
+		if sub.section.Within(s) {
+			b.awaitFinished(sub)
+		}
+	}
 }
 
 // CloseSection takes mu itself. Unless the section returned or its branch was cut, it is panicking, and the run keeps the lock.

@@ -135,6 +135,8 @@ type Detail struct {
 	// Previous is the uid that the run before it now has, and Lineage is the ID of its uid's first run, if it is not that itself.
 	Previous string `json:"previous,omitzero"`
 	Lineage  ID     `json:"lineage,omitzero"`
+	// Sources are the runs that a fork has its past from.
+	Sources []ID `json:"sources,omitzero"`
 	// ForkStep is the step that a fork began at. Format 1 did not store it.
 	ForkStep   *string `json:"fork_step,omitzero"`
 	ForkedFrom string  `json:"forked_from,omitzero"`

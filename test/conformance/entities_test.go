@@ -394,3 +394,49 @@ func TestACallerHearsAtOnceThatItsRunWasReplacedWithoutAnswering(t *testing.T) {
 		}
 	})
 }
+
+func TestALockIsKeptForABranchThatWasStartedUnderIt(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		r.Worker(holdsForPing, flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			var work *durable.Future[int]
+			_ = underLock(ctx, func(ctx durable.Context) error {
+				work = durable.Go(ctx, "work", func(ctx durable.Context) (int, error) { _ = awaitPing(ctx); return e.do(ctx, "write"), nil })
+				return nil
+			})
+			return work.Wait(ctx)
+		}))
+		rig.Start(r, flow, "run", 0)
+		waitsFor(r, "run", "signal")
+		startHolder(r, "other", 1, "lock")
+		send(r, "run", 0)
+		waitsFor(r, "other", "signal")
+		assert.Equal(t, 1, e.Get("write"))
+	})
+}
+
+func TestALockedChildHoldsUpNoOtherRestart(t *testing.T) {
+	r := postgres(t)
+	entity := durable.Workflow[int, int]{Name: "Entity"}
+	config := handlers(child.Handle(receivePing), entity.Handle(receivePing), flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+		_, _ = child.Child(ctx, "child", 0, durable.OnParentEnd(durable.CancelChild))
+		return receivePing(ctx, 0)
+	}))
+	config.DeadAfter = 24 * time.Hour // So the chore that waits for the child is not given up.
+	r.Node(config)
+	rig.Start(r, flow, "run", 0)
+	r.Until("child", durable.Waiting)
+	tx, err := r.Pool.Begin(r.Ctx)
+	require.NoError(t, err)
+	defer func() { _ = tx.Rollback(context.Background()) }()
+	require.NoError(t, ping.SendTx(r.Ctx, r.Client(), tx, "child", 1))
+	send(r, "run", 0)
+	r.Until("run", durable.Completed)
+	two, err := r.Pool.Begin(r.Ctx)
+	require.NoError(t, err)
+	for n := range 2 {
+		require.NoError(t, ping.SendTx(r.Ctx, r.Client(), two, "ann", n, entity.OrStart(0)))
+	}
+	require.NoError(t, two.Commit(r.Ctx))
+	r.Eventually("ann is started again", func() bool { return r.Describe("ann").Previous != "" })
+}

@@ -19,10 +19,12 @@ func onceRecorded(prefix string, fault func(*rig.Node)) rig.Option {
 	return rig.Prepare(func(n *rig.Node) {
 		var done atomic.Bool
 		n.After(func(batches []*store.Batch) error {
-			for _, record := range rig.Records(batches) {
-				if strings.HasPrefix(record.Name, prefix) && !done.Swap(true) {
-					fault(n)
-					return rig.ErrCut
+			for _, batch := range batches {
+				for _, entry := range batch.Appends {
+					if entry.Result != store.Busy && strings.HasPrefix(entry.Record.Name, prefix) && !done.Swap(true) {
+						fault(n)
+						return rig.ErrCut
+					}
 				}
 			}
 			return nil
@@ -221,5 +223,25 @@ func TestAForkGetsOneEndingOfAChildThatWasStartedAndFound(t *testing.T) {
 		send(r, "child", 7)
 		r.Until("child", durable.Completed)
 		assert.Equal(t, 7, rig.Result(r, fork(r, "run", "decide", "fork")))
+	})
+}
+
+func TestAForkFindsNoStrangersChild(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		r.Worker(child.Handle(double), flow.Handle(func(ctx durable.Context, n int) (int, error) {
+			if n > 0 {
+				return child.Call(ctx, "theirs", n)
+			}
+			e.do(ctx, "begin")
+			found, err := child.FindChild(ctx, "theirs")
+			if err != nil {
+				return 0, err
+			}
+			return found.Wait(ctx)
+		}))
+		rig.Result(r, rig.Start(r, flow, "stranger", 21))
+		rig.Failure(r, rig.Start(r, flow, "run", 0), durable.ErrUIDTaken)
+		rig.Failure(r, fork(r, "run", "begin", "fork"), durable.ErrUIDTaken)
 	})
 }

@@ -40,9 +40,17 @@ func Hold(b *exec.Branch, l Lock, code func() error) error {
 	defer func() { b.CloseSection(section, returned) }()
 	if err = l.acquire(b, book, section); err == nil {
 		err = code()
+		awaitBranches(b, section)
 	}
 	returned = true
 	return err
+}
+
+func awaitBranches(b *exec.Branch, section *sections.Section) {
+	if b.Enter() == nil {
+		defer b.End()
+		b.AwaitSection(section)
+	}
 }
 
 // acquire ends the call that Hold began.

@@ -24,6 +24,14 @@ type Section struct {
 	Outer *Section
 }
 
+// Within reports whether a section, which may be nil, is another or lies inside it.
+func (s *Section) Within(other *Section) bool {
+	for s != nil && s != other {
+		s = s.Outer
+	}
+	return s != nil
+}
+
 // Book is what an execution knows of its run's locks.
 type Book struct {
 	// Tickets are the row's, as of its Inbox count asOf.
