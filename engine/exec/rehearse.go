@@ -213,7 +213,7 @@ func (b *Branch) event(r *Request, op *journal.Operation) *verdict.Event {
 		e.Former = r.Was.Name
 	}
 	if op.Seq != 0 {
-		e.Recorded = op
+		e.Recorded, e.Failed = op, op.Done != nil && op.Done.Failure != ""
 	}
 	return e
 }

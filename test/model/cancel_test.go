@@ -36,7 +36,7 @@ func (m *model) cancel(r *run) {
 func (m *model) passCancelsOn() {
 	for ; len(m.passing) > 0; m.passing = m.passing[1:] {
 		for _, child := range m.passing[0].children {
-			if child.status.Ended() || child.settled || child.cancelled {
+			if child.status.Ended() || child.cancelled {
 				continue
 			}
 			if before := child.progress(); !child.paused {
@@ -44,7 +44,9 @@ func (m *model) passCancelsOn() {
 					m.unspecified = "a child that can go on races with its parent's cancel"
 				}
 			}
-			m.cancel(child)
+			if !child.settled && !child.status.Ended() {
+				m.cancel(child)
+			}
 		}
 	}
 }

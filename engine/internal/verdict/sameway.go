@@ -50,6 +50,8 @@ func KeepSameWay(events []*Event, loaded []*journal.Operation, retry *journal.Re
 				kept[key] = true
 			}
 			w.behind = nil
+		case e.Failed:
+			w.left = true // A cancel or a busy lock ended the wait, and may not again.
 		case !w.left && !journal.IsSetting(op.Key): // A step that is done again may have set the same.
 			w.behind = append(w.behind, op.Key)
 		case w.left && e.TakesSignals:

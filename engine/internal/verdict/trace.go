@@ -77,6 +77,8 @@ type Event struct {
 	Harmless bool
 	// TakesSignals is set for a wait that a signal or an update could end.
 	TakesSignals bool
+	// Failed is set if its record is a failure.
+	Failed bool
 	// Stood is set if the run stood at this operation.
 	Stood bool
 	// Guessed is set if the rehearsal invented an answer that could steer the code.
