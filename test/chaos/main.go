@@ -22,6 +22,8 @@ type options struct {
 	runs, faults, workers  int
 	gap, patience, timeout time.Duration
 	deck                   []fault
+	// share sizes the second workload: its runs, as a part of runs.
+	share float64
 	// from is the commit to upgrade from, if any.
 	from string
 }
@@ -31,6 +33,7 @@ func main() {
 	o := options{deck: deck}
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64(), "decides the runs and the faults, though not how they interleave")
 	flag.IntVar(&o.runs, "runs", 100_000, "runs to start, not counting their children")
+	flag.Float64Var(&o.share, "share", 0.03, "runs to add for the scenes of features, as a part of -runs")
 	flag.IntVar(&o.faults, "faults", 200, "the least number of faults; they go on until every run has started")
 	flag.IntVar(&o.workers, "workers", 4, "worker processes")
 	flag.DurationVar(&o.gap, "gap", 1200*time.Millisecond, "the mean time between faults")
@@ -42,8 +45,8 @@ func main() {
 		return err
 	})
 	flag.Parse()
-	if flag.NArg() > 0 || min(o.runs, o.faults, o.workers) < 1 || min(o.gap, o.patience, o.timeout) <= 0 {
-		fmt.Fprintln(os.Stderr, "chaos takes only flags, and its counts and durations must be positive")
+	if flag.NArg() > 0 || min(o.runs, o.faults, o.workers) < 1 || !(o.share >= 0 && o.share <= 1) || min(o.gap, o.patience, o.timeout) <= 0 {
+		fmt.Fprintln(os.Stderr, "chaos takes only flags, its counts and durations must be positive, and its share from 0 to 1")
 		os.Exit(2)
 	}
 	if o.from != "" && !slices.ContainsFunc(o.deck, func(f fault) bool { return f.needs == allOld }) {

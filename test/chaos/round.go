@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/datalayer/datalayer-durable/test/chaos/features"
 	"github.com/datalayer/datalayer-durable/test/chaos/worker"
 	"github.com/datalayer/datalayer-durable/test/chaos/workload"
 )
@@ -78,8 +79,13 @@ func (r *round) play(ctx context.Context) (workload.Report, error) {
 		})
 	}
 	go r.driver.LiftQuarantines(ctx)
+	scenes := make(chan []features.Scene, 1)
+	go func() { scenes <- r.playScenes(ctx) }()
 	accounts := r.load(ctx)
 	injecting.Wait()
+	restEnded := time.Now()
+	played := <-scenes
+	overran := time.Since(restEnded).Round(time.Second)
 	if ctx.Err() != nil {
 		return workload.Report{}, context.Cause(ctx)
 	}
@@ -96,6 +102,12 @@ func (r *round) play(ctx context.Context) (workload.Report, error) {
 		return workload.Report{}, err
 	}
 	report := workload.Check(evidence)
+	violations, err := features.Check(ctx, pool, played)
+	if err != nil {
+		return report, err
+	}
+	report.Violations = append(report.Violations, violations...)
+	fmt.Fprintf(r.out, "features: %d scenes, which made the round %s longer\n", len(played), overran)
 	if r.from != "" {
 		r.printUpgrade(evidence.Effects)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/internal/localpg"
+	"github.com/datalayer/datalayer-durable/test/chaos/features"
 	"github.com/datalayer/datalayer-durable/test/chaos/worker"
 	"github.com/datalayer/datalayer-durable/test/chaos/workload"
 	"github.com/datalayer/datalayer-durable/test/proxy"
@@ -112,7 +113,7 @@ func openSite(ctx context.Context, dir string, o options) (_ *site, err error) {
 		}
 	}
 	// The workers have made the schema.
-	if err := workload.CreateTables(ctx, s.pool); err != nil || o.from != "" {
+	if err := errors.Join(workload.CreateTables(ctx, s.pool), features.CreateTable(ctx, s.pool)); err != nil || o.from != "" {
 		return s, err
 	}
 	close(s.stages[upgraded])
@@ -156,7 +157,7 @@ func (s *site) fill(ctx context.Context, place *seat) error {
 		name = oldPrefix + name
 	}
 	process, err := worker.Start(worker.Config{
-		Process: name, Version: version, Binary: place.binary,
+		Process: name, Version: version, Binary: place.binary, Features: true,
 		URL: place.link.URL(), Dir: s.dir, Heartbeat: heartbeat, DeadAfter: deadAfter,
 	})
 	if err != nil {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/test/chaos/effects"
+	"github.com/datalayer/datalayer-durable/test/chaos/features"
 	"github.com/datalayer/datalayer-durable/test/chaos/workload"
 )
 
@@ -40,6 +41,8 @@ type Config struct {
 	// Queues default to both of the workload's.
 	Queues         map[string]durable.Queue
 	Hold, PollOnly bool
+	// Features adds the workflows of the second workload, and their queue.
+	Features bool
 	// Binary defaults to this program. Env is added to its environment.
 	Binary string
 	Env    []string
@@ -81,11 +84,15 @@ func serve(encoded string) error {
 		return err
 	}
 	performer := &workload.Performer{Process: config.Process, Build: workload.BuildOf(config.Version), Log: log, Gate: gate.Done()}
-	client := Connect(stopping, pool, durable.Config{
+	settings := durable.Config{
 		Workflows: []durable.Handler{workload.Workflow.Handle(performer.Perform)}, Queues: config.Queues,
 		Hold: config.Hold, PollOnly: config.PollOnly,
 		Name: config.Name, Version: config.Version, Heartbeat: config.Heartbeat, DeadAfter: config.DeadAfter, Observer: performer,
-	})
+	}
+	if config.Features {
+		features.Install(&settings)
+	}
+	client := Connect(stopping, pool, settings)
 	if client == nil {
 		return nil
 	}
