@@ -1,10 +1,12 @@
 package api_test
 
 import (
+	"context"
 	"encoding/json"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -137,4 +139,27 @@ func TestABackendIsNotGivenAStartThatItWouldIgnore(t *testing.T) {
 	refused(t, s.post("/v1/workflows", `{"workflow": "Chat", "task_uid": "bo", "again": true}`), http.StatusNotImplemented, "again")
 	assert.Empty(t, s.list(""))
 	assert.False(t, ok[wire.Operations](t, s.get("/v1/operations")).Restarts)
+}
+
+// silent is a backend that never answers an update, and stores only that of the run ann.
+type silent struct{ api.Backend }
+
+func (silent) Update(ctx context.Context, req api.SignalRequest, stored func()) (json.RawMessage, error) {
+	if req.UID == "ann" {
+		stored()
+	}
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func TestTheCallTimeoutBoundsTheStoringOfAnUpdateAndNotItsWait(t *testing.T) {
+	t.Parallel()
+	s := mount(t, api.Config{Backend: silent{}, CallTimeout: 200 * time.Millisecond})
+	refused(t, s.post("/v1/workflows/bo/update?wait=5m", `{"name": "withdraw"}`), http.StatusServiceUnavailable, "may have taken effect")
+
+	const untilClosed = 500 * time.Millisecond
+	began := time.Now()
+	time.AfterFunc(untilClosed, s.server.Close)
+	assert.Equal(t, wire.Pending, accepted(t, s.post(annsUpdate+"?wait=5m", `{"name": "withdraw"}`)).Outcome)
+	assert.GreaterOrEqual(t, time.Since(began), untilClosed)
 }

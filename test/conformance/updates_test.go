@@ -265,3 +265,17 @@ func TestTheFirstOfTwoAnswersInOneCommitStands(t *testing.T) {
 		assert.NoError(t, rig.Await(r, answered))
 	})
 }
+
+func TestWhenStoredIsCalledBeforeTheWaitAndOnlyForAStoredUpdate(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		_, err := add.Call(r.Ctx, r.Client(), "run", 1, durable.WhenStored(func() { t.Error("nothing is stored") }))
+		require.ErrorIs(t, err, durable.ErrNotFound)
+
+		// With no worker until then, the answer can only come later.
+		assert.Equal(t, 101, callAdd(r, "run", 1, flow.OrStart(100), durable.WhenStored(func() {
+			assert.Len(t, r.Describe("run").Signals, 1)
+			r.Node(handlers(flow.Handle(counter)))
+		})))
+		assert.ErrorIs(t, ping.Send(r.Ctx, r.Client(), "run", 0, durable.WhenStored(func() {})), durable.ErrInvalid)
+	})
+}
