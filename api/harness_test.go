@@ -85,7 +85,7 @@ func workflows() []durable.Handler {
 			}
 		}, say),
 		fragile(),
-		account.Handler(),
+		account.Handler(""),
 	}
 }
 

@@ -43,7 +43,7 @@ func newShop(t *testing.T) *shop {
 			return decision.Receive(ctx, time.Hour)
 		}, decision),
 		pack.Handle(func(_ durable.Context, item string) (string, error) { return item, nil }),
-		account.Handler(),
+		account.Handler(""),
 		broken.Handle(func(_ durable.Context, message string) (string, error) { panic(message) }),
 		charge.Handle(func(ctx durable.Context, message string) (string, error) {
 			return durable.Step(ctx, "pay", func(context.Context) (string, error) {

@@ -9,9 +9,9 @@ type Balance struct {
 }
 
 // Handler answers each withdrawal. One of 0 ends it without an answer, and a negative one stalls it.
-func Handler() durable.Handler {
+func Handler(queue string) durable.Handler {
 	withdraw := durable.Update[int64, int64]{Name: "withdraw"}
-	return durable.Workflow[Balance, int64]{Name: "Account"}.Handle(func(ctx durable.Context, balance Balance) (int64, error) {
+	return durable.Workflow[Balance, int64]{Name: "Account", Queue: queue}.Handle(func(ctx durable.Context, balance Balance) (int64, error) {
 		for {
 			call, err := withdraw.Receive(ctx, durable.Forever)
 			switch {

@@ -16,7 +16,7 @@ import (
 
 func TestARunIsUpdatedAndStartedAgainFromTheCommandLine(t *testing.T) {
 	t.Parallel()
-	workflows := []durable.Handler{account.Handler()}
+	workflows := []durable.Handler{account.Handler("")}
 	client, err := durable.NewInMemory(t.Context(), durable.Config{Workflows: workflows})
 	require.NoError(t, err)
 	defer client.Stop(t.Context())

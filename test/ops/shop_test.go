@@ -47,7 +47,7 @@ func newShop(t *testing.T, r *rig.Rig) *shop {
 	s.handlers = []durable.Handler{
 		order.Handle(s.order, decision), charge.Handle(s.charge), price.Handle(s.price),
 		pack.Handle(func(_ durable.Context, item string) (string, error) { return item, nil }),
-		account.Handler(),
+		account.Handler("orders"),
 		count.Handle(func(ctx durable.Context, steps int) (int, error) {
 			_, err := durable.Map(ctx, "each", make([]int, steps), 100, func(ctx durable.Context, _ int) (int, error) {
 				return durable.Step(ctx, "add", func(context.Context) (int, error) { return 1, nil })

@@ -11,7 +11,7 @@ import (
 func TestARunIsUpdatedAndStartedAgainFromTheConsole(t *testing.T) {
 	b, s := setUp(t)
 	const uid = "<b>ann</b>/1"
-	rig.Start(s.Rig, durable.Workflow[account.Balance, int64]{Name: "Account"}, uid, account.Balance{Amount: 9007199254740995})
+	rig.Start(s.Rig, durable.Workflow[account.Balance, int64]{Name: "Account", Queue: "orders"}, uid, account.Balance{Amount: 9007199254740995})
 	b.open(s.runURL(uid))
 	b.shows("#why", "the update withdraw")
 
