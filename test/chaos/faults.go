@@ -162,7 +162,10 @@ func (s *site) dropReplies(ctx context.Context, _ strike) error {
 		links = append(links, place.link)
 	}
 	for _, link := range links {
-		for _, sql := range []string{"InsertRuns", "name: Append", "InsertMessages", "SaveRuns", "PutPublications", "BeginRound", "INTO ledger"} {
+		for _, sql := range []string{
+			"InsertRuns", "name: Append", "InsertMessages", "SaveRuns", "PutPublications", "BeginRound", "INTO ledger",
+			"RenameRun", "LockLines", "PutSchedule", "INTO fact",
+		} {
 			dropped := link.DropCommitReply(proxy.Executes(sql, ""))
 			go func() {
 				select {

@@ -17,7 +17,7 @@ var sound = map[string]string{
 	"entity": `applied entity 1; applied entity -16; applied entity 2; applied entity 0;
 		answered 1 1; answered -16 UNWANTED; answered 2 3; answered 0 3; answered 1 1; ended entity 3`,
 	"inbox": `entered inbox; batched inbox a0 b0 a1; left inbox; entered inbox; polled inbox; left inbox; entered inbox; debounced inbox b1 a2; left inbox;
-		sent a a0; sent a a1; sent a a2; sent b b0; sent b b1`,
+		created inbox; sent a a0; sent a a1; sent a a2; sent b b0; sent b b1`,
 	"locks": `entered terminated; entered a; left a; entered b; left b; entered c; left c; left terminated; entered last; left last;
 		sized - 2; ended a done; ended b done; ended c done; ended last done; ended cancelled CANCELLED; ended terminated TERMINATED`,
 	"turns": `entered a; left a; entered b; left b; entered c; left c; entered replaced; left replaced; entered last; left last;
@@ -83,6 +83,7 @@ func TestEachViolationIsFound(t *testing.T) {
 		{"inbox", "lost", "b1 a2", "b1", workload.WrongSignal},
 		{"inbox", "handled by two runs", "polled inbox", "polled inbox a1", workload.WrongSignal},
 		{"inbox", "out of order", "a0 b0 a1", "a1 b0 a0", workload.WrongSignal},
+		{"inbox", "a start makes no run", "polled inbox;", "", workload.Lost},
 		{"inbox", "large batch", "a0 b0 a1", "a0 b0 a1 b1", batchTooLarge},
 		{"inbox", "two open runs", "left inbox; entered inbox", "entered inbox; left inbox", tooManyInside},
 		{"locks", "three holders", "left a; entered b", "entered b; left a", tooManyInside},

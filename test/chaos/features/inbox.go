@@ -22,6 +22,8 @@ const (
 	polled kind = "polled"
 	// sent is an accepted message. Its first letter is its sender.
 	sent kind = "sent"
+	// created is a start that was told that its run was new.
+	created kind = "created"
 
 	batchSize, messagesPerSender = 3, 4
 	gatherTime                   = 100 * time.Millisecond
@@ -75,7 +77,13 @@ func playInbox(ctx context.Context, c *caller) {
 		})
 	}
 	for range messagesPerSender {
-		start(ctx, c, inbox, "inbox", polled, durable.StartAgain())
+		c.insist(ctx, "starting again", func(ctx context.Context) error {
+			run, err := inbox.Start(ctx, c.Client, c.uid("inbox"), polled, durable.StartAgain())
+			if err == nil && !run.Existed {
+				c.note(created, "inbox", "")
+			}
+			return err
+		})
 		pause()
 	}
 	callers.Wait()
@@ -98,4 +106,8 @@ func checkInbox(c *checker) {
 	}
 	c.expect(workload.WrongSignal, bySender(handled), bySender(c.values(sent))...)
 	c.expectInside(1)
+	// A start that went unanswered may have made one more.
+	if starts, runs := len(c.all(created)), len(c.all(polled)); runs < starts {
+		c.violate(workload.Lost, "%d starts were told of a new run, and %d ran", starts, runs)
+	}
 }
