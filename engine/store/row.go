@@ -130,7 +130,7 @@ type Detail struct {
 	FailedUnder string `json:"failed_under,omitzero"`
 	// MayRestart is set while the run may have an unread message that is to start the next run of its uid.
 	MayRestart bool `json:"may_restart,omitzero"`
-	// StartedWith counts the messages that it was created with.
+	// StartedWith counts the messages that it was created with, until it has another that may start the next run.
 	StartedWith int `json:"started_with,omitzero"`
 	// Previous is the uid that the run before it now has, and Lineage is the ID of its uid's first run, if it is not that itself.
 	Previous string `json:"previous,omitzero"`

@@ -82,7 +82,9 @@ func (t *Txn) Alert(r *Run) {
 func (t *Txn) Deliver(r *Run, message store.Message) {
 	r.Inbox++
 	r.InboxBytes += message.Size()
-	r.MayRestart = r.MayRestart || message.Start != ""
+	if message.Start != "" {
+		r.MayRestart, r.StartedWith = true, 0
+	}
 	t.Touch(r)
 	message.Seq, message.At = r.Inbox, t.Now
 	t.Batch.Deliveries = append(t.Batch.Deliveries, r.Delivery(message))

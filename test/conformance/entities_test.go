@@ -142,6 +142,24 @@ func TestAnUpdateThatARunLeavesUnreadIsAnsweredByTheNext(t *testing.T) {
 	})
 }
 
+func TestARunThatReadsOnlyALaterMessagePassesOnTheOneThatStartedIt(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		first := durable.Signal[int]{Name: "first"}
+		r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			call, err := add.Receive(ctx, durable.Forever)
+			return 0, errors.Join(err, call.Reply(ctx, 1))
+		}))
+		require.NoError(t, first.Send(r.Ctx, r.Client(), "run", 7, flow.OrStart(0)))
+		callAdd(r, "run", 1, flow.OrStart(0))
+		r.Eventually("the first run has ended", func() bool { return runsOf(r, "run")[0].Status.Ended() })
+		choresAreDone(r)
+		runs := runsOf(r, "run")
+		require.Len(t, runs, 2)
+		require.Len(t, runs[1].Signals, 1)
+		assert.Equal(t, first.Name, runs[1].Signals[0].Name)
+	})
+}
+
 func TestARunThatReadsNoneOfWhatStartedItIsNotStartedForEver(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		r.Worker(flow.Handle(func(durable.Context, int) (int, error) { return 0, nil }))
