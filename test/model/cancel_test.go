@@ -7,13 +7,15 @@ import (
 	"github.com/datalayer/datalayer-durable/durable"
 )
 
-func (m *model) Cancel(uid string) error {
+func (m *model) Cancel(uid string) error { return m.cancelFor(uid, m.intervention("cancel")) }
+
+func (m *model) cancelFor(uid, intervention string) error {
 	return m.ifOpen(uid, func(r *run) error {
 		if r.settled {
 			return durable.ErrEnded
 		}
 		if !r.cancelled {
-			r.note(m, "cancel")
+			r.interventions = append(r.interventions, intervention)
 			m.cancel(r)
 		}
 		return nil
@@ -61,8 +63,12 @@ func (r *run) progress() string { return fmt.Sprint(r.begun, r.status, r.round, 
 func (m *model) Terminate(uid string) error {
 	return m.ifOpen(uid, func(r *run) error {
 		r.note(m, "terminate")
-		m.end(r, durable.Cancelled, durable.ErrTerminated.Code)
-		m.passing = append(m.passing, r)
+		m.terminate(r)
 		return nil
 	})
+}
+
+func (m *model) terminate(r *run) {
+	m.end(r, durable.Cancelled, durable.ErrTerminated.Code)
+	m.passing = append(m.passing, r)
 }

@@ -6,7 +6,8 @@
 //
 // To add an operation of workflows, give it a method in [operations], in the model's [branch] and in [library], a
 // [statement], and a line in [author.statement]. To add a call of clients, give it a method in [system], in [model]
-// and in [deployment], and a line in [author.call]. What clients can read goes in [view].
+// and in [deployment], and a line in [author.call]. What clients can read goes in [view]. A [feature] keeps its
+// statements, its calls and both sides of them in one file.
 package model
 
 import (
@@ -118,7 +119,7 @@ func (d *deployment) comeToRest(expected expectation, patience time.Duration) (d
 	for pause := brief; ; pause += pause / 2 {
 		time.Sleep(pause)
 		runs, late := d.list(), time.Now().After(deadline)
-		if slices.ContainsFunc(runs, d.busy) && !late {
+		if (slices.ContainsFunc(runs, d.busy) || d.hasChores()) && !late {
 			continue
 		}
 		facts := d.facts(runs)

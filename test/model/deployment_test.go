@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,11 +34,15 @@ type deployment struct {
 func newDeployment(r *rig.Rig, s script) *deployment {
 	d := &deployment{Rig: r, script: s, world: newWorld(), uids: map[string]string{}}
 	d.Deploy(true)
+	d.createTable()
 	return d
 }
 
 // aliasOf returns what scripts call a run: its uid, unless the library made that up.
 func aliasOf(uid string, in input) string {
+	if strings.Contains(uid, "~") {
+		return earlierAlias(uid, in)
+	}
 	if strings.HasPrefix(uid, "run") {
 		return uid
 	}
@@ -54,20 +59,20 @@ func (d *deployment) client() *durable.Client {
 }
 
 func (d *deployment) Start(i int, uid, text string) (bool, error) {
-	run, err := workflow(i).Start(d.Ctx, d.client(), uid, input{Text: text})
+	return d.start(d.clientFor(text), i, uid, text)
+}
+
+func (d *deployment) start(client *durable.Client, i int, uid, text string, options ...durable.Option) (bool, error) {
+	run, err := workflow(i).Start(tenant.With(d.Ctx, text), client, uid, input{Text: text}, options...)
 	return err == nil && run.Existed, err
 }
 
-func (d *deployment) Send(uid, signal, value, key string) error {
-	return d.send(d.client(), d.uid(uid), signal, value, key)
+func (d *deployment) Send(uid, name, value, key string) error {
+	return d.send(d.clientFor(value), d.uid(uid), signal{name: name, value: value, key: key})
 }
 
-func (d *deployment) send(client *durable.Client, uid, signal, value, key string) error {
-	var options []durable.Option
-	if key != "" {
-		options = append(options, durable.IdempotencyKey(key))
-	}
-	return signalNamed(signal).Send(d.Ctx, client, uid, value, options...)
+func (d *deployment) send(client *durable.Client, uid string, s signal) error {
+	return signalNamed(s.name).Send(tenant.With(d.Ctx, s.value), client, uid, s.value, s.options()...)
 }
 
 func (d *deployment) by() durable.Option      { return durable.By(caller(d.now)) }
@@ -107,11 +112,13 @@ func (d *deployment) Deploy(next bool) {
 		d.version++
 	}
 	version := d.version
-	config := durable.Config{Version: fmt.Sprint(version), Heartbeat: heartbeat}
+	config := durable.Config{Version: fmt.Sprint(version), Heartbeat: heartbeat, Interceptors: interceptors(version)}
 	for i, program := range d.script.programs {
 		config.Workflows = append(config.Workflows, workflow(i).Handle(func(ctx durable.Context, in input) (string, error) {
-			send := func(signal, value, key string) error { return d.send(d.Client(), ctx.UID(), signal, value, key) }
-			return execute(program, frame{operations: library{ctx, i}, send: send, world: d.world, version: version, uid: ctx.UID(), alias: aliasOf(ctx.UID(), in)}, in)
+			send := func(name, value, key string) error {
+				return d.send(d.Client(), ctx.UID(), signal{name: name, value: value, key: key})
+			}
+			return execute(program, frame{operations: library{ctx, i, d}, send: send, world: d.world, version: version, uid: ctx.UID(), alias: aliasOf(ctx.UID(), in)}, in)
 		}))
 	}
 	var options []rig.Option
@@ -148,9 +155,16 @@ func (d *deployment) busy(run durable.Summary) bool {
 	return d.worker != nil && (run.Status == durable.Running || run.Status == durable.Queued || timerDue)
 }
 
+// hasChores reports whether a worker has yet to follow up an ending, which no client can see.
+func (d *deployment) hasChores() bool {
+	runs, err := d.Observer().Runner().Store.WithChores(d.Ctx, 1)
+	require.NoError(d.T, err)
+	return d.worker != nil && len(runs) > 0
+}
+
 // facts reads all that is compared with the model.
 func (d *deployment) facts(runs []durable.Summary) []string {
-	facts := d.world.log()
+	facts := slices.Concat(d.world.log(), d.rowFacts(), d.scheduleFacts())
 	for _, run := range runs {
 		facts = append(facts, d.view(run.UID).facts(d.worker != nil)...)
 	}
@@ -164,11 +178,19 @@ func (d *deployment) view(uid string) view {
 	v := view{
 		uid: aliasOf(uid, in), workflow: run.Workflow, isChild: run.ParentUID != "", forkedFrom: run.ForkedFrom,
 		ending: ending{status: run.Status}, round: run.Round, paused: run.Paused, cancelled: run.Cancel != nil,
+		label: run.Labels[labelName],
 	}
 	d.uids[v.uid] = uid
 	switch {
 	case run.Stalled != nil:
 		v.status = durable.Status("stalled by " + run.Stalled.Cause.Error())
+	case run.Status.Ended() && canStartAgain(uid):
+		// Result might wait for the next run, which may have taken the uid by now.
+		if run.Error != nil {
+			v.outcome = run.Error.Code
+		} else {
+			require.NoError(d.T, json.Unmarshal(run.Result, &v.outcome))
+		}
 	case run.Status.Ended():
 		var err error
 		if v.outcome, err = workflow(0).Run(d.Client(), uid).Result(d.Ctx); err != nil {
@@ -176,14 +198,17 @@ func (d *deployment) view(uid string) view {
 		}
 	}
 	for _, condition := range run.Conditions {
-		if condition.Kind == "signal" {
+		switch condition.Kind {
+		case "signal", "update":
 			v.awaits = append(v.awaits, condition.Name)
+		case "lock", "turn", "rate":
+			v.awaits = append(v.awaits, condition.Kind)
 		}
 	}
 	for _, signal := range filter(run.Signals, func(s durable.SignalInfo) bool { return s.Unread }) {
 		v.unreadSignals = append(v.unreadSignals, signal.Name+"="+strings.Trim(string(signal.Value), `"`))
 	}
-	for _, i := range run.Interventions {
+	for _, i := range filter(run.Interventions, func(i durable.Intervention) bool { return strings.HasPrefix(i.By, "caller") }) {
 		v.interventions = append(v.interventions, fmt.Sprint(i.Action, " by ", i.By, " because ", i.Reason))
 	}
 	var err error

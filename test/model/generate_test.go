@@ -20,7 +20,8 @@ const (
 // author makes up a script.
 type author struct {
 	*rand.Rand
-	names int
+	names    int
+	features []feature
 }
 
 // choice is one thing that an author may write, and how often.
@@ -56,6 +57,7 @@ func (a *author) name(prefix string) string {
 
 func generate(seed int) script {
 	a := &author{Rand: rand.New(rand.NewPCG(uint64(seed), 0))}
+	a.features = a.pickFeatures(seed)
 	s := script{noCache: a.oneIn(2), viaWorker: a.oneIn(2)}
 	for i := range workflows {
 		s.programs = append(s.programs, a.block(scope{workflow: i}, 3-i, 6-2*i))
@@ -77,8 +79,16 @@ func generate(seed int) script {
 
 // scope is where a statement stands.
 type scope struct {
-	workflow, depth  int
-	inBranch, inLoop bool
+	workflow, depth          int
+	inBranch, inLoop, inLock bool
+}
+
+// nests reports whether a statement here may have blocks of its own.
+func (in scope) nests() bool { return in.depth+in.workflow < 3 }
+
+func (in scope) inner() scope {
+	in.depth++
+	return in
 }
 
 func (a *author) block(in scope, least, most int) block {
@@ -90,13 +100,12 @@ func (a *author) block(in scope, least, most int) block {
 }
 
 func (a *author) statement(in scope) statement {
-	inner := in
-	inner.depth++
+	inner := in.inner()
 	branch, turn := inner, inner
 	branch.inBranch, turn.inLoop = true, true
 	prefix := when(in.inLoop, repeated+"-")
-	nests, top := in.depth+in.workflow < 3, in.depth == 0
-	return choose(a, []choice[statement]{
+	nests, top := in.nests(), in.depth == 0
+	return choose(a, append(a.featureStatements(in), []choice[statement]{
 		{14, func() statement { return a.step(prefix) }},
 		{7, func() statement {
 			return receive{signal: a.signal(), timeout: pick(a, 0, brief, long, durable.Forever, durable.Forever)}
@@ -117,9 +126,12 @@ func (a *author) statement(in scope) statement {
 		{weightIf(nests, 3), func() statement { return mapItems{a.name("m"), 2 + a.IntN(2), 1 + a.IntN(3), a.block(branch, 1, 2)} }},
 		{weightIf(nests, 2), func() statement { return alongside{a.name("g"), a.block(branch, 1, 2), a.block(inner, 0, 2)} }},
 		{weightIf(nests && in.workflow < workflows-1, 6), func() statement {
-			return child{a.name(prefix + "c"), in.workflow + 1 + a.IntN(workflows-1-in.workflow), a.oneIn(2), a.oneIn(2), a.block(inner, 0, 1)}
+			return child{
+				name: a.name(prefix + "c"), workflow: in.workflow + 1 + a.IntN(workflows-1-in.workflow),
+				hasUID: a.oneIn(2), outlives: a.oneIn(2), meanwhile: a.block(inner, 0, 1),
+			}
 		}},
-	})
+	}...))
 }
 
 func (a *author) step(prefix string) statement {
@@ -147,6 +159,8 @@ func (a *author) fallBack(in scope) statement {
 
 func (a *author) signal() string { return pick(a, "ping", "ping", "vote") }
 
+func (a *author) freshUID() string { return fmt.Sprint("run", 1+a.IntN(6)) }
+
 // call looks at the model, so that most calls go to a run that they can do something to.
 func (a *author) call(m *model) call {
 	runs := m.all()
@@ -165,14 +179,16 @@ func (a *author) call(m *model) call {
 	failed := func(r *run) bool { return r.status == durable.Failed }
 	paused := func(r *run) bool { return r.paused }
 	hasSteps := func(r *run) bool { return len(r.stepNames()) > 0 }
-	freshUID := func() string { return fmt.Sprint("run", 1+a.IntN(6)) }
 	room := len(runs) < maxRuns
 
-	return choose(a, []choice[call]{
-		{weightIf(room, 2) + weightIf(room && !slices.ContainsFunc(runs, open), 5) + weightIf(len(runs) == 0, 100), func() call { return startCall(pick(a, 0, 0, 0, 0, 1), freshUID(), a.name("in")) }},
+	return choose(a, append(a.featureCalls(m, target), []choice[call]{
+		{weightIf(room, 2) + weightIf(room && !slices.ContainsFunc(runs, open), 5) + weightIf(len(runs) == 0, 100), func() call { return startCall(pick(a, 0, 0, 0, 0, 1), a.freshUID(), a.name("in")) }},
 		{likely(open, 14), func() call {
 			r := target(open)
 			signal := pick(a, slices.Concat(r.awaits, r.awaits, r.names(kindReceive), []string{a.signal()})...)
+			if isUpdate(signal) {
+				signal = a.signal()
+			}
 			return sendCall(r.uid, signal, a.name("x"), pick(a, "", "", "k1", "k2"))
 		}},
 		{likely(open, 5), func() call { return runCall("cancel", system.Cancel, target(open).uid) }},
@@ -191,12 +207,12 @@ func (a *author) call(m *model) call {
 		}},
 		{weightIf(room, likely(hasSteps, 6)), func() call {
 			r := target(hasSteps)
-			return forkCall(r.uid, pick(a, slices.Concat(r.stepNames(), r.stepNames(), []string{pick(a, "", repeated)})...), freshUID())
+			return forkCall(r.uid, pick(a, slices.Concat(r.stepNames(), r.stepNames(), []string{pick(a, "", repeated)})...), a.freshUID())
 		}},
 		{1, func() call { return expireCall }},
 		{weightIf(m.working, 3), func() call { return stopCall }},
 		{1 + weightIf(!m.working, 6), func() call { return pick(a, deployCall, restartCall) }},
-	})
+	}...))
 }
 
 func (r *run) stepNames() []string { return r.names(kindStep) }

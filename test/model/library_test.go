@@ -22,8 +22,14 @@ func signalNamed(name string) durable.Signal[string] {
 
 // library is the real operations.
 type library struct {
-	ctx      durable.Context
-	workflow int
+	ctx        durable.Context
+	workflow   int
+	deployment *deployment
+}
+
+func (l library) with(ctx durable.Context) library {
+	l.ctx = ctx
+	return l
 }
 
 func (l library) Step(name string, atMostOnce bool, attempts int, fn func(string) (string, error)) (string, error) {
@@ -44,11 +50,11 @@ func (l library) Receive(signal string, timeout time.Duration) (string, error) {
 func (l library) Set(value string) error       { return state.Set(l.ctx, value) }
 func (l library) Append(value string) error    { return stream.Append(l.ctx, value) }
 func (l library) Settle() error                { return l.ctx.Settle() }
-func (l library) WithoutCancel() operations    { return library{l.ctx.WithoutCancel(), l.workflow} }
+func (l library) WithoutCancel() operations    { return l.with(l.ctx.WithoutCancel()) }
 func (l library) ContinueAsNew(in input) error { return workflow(l.workflow).ContinueAsNew(in) }
 
 func (l library) Go(name string, fn func(operations) (string, error)) future {
-	return l.future(durable.Go(l.ctx, name, func(ctx durable.Context) (string, error) { return fn(library{ctx, l.workflow}) }))
+	return l.future(durable.Go(l.ctx, name, func(ctx durable.Context) (string, error) { return fn(l.with(ctx)) }))
 }
 
 func (l library) Map(name string, items, limit int, fn func(operations, int) (string, error)) ([]string, error) {
@@ -56,14 +62,18 @@ func (l library) Map(name string, items, limit int, fn func(operations, int) (st
 	for i := range indexes {
 		indexes[i] = i
 	}
-	return durable.Map(l.ctx, name, indexes, limit, func(ctx durable.Context, i int) (string, error) { return fn(library{ctx, l.workflow}, i) })
+	return durable.Map(l.ctx, name, indexes, limit, func(ctx durable.Context, i int) (string, error) { return fn(l.with(ctx), i) })
 }
 
-func (l library) Child(i int, uid string, in input) (future, error) {
-	child, err := workflow(i).Child(l.ctx, uid, in)
+func (l library) Child(i int, uid string, in input, policy durable.ChildPolicy) (future, error) {
+	var options []durable.Option
+	if policy != "" {
+		options = append(options, durable.OnParentEnd(policy))
+	}
+	child, err := workflow(i).Child(l.ctx, uid, in, options...)
 	return l.future(child), err
 }
 
 func (l library) future(f *durable.Future[string]) future {
-	return func() (string, error) { return f.Wait(l.ctx) }
+	return future{func() (string, error) { return f.Wait(l.ctx) }, func() error { return f.Cancel(l.ctx) }}
 }

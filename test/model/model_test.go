@@ -23,6 +23,14 @@ type model struct {
 	changed bool
 	// unspecified says why the documentation allows more than one outcome of the script.
 	unspecified string
+
+	// line has all who hold or wait for a lock, in the order in which they asked.
+	line      []claim
+	lockMoves []lockMove
+	// turns has the runs that go one at a time, in order, and letIn counts those that the rate has let in.
+	turns    []*run
+	letIn    int
+	schedule *schedule
 }
 
 type run struct {
@@ -46,11 +54,35 @@ type run struct {
 	endings map[*run]*ending
 	// completedBeforeCancel has the uids of children.
 	completedBeforeCancel []string
+	policy                durable.ChildPolicy
+
+	// source is the run that it is a fork of.
+	source    *run
+	admission admission
+	admitted  bool
+	tenant    string
+	// firstLabel is the label that the round began with.
+	firstLabel string
+
+	// movedAt is when it last did anything, and disturbedAt when another run last did something to it.
+	movedAt, disturbedAt int
+	signalledItselfAt    int
+	disturbedBy          *run
+	executing            bool
 }
 
 type signal struct {
 	name, value, key string
 	received         bool
+	tenant           string
+	starts           *orStart
+	// began is set if its run began with it, and copied if a fork has it from its source.
+	began, copied bool
+	// callers has the value of each call of an update: the first, and its repeats.
+	callers []string
+	answer  string
+	// answered is set once the workflow itself has given an answer.
+	answered bool
 }
 
 func (r *run) unread(name string) *signal {
@@ -59,7 +91,11 @@ func (r *run) unread(name string) *signal {
 
 // note lists the script's current call among a run's interventions.
 func (r *run) note(m *model, action string) {
-	r.interventions = append(r.interventions, fmt.Sprint(action, " by ", caller(m.now), " because ", reason(m.now)))
+	r.interventions = append(r.interventions, m.intervention(action))
+}
+
+func (m *model) intervention(action string) string {
+	return fmt.Sprint(action, " by ", caller(m.now), " because ", reason(m.now))
 }
 
 func newModel(programs []block) *model {
@@ -75,18 +111,21 @@ type expectation struct {
 }
 
 func (m *model) apply(c call) expectation {
-	m.now++
+	if m.now++; m.working {
+		m.lockMoves = nil
+	}
 	answer := c.make(m)
 	for m.changed = m.working; m.changed; {
 		m.passCancelsOn()
 		m.changed = false
+		m.carryOutBackfill()
 		for _, r := range m.all() {
-			if !r.status.Ended() && !r.paused {
+			if r.open() && m.admit(r) && !r.paused {
 				m.execute(r)
 			}
 		}
 	}
-	expected := expectation{answer: answer, facts: m.world.log()}
+	expected := expectation{answer: answer, facts: append(m.world.log(), m.scheduleFacts()...)}
 	for _, r := range m.all() {
 		v := r.view
 		for _, s := range filter(r.inbox, func(s *signal) bool { return !s.received }) {
@@ -106,7 +145,7 @@ func (m *model) all() []*run {
 func (m *model) create(workflow int, uid string, in input) *run {
 	m.created++
 	r := &run{view: view{uid: uid, workflow: workflowName(workflow), ending: ending{status: durable.Waiting}}, id: m.created, program: workflow, input: in}
-	r.endings = map[*run]*ending{}
+	r.endings, r.movedAt = map[*run]*ending{}, m.now
 	m.runs[uid], m.changed = r, true
 	return r
 }
@@ -116,6 +155,11 @@ func (m *model) end(r *run, status durable.Status, outcome string) {
 	if r.parent != nil {
 		r.parent.endings[r] = new(r.ending)
 	}
+	r.movedAt = m.now
+	m.releaseAll(r)
+	m.applyPolicies(r)
+	m.passMessagesOn(r)
+	m.abandonUpdates(r)
 }
 
 // ifOpen does something to a run that exists and has not ended.
@@ -132,8 +176,10 @@ func (m *model) ifOpen(uid string, do func(*run) error) error {
 
 func (m *model) Start(workflow int, uid, text string) (bool, error) {
 	switch r := m.runs[uid]; {
+	case isBanned(text):
+		return false, errBanned
 	case r == nil:
-		m.create(workflow, uid, input{Text: text})
+		m.create(workflow, uid, input{Text: text}).tenant = text
 		return false, nil
 	case r.program != workflow:
 		return false, durable.ErrUIDTaken
@@ -142,21 +188,37 @@ func (m *model) Start(workflow int, uid, text string) (bool, error) {
 }
 
 func (m *model) Send(uid, name, value, key string) error {
+	return m.Deliver(uid, signal{name: name, value: value, key: key})
+}
+
+func (m *model) Deliver(uid string, s signal) error {
+	_, err := m.deliver(uid, s.value, s)
+	return err
+}
+
+// deliver returns the message as it is stored, which for a repeat is the earlier one.
+func (m *model) deliver(uid, tenant string, s signal) (*signal, error) {
 	r := m.runs[uid]
-	if r == nil {
-		return durable.ErrNotFound
+	if r != nil && s.starts != nil && s.starts.workflow != r.program {
+		m.unspecified = "a message would start another workflow than its uid has"
 	}
-	sameName := func(s *signal) bool { return s.name == name }
-	switch {
-	case key != "" && slices.ContainsFunc(r.inbox, func(s *signal) bool { return sameName(s) && s.key == key }):
-		return nil
-	case r.status.Ended():
-		return durable.ErrEnded
-	case isOnce(name) && (r.cancelled || r.settled || slices.ContainsFunc(r.inbox, sameName)):
-		return durable.ErrSignalClosed
+	s.tenant = tenant
+	switch earlier := m.repeated(uid, s); {
+	case isBanned(s.value):
+		return nil, errBanned
+	case earlier != nil && r != nil:
+		return earlier, nil
+	case s.starts != nil && (r == nil || !r.open()):
+		r, s.began = m.succeed(uid, *s.starts, tenant), true
+	case r == nil:
+		return nil, durable.ErrNotFound
+	case !r.open():
+		return nil, durable.ErrEnded
+	case isOnce(s.name) && (r.cancelled || r.settled || slices.ContainsFunc(r.inbox, func(other *signal) bool { return other.name == s.name })):
+		return nil, durable.ErrSignalClosed
 	}
-	r.inbox = append(r.inbox, &signal{name: name, value: value, key: key})
-	return nil
+	r.inbox = append(r.inbox, &s)
+	return &s, nil
 }
 
 func (m *model) Pause(uid string) error  { return m.setPaused(uid, "pause", true) }
@@ -191,6 +253,9 @@ func (m *model) StopWorkers() { m.working = false }
 func (m *model) Expire() {
 	if m.hasCancelsToPass(func(*run) bool { return true }) {
 		m.unspecified = "the worker that deletes runs may also pass cancels on"
+	}
+	if !m.working && m.schedule != nil && m.schedule.backfill != nil {
+		m.unspecified = "the worker that deletes runs may also carry out a backfill"
 	}
 	maps.DeleteFunc(m.runs, func(_ string, r *run) bool { return r.status.Ended() })
 }

@@ -20,18 +20,35 @@ type operations interface {
 	WithoutCancel() operations
 	Go(name string, fn func(operations) (string, error)) future
 	Map(name string, items, limit int, fn func(operations, int) (string, error)) ([]string, error)
-	Child(workflow int, uid string, in input) (future, error)
+	Child(workflow int, uid string, in input, policy durable.ChildPolicy) (future, error)
 	ContinueAsNew(in input) error
+
+	ReceiveUpdate(name string, timeout time.Duration) (request, error)
+	Hold(size int, timeout time.Duration, fn func(operations) error) error
+	FindChild(workflow int, uid string) (future, error)
+	SendFrom(uid, signal, value string) error
+	CancelRun(uid string) error
+	Label() string
+	SetLabel(value string) error
+	Gather(signal string, size int, wait time.Duration) ([]string, error)
+	Tenants(step string) (string, error)
+	TimedStep(name string, how timing, fn func(stepKey string) (string, error)) (string, error)
+	SQLStep(name string, fn func(stepKey string) (string, error)) (string, error)
 }
 
-// future waits for a branch or a child, in the branch that started it.
-type future func() (string, error)
+// future is a branch or a child, for the branch that started it.
+type future struct {
+	wait   func() (string, error)
+	cancel func() error
+}
 
 type input struct {
 	// Alias stands for the uid of a child that was given none.
 	Alias string
 	Round int
 	Text  string
+	// FirstUID is the uid that the run had in its first round, which a fork of a later one doesn't share.
+	FirstUID string
 }
 
 // frame is a branch's place in its program.
@@ -44,6 +61,7 @@ type frame struct {
 	// uid is the run's, and alias what scripts call the run.
 	uid, alias string
 	round      int
+	firstUID   string
 	// branch is empty in the function itself. Names that branches would race for end with it.
 	branch string
 	// turns has the index of each loop and Map around the statement.
@@ -54,7 +72,7 @@ type frame struct {
 
 // execute is the function of every workflow.
 func execute(program block, f frame, in input) (string, error) {
-	f.round, f.seen = in.Round, &[]string{in.Text}
+	f.round, f.firstUID, f.seen = in.Round, in.FirstUID, &[]string{in.Text}
 	err := program.run(f)
 	return f.story(), err
 }
@@ -67,6 +85,12 @@ func (f frame) note(value string, err error) error {
 	}
 	*f.seen = append(*f.seen, value)
 	return err
+}
+
+// effect returns the function of a step.
+func (f frame) effect(name string, fails []int) func(stepKey string) (string, error) {
+	given := f.story()
+	return func(key string) (string, error) { return f.world.call(f.alias, name+f.branch, key, given, fails) }
 }
 
 func (f frame) inTurn(i int) frame {

@@ -17,6 +17,9 @@ const (
 	// kindResult is the wait for a child.
 	kindResult kind = "result"
 	kindSettle kind = "settle"
+	kindLock   kind = "lock"
+	// kindCancel is the cancel of a future.
+	kindCancel kind = "cancel"
 )
 
 // key identifies an operation within a round.
@@ -45,13 +48,15 @@ type record struct {
 	atMostOnce bool
 	signal     *signal
 	child      *run
+	// branchCancel is the cancel of its branch that it met, if the run itself had none.
+	branchCancel *record
 }
 
 func (rec *record) failed() bool { return rec.code != "" }
 
 // interrupted reports whether the operation failed because its own run was cancelled.
 func (rec *record) interrupted() bool {
-	return rec.code == durable.ErrCancelled.Code && rec.child == nil
+	return rec.code == durable.ErrCancelled.Code && rec.child == nil && rec.branchCancel == nil
 }
 
 func (rec *record) timedOut() bool {

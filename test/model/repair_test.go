@@ -13,7 +13,7 @@ func (m *model) Retry(uid string, redo []string) error {
 	switch {
 	case r == nil:
 		return durable.ErrNotFound
-	case r.status != durable.Failed:
+	case r.status != durable.Failed, strings.Contains(uid, "~"):
 		return durable.ErrConflict
 	}
 	again, err := m.toRedo(r, redo)
@@ -31,7 +31,7 @@ func (m *model) Retry(uid string, redo []string) error {
 				r.endings[rec.child] = new(rec.child.ending)
 			}
 		} else if slices.ContainsFunc(again, func(failure *record) bool { return rec.after[failure.key] }) {
-			rec.undone, rec.optional = rec.undone || rec.kind == kindMark || rec.kind == kindReceive, true
+			rec.undone, rec.optional = rec.undone || rec.kind == kindMark || rec.kind == kindReceive || rec.kind == kindLock, true
 		}
 	}
 	for _, rec := range r.records {
@@ -42,6 +42,8 @@ func (m *model) Retry(uid string, redo []string) error {
 	}
 	r.status, r.way, r.retried = durable.Waiting, nil, true
 	r.note(m, "retry")
+	m.checkBranchCancels(r, again)
+	m.lineUp(r)
 	return nil
 }
 
@@ -91,7 +93,7 @@ func (m *model) isLast(rec *record, others []*record, before order) bool {
 func (r *run) mayStall() bool {
 	return slices.ContainsFunc(r.records, func(rec *record) bool {
 		// A child with no uid goes by its workflow's name.
-		sharesName := strings.Contains(rec.name, repeated) || rec.child != nil && rec.name == rec.child.workflow
+		sharesName := strings.Contains(rec.name, repeated) || rec.actsOnAnother() || rec.child != nil && rec.name == rec.child.workflow
 		return rec.optional && rec.kind != kindResult && sharesName
 	})
 }
@@ -103,7 +105,7 @@ func (m *model) Fork(uid, step, newUID string) (bool, error) {
 	}
 	switch taken := m.runs[newUID]; {
 	case taken == nil:
-	case taken.forkedFrom != uid:
+	case taken.source == nil || taken.source.uid != uid:
 		return false, durable.ErrUIDTaken
 	case taken.forkStep != step:
 		return false, durable.ErrConflict
@@ -117,15 +119,19 @@ func (m *model) Fork(uid, step, newUID string) (bool, error) {
 	fork := m.create(source.program, newUID, source.input)
 	fork.forkedFrom, fork.forkStep, fork.begun = uid, step, slices.ContainsFunc(past, (*record).stored)
 	fork.endings = maps.Clone(source.endings)
+	fork.source, fork.tenant, fork.admission = source, source.tenant, source.admission
+	m.lineUp(fork)
 	fork.note(m, "fork")
 	for _, rec := range past {
 		kept := *rec
 		if rec.signal != nil {
 			signal := *rec.signal
+			signal.copied, signal.began, signal.callers = true, false, nil
 			kept.signal, fork.inbox = &signal, append(fork.inbox, &signal)
 		}
 		fork.records = append(fork.records, &kept)
 	}
+	fork.keepLabel()
 	// It is settled only if it keeps something that followed.
 	for _, rec := range fork.records {
 		if rec.kind == kindSettle {

@@ -39,8 +39,12 @@ func (m *model) execute(r *run) {
 			rec.signal.received, rec.signal = false, nil
 		}
 	}
-	r.begun, r.awaits, r.way = true, nil, nil
-	root := branch{model: m, run: r, counts: map[key]int{}, seen: map[key]bool{}}
+	if !r.begun {
+		r.movedAt = m.now
+	}
+	r.begun, r.awaits, r.way, r.executing = true, nil, nil, true
+	defer func() { r.executing = false }()
+	root := branch{model: m, run: r, counts: map[key]int{}, seen: map[key]bool{}, label: new(r.firstLabel), sender: new("")}
 	send := func(signal, value, key string) error { return m.Send(r.uid, signal, value, key) }
 	var result string
 	var err error
@@ -52,7 +56,8 @@ func (m *model) execute(r *run) {
 	switch next, continues := errors.AsType[continued](err); {
 	case continues && !slices.ContainsFunc(r.way, (*record).interrupted):
 		r.input, r.settled, r.records, r.way, m.changed = next.input, false, nil, nil, true
-		r.round++
+		r.round, r.firstLabel, r.movedAt = r.round+1, r.label, m.now
+		m.abandonUpdates(r)
 	case r.cancelled:
 		m.end(r, durable.Cancelled, durable.ErrCancelled.Code)
 	case err != nil:
@@ -91,21 +96,34 @@ type branch struct {
 	// counts has the number of operations so far of each kind and name.
 	counts map[key]int
 	seen   map[key]bool
+	// label is the run's as the branch sees it, and sender the tenant of its last receive.
+	label, sender *string
+	// claim is the lock that it is inside.
+	claim *claim
+}
+
+func (b branch) nextKey(kind kind, name string) key {
+	k := key{branch: b.path, kind: kind, name: name}
+	k.occurrence = b.counts[k] + 1
+	return k
 }
 
 // operate answers from the operation's record, which do fills in if there is none.
 func (b branch) operate(kind kind, name string, do func(*record)) (*record, error) {
-	k := key{branch: b.path, kind: kind, name: name}
-	b.counts[k]++
-	k.occurrence = b.counts[k]
+	k := b.nextKey(kind, name)
+	b.counts[key{branch: b.path, kind: kind, name: name}]++
 	rec := b.run.find(k)
 	if rec == nil || rec.undone {
 		anew := record{key: k, placed: b.model.now, ended: b.model.now}
-		if b.run.cancelled && !b.withoutCancel && !b.run.outlastsCancel(k) {
+		if !b.withoutCancel && !b.run.outlastsCancel(k) && (b.meetsCancel(&anew) || b.run.cancelled) {
 			anew.code = durable.ErrCancelled.Code
 		} else {
+			if b.claim != nil && kind != kindSettle {
+				b.model.acquire(*b.claim, false)
+			}
 			do(&anew)
 		}
+		b.run.movedAt = b.model.now
 		if rec == nil {
 			rec = new(record)
 			b.run.records = append(b.run.records, rec)
@@ -114,6 +132,7 @@ func (b branch) operate(kind kind, name string, do func(*record)) (*record, erro
 		}
 		*rec = anew
 	}
+	b.seeCancel(rec)
 	rec.after, b.seen[k] = maps.Clone(b.seen), true
 	if b.run.way = append(b.run.way, rec); rec.failed() {
 		return rec, failure{rec}
@@ -134,12 +153,16 @@ func (r *run) find(k key) *record {
 
 // outlastsCancel reports whether an operation works after a cancel: it publishes, or reads a result that came sooner.
 func (r *run) outlastsCancel(k key) bool {
-	return k.kind == kindMark || k.kind == kindResult && slices.Contains(r.completedBeforeCancel, k.name)
+	return k.kind == kindMark || k.kind == kindCancel || k.kind == kindResult && slices.Contains(r.completedBeforeCancel, k.name)
 }
 
 func (b branch) Step(name string, atMostOnce bool, attempts int, fn func(string) (string, error)) (string, error) {
 	rec, err := b.operate(kindStep, name, func(rec *record) {
 		rec.atMostOnce = atMostOnce
+		if isBanned(name) && b.model.version == 1 {
+			rec.code = errBanned.Code
+			return
+		}
 		var err error
 		for range attempts {
 			if rec.value, err = fn(fmt.Sprint(b.run.id, b.run.round, rec.key)); err == nil {
@@ -152,18 +175,30 @@ func (b branch) Step(name string, atMostOnce bool, attempts int, fn func(string)
 }
 
 func (b branch) Receive(name string, timeout time.Duration) (string, error) {
-	rec, err := b.operate(kindReceive, name, func(rec *record) {
-		switch rec.signal = b.run.unread(name); {
-		case rec.signal != nil:
-			rec.value, rec.signal.received = rec.signal.value, true
-		case timeout <= brief:
-			rec.code = durable.ErrTimeout.Code
-		default:
-			b.run.awaits = append(b.run.awaits, name)
-			panic(blocked{})
-		}
-	})
+	rec, err := b.receive(name, timeout)
 	return rec.value, err
+}
+
+func (b branch) receive(name string, timeout time.Duration) (*record, error) {
+	rec, err := b.operate(kindReceive, name, func(rec *record) { b.take(rec, timeout) })
+	b.noteSender(rec)
+	return rec, err
+}
+
+// take gives a receive its signal.
+func (b branch) take(rec *record, timeout time.Duration) {
+	if timeout <= brief && b.run.signalledItselfAt == b.model.now {
+		b.model.unspecified = "the library may time out before it sees a signal that the run sent itself"
+	}
+	switch rec.signal = b.run.unread(rec.name); {
+	case rec.signal != nil:
+		rec.value, rec.signal.received = rec.signal.value, true
+	case timeout <= brief:
+		rec.code = durable.ErrTimeout.Code
+	default:
+		b.run.awaits = append(b.run.awaits, rec.name)
+		panic(blocked{})
+	}
 }
 
 func (b branch) Set(value string) error {
@@ -177,7 +212,7 @@ func (b branch) Append(value string) error {
 }
 
 func (b branch) Settle() error {
-	b.withoutCancel = false // A cancelled run can't settle, even as it cleans up.
+	b.withoutCancel = b.withoutCancel && !b.run.cancelled // A cancelled run can't settle, even as it cleans up.
 	_, err := b.operate(kindSettle, "", func(*record) { b.run.settled = true })
 	return err
 }
@@ -188,46 +223,52 @@ func (b branch) WithoutCancel() operations {
 }
 
 func (b branch) Go(name string, fn func(operations) (string, error)) future {
-	wait, _ := b.spawn(name, fn)
-	return wait
+	side, _ := b.spawn(name, fn)
+	return side
 }
 
 // spawn runs a new branch as far as it can go.
-func (b branch) spawn(name string, fn func(operations) (string, error)) (wait future, finished bool) {
+func (b branch) spawn(name string, fn func(operations) (string, error)) (_ future, finished bool) {
 	k := key{branch: b.path, name: name}
 	b.counts[k]++
 	side := b
 	side.path, side.seen = fmt.Sprint(b.path, "/", name, "#", b.counts[k]), maps.Clone(b.seen)
+	side.label, side.sender = new(*b.label), new(*b.sender)
 	var result string
 	var err error
 	finished = finishes(func() { result, err = fn(side) })
-	return func() (string, error) {
+	wait := func() (string, error) {
 		if !finished {
 			panic(blocked{})
 		}
 		maps.Copy(b.seen, side.seen)
 		return when(err == nil, result), err
-	}, finished
+	}
+	return future{wait, func() error { return b.cancelBranch(side.path) }}, finished
 }
 
 func (b branch) Map(name string, items, limit int, fn func(operations, int) (string, error)) ([]string, error) {
-	var waits []future
+	var sides []future
 	for i := 0; i < items && limit > 0; i++ {
-		wait, finished := b.spawn(fmt.Sprint(name, ".", i), func(ops operations) (string, error) { return fn(ops, i) })
-		if waits = append(waits, wait); !finished {
+		side, finished := b.spawn(fmt.Sprint(name, ".", i), func(ops operations) (string, error) { return fn(ops, i) })
+		if sides = append(sides, side); !finished {
 			limit--
 		}
 	}
 	results, errs := make([]string, items), make([]error, items)
-	for i, wait := range waits {
-		results[i], errs[i] = wait()
+	for i, side := range sides {
+		results[i], errs[i] = side.wait()
 	}
 	return results, errors.Join(errs...)
 }
 
 // Child names its record by the workflow or by the uid, less the run's own, which a fork doesn't share.
-func (b branch) Child(workflow int, uid string, in input) (future, error) {
+func (b branch) Child(workflow int, uid string, in input, policy durable.ChildPolicy) (future, error) {
 	start, err := b.operate(kindChild, cmp.Or(strings.TrimPrefix(uid, b.run.uid), workflowName(workflow)), func(rec *record) {
+		if isBanned(in.Text) {
+			rec.code = errBanned.Code
+			return
+		}
 		if b.model.runs[in.Alias] != nil {
 			if rec.code = durable.ErrUIDTaken.Code; uid == "" {
 				b.model.unspecified = "two children with no uid have one alias"
@@ -235,11 +276,12 @@ func (b branch) Child(workflow int, uid string, in input) (future, error) {
 			return
 		}
 		rec.child = b.model.create(workflow, in.Alias, in)
-		if rec.child.parent, rec.child.isChild = b.run, true; !b.withoutCancel {
+		rec.child.policy, rec.child.tenant, rec.child.firstLabel, rec.child.label = policy, b.run.tenant, *b.label, *b.label
+		if rec.child.parent, rec.child.isChild = b.run, true; !b.withoutCancel && policy != durable.DetachChild {
 			b.run.children = append(b.run.children, rec.child)
 		}
 	})
-	return func() (string, error) { return b.result(start.child) }, err
+	return b.childFuture(start.child), err
 }
 
 func (b branch) result(child *run) (string, error) {

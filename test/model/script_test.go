@@ -23,6 +23,18 @@ type system interface {
 	StopWorkers()
 	// Expire has retention delete every run that has ended.
 	Expire()
+
+	// Update doesn't wait: its caller's answer is among the facts, once it has one.
+	Update(uid string, request signal)
+	Deliver(uid string, s signal) error
+	StartAgain(workflow int, uid, text string) (existed bool, err error)
+	StartUnder(how admission, uid, text string) (existed bool, err error)
+	// StartAndSend does both in one transaction of database/sql.
+	StartAndSend(uid, text string, commits bool) error
+	Schedule() error
+	PauseSchedule(paused bool) error
+	Trigger(uid string, overlapping bool) (existed bool, err error)
+	Backfill(b backfill) error
 }
 
 // call is a line of a script.
@@ -113,9 +125,9 @@ type view struct {
 	isChild                   bool
 	round                     int
 	paused, cancelled         bool
-	// awaits has the signals that would wake it.
+	// awaits has the signals that would wake it, and any lock, turn or rate.
 	awaits                               []string
-	state                                string
+	state, label                         string
 	stream, unreadSignals, interventions []string
 }
 
@@ -137,6 +149,7 @@ func (v view) facts(working bool) (facts []string) {
 	add(v.forkedFrom != "", "is a fork")
 	add(open && v.paused, "is paused")
 	add(open && v.cancelled, "has accepted a cancel")
+	add(v.label != "", "has the label", v.label)
 	add(v.state != "", "has the state", v.state)
 	// Only each branch's own items have an order.
 	stream := slices.SortedStableFunc(slices.Values(v.stream), func(a, b string) int {

@@ -30,10 +30,7 @@ type step struct {
 }
 
 func (s step) run(f frame) error {
-	given := f.story()
-	return f.note(f.Step(s.name, s.atMostOnce, s.attempts, func(key string) (string, error) {
-		return f.world.call(f.alias, s.name+f.branch, key, given, s.fails)
-	}))
+	return f.note(f.Step(s.name, s.atMostOnce, s.attempts, f.effect(s.name, s.fails)))
 }
 
 func (s step) String() string {
@@ -133,7 +130,7 @@ func (continueOnce) run(f frame) error {
 	if f.round > 0 {
 		return nil
 	}
-	return f.ContinueAsNew(input{Alias: f.alias, Round: 1, Text: f.story()})
+	return f.ContinueAsNew(input{Alias: f.alias, Round: 1, Text: f.story(), FirstUID: f.uid})
 }
 
 func (continueOnce) String() string { return "continue as new once" }
@@ -254,9 +251,9 @@ type alongside struct {
 }
 
 func (s alongside) run(f frame) error {
-	wait := f.Go(s.name, func(ops operations) (string, error) { return f.runBranch(ops, s.name, s.branch) })
+	side := f.Go(s.name, func(ops operations) (string, error) { return f.runBranch(ops, s.name, s.branch) })
 	err := s.meanwhile.run(f)
-	return errors.Join(err, f.note(wait()))
+	return errors.Join(err, f.note(side.wait()))
 }
 
 func (s alongside) String() string {
@@ -272,26 +269,38 @@ type child struct {
 	workflow         int
 	hasUID, outlives bool
 	meanwhile        block
+	policy           durable.ChildPolicy
+	// cancels has its future cancelled before it is awaited.
+	cancels bool
 }
 
 func (s child) run(f frame) error {
 	suffix := "-" + f.place(s.name) + when(f.round > 0, "-again")
-	wait, err := f.Child(s.workflow, when(s.hasUID, f.uid+suffix), input{Alias: f.alias + suffix, Text: s.name})
+	started, err := f.Child(s.workflow, when(s.hasUID, f.uid+suffix), input{Alias: f.alias + suffix, Text: s.name}, s.policy)
 	if err != nil {
 		return f.note("", err)
 	}
 	if err := s.meanwhile.run(f); err != nil || s.outlives {
 		return err
 	}
-	result, err := wait()
+	if s.cancels {
+		if err := started.cancel(); err != nil {
+			return err
+		}
+	}
+	result, err := started.wait()
 	return f.note("<"+result+">", err)
 }
 
 func (s child) String() string {
 	return fmt.Sprintf("child %s of %s", s.name, workflowName(s.workflow)) + when(s.hasUID, " with a uid made from ours") +
-		when(len(s.meanwhile) > 0, " meanwhile "+s.meanwhile.String()) + when(s.outlives, " not awaited")
+		when(len(s.meanwhile) > 0, " meanwhile "+s.meanwhile.String()) + when(s.outlives, " not awaited") +
+		when(s.policy != "", " under the policy "+string(s.policy)) + when(s.cancels, " then cancelled")
 }
 
 func (s child) simpler() []block {
-	return vary(s.meanwhile, func(b block) statement { return child{s.name, s.workflow, s.hasUID, s.outlives, b} })
+	return vary(s.meanwhile, func(b block) statement {
+		s.meanwhile = b
+		return s
+	})
 }

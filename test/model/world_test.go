@@ -35,6 +35,15 @@ func (w *world) call(uid, step, key, given string, fails []int) (string, error) 
 	return value, nil
 }
 
+// witness notes that something has happened, however often it is told.
+func (w *world) witness(fact string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !slices.Contains(w.effects, fact) {
+		w.effects = append(w.effects, fact)
+	}
+}
+
 func (w *world) log() []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
