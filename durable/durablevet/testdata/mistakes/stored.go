@@ -18,7 +18,7 @@ func results(ctx durable.Context, price func(context.Context) (money, error)) {
 	durable.Step(ctx, "a", price)                                                                            // want `^mistakes.money does not survive JSON: field cents is unexported \(export it`
 	durable.GoStep(ctx, "b", price)                                                                          // want `cents is unexported`
 	durable.TxStep(ctx, "c", func(context.Context, pgx.Tx) (map[string][]*money, error) { return nil, nil }) // want `cents is unexported`
-	durable.SQLStep(ctx, "c", func(context.Context, *sql.Tx) ([]money, error) { return nil, nil }) // want `cents is unexported`
+	durable.SQLStep(ctx, "c", func(context.Context, *sql.Tx) ([]money, error) { return nil, nil })           // want `cents is unexported`
 	helpers.Retrying(ctx, "d", func() (money, error) { return money{}, nil })                                // want `cents is unexported`
 	outer[money](ctx)                                                                                        // want `cents is unexported`
 }
