@@ -206,3 +206,18 @@ func TestCrashesThatAreFarApartDoNotAddUpUnderAStepThatNeverEnds(t *testing.T) {
 		outlivesCrashes(r, chores["progress"], rig.Probation(200*time.Millisecond))
 	})
 }
+
+func TestARunThatOnlySignalsOrSetsLabelsIsNeverQuarantined(t *testing.T) {
+	t.Parallel()
+	for name, chore := range map[string]func(durable.Context) error{
+		"signals": func(ctx durable.Context) error { return ping.SendFrom(ctx, "other", 1) },
+		"labels":  func(ctx durable.Context) error { return ctx.SetLabels(map[string]string{"stage": "busy"}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			rig.Each(t, func(t *testing.T, r *rig.Rig) {
+				rig.Start(r, child, "other", 0)
+				outlivesCrashes(r, repeatedly(chore))
+			})
+		})
+	}
+}

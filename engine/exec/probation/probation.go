@@ -75,6 +75,16 @@ func (p *probation) Publish(record *store.Record, items []store.Publication) (bo
 	return interrupted, p.note(record, err)
 }
 
+func (p *probation) Reply(record *store.Record, token store.ID) (bool, error) {
+	interrupted, err := p.Claim.Reply(record, token)
+	return interrupted, p.note(record, err)
+}
+
+func (p *probation) Apply(record *store.Record, effect host.Effect) (bool, error) {
+	interrupted, err := p.Claim.Apply(record, effect)
+	return interrupted, p.note(record, err)
+}
+
 // note stores what follows from a record, unless writing it ended in an error.
 func (p *probation) note(record *store.Record, err error) error {
 	if err != nil || record == nil || record.Kind == durabletype.KindCut || record.Kind == durabletype.KindVerdict {
