@@ -66,8 +66,8 @@ type Blocker struct {
 	ready    func() bool
 	Topics   []string
 	Deadline time.Time
-	// beforeStep is set if the branch may not begin its step here, because of a pause or a drain.
-	beforeStep bool
+	// BeforeStep is set if the branch may not begin its step here, because of a pause or a drain.
+	BeforeStep bool
 	// awaitsReplay is set if it has come to the end of its records, and waits for the whole run's replay to be confirmed.
 	awaitsReplay bool
 	// joins is the branch that it waits for. returning is set while a rehearsal lets its own branches go first.

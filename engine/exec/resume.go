@@ -81,7 +81,7 @@ func (x *Execution) awaitChange(ctx context.Context, changed <-chan *store.Outco
 func (x *Execution) park() (parked bool) {
 	wait := host.Wait{LastMessage: x.inbox.LastSeq, Cancelled: x.cancel != nil, Bytes: x.footprint()}
 	for b := range x.blocked {
-		if b.blocker.beforeStep {
+		if b.blocker.BeforeStep {
 			x.release()
 			return false
 		}

@@ -35,8 +35,8 @@ func (b *Branch) Step(s *steps.Step, out any) error {
 			failures := op.Failures
 			b.Await(op, s.IgnoresCancel, Blocker{Topics: []string{store.RetryPrefix + s.Name}, Deadline: tries.RetryAt},
 				func() bool { return op.Failures != failures || op.Begun })
-		case x.paused || x.draining:
-			b.Await(op, s.IgnoresCancel, Blocker{beforeStep: true}, func() bool { return !x.paused && !x.draining })
+		case b.HeldBack():
+			b.Await(op, s.IgnoresCancel, Blocker{BeforeStep: true}, func() bool { return !b.HeldBack() })
 		case tries.MustRecordStart():
 			b.Record(&store.Record{Key: key, Phase: store.PhaseStarted})
 		default:
@@ -50,6 +50,9 @@ func (b *Branch) Step(s *steps.Step, out any) error {
 	}
 	return b.Open(done.Key, done.Outcome, out)
 }
+
+// HeldBack reports whether a pause or a drain keeps steps from beginning. It needs mu.
+func (b *Branch) HeldBack() bool { return b.x.paused || b.x.draining }
 
 // inventStep answers a step in a rehearsal: with a test's stub, or else with its zero value.
 func (b *Branch) inventStep(s *steps.Step, op *journal.Operation, out any) (answer Invention) {

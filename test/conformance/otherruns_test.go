@@ -205,3 +205,28 @@ func TestAWorkflowsSignalPassesTheInterceptorsOnceAndCarriesItsValues(t *testing
 		assert.Equal(t, map[string]int{"run to barred": 1, "run to target": 1}, calls.All())
 	})
 }
+
+func TestAPausedRunNeitherSignalsNorCancelsAnother(t *testing.T) {
+	t.Parallel()
+	for name, act := range map[string]func(durable.Context) error{
+		"signal": func(ctx durable.Context) error { return ping.SendFrom(ctx, "target", 1) },
+		"cancel": func(ctx durable.Context) error { return ctx.CancelRun("target", "") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			rig.Each(t, func(t *testing.T, r *rig.Rig) {
+				reached := func() bool { target := r.Describe("target"); return len(target.Signals) > 0 || target.Status.Ended() }
+				rig.Start(r, child, "target", 0)
+				r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+					err := durable.Do(ctx, "pause", func(ctx context.Context) error { return r.Client().Pause(ctx, "run") })
+					return 0, errors.Join(err, act(ctx))
+				}))
+				run := rig.Start(r, flow, "run", 0)
+				r.Until("run", durable.Waiting)
+				assert.False(t, reached())
+				require.NoError(t, r.Client().Resume(r.Ctx, "run"))
+				rig.Result(r, run)
+				assert.True(t, reached())
+			})
+		})
+	}
+}

@@ -42,6 +42,8 @@ func Do(b *exec.Branch, e *Effect, out any) error {
 			}
 			if cancel := b.Cancel(e.IgnoresCancel); cancel != nil {
 				b.Fail(op.Key, cancel)
+			} else if e.Kind == durabletype.KindStep && b.HeldBack() {
+				b.Await(op, e.IgnoresCancel, exec.Blocker{BeforeStep: true}, func() bool { return !b.HeldBack() })
 			} else if err := b.RecordThrough(write, &store.Record{Key: op.Key, Phase: store.PhaseDone}); err != nil {
 				b.Fail(op.Key, failure.Of(err))
 			}
