@@ -70,9 +70,15 @@ func (c *claim) tryTx(ctx context.Context, tx store.StepTx, call func() (*store.
 
 	record, err := call()
 	if err != nil {
-		err = tx.Judge(err)
+		own := err
+		if intercepted, ok := errors.AsType[*host.Intercepted](err); ok {
+			err, own = intercepted.Given, intercepted.Own
+		}
+		if judged := tx.Judge(own); errors.Is(judged, store.ErrTransient) {
+			err = judged
+		}
 		// pgx closes the connection of a query whose context ends, so that is no outage.
-		if rollback() && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled) {
+		if rollback() && !errors.Is(own, context.DeadlineExceeded) && !errors.Is(own, context.Canceled) {
 			return false, e.releaseRun(ctx, &host.Ending{Release: true, Crashed: true}, err)
 		}
 		return false, err

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -223,4 +224,25 @@ func TestWhatAStepsInterceptorCanMakeOfIt(t *testing.T) {
 			assert.Equal(t, [2]int{c.asked, c.called}, [2]int{asked.Get(name), called.Get(name)}, name)
 		}
 	})
+}
+
+func TestATransactionIsJudgedByItsStepsOwnErrorWhateverAnInterceptorGives(t *testing.T) {
+	r := withLedger(t)
+	var calls atomic.Int32
+	redact := durable.Interceptor{Step: func(ctx context.Context, _ durable.StepCall, next proceed) error {
+		if next(ctx) != nil {
+			return errDeclined
+		}
+		return nil
+	}}
+	r.Node(intercepted(redact, post(r, func(ctx context.Context, tx pgx.Tx) error {
+		statement := "SELECT pg_sleep(60)"
+		if calls.Add(1) == 1 {
+			statement = "DO $$ BEGIN RAISE serialization_failure; END $$"
+		}
+		_, err := tx.Exec(ctx, statement)
+		return err
+	}, durable.Timeout(2*time.Second))))
+	_ = rig.Failure(r, rig.Start(r, flow, "", 0), errDeclined)
+	assert.EqualValues(t, 2, calls.Load(), "the conflict spends no attempt, and the timeout is no lost connection")
 }

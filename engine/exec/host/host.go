@@ -38,6 +38,15 @@ type Host interface {
 // Effect is a change to the store, of a type that the host has made.
 type Effect any
 
+// Intercepted is the failure of a transactional step that has interceptors.
+type Intercepted struct {
+	// Given is what they returned. Own is the function's error, which alone says what became of the transaction.
+	Given, Own error
+}
+
+func (e *Intercepted) Error() string { return e.Given.Error() }
+func (e *Intercepted) Unwrap() error { return e.Given }
+
 // BeginTx opens the transaction of a transactional step.
 type BeginTx func(ctx context.Context) (store.StepTx, error)
 

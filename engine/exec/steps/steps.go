@@ -81,7 +81,12 @@ func (s *Step) Call(ctx context.Context, config *host.Config, call durabletype.S
 	if config.Interceptors.Step.Empty() {
 		return s.call(ctx, config, record, out)
 	}
-	return config.Interceptors.Step.Do(ctx, call, func(ctx context.Context) error { return s.call(ctx, config, record, out) })
+	var own error
+	err = config.Interceptors.Step.Do(ctx, call, func(ctx context.Context) error { own = s.call(ctx, config, record, out); return own })
+	if s.Begin != nil && own != nil {
+		return &host.Intercepted{Given: err, Own: own}
+	}
+	return err
 }
 
 func (s *Step) call(ctx context.Context, config *host.Config, record *store.Record, out any) (err error) {
