@@ -33,7 +33,6 @@ func (c *claim) drive() {
 	if observer := w.engine.Observer; observer != nil {
 		observer.Claimed(c.execution.Identity(), c.waited, c.claimed.Row.Crashes > 0 && c.claimed.Row.Crashed())
 	}
-	c.host = probation.Host(c.ctx, c, &c.claimed, w.options.Probation)
 	ending := intercepted.Turn(c.ctx, c.execution, c.claimed.Row.Cancel != nil, c.execute)
 	if ending != nil && (ending.Outcome != nil || ending.Next != nil) && len(c.seen.Load().Row.Tickets) > 0 {
 		c.execution.AwaitSteps(c.worker.keeping) // The ending passes its locks and its turn on.
@@ -48,6 +47,7 @@ func (c *claim) drive() {
 
 func (c *claim) execute(ctx context.Context) *host.Ending {
 	c.ctx = ctx
+	c.host = probation.Host(ctx, c, &c.claimed, c.worker.options.Probation) // Its timer reads c.ctx.
 	ending := c.resume(&c.claimed)
 	for last := (rehearsals{}); ending != nil && ending.Disagreed; {
 		ending = c.rehearse(&last)
