@@ -112,7 +112,7 @@ func (g *guard) close() bool {
 func (c *Chains) Starting(ctx context.Context, start *store.Start, call durabletype.StartCall, work Next) error {
 	ctx = carry.Own.With(ctx, carry.Merge(carry.Own.From(ctx), start.Carried))
 	if !c.Start.Empty() {
-		if call.Schedule == "" && names.Tidy(start.UID) == "" {
+		if call.Schedule == "" && start.UID == "" {
 			start.UID = store.NewID().String() // So that a span or an audit log can name the run.
 		}
 		call.UID, call.Workflow, call.Queue = names.Tidy(start.UID), start.Workflow, start.Queue

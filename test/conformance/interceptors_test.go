@@ -246,3 +246,11 @@ func TestATransactionIsJudgedByItsStepsOwnErrorWhateverAnInterceptorGives(t *tes
 	_ = rig.Failure(r, rig.Start(r, flow, "", 0), errDeclined)
 	assert.EqualValues(t, 2, calls.Load(), "the conflict spends no attempt, and the timeout is no lost connection")
 }
+
+func TestAUIDOfOnlySpaceIsRefusedUnderAnInterceptorToo(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		node := r.Node(intercepted(durable.Interceptor{Start: func(ctx context.Context, _ durable.StartCall, next proceed) error { return next(ctx) }}))
+		_, err := flow.Start(r.Ctx, node.Client, " ", 0)
+		assert.ErrorIs(t, err, durable.ErrInvalid)
+	})
+}
