@@ -16,6 +16,9 @@ import (
 
 // prepare checks a start and encodes its input.
 func (e *Engine) prepare(start store.Start) (store.Insert, error) {
+	if start.OwnKey && start.Key != "" && names.Tidy(start.Key) == "" {
+		return store.Insert{}, durabletype.ErrInvalid.Withf("%q is only space, so it can't be a key", start.Key)
+	}
 	start.Key = names.Tidy(start.Key)
 	err := cmp.Or(
 		durabletype.CheckOptionalName("uid", start.UID), durabletype.CheckName("the workflow's name", start.Workflow), durabletype.CheckQueue(start.Queue),

@@ -264,6 +264,13 @@ func TestQueuesAndKeysAreTidiedInTheLibraryToo(t *testing.T) {
 	require.ErrorContains(t, err, "twice")
 }
 
+func TestAKeyOfOnlySpaceIsRefused(t *testing.T) {
+	t.Parallel()
+	r := rig.Memory(t)
+	_, err := pack.Start(r.Ctx, r.Client(), "", "box", durable.Key(" "))
+	require.ErrorIs(t, err, durable.ErrInvalid)
+}
+
 func TestAScheduleIsStoredOnceHoweverItsNameIsTyped(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, rig.Postgres(t))
