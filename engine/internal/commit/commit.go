@@ -47,8 +47,8 @@ type Committer[T any] struct {
 	options Options[T]
 	life    context.Context
 	loops   sync.WaitGroup
-	// alone bounds the connections that requests outside the group use.
-	alone chan struct{}
+	// alone bounds the connections that requests outside the group use. slow keeps one of them from those that have timed out.
+	alone, slow chan struct{}
 
 	mu               sync.Mutex
 	pending          []*Request[T]
@@ -60,7 +60,8 @@ type Committer[T any] struct {
 func NewCommitter[T any](life context.Context, options Options[T]) *Committer[T] {
 	c := &Committer[T]{
 		options: options, life: life,
-		alone: make(chan struct{}, maxAlone), arrived: make(chan struct{}, 1), crowded: make(chan struct{}, 1),
+		alone: make(chan struct{}, maxAlone), slow: make(chan struct{}, maxAlone-1),
+		arrived: make(chan struct{}, 1), crowded: make(chan struct{}, 1),
 	}
 	c.loops.Go(func() { c.loop(1, c.arrived) })
 	if options.Wide {
@@ -229,6 +230,10 @@ func activity[T any](r *Request[T]) string {
 }
 
 func (c *Committer[T]) flushAlone(group []*Request[T]) {
+	if group[0].Alone && group[0].timeouts > 0 {
+		c.slow <- struct{}{}
+		defer func() { <-c.slow }()
+	}
 	c.alone <- struct{}{}
 	defer func() { <-c.alone }()
 	group = slices.DeleteFunc(slices.Clone(group), c.abandon)

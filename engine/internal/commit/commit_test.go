@@ -133,3 +133,29 @@ func TestALargeWriteGetsMoreTimeAndHoldsUpNoOther(t *testing.T) {
 		large.Wait()
 	})
 }
+
+func TestSlowWritesLeaveRoomForOthersThatGoAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		life, stop := context.WithCancel(t.Context())
+		c := NewCommitter(life, Options[bool]{
+			Timeout: time.Minute, Outages: outage.NewLog(slog.New(slog.DiscardHandler)),
+			Flush: func(ctx context.Context, group []*Request[bool]) error {
+				if slices.ContainsFunc(group, func(r *Request[bool]) bool { return r.Work }) {
+					<-ctx.Done()
+				}
+				return ctx.Err()
+			},
+		})
+		var slow sync.WaitGroup
+		for range maxAlone + 1 {
+			slow.Go(func() { _ = c.Do(life, &Request[bool]{Work: true}) })
+		}
+		time.Sleep(time.Hour)
+		began := time.Now()
+		assert.NoError(t, c.Do(life, &Request[bool]{Alone: true}))
+		assert.Zero(t, time.Since(began))
+		stop()
+		slow.Wait()
+		c.Wait()
+	})
+}
