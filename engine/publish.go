@@ -90,7 +90,7 @@ func appendToStream(t *transition.Txn, r *transition.Run, items []store.Publicat
 // LoadProgress decodes what an earlier attempt of ctx's step saved, and reports whether there was any.
 func (e *Engine) LoadProgress(ctx context.Context, out any) (bool, error) {
 	run, name, err := exec.ProgressOf(ctx)
-	if err != nil {
+	if name == "" {
 		return false, err
 	}
 	// An outage must not become the step's failure.

@@ -3,6 +3,7 @@ package effects
 import (
 	"cmp"
 	"errors"
+	"strings"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
@@ -10,6 +11,7 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/exec/intercepted"
 	"github.com/datalayer/datalayer-durable/engine/exec/ops"
 	"github.com/datalayer/datalayer-durable/engine/exec/steps"
+	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 	"github.com/datalayer/datalayer-durable/engine/messages"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
@@ -21,6 +23,7 @@ type Call struct {
 	UID, By       string
 	IgnoresCancel bool
 	steps.Edit
+	content string
 }
 
 func (c *Call) do(b *exec.Branch, verb string, intercept func(intercepted.Write) intercepted.Write, change Effect) error {
@@ -28,7 +31,7 @@ func (c *Call) do(b *exec.Branch, verb string, intercept func(intercepted.Write)
 		return err
 	}
 	name := verb + " " + names.Tidy(c.UID)
-	return ops.Do(b, &ops.Effect{Kind: durabletype.KindStep, Name: name, IgnoresCancel: c.IgnoresCancel, Edit: c.Edit, Change: change, Intercept: intercept}, nil)
+	return ops.Do(b, &ops.Effect{Kind: durabletype.KindStep, Name: name, Content: c.content, IgnoresCancel: c.IgnoresCancel, Edit: c.Edit, Change: change, Intercept: intercept}, nil)
 }
 
 // CancelRun cancels another run.
@@ -58,6 +61,9 @@ func Send(b *exec.Branch, call Call, signal messages.Signal) error {
 		seen := durabletype.SendCall{UID: names.Tidy(signal.UID), Name: names.Tidy(name), By: signal.By, Value: signal.Value}
 		return intercepted.Send(b, seen, &signal.Carried, write)
 	}
+	// A fork has its source's records under another uid, which the value may hold.
+	text, _ := payload.Coder{}.Encode(signal.Value)
+	call.content = store.DerivedID(store.ID{}, strings.ReplaceAll(string(text), b.Identity().UID, "")).String()
 	return call.do(b, "send "+name+" to", intercept, func(c Claim, record *store.Record) (bool, error) {
 		sending, err := messages.Prepare(c.Context, c.Runner, nil, signal)
 		if errors.Is(err, durabletype.ErrUnavailable) || c.Context.Err() != nil {
@@ -65,7 +71,12 @@ func Send(b *exec.Branch, call Call, signal messages.Signal) error {
 		} else if err != nil {
 			return false, err
 		}
-		deliver := together(sending.Size(), func(t *transition.Txn, _ *transition.Run, _ *store.Outcome) (transition.Stage, error) {
+		content, err := c.Runner.Coder.Encode(call.content)
+		if err != nil {
+			return false, err
+		}
+		deliver := together(sending.Size(), func(t *transition.Txn, _ *transition.Run, outcome *store.Outcome) (transition.Stage, error) {
+			outcome.Value = content
 			return sending.Deliver(t)
 		})
 		for {

@@ -67,10 +67,10 @@ func (b *Branch) EncodeItems(kind store.PublicationKind, name string, values []a
 	return items, digest, err
 }
 
-// ProgressOf says where the step that ctx belongs to keeps its progress.
+// ProgressOf says where the step that ctx belongs to keeps its progress. A transactional one has none, since its attempts are rolled back.
 func ProgressOf(ctx context.Context) (run store.ID, name string, err error) {
 	step, err := stepOf(ctx)
-	if err != nil {
+	if err != nil || step.inTx {
 		return run, "", err
 	}
 	return step.branch.x.id, step.branch.x.operationID(step.key), nil

@@ -101,7 +101,7 @@ func (b *Branch) attempt(s *steps.Step, key durabletype.Key, tries *steps.Tries,
 		}
 	}
 
-	scope := &stepContext{Context: b.stepParent(), branch: b, key: key, attempt: tries.Number()}
+	scope := &stepContext{Context: b.stepParent(), branch: b, key: key, attempt: tries.Number(), inTx: s.Begin != nil}
 	ctx, stop := context.WithCancelCause(scope)
 	ctx, release := tries.Bound(ctx, x.storeTime)
 	defer func() { stop(durabletype.ErrInterrupted); release() }()

@@ -12,6 +12,7 @@ type stepContext struct {
 	branch  *Branch
 	key     durabletype.Key
 	attempt int
+	inTx    bool
 	// over, and the names of the states that it has set, are guarded by the execution's mu.
 	over   bool
 	states []string

@@ -112,10 +112,11 @@ func withLeftOver(t *transition.Txn, ended *transition.Run, next func(*transitio
 	}, nil
 }
 
-// leavesMessages reports whether the next run gets an ended one's unread messages. One that failed before it read any
-// starts no other, but its failure is no reason to drop them.
+// leavesMessages reports whether the next run gets an ended one's unread messages. One that read none of them starts
+// no other, but they are dropped only if its function or a caller chose to end it.
 func leavesMessages(ended *transition.Run) bool {
-	return ended.MayRestart || ended.Status == durabletype.Failed && ended.StartedWith > 0
+	cutShort := ended.Status == durabletype.Failed || ended.Cancel != nil && (ended.Cancel.Expired || ended.Cancel.Skipped)
+	return ended.MayRestart || cutShort && ended.StartedWith > 0
 }
 
 // StartNext is the transition that starts an ended run's successor, if it has left a message that calls for one.

@@ -110,6 +110,7 @@ func (k Keeper) Trigger(ctx context.Context, call Call, uid string) (store.Start
 	var started store.Started
 	err := k.withSchedule(ctx, call, durabletype.ActionTrigger, func(t *transition.Txn, s *lockedSchedule) (transition.Stage, error) {
 		run := runAt(&s.Schedule, t.Now, call.By)
+		run.TriggeredBy = s.Name
 		run.ID, run.UID = id, cmp.Or(uid, s.Name+"@"+suffix)
 		existing, previousOpen := &store.Lookup{Ref: store.Ref{UID: run.UID}}, askPrevious(t, &s.Schedule)
 		t.Batch.Lookups = append(t.Batch.Lookups, existing)
@@ -117,6 +118,8 @@ func (k Keeper) Trigger(ctx context.Context, call Call, uid string) (store.Start
 			switch found := existing.Run; {
 			case found != nil && found.Workflow != s.Workflow:
 				return nil, durabletype.ErrUIDTaken.Withf("the uid %q belongs to a run of %s", run.UID, found.Workflow)
+			case found != nil && found.TriggeredBy != s.Name:
+				return nil, durabletype.ErrUIDTaken.Withf("the uid %q belongs to a run that no trigger of this schedule started", run.UID)
 			case found != nil:
 				started = store.Started{ID: found.ID, UID: found.UID, Workflow: found.Workflow, Existed: found.ID != id}
 				return nil, nil

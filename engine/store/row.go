@@ -135,6 +135,8 @@ type Detail struct {
 	// Previous is the uid that the run before it now has, and Lineage is the ID of its uid's first run, if it is not that itself.
 	Previous string `json:"previous,omitzero"`
 	Lineage  ID     `json:"lineage,omitzero"`
+	// TriggeredBy is the schedule whose trigger started the run, if one did.
+	TriggeredBy string `json:"triggered_by,omitzero"`
 	// Sources are the runs that a fork has its past from.
 	Sources []ID `json:"sources,omitzero"`
 	// ForkStep is the step that a fork began at. Format 1 did not store it.

@@ -16,7 +16,9 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/durable/durabletest"
+	"github.com/datalayer/datalayer-durable/engine/messages"
 	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
@@ -457,4 +459,31 @@ func TestALockedChildHoldsUpNoOtherRestart(t *testing.T) {
 	}
 	require.NoError(t, two.Commit(r.Ctx))
 	r.Eventually("ann is started again", func() bool { return r.Describe("ann").Previous != "" })
+}
+
+func TestMessagesOfARunThatPassedItsDeadlineBeforeItBeganPassToTheNext(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Worker(flow.Handle(countPings))
+		require.NoError(t, ping.Send(r.Ctx, r.Client(), "run", 0, flow.OrStart(0, durable.Delay(time.Hour), durable.Timeout(time.Millisecond))))
+		r.Until("run", durable.Cancelled)
+		require.NoError(t, r.Observer().Runner().Do(r.Ctx, 0, func(t *transition.Txn) (transition.Stage, error) {
+			return transition.WithRun(store.Ref{UID: "run"}, func(t *transition.Txn, run *transition.Run) (transition.Stage, error) {
+				return messages.StartNext(run.ID)(t) // The worker may not have got to its chore yet.
+			})(t)
+		}))
+		require.NoError(t, ping.Send(r.Ctx, r.Client(), "run", 0, flow.OrStart(0)))
+		assert.Equal(t, 2, rig.Result(r, flow.Run(r.Client(), "run")))
+	})
+}
+
+func TestATriggerDoesNotStandForAnotherSchedulesRun(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		for _, name := range []string{"a", "b"} {
+			require.NoError(t, flow.Schedule(r.Ctx, r.Client(), durable.Schedule{Name: name, Cron: "@yearly"}, 0))
+		}
+		_, err := r.Client().TriggerSchedule(r.Ctx, "a", "manual")
+		require.NoError(t, err)
+		_, err = r.Client().TriggerSchedule(r.Ctx, "b", "manual")
+		assert.ErrorIs(t, err, durable.ErrUIDTaken)
+	})
 }

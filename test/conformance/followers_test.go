@@ -171,3 +171,37 @@ func TestARetryKeepsTheSignalsThatARecordedStepWasGiven(t *testing.T) {
 		})
 	}
 }
+
+func TestASendIsNotTakenForOneOfAnotherValue(t *testing.T) {
+	t.Run("after a retry", func(t *testing.T) {
+		rig.Each(t, func(t *testing.T, r *rig.Rig) {
+			var e effects
+			rig.Start(r, child, "order", 0)
+			d := failUnder(r, func(ctx durable.Context, _ int) (int, error) {
+				if err := e.try(ctx, "pay", "pay", 1); err != nil {
+					return 0, errors.Join(err, ping.SendFrom(ctx, "order", -1))
+				}
+				return 0, ping.SendFrom(ctx, "order", 1)
+			})
+			d.retry()
+			assert.Contains(t, rig.Stall(r, d.run, durable.ErrMismatch).Message, "another value")
+			require.NoError(t, r.Client().Accept(r.Ctx, "run"))
+			rig.Result(r, d.run)
+			assert.Len(t, r.Describe("order").Signals, 1)
+		})
+	})
+	t.Run("after a deploy that removes it", func(t *testing.T) {
+		rig.Each(t, func(t *testing.T, r *rig.Rig) {
+			var e effects
+			rig.Start(r, child, "order", 0)
+			rest := func(ctx durable.Context, _ int) (int, error) {
+				e.do(ctx, "pack")
+				_, _ = receivePing(ctx, 0)
+				return 0, ping.SendFrom(ctx, "order", 2)
+			}
+			d := parkUnder(r, func(ctx durable.Context, _ int) (int, error) { _ = ping.SendFrom(ctx, "order", 1); return rest(ctx, 0) })
+			d.wakeUnder(rest)
+			assert.Contains(t, rig.Stall(r, d.run, durable.ErrMismatch).Message, "another value")
+		})
+	})
+}

@@ -256,3 +256,16 @@ func TestTransactionsAreRefusedInMemory(t *testing.T) {
 	assert.Contains(t, rig.Failure(r, rig.Start(r, flow, "run", 0), durable.ErrMisuse).Message, "need PostgreSQL")
 	assert.ErrorIs(t, ping.SendTx(r.Ctx, r.Client(), nil, "run", 0), durable.ErrMisuse)
 }
+
+func TestATransactionalStepDoesNotResumeFromProgressThatWasRolledBack(t *testing.T) {
+	r := postgres(t)
+	r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+		return durable.TxStep(ctx, "import", func(ctx context.Context, _ pgx.Tx) (int, error) {
+			if durable.StepAttempt(ctx) == 1 {
+				return 0, errors.Join(durable.Progress[int]{}.Save(ctx, 2), errDeclined)
+			}
+			return durable.Progress[int]{}.Load(ctx)
+		}, durable.Retry(durable.RetryPolicy{Delay: time.Millisecond}))
+	}))
+	assert.Zero(t, rig.Result(r, rig.Start(r, flow, "run", 0)))
+}

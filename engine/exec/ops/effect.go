@@ -1,6 +1,8 @@
 package ops
 
 import (
+	"strconv"
+
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
@@ -8,6 +10,7 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
+	"github.com/datalayer/datalayer-durable/engine/internal/verdict"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -18,6 +21,8 @@ type Effect struct {
 	Anonymous bool
 	// Digest is set if it is found by that too. Its record must then hold it.
 	Digest string
+	// Content is a hash of what it sends, if its name doesn't say. Its record must then hold that.
+	Content string
 	// Kind is a mark's if a retry may do it again whenever it followed the failure, and a step's if its record is then to answer.
 	Kind          durabletype.Kind
 	IgnoresCancel bool
@@ -55,5 +60,22 @@ func Do(b *exec.Branch, e *Effect, out any) error {
 			return exec.Invention{Guessed: out != nil}
 		},
 	})
+	if e.Content != "" && b.Journal().LastStanding != journal.Required {
+		return checkContent(b, done, e.Content)
+	}
 	return b.Open(done.Key, done.Outcome, out)
+}
+
+// checkContent opens a record that a retry or a change has left behind. If it is of other content, it may be another effect's.
+func checkContent(b *exec.Branch, done *store.Record, content string) error {
+	recorded := content
+	err := b.Open(done.Key, done.Outcome, &recorded)
+	if recorded != content {
+		b.StallUnlessAccepted("content:"+strconv.Itoa(done.Seq), func() *durabletype.Error {
+			return durabletype.ErrMismatch.Withf("the recorded %s had another value than the one at %s, so it may be another\n"+
+				"  to settle:   if this one is to be sent too, send it yourself, and accept\n"+
+				"  if accepted: the record answers, and nothing is sent", verdict.Describe(done.Key, ""), b.Site()())
+		})
+	}
+	return err
 }

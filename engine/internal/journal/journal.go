@@ -69,6 +69,8 @@ type Journal struct {
 	Bytes                  int
 	// Inherited is the Seq up to which records may be other builds'. Only those can have a former name.
 	Inherited int
+	// LastStanding is that of the operation that a branch was last through.
+	LastStanding Standing
 	// FormerUIDs are those of the runs from which a fork has records. Names may have been made from them.
 	FormerUIDs []string
 
@@ -249,6 +251,7 @@ func (j *Journal) open(key durabletype.Key) *Operation {
 
 // close forgets an operation that a branch has been through.
 func (j *Journal) close(op *Operation) {
+	j.LastStanding = op.Standing
 	delete(j.operations, op.Key)
 	if op.Done = nil; !op.loaded {
 		*op, j.spare = Operation{}, op
