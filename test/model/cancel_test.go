@@ -30,6 +30,9 @@ func (m *model) cancel(r *run) {
 		}
 	}
 	if !r.begun {
+		if r.source != nil && r.admission != (admission{}) {
+			m.unspecified = "whether a fork with nothing to clean up waits for its turn"
+		}
 		m.end(r, durable.Cancelled, durable.ErrCancelled.Code)
 	}
 }

@@ -56,10 +56,14 @@ func futureStatements(a *author, in scope) []choice[statement] {
 		return child{name: a.name(when(in.inLoop, repeated+"-") + "c"), workflow: in.workflow + 1, hasUID: true, meanwhile: pause}
 	}
 	return []choice[statement]{
-		{weightIf(isParent, 10), func() statement {
+		{weightIf(isParent, 16), func() statement {
 			c := newChild()
 			c.outlives, c.policy = true, pick(a, durable.CancelChild, durable.TerminateChild, durable.DetachChild)
-			return c
+			if in.depth > 0 {
+				return c
+			}
+			// Few parents would otherwise end while their child is open.
+			return block{c, bug{}}
 		}},
 		{weightIf(isParent, 5), func() statement {
 			c := newChild()

@@ -128,7 +128,6 @@ func (b branch) Hold(size int, timeout time.Duration, fn func(operations) error)
 	inside.claim = &c
 	err = fn(inside)
 	m.release(c, !m.holds(c))
-	_, _ = b.operate(kindMark, "release", func(*record) {})
 	return err
 }
 

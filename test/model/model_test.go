@@ -78,11 +78,9 @@ type signal struct {
 	starts           *orStart
 	// began is set if its run began with it, and copied if a fork has it from its source.
 	began, copied bool
-	// callers has the value of each call of an update: the first, and its repeats.
+	// callers has the value of each call of an update that waits: the first, or a repeat.
 	callers []string
 	answer  string
-	// answered is set once the workflow itself has given an answer.
-	answered bool
 }
 
 func (r *run) unread(name string) *signal {

@@ -105,7 +105,7 @@ func (m *model) Fork(uid, step, newUID string) (bool, error) {
 	}
 	switch taken := m.runs[newUID]; {
 	case taken == nil:
-	case taken.source == nil || taken.source.uid != uid:
+	case taken.forkedFrom != uid:
 		return false, durable.ErrUIDTaken
 	case taken.forkStep != step:
 		return false, durable.ErrConflict

@@ -88,7 +88,7 @@ func (m *model) StartAgain(workflow int, uid, text string) (bool, error) {
 }
 
 // awaitsRun reports whether a message is unread, and would start a run to read it.
-func (s *signal) awaitsRun() bool { return s.starts != nil && !s.received && !s.answered }
+func (s *signal) awaitsRun() bool { return s.starts != nil && !s.received && s.answer == "" }
 
 // keepsMessages reports whether a run has read none of the messages that it began with, and has had no other.
 func (r *run) keepsMessages() bool {
@@ -131,14 +131,14 @@ func (m *model) repeated(uid string, s signal) *signal {
 
 // passMessagesOn starts the next run, if one has ended with messages unread that ask for that.
 func (m *model) passMessagesOn(r *run) {
+	if !m.working && slices.ContainsFunc(r.inbox, func(s *signal) bool { return s.starts != nil }) {
+		m.unspecified = "it takes a worker to settle whether messages pass on, and callers wait for that"
+	}
 	unread := filter(r.inbox, (*signal).awaitsRun)
-	if len(unread) == 0 {
-		return
+	if slices.ContainsFunc(unread, func(s *signal) bool { return s.copied }) {
+		m.unspecified = "whether a fork passes on its copy of a message"
 	}
-	if !m.working || slices.ContainsFunc(unread, func(s *signal) bool { return s.copied }) {
-		m.unspecified = "what becomes of unread messages with no worker, or of a fork's copies"
-	}
-	if !r.keepsMessages() {
+	if len(unread) > 0 && !r.keepsMessages() {
 		m.succeed(r.uid, *unread[0].starts, unread[0].tenant)
 	}
 }

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -98,27 +99,36 @@ func (m *model) Update(uid string, request signal) {
 		m.unspecified = "what a fork answers to a repeat of its source's update"
 	default:
 		stored.callers = append(stored.callers, request.value)
-		m.answer(stored, "")
-	}
-}
-
-// answer tells the callers of an update its first answer, once it has one.
-func (m *model) answer(request *signal, answer string) {
-	if request.answer == "" {
-		request.answer = answer
-	}
-	for _, value := range request.callers {
-		if request.answer != "" {
-			m.world.witness(answerFact(value, request.answer))
+		stored.tell(m.world, stored.answer)
+		for _, r := range m.all() {
+			if !r.open() && slices.Contains(r.inbox, stored) {
+				m.abandonUpdates(r)
+			}
 		}
 	}
 }
 
-// abandonUpdates answers those that a round has received and not answered, and if the run has ended the rest too.
+// tell gives an answer, if there is one, to the callers that wait for an update's.
+func (s *signal) tell(w *world, answer string) {
+	for ; answer != "" && len(s.callers) > 0; s.callers = s.callers[1:] {
+		w.witness(answerFact(s.callers[0], answer))
+	}
+}
+
+// answer keeps the first answer to an update.
+func (m *model) answer(request *signal, answer string) {
+	request.answer = cmp.Or(request.answer, answer)
+	request.tell(m.world, request.answer)
+}
+
+// abandonUpdates ends the wait for those that a round has received and not answered, or for all if the run has ended.
 func (m *model) abandonUpdates(r *run) {
+	ended := answerOf("", durable.ErrEnded)
 	for _, s := range r.inbox {
-		if s.received || !r.open() {
-			m.answer(s, answerOf("", durable.ErrEnded))
+		if !r.open() {
+			s.tell(m.world, ended) // It isn't kept, since a retry may yet answer.
+		} else if s.received {
+			m.answer(s, ended)
 		}
 	}
 }
@@ -126,10 +136,7 @@ func (m *model) abandonUpdates(r *run) {
 func (b branch) ReceiveUpdate(name string, timeout time.Duration) (request, error) {
 	rec, err := b.receive(name, timeout)
 	answer := func(answer string) error {
-		_, err := b.operate(kindMark, "answer", func(*record) {
-			rec.signal.answered = true
-			b.model.answer(rec.signal, answer)
-		})
+		_, err := b.operate(kindMark, "answer", func(*record) { b.model.answer(rec.signal, answer) })
 		return err
 	}
 	refuse := func(reason error) error { return answer(answerOf("", errors.Join(reason, durable.ErrRefused))) }
