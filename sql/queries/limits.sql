@@ -64,6 +64,7 @@ SELECT follower.run_id, front.key, follower.rank, follower.queued_at, front.begu
 ) AS follower WHERE front.key <> '' AND follower.behind;
 
 -- The lanes that have candidates, though none of their runs waits. The recursion visits one index entry for each lane.
+-- A plan made on an empty table visits them all, so each call makes its own, which PostgreSQL does only for a query with a parameter.
 -- name: SpentLanes :many
 WITH RECURSIVE lanes (queue, route) AS (
     (SELECT first.queue, first.route FROM durable.candidate AS first ORDER BY first.queue, first.route LIMIT 1)
@@ -75,4 +76,5 @@ WITH RECURSIVE lanes (queue, route) AS (
 )
 SELECT lanes.queue::text AS queue, lanes.route::text AS route FROM lanes
 WHERE NOT EXISTS (SELECT FROM durable.run WHERE run.route <> '' AND run.route = lanes.route AND run.queue = lanes.queue OFFSET 0)
-    OR NOT EXISTS (SELECT FROM durable.run WHERE run.held AND run.queue = lanes.queue OFFSET 0);
+    OR NOT EXISTS (SELECT FROM durable.run WHERE run.held AND run.queue = lanes.queue OFFSET 0)
+LIMIT @at_most::integer;

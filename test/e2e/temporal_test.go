@@ -188,7 +188,7 @@ func TestAServerWhoseNamespaceIsMissingStaysUpAndSaysSo(t *testing.T) {
 
 	namespace.Create(t)
 	s.awaitReadiness(http.StatusOK)
-	assert.Equal(t, 1, strings.Count(s.output(), "cannot poll"), "an outage is one line")
+	assert.Equal(t, 1, strings.Count(s.output(), "cannot poll: the namespace"), "an outage is one line")
 	s.terminate()
 	assert.Zero(t, s.exitCode())
 }

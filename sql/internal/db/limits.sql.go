@@ -158,6 +158,7 @@ WITH RECURSIVE lanes (queue, route) AS (
 SELECT lanes.queue::text AS queue, lanes.route::text AS route FROM lanes
 WHERE NOT EXISTS (SELECT FROM durable.run WHERE run.route <> '' AND run.route = lanes.route AND run.queue = lanes.queue OFFSET 0)
     OR NOT EXISTS (SELECT FROM durable.run WHERE run.held AND run.queue = lanes.queue OFFSET 0)
+LIMIT $1::integer
 `
 
 type SpentLanesRow struct {
@@ -166,8 +167,9 @@ type SpentLanesRow struct {
 }
 
 // The lanes that have candidates, though none of their runs waits. The recursion visits one index entry for each lane.
-func (q *Queries) SpentLanes(ctx context.Context) ([]SpentLanesRow, error) {
-	rows, err := q.db.Query(ctx, spentLanes)
+// A plan made on an empty table visits them all, so each call makes its own, which PostgreSQL does only for a query with a parameter.
+func (q *Queries) SpentLanes(ctx context.Context, atMost int32) ([]SpentLanesRow, error) {
+	rows, err := q.db.Query(ctx, spentLanes, atMost)
 	if err != nil {
 		return nil, err
 	}
