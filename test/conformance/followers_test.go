@@ -205,3 +205,19 @@ func TestASendIsNotTakenForOneOfAnotherValue(t *testing.T) {
 		})
 	})
 }
+
+func TestAMapsItemsAreCountedFromTheFirstThoughAnEarlierFailureComesAgain(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		d := failUnder(r, func(ctx durable.Context, _ int) (int, error) {
+			failed := e.try(ctx, "audit", "audit", 2)
+			_, err := durable.Map(ctx, "each", upTo(3), 1, func(ctx durable.Context, i int) (int, error) {
+				return e.do(ctx, "pack"), e.try(ctx, "ship", fmt.Sprint(i), 1)
+			})
+			return 0, errors.Join(failed, err)
+		})
+		d.retry()
+		rig.Failure(r, d.run, errDeclined)
+		assert.Equal(t, map[string]int{"audit": 2, "pack": 3, "0": 2, "1": 2, "2": 2}, e.All())
+	})
+}

@@ -159,11 +159,8 @@ func (c *Cursor) BeginTurn(key durabletype.Key) *Turns {
 
 // BeginBranch is BeginTurn for a branch that this one starts.
 func (c *Cursor) BeginBranch(path string) *Turns {
-	if all, found := c.journal.retry.turns[c.Path][series{kind: kindBranch}]; found {
-		if !c.journal.HasBranch(path) {
-			return &all
-		}
-		c.begun[series{kind: kindBranch}]++
+	if all, found := c.journal.retry.turns[c.Path][series{kind: kindBranch}]; found && !c.journal.HasBranch(path) {
+		return &all
 	}
 	return c.BeginTurn(BranchKey(path))
 }
@@ -171,7 +168,11 @@ func (c *Cursor) BeginBranch(path string) *Turns {
 // UnfinishedTurns returns turns of which the branch has begun some and not all, if there are any.
 func (c *Cursor) UnfinishedTurns() *Turns {
 	for name, turns := range c.journal.retry.turns[c.Path] {
-		if begun := c.begun[name]; turns.Occurrence < begun && begun < turns.Until {
+		begun := c.begun[name]
+		if turns.Key == AllBranches(c.Path) {
+			begun = c.started
+		}
+		if turns.Occurrence < begun && begun < turns.Until {
 			return &turns
 		}
 	}
