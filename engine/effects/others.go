@@ -52,6 +52,9 @@ func CancelRun(b *exec.Branch, call Call, reason string) error {
 
 // Send delivers a signal to any run, its own included. call has its uid and its caller.
 func Send(b *exec.Branch, call Call, signal messages.Signal) error {
+	if b == nil {
+		return b.Enter() // It names the mistake.
+	}
 	name := names.Replayed(signal.Name)
 	if err := durabletype.CheckName("the signal's name", name); err != nil {
 		return err
