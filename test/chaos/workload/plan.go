@@ -129,8 +129,8 @@ func mixed(seed uint64, n int, portable bool) Plan {
 		kinds = append(kinds, newer...)
 	}
 	kind := kinds[n%len(kinds)]
-	// A rush comes faster than the rate allows, and forks and retries add to it.
-	if n%1000 >= 1000-3*Limits.Rate {
+	// A rush comes faster than the rate allows, and forks and retries add to it. More of them would keep the queue full for good.
+	if at := n % 8000; at >= 1000-3*Limits.Rate && at < 1000 {
 		kind = named{"rush", Plan{Key: anyKey, Ops: []Op{timed(Step, upTo(20))}}}
 		if !portable && n%2 == 0 {
 			kind.plan = forked(Plan{Key: anyKey, Ops: []Op{timed(Step, upTo(20)), timed(Step, 0), timed(Shaky, 0)}})
