@@ -57,6 +57,7 @@ func (x *exchange) readCandidates(queue *store.QueueLock) {
 	if queue.Further > 0 {
 		tidy.Growth = hurriedGrowth
 	}
+	x.followUp.exec(allowSorts(x.ctx, false))
 	x.followUp.exec(func(q *db.Queries) error { return q.TidyCandidates(x.ctx, tidy) })
 	query(&x.followUp, func(q *db.Queries) ([]db.CandidatesRow, error) {
 		return q.Candidates(x.ctx, queue.Routes, queue.Queue, tidy.Depth)
@@ -68,6 +69,11 @@ func (x *exchange) readCandidates(queue *store.QueueLock) {
 		})
 		return nil
 	})
+	x.followUp.exec(allowSorts(x.ctx, true))
+}
+
+func allowSorts(ctx context.Context, allowed bool) func(*db.Queries) error {
+	return func(q *db.Queries) error { return q.AllowSorts(ctx, allowed) }
 }
 
 // lockLimits keeps a queue's limits from being set, whether or not it has any.
@@ -93,6 +99,7 @@ func (s *Store) removeSpentCandidates(ctx context.Context) error {
 		p.exec(s.lockLimits(ctx, lane.Queue))
 		p.exec(func(q *db.Queries) error { return q.AwaitQueue(ctx, lane.Queue) })
 		p.exec(s.tuneHousekeeping(ctx))
+		p.exec(allowSorts(ctx, false))
 		p.exec(func(q *db.Queries) error {
 			return q.TidyCandidates(ctx, db.TidyCandidatesParams{Queue: lane.Queue, Routes: []string{lane.Route}, Depth: sweepDepth, Wanted: 1, Growth: hurriedGrowth})
 		})

@@ -10,6 +10,10 @@ SELECT key, count(*) AS runs FROM durable.run WHERE status = 'running' AND queue
 -- name: AwaitQueue :exec
 SELECT FROM durable.queue WHERE name = @name FOR UPDATE;
 
+-- Until a backlog has been analysed, the planner takes it for one row, and would as soon sort it all as read its front.
+-- name: AllowSorts :exec
+SELECT set_config('enable_sort', sqlc.arg(allowed)::boolean::text, true);
+
 -- Of the first candidates on each route, this removes those whose runs no longer wait, and moves their lines up.
 -- Unless per_key is 0, it also puts behind those that have so many of their key ahead. It needs the queue's lock.
 -- name: TidyCandidates :exec

@@ -94,6 +94,15 @@ func rowsRead(r *rig.Rig, pool *pgxpool.Pool, role string) (read int) {
 	return read
 }
 
+// mostRead names the tables and indexes of the schema that were read the most.
+func mostRead(r *rig.Rig) (list string) {
+	require.NoError(r.T, r.Pool.QueryRow(r.Ctx, `SELECT string_agg(format('%s: %s rows in %s scans', name, read, scans), ', ') FROM (
+		SELECT relname AS name, seq_tup_read AS read, seq_scan AS scans FROM pg_stat_user_tables WHERE schemaname = $1
+		UNION ALL SELECT indexrelname, idx_tup_read, idx_scan FROM pg_stat_user_indexes WHERE schemaname = $1
+		ORDER BY read DESC LIMIT 3) AS most`, r.Schema).Scan(&list))
+	return list
+}
+
 func TestAdmissionKeepsTheExactOrderAndReadsLittleWhateverTheBacklog(t *testing.T) {
 	r := parallel(t)
 	r.Pool = pgtest.PoolAt(t, pgtest.Private(t, map[string]string{"fsync": "off"}).URL()) // Other tests' open transactions would keep dead index entries in view.
@@ -121,7 +130,15 @@ func TestAdmissionKeepsTheExactOrderAndReadsLittleWhateverTheBacklog(t *testing.
 }
 
 func TestAdmissionPlansMadeOnEmptyTablesReadLittleOnFullOnes(t *testing.T) {
-	r := parallel(t)
+	admitFromAnUnanalysedBacklog(parallel(t), false)
+}
+
+func TestAdmissionPlansMadeBeforeAnAnalysisReadLittle(t *testing.T) {
+	admitFromAnUnanalysedBacklog(parallel(t), true)
+}
+
+func admitFromAnUnanalysedBacklog(r *rig.Rig, replan bool) {
+	t := r.T
 	const size = 20_000
 	pool, role := owningRole(r)
 	exec(r, "ALTER TABLE @.run SET (autovacuum_enabled = false); ALTER TABLE @.candidate SET (autovacuum_enabled = false)")
@@ -139,12 +156,16 @@ func TestAdmissionPlansMadeOnEmptyTablesReadLittleOnFullOnes(t *testing.T) {
 	}
 	worker.CutOff(true) // An admission would walk past the rows while they are uncommitted.
 	backlog{"run ", flow.Name, "md5(n::text)", durable.Normal, size}.insert(r)
+	if replan {
+		exec(r, "ALTER TABLE @.candidate SET (autovacuum_enabled = false)")
+	}
 	worker.CutOff(false)
 	rig.Await(r, gate.Entered)
 	rig.Await(r, gate.Entered)
 	require.NoError(t, worker.Store.Compact(r.Ctx))
 	worker.Crash()
-	assert.Less(t, rowsRead(r, pool, role), size/2)
+	read := rowsRead(r, pool, role)
+	assert.Less(t, read, size/2, mostRead(r))
 }
 
 func TestARunIsAdmittedBehindThousandsOfItsKeyThatWereCancelled(t *testing.T) {

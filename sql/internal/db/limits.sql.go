@@ -9,6 +9,16 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
+const allowSorts = `-- name: AllowSorts :exec
+SELECT set_config('enable_sort', $1::boolean::text, true)
+`
+
+// Until a backlog has been analysed, the planner takes it for one row, and would as soon sort it all as read its front.
+func (q *Queries) AllowSorts(ctx context.Context, allowed bool) error {
+	_, err := q.db.Exec(ctx, allowSorts, allowed)
+	return err
+}
+
 const awaitQueue = `-- name: AwaitQueue :exec
 SELECT FROM durable.queue WHERE name = $1 FOR UPDATE
 `
