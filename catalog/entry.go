@@ -22,6 +22,8 @@ type Entry struct {
 	AwaitsChildren      bool
 	CancelledWithParent bool
 	Halts               HaltProjector
+	// CallerNames are an operator's. They hold for callers, and not for the steps of other runs.
+	CallerNames CallerNames
 
 	ready          func(arguments json.RawMessage) error
 	signalDeadline func(signal string, run Run) (time.Time, error)
@@ -73,6 +75,14 @@ func (e *Entry) Signal(name string) (SignalInfo, bool) {
 		return SignalInfo{}, false
 	}
 	return e.Signals[i], true
+}
+
+// SignalNames lists the signals.
+func (e *Entry) SignalNames() (names []string) {
+	for _, signal := range e.Signals {
+		names = append(names, signal.Name)
+	}
+	return names
 }
 
 // Ready reports why this deployment cannot run the entry with these checked arguments, if it cannot.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -99,6 +100,8 @@ func RetryAfter(err error) time.Duration {
 type FieldError struct {
 	Field   string
 	Problem string
+	// Unknown lists the names that nothing takes, if that is the problem, and Given the known keys that came with them.
+	Unknown, Given []string
 }
 
 // BadField makes a [FieldError], as in BadField("timeout", "must be positive").
@@ -122,6 +125,28 @@ func (e *FieldError) ErrorCode() string { return CodeInvalid }
 // MissingSetting says that something cannot be done until an environment variable is set.
 func MissingSetting(setting, neededFor string) error {
 	return Refusal(CodeNotConfigured, "%s is not set, and is needed for %s", setting, neededFor)
+}
+
+// AllMissing joins the errors of [MissingSetting] into one that names every setting. It is nil if they all are.
+func AllMissing(missing ...error) error {
+	var messages []string
+	for _, err := range missing {
+		if err != nil {
+			messages = append(messages, FailureOf(err).Message)
+		}
+	}
+	if messages == nil {
+		return nil
+	}
+	return Refusal(CodeNotConfigured, "%s", strings.Join(messages, "; "))
+}
+
+// RequireSetting is [MissingSetting] if the setting has no value, and otherwise nil.
+func RequireSetting[T ~string](value T, setting, neededFor string) error {
+	if value == "" {
+		return MissingSetting(setting, neededFor)
+	}
+	return nil
 }
 
 type transientError struct{ error }

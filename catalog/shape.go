@@ -17,26 +17,47 @@ import (
 type Shape struct {
 	// Schema is the JSON Schema that is published.
 	Schema json.RawMessage
-	// Check decodes and validates raw. It returns the form to store, and the keys that it left out.
-	Check func(raw json.RawMessage) (checked json.RawMessage, ignored []string, err error)
+	// Keys are the keys that it takes, nested ones with dots. A payload that may be anything has none.
+	Keys []string
+	// Check decodes and validates raw, under an operator's renames, which may be nil. It returns the form to store.
+	// Beside the rules of [Decode], for a struct:
+	//   - a key that it lacks is refused, unless its value is null or empty;
+	//   - a tag `alias:"a,b=inner"` accepts a for the field, and b for the key inner of it;
+	//   - a tag `unused:"a"` ignores the key a inside the field, which callers send and which asks for nothing;
+	//   - a tag `catalog:"shorthand"` lets the field's value stand for its whole object.
+	Check func(raw json.RawMessage, renames Renames) (json.RawMessage, error)
 }
 
 // Schemer is implemented by a field's type whose JSON differs from its Go shape.
 type Schemer interface{ JSONSchema() string }
 
-func shapeOf[T any]() Shape {
-	schema, err := json.Marshal(schemaOf[T]())
-	if err != nil {
+func shapeOf[T any]() (shape Shape) {
+	schema := schemaOf[T]()
+	var words *vocabulary
+	if t := reflect.TypeFor[T](); t.Kind() == reflect.Struct {
+		words = vocabularyOf(t)
+		shape.Keys = words.keys()
+		if len(words.aliases) > 0 {
+			schema.Extra = map[string]any{"x-aliases": words.aliases}
+		}
+	}
+	var err error
+	if shape.Schema, err = json.Marshal(schema); err != nil {
 		panic(err)
 	}
-	return Shape{Schema: schema, Check: func(raw json.RawMessage) (json.RawMessage, []string, error) {
-		value, ignored, err := Decode[T](raw)
-		if err != nil {
-			return nil, nil, err
+	shape.Check = func(raw json.RawMessage, renames Renames) (_ json.RawMessage, err error) {
+		if words != nil {
+			if raw, err = words.translate(raw, renames); err != nil {
+				return nil, err
+			}
 		}
-		checked, err := json.Marshal(value)
-		return checked, ignored, err
-	}}
+		value, err := Decode[T](raw)
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(value)
+	}
+	return shape
 }
 
 func schemaOf[T any]() *jsonschema.Schema {
@@ -47,7 +68,7 @@ func schemaOf[T any]() *jsonschema.Schema {
 		panic(fmt.Sprintf("catalog: %v", err))
 	}
 	if reflect.TypeFor[T]().Kind() == reflect.Struct {
-		schema.AdditionalProperties = nil // unknown keys are ignored, not refused
+		schema.AdditionalProperties = nil // aliases, renames and empty values are taken too
 	}
 	return schema
 }
@@ -73,43 +94,43 @@ func collectSchemers(t reflect.Type, into map[reflect.Type]*jsonschema.Schema) {
 	}
 }
 
-// Decode reads a caller's JSON into T. Every error is a [FieldError]. When T is a struct:
+// Decode reads JSON into T. Every error is a [FieldError]. When T is a struct:
 //   - a field is required, and must not be null or blank, unless its json tag says omitempty or omitzero;
 //   - strings lose their surrounding space, unless tagged `catalog:"verbatim"`;
 //   - a `jsonschema:"..."` tag describes the field in the published schema;
-//   - keys that T lacks are returned as ignored, and are never stored;
+//   - keys that T lacks are skipped, as in another service's answer. A caller's go through [Shape.Check] first;
 //   - a method Validate() error on *T runs last. It may fill in defaults, and returns [BadField].
-func Decode[T any](raw json.RawMessage) (value T, ignored []string, err error) {
+func Decode[T any](raw json.RawMessage) (value T, err error) {
 	if len(bytes.TrimSpace(raw)) == 0 {
 		raw = json.RawMessage("null")
 	}
 	if target := reflect.ValueOf(&value).Elem(); target.Kind() == reflect.Struct {
-		ignored, err = decodeStruct(raw, target)
+		err = decodeStruct(raw, target)
 	} else if err = json.Unmarshal(raw, &value); err != nil {
 		err = fieldError("", err)
 	}
 	if err != nil {
-		return value, nil, err
+		return value, err
 	}
 	if validator, ok := any(&value).(interface{ Validate() error }); ok {
 		if err := validator.Validate(); err != nil {
-			return value, nil, fieldError("", err)
+			return value, fieldError("", err)
 		}
 	}
-	return value, ignored, nil
+	return value, nil
 }
 
 // decodeStruct decodes field by field, so that the error of a custom type can name its field.
-func decodeStruct(raw json.RawMessage, target reflect.Value) (ignored []string, err error) {
+func decodeStruct(raw json.RawMessage, target reflect.Value) error {
 	var sent map[string]json.RawMessage
 	if json.Unmarshal(raw, &sent) != nil {
-		return nil, BadField("", "must be a JSON object")
+		return BadField("", "must be a JSON object")
 	}
 	given := make(map[string]json.RawMessage, len(sent))
 	for _, key := range slices.Sorted(maps.Keys(sent)) {
-		name := strings.ToLower(strings.TrimSpace(key))
+		name := normalKey(key)
 		if _, twice := given[name]; twice {
-			return nil, BadField(name, "is given twice, in different spellings")
+			return BadField(name, "is given twice, in different spellings")
 		}
 		given[name] = sent[key]
 	}
@@ -118,17 +139,15 @@ func decodeStruct(raw json.RawMessage, target reflect.Value) (ignored []string, 
 		if name == "" || name == "-" {
 			continue
 		}
-		key := strings.ToLower(name)
-		present, err := decodeField(given[key], field, target.FieldByIndex(field.Index))
+		present, err := decodeField(given[normalKey(name)], field, target.FieldByIndex(field.Index))
 		if err != nil {
-			return nil, fieldError(name, err)
+			return fieldError(name, err)
 		}
 		if !present && !strings.Contains(options, "omit") {
-			return nil, BadField(name, "is required")
+			return BadField(name, "is required")
 		}
-		delete(given, key)
 	}
-	return slices.Sorted(maps.Keys(given)), nil
+	return nil
 }
 
 func decodeField(raw json.RawMessage, field reflect.StructField, into reflect.Value) (present bool, err error) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,7 +16,7 @@ import (
 )
 
 type Shared struct {
-	User string `json:"user_uid" jsonschema:"who"`
+	User string `json:"user_uid" alias:"owner" jsonschema:"who"`
 }
 
 type arguments struct {
@@ -24,22 +26,84 @@ type arguments struct {
 	Timeout catalog.Seconds `json:"timeout,omitempty"`
 	Extra   json.RawMessage `json:"extra,omitempty"`
 	Limits  *struct {
-		Count int `json:"count"`
-	} `json:"limits,omitempty"`
+		Count int `json:"count" catalog:"shorthand"`
+	} `json:"limits,omitempty" alias:"max=count" unused:"note"`
 }
 
-func shape() catalog.Shape {
+func shape() catalog.Shape { return entry().Arguments }
+
+func entry() *catalog.Entry {
 	nothing := func(context.Context, *catalog.Call, arguments) (catalog.Answer, error) { return catalog.Done(nil) }
-	return catalog.Workflow[arguments]{Name: "W", Queue: "q", Steps: []catalog.Step[arguments]{{Name: "only", Run: nothing}}}.Entry().Arguments
+	return catalog.Workflow[arguments]{Name: "W", Queue: "q", Steps: []catalog.Step[arguments]{{Name: "only", Run: nothing}}}.Entry()
 }
 
-func TestArgumentsAreCleanedAndUnknownKeysLeftOut(t *testing.T) {
+func TestArgumentsAreCleanedAndEmptyUnknownKeysLeftOut(t *testing.T) {
 	t.Parallel()
-	checked, ignored, err := shape().Check(json.RawMessage(
-		`{" User_UID": " u1\n", "code": " x\n", "at": null, "extra": 12345678901234567890, "token": "t", "$continued": {}}`))
+	checked, err := shape().Check(json.RawMessage(
+		`{" User_UID": " u1\n", "code": " x\n", "at": null, "extra": 12345678901234567890, "token": " ", "$continued": { }, "a": null, "b": []}`), nil)
 	require.NoError(t, err)
 	assert.Equal(t, `{"user_uid":"u1","code":" x\n","extra":12345678901234567890}`, string(checked))
-	assert.Equal(t, []string{"$continued", "token"}, ignored)
+}
+
+func TestAnUnknownKeyIsRefusedWithTheNearestKnownOne(t *testing.T) {
+	t.Parallel()
+	for input, message := range map[string]string{
+		`{"userId": "a"}`: `unknown "userid" (nearest known: user_uid)`,
+		`{"user_uid": "a", "timeout_ms": 0, "cdoe": false}`: `unknown "cdoe" (nearest known: code), "timeout_ms" (nearest known: timeout);`,
+		`{"user_uid": "a", "limits": {"cuont": 1}}`:         `unknown "limits.cuont" (nearest known: limits.count)`,
+		`{"user_uid": "a", "$continued": {"run": 1}}`:       `unknown "$continued"`,
+	} {
+		_, err := shape().Check(json.RawMessage(input), nil)
+		assert.ErrorContains(t, err, message, input)
+	}
+
+	many := map[string]int{}
+	for i := range 1000 {
+		many[fmt.Sprint(i, strings.Repeat("x", 1000))] = 1
+	}
+	raw, err := json.Marshal(many)
+	require.NoError(t, err)
+	_, err = shape().Check(raw, nil)
+	require.ErrorContains(t, err, "990 more")
+	assert.Less(t, len(err.Error()), 2000)
+}
+
+func TestAliasesAndRenamesReachTheSameFields(t *testing.T) {
+	t.Parallel()
+	file, err := catalog.ParseNames([]byte("\ufeff"+`{
+		"*": {"arguments": {"Debug": null, "who": "code"}},
+		" w ": {"arguments": {"who": "USER_UID", "context.n": "limits.count", "bounds": "limits", "code": null}}}`), []*catalog.Entry{entry()})
+	require.NoError(t, err)
+	for _, input := range []string{
+		`{"owner": "a", "max": 2}`, `{"user_uid": "a", "owner": "a", "limits": 2}`, `{"user_uid": "", "owner": "a", "limits": {"count": 2, "note": "x"}}`,
+		`{"who": "a", "context": {"n": 2}, "debug": true, "code": "1"}`, `{"who": "a", "bounds": {"count": 2}}`,
+	} {
+		checked, err := shape().Check(json.RawMessage(input), file.For(entry()).Arguments)
+		require.NoError(t, err, input)
+		assert.JSONEq(t, `{"user_uid":"a","limits":{"count":2}}`, string(checked), input)
+	}
+	_, err = shape().Check(json.RawMessage(`{"who": "a", "context": {"n": 2, "m": 3}}`), file.For(entry()).Arguments)
+	assert.ErrorContains(t, err, `unknown "context.m"`)
+}
+
+func TestANamesFileThatCannotMeanWhatItSaysIsRefused(t *testing.T) {
+	t.Parallel()
+	for content, message := range map[string]string{
+		``:                                      "not a JSON object",
+		`{} {}`:                                 "more after",
+		`{"V": {}}`:                             `no workflow "V"`,
+		`{"W": {}, "w": {}}`:                    "W is there twice",
+		`{"W": {"argument": {}}}`:               `unknown field "argument"`,
+		`{"W": {"arguments": {"a": "timout"}}}`: `no argument "timout" (nearest known: timeout)`,
+		`{"*": {"arguments": {"a": ""}}}`:       `no argument ""`,
+		`{"W": {"arguments": {"a": "?"}}}`:      "still to be decided",
+		`{"W": {"arguments": {"a": null, "A": "code"}}}`: "is there twice",
+		`{"W": {"signals": {"a": "b"}}}`:                 `no signal "b"`,
+		`{"W": {"payloads": {"a": {}}}}`:                 `no signal "a"`,
+	} {
+		_, err := catalog.ParseNames([]byte(content), []*catalog.Entry{entry()})
+		assert.ErrorContains(t, err, message, content)
+	}
 }
 
 func TestABadArgumentIsNamed(t *testing.T) {
@@ -49,6 +113,7 @@ func TestABadArgumentIsNamed(t *testing.T) {
 		`{"user_uid": " "}`:               "user_uid is required",
 		`{"user_uid": []}`:                "user_uid must be a string, not array",
 		`{"user_uid":"a","USER_UID":"b"}`: "user_uid is given twice",
+		`{"user_uid":"a","owner":"b"}`:    "user_uid is given twice, as owner and as user_uid",
 		`"text"`:                          "must be a JSON object",
 		`{"user_uid":"a","limits":{"count":1.5}}`: "limits.count must be a whole number",
 		`{"user_uid":"a","timeout":"1 5"}`:        "timeout must be a number of seconds",
@@ -57,7 +122,7 @@ func TestABadArgumentIsNamed(t *testing.T) {
 		`{"user_uid":"a","at":"2027-01-02"}`:      "at must be a date and time",
 		`{"user_uid":"a","at":1798884000000}`:     "at is out of range",
 	} {
-		_, _, err := shape().Check(json.RawMessage(input))
+		_, err := shape().Check(json.RawMessage(input), nil)
 		assert.ErrorContains(t, err, message, input)
 	}
 }
@@ -108,15 +173,14 @@ func FuzzCheckedArgumentsAreStable(f *testing.F) {
 	f.Add(`{"user_uid":"a","at":0,"timeout":1e-9,"extra":[null]}`)
 	check := shape().Check
 	f.Fuzz(func(t *testing.T, input string) {
-		once, _, err := check(json.RawMessage(input))
+		once, err := check(json.RawMessage(input), nil)
 		if err != nil {
 			_, named := errors.AsType[*catalog.FieldError](err)
 			require.True(t, named, err)
 			return
 		}
-		twice, ignored, err := check(once)
+		twice, err := check(once, nil)
 		require.NoError(t, err)
-		assert.Empty(t, ignored)
 		assert.Equal(t, string(once), string(twice))
 	})
 }

@@ -1,6 +1,6 @@
 package catalog
 
-// Signal declares a signal whose payload is a T. A struct is read as [Decode] describes; json.RawMessage takes anything.
+// Signal declares a signal whose payload is a T. A struct is read as [Shape.Check] describes; json.RawMessage takes anything.
 type Signal[T any] struct {
 	Name    string
 	Summary string

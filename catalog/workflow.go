@@ -9,7 +9,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
-// Workflow defines one catalog entry, whose arguments are the struct A. See [Decode] for how they are read.
+// Workflow defines one catalog entry, whose arguments are the struct A. See [Shape.Check] for how they are read.
 type Workflow[A any] struct {
 	Name    string
 	Queue   string
@@ -25,7 +25,7 @@ type Workflow[A any] struct {
 	// Steps run in order. Those that are OnFailure or Ending come last.
 	Steps []Step[A]
 
-	// Ready refuses a start that this deployment cannot serve, usually with [MissingSetting]. Optional.
+	// Ready refuses a start that this deployment cannot serve, usually with [MissingSetting] or [AllMissing]. Optional.
 	Ready func(args A) error
 	// SignalDeadline is the time after which a signal is refused; zero means never. It must depend only on its
 	// parameters, so that a step can wait until the very same time. Optional.

@@ -19,12 +19,9 @@ type IAM struct{ rest.Service }
 // Usable reports whether IAM has both its URL and its key.
 func (i IAM) Usable() bool { return i.Configured() && i.Key != "" }
 
-// RequireKey is nil if IAM is usable, and otherwise names the missing setting.
+// RequireKey is nil if IAM is usable, and otherwise names the missing settings.
 func (i IAM) RequireKey(neededFor string) error {
-	if i.Configured() && i.Key == "" {
-		return catalog.MissingSetting("DATALAYER_IAM_API_KEY", neededFor)
-	}
-	return i.Require(neededFor)
+	return catalog.AllMissing(i.Require(neededFor), catalog.RequireSetting(i.Key, "DATALAYER_IAM_API_KEY", neededFor))
 }
 
 // Token is a credential and how long it lasts.

@@ -35,7 +35,7 @@ type Runtime struct {
 
 // Environment names what a runtime is made from. In arguments it may also be just the name.
 type Environment struct {
-	Name string `json:"name"`
+	Name string `json:"name" catalog:"shorthand"`
 	// Version is passed on as it came: a number or a string.
 	Version json.RawMessage `json:"version,omitempty"`
 }
@@ -58,11 +58,11 @@ func (Environment) JSONSchema() string {
 // Launch is the body that creates a runtime.
 type Launch struct {
 	Type                  string          `json:"type,omitempty"`
-	Environment           Environment     `json:"environment,omitzero"`
+	Environment           Environment     `json:"environment,omitzero" alias:"environment_name=name,environment_version=version"`
 	CreditsLimit          float64         `json:"credits_limit,omitempty"`
 	GivenName             string          `json:"given_name,omitempty"`
-	RuntimeName           string          `json:"runtime_name,omitempty"`
-	From                  string          `json:"from,omitempty" jsonschema:"the snapshot to restore"`
+	RuntimeName           string          `json:"runtime_name,omitempty" alias:"pod_name"`
+	From                  string          `json:"from,omitempty" alias:"from_snapshot_uid,snapshot_uid" jsonschema:"the snapshot to restore"`
 	ContentAttachmentUIDs []string        `json:"content_attachment_uids,omitempty"`
 	AgentSpecID           string          `json:"agent_spec_id,omitempty"`
 	AgentSpec             json.RawMessage `json:"agent_spec,omitempty"`

@@ -2,7 +2,10 @@
 package workflows
 
 import (
+	"fmt"
 	"log/slog"
+	"os"
+	"strings"
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform"
@@ -22,6 +25,8 @@ type Settings struct {
 	Platform      platform.Settings
 	Orchestration orchestration.Settings
 	Environments  environments.Settings
+	// NamesFile is the path of a [catalog.NamesFile].
+	NamesFile string `env:"DATALAYER_DURABLE_NAMES_FILE"`
 }
 
 // Validate names each setting that is wrong, and the fix.
@@ -40,6 +45,8 @@ type Catalog struct {
 	Entries       []*catalog.Entry
 	Platform      *platform.Platform
 	Orchestration *orchestration.Workflow
+	// Names is the content of Settings.NamesFile.
+	Names catalog.NamesFile
 }
 
 // New builds the catalog. It connects to nothing.
@@ -52,7 +59,7 @@ func New(settings Settings, log *slog.Logger) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Catalog{Platform: p, Orchestration: executions, Entries: []*catalog.Entry{
+	c := &Catalog{Platform: p, Orchestration: executions, Entries: []*catalog.Entry{
 		notebook.Workflow(p),
 		sandbox.Workflow(p),
 		contents.Workflow(p),
@@ -63,7 +70,27 @@ func New(settings Settings, log *slog.Logger) (*Catalog, error) {
 		executions.Entry(),
 		environments.BuildWorkflow(p, settings.Environments),
 		environments.RetentionWorkflow(p, settings.Environments),
-	}}, nil
+	}}
+	if path := strings.TrimSpace(settings.NamesFile); path != "" {
+		if err := c.loadNames(path); err != nil {
+			return nil, fmt.Errorf("%s: %w", catalog.NamesSetting, err)
+		}
+	}
+	return c, nil
+}
+
+func (c *Catalog) loadNames(path string) error {
+	content, err := os.ReadFile(path) //nolint:gosec // the operator names the file
+	if err != nil {
+		return err
+	}
+	if c.Names, err = catalog.ParseNames(content, c.Entries); err != nil {
+		return err
+	}
+	for _, entry := range c.Entries {
+		entry.CallerNames = c.Names.For(entry)
+	}
+	return nil
 }
 
 // Close drops idle connections.

@@ -16,7 +16,7 @@ import (
 )
 
 type commands struct {
-	Serve   serveCommand   `cmd:"" help:"Serve the API and run workflows. Settings come from the environment."`
+	Serve   serveCommand   `cmd:"" aliases:"server" help:"Serve the API and run workflows. Settings come from the environment."`
 	Dev     devCommand     `cmd:"" help:"Serve on loopback, with a PostgreSQL and a key of its own."`
 	Migrate migrateCommand `cmd:"" help:"Create or upgrade the database's schema, then exit."`
 	Check   checkCommand   `cmd:"" help:"Try every configured URL, key and collection, changing nothing."`

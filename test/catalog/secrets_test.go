@@ -58,14 +58,20 @@ func TestNoSecretIsStoredOrLogged(t *testing.T) {
 		}
 	})
 	try("unasked for", func(s *stage) {
-		uid := s.Start(gateway, approval.Name, object{"user_token": s.Platform.NewSecret("argument")})
+		arguments := object{"user_token": s.Platform.NewSecret("argument"), "password": s.Platform.NewSecret("argument")}
+		s.useNames(`{"*": {"arguments": {"user_token": null}, "payloads": {"input": {"jwt": null}}}}`)
+		_, err := s.TryStart(gateway, approval.Name, newUID(), arguments)
+		require.ErrorContains(s, err, "password")
+		s.holdsNoSecret("the refusal", err.Error())
+		delete(arguments, "password")
+		uid := s.Start(gateway, approval.Name, arguments)
 		require.NoError(s, s.Signal(uid, "input", object{"approved": true, "jwt": s.Platform.NewSecret("payload")}))
 		s.UntilEnded(uid, wire.Completed)
 	})
 
 	dump := c.dump(t)
 	require.Contains(t, dump, "[redacted]", "the dump lacks the runs")
-	require.Contains(t, logs.String(), "user_token", "the logs lack the ignored keys")
+	require.Contains(t, logs.String(), "a step failed", "the logs are empty")
 	for _, secret := range secrets {
 		assert.False(t, strings.Contains(dump+logs.String(), secret), secret)
 	}

@@ -91,7 +91,7 @@ func (h *Host) catalogHandlers() []durable.Handler {
 	return handlers
 }
 
-// continuation is the input of a run that continued as new. No caller can send it, since unknown keys are dropped.
+// continuation is the input of a run that continued as new. No caller can send it, since unknown keys are refused.
 type continuation struct {
 	State *walker.State `json:"$continued"`
 }

@@ -17,7 +17,7 @@ func publish(entries []*catalog.Entry) (workflows []wire.Workflow, version strin
 	for _, entry := range entries {
 		workflow := wire.Workflow{
 			Name: entry.Name, Queue: entry.Queue, Summary: entry.Summary, HeartbeatSeconds: entry.Heartbeat.Seconds(),
-			Signals: signalNames(entry), Arguments: entry.Arguments.Schema, SignalPayloads: map[string]json.RawMessage{},
+			Signals: entry.SignalNames(), Arguments: entry.Arguments.Schema, SignalPayloads: map[string]json.RawMessage{},
 		}
 		for _, step := range entry.Steps {
 			if !step.Internal {
@@ -32,13 +32,6 @@ func publish(entries []*catalog.Entry) (workflows []wire.Workflow, version strin
 	encoded, err := json.Marshal(workflows)
 	digest := sha256.Sum256(encoded)
 	return workflows, hex.EncodeToString(digest[:6]), err
-}
-
-func signalNames(entry *catalog.Entry) (names []string) {
-	for _, signal := range entry.Signals {
-		names = append(names, signal.Name)
-	}
-	return names
 }
 
 // withSteps folds a run's invocations into one line for each step, however often it waited or was retried.

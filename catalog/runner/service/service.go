@@ -5,16 +5,13 @@ package service
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
-	"strings"
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/internal/backendrule"
-	"github.com/datalayer/datalayer-durable/internal/names"
 	"github.com/datalayer/datalayer-durable/internal/telemetry"
 )
 
@@ -44,20 +41,18 @@ func (b *Backend) Start(ctx context.Context, req api.StartRequest) (run wire.Run
 	if err != nil {
 		return wire.Run{}, err
 	}
+	arguments, err := entry.Arguments.Check(req.Arguments, namesOf(req.Origin, entry).Arguments)
+	if err == nil {
+		req.Arguments, err = arguments, entry.Ready(arguments)
+	}
 	labels := map[string]string{}
 	maps.Copy(labels, req.Labels)
 	ctx, end := telemetry.Start(ctx, telemetry.Run{UID: req.UID, Workflow: entry.Name, Arguments: req.Arguments, Labels: labels})
 	defer func() { end(err) }()
-
-	arguments, ignored, err := entry.Arguments.Check(req.Arguments)
-	if err == nil {
-		err = entry.Ready(arguments)
-	}
 	if err != nil {
 		return wire.Run{}, invalid("arguments", err)
 	}
-	b.logIgnored("arguments", ignored, entry, req.UID)
-	req.Workflow, req.Arguments, req.Labels = entry.Name, arguments, labels
+	req.Workflow, req.Labels = entry.Name, labels
 	run, err = b.engine.Start(ctx, req)
 	return b.withSteps(run), err
 }
@@ -78,6 +73,10 @@ func (b *Backend) Signal(ctx context.Context, req api.SignalRequest) error {
 		if run.Status.Ended() {
 			return wire.ErrConflict.Withf("the run has ended")
 		}
+		if errors.Is(err, catalog.ErrSignalIgnored) {
+			b.log.Info("a signal is ignored, as "+catalog.NamesSetting+" says", "workflow", run.Workflow, "task_uid", req.UID, "signal", req.Name)
+			return nil
+		}
 		return err
 	}
 	// An ended run goes to the engine too, where the repeat of a signal that it accepted succeeds.
@@ -89,18 +88,17 @@ func (b *Backend) checkSignal(run wire.Run, req *api.SignalRequest) error {
 	if err != nil {
 		return err
 	}
-	at, err := names.Find(req.Name, entry.Signals, func(signal catalog.SignalInfo) string { return signal.Name })
-	if err != nil {
+	names := namesOf(req.Origin, entry)
+	signal, err := entry.FindSignal(req.Name, names.Signals)
+	if errors.Is(err, catalog.ErrSignalIgnored) {
 		return err
-	} else if at < 0 {
-		return wire.ErrInvalid.Withf("name: %s has no signal %q; its signals are %q", entry.Name, req.Name, signalNames(entry))
+	} else if err != nil {
+		return invalid("name", err)
 	}
-	signal := entry.Signals[at]
-	payload, ignored, err := signal.Payload.Check(req.Payload)
+	payload, err := signal.Payload.Check(req.Payload, names.Payloads[signal.Name])
 	if err != nil {
 		return invalid("payload", err)
 	}
-	b.logIgnored("payload", ignored, entry, req.UID)
 	req.Name, req.Payload = signal.Name, payload
 	req.Before, err = entry.SignalDeadline(signal.Name, runOf(run))
 	return err
@@ -138,12 +136,12 @@ func (b *Backend) Operations(ctx context.Context) (wire.Operations, error) {
 	return operations, err
 }
 
-// logIgnored names the keys and never their values, one of which could be a credential.
-func (b *Backend) logIgnored(part string, keys []string, entry *catalog.Entry, uid string) {
-	if len(keys) > 0 {
-		b.log.Warn("unknown keys in the "+part+" were ignored", "workflow", entry.Name, "task_uid", uid,
-			"count", len(keys), "keys", fmt.Sprintf("%.1000s", strings.Join(keys, ",")))
+// namesOf is the operator's renames, unless a step is calling, which uses our own names.
+func namesOf(origin api.Origin, entry *catalog.Entry) catalog.CallerNames {
+	if (catalog.Run{StartedBy: origin.Caller}).IsChild() {
+		return catalog.CallerNames{}
 	}
+	return entry.CallerNames
 }
 
 func invalid(part string, err error) error {

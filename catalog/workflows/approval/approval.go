@@ -32,10 +32,10 @@ const (
 // Arguments describe what is to be approved.
 type Arguments struct {
 	tasks.Owner
-	ToolArguments json.RawMessage `json:"arguments,omitempty" jsonschema:"the arguments of the tool call"`
-	ApprovalUID   string          `json:"approval_uid,omitempty"`
+	ToolArguments json.RawMessage `json:"arguments,omitempty" alias:"tool_args" jsonschema:"the arguments of the tool call"`
+	ApprovalUID   string          `json:"approval_uid,omitempty" alias:"approval_id"`
 	ToolCallID    string          `json:"tool_call_id,omitempty"`
-	RuntimeName   string          `json:"runtime_name,omitempty"`
+	RuntimeName   string          `json:"runtime_name,omitempty" alias:"pod_name"`
 	ExpiresAt     catalog.Time    `json:"expires_at,omitzero" jsonschema:"when no decision becomes a refusal"`
 	Timeout       catalog.Seconds `json:"timeout,omitempty" jsonschema:"the same, in seconds from the start; 24 hours by default"`
 }
@@ -75,7 +75,7 @@ type Decision struct {
 	Approved   *bool  `json:"approved,omitempty" jsonschema:"required, unless decision says it"`
 	Decision   string `json:"decision,omitempty"`
 	DecidedBy  string `json:"decided_by,omitempty"`
-	ApprovalID string `json:"approval_id,omitempty"`
+	ApprovalID string `json:"approval_id,omitempty" alias:"approval_uid"`
 	Note       string `json:"note,omitempty" catalog:"verbatim"`
 }
 

@@ -67,7 +67,9 @@ var endings = map[string]durabletype.Status{
 }
 
 // Report is the payload of [Changed]: the work's state, or nothing to have Contents asked.
-type Report struct{ platform.Work }
+type Report struct {
+	platform.Work `unused:"uid,operation_uid,operation_kind,attempt,max_attempts,sandbox_uid,source_uid,created_at,updated_at,error.retryable"`
+}
 
 // Validate refuses a state that Contents does not have.
 func (r *Report) Validate() error {

@@ -17,11 +17,13 @@ import (
 
 // BuildArguments names one build, or a version whose open builds each get a child run.
 type BuildArguments struct {
-	BuildUID      string `json:"build_uid,omitempty" jsonschema:"the one build to run"`
-	VersionUID    string `json:"version_uid,omitempty" jsonschema:"without build_uid: the version whose open builds each get a child run"`
+	BuildUID      string `json:"build_uid,omitempty" alias:"buildUid" jsonschema:"the one build to run"`
+	VersionUID    string `json:"version_uid,omitempty" alias:"versionUid" jsonschema:"without build_uid: the version whose open builds each get a child run"`
 	UserUID       string `json:"user_uid,omitempty" jsonschema:"who the credits are reserved as; the build's owner by default"`
-	CorrelationID string `json:"correlation_id,omitempty"`
+	CorrelationID string `json:"correlation_id,omitempty" alias:"correlationId"`
 	Traceparent   string `json:"traceparent,omitempty"`
+
+	UsageAccountUID string `json:"usage_account_uid,omitempty" jsonschema:"the account that spans are filed under"`
 }
 
 // Validate requires something to build.
@@ -220,7 +222,7 @@ func (s steps) buildVariants(ctx context.Context, j job) (catalog.Answer, error)
 		if !child.Ended() {
 			open = append(open, child)
 		}
-		built, _, _ := catalog.Decode[BuildResult](child.Result) // a build that did not succeed has none
+		built, _ := catalog.Decode[BuildResult](child.Result) // a build that did not succeed has none
 		built.BuildUID, built.Variant, built.Status = b.UID, b.Variant, statusOf(child.Outcome).Status
 		if child.Failure != nil {
 			built.Error = &BuildError{Error: child.Failure, Step: child.Failure.Step}

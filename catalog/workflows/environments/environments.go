@@ -63,14 +63,10 @@ func newSteps(p *platform.Platform, settings Settings) steps {
 // ready looks at settings only: the pod that takes a start need not be one that has the program.
 func (s steps) ready() error {
 	const neededFor = "building and collecting environments"
-	switch {
-	case s.program.Path == "":
-		return catalog.MissingSetting(builderSetting, neededFor)
-	case s.registry.Configured() && s.registry.Key == "":
-		return catalog.MissingSetting("DATALAYER_DURABLE_RUNTIMES_API_KEY", neededFor)
-	default:
-		return s.registry.Require(neededFor)
-	}
+	return catalog.AllMissing(
+		catalog.RequireSetting(s.program.Path, builderSetting, neededFor), s.registry.Require(neededFor),
+		catalog.RequireSetting(s.registry.Key, "DATALAYER_DURABLE_RUNTIMES_API_KEY", neededFor),
+	)
 }
 
 // installed is whether this worker can run the builder.

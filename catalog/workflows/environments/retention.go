@@ -17,6 +17,8 @@ type RetentionArguments struct {
 	Plane       string `json:"plane,omitempty"`
 	Date        string `json:"date,omitempty"`
 	Traceparent string `json:"traceparent,omitempty"`
+
+	UsageAccountUID string `json:"usage_account_uid,omitempty" jsonschema:"the account that spans are filed under"`
 }
 
 // RetentionResult is what a sweep found and did. Artifacts are named by uid.

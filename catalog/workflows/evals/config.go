@@ -16,7 +16,7 @@ const (
 
 // Config is how a launch wants its runs done. Zero leaves a field to the next source, and then to its default.
 type Config struct {
-	Environment     platform.Environment `json:"environment,omitzero"`
+	Environment     platform.Environment `json:"environment,omitzero" alias:"environment_name=name,environment_version=version"`
 	Slots           int                  `json:"slots,omitempty" jsonschema:"sandboxes in the pool; concurrency by default"`
 	Concurrency     int                  `json:"concurrency,omitempty" jsonschema:"tasks at a time; 4 by default"`
 	TimeReservation float64              `json:"time_reservation,omitempty" jsonschema:"a sandbox's life in minutes; 60 by default"`
@@ -30,7 +30,7 @@ var defaultConfig = Config{Environment: platform.Environment{Name: "ai-agents-en
 // UnmarshalJSON reads the fields as leniently as a workflow's own arguments.
 func (c *Config) UnmarshalJSON(raw []byte) error {
 	type plain Config
-	decoded, _, err := catalog.Decode[plain](raw)
+	decoded, err := catalog.Decode[plain](raw)
 	*c = Config(decoded)
 	return err
 }

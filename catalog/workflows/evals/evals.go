@@ -50,8 +50,10 @@ type Arguments struct {
 	EvalsetUID     string `json:"evalset_uid,omitempty"`
 	EvalsetVersion int    `json:"evalset_version,omitempty"`
 	RunMode        string `json:"run_mode,omitempty"`
-	Config         Config `json:"config,omitzero"`
+	Config         Config `json:"config,omitzero" unused:"git"`
 	Traceparent    string `json:"traceparent,omitempty"`
+
+	UsageAccountUID string `json:"usage_account_uid,omitempty" jsonschema:"the account that spans are filed under"`
 
 	// The same ids, as ai-agents' API spells them.
 	RunID        string `json:"run_id,omitempty"`
@@ -94,7 +96,7 @@ func Workflow(p *platform.Platform) *catalog.Entry {
 		Name: Name, Queue: Queue, Heartbeat: 30 * time.Second, AwaitsChildren: true,
 		Summary: "One run of a benchmark, on a pool of sandboxes, a model or a team.",
 		Ready: func(Arguments) error {
-			return cmp.Or(p.Solr.Require("recording a benchmark run"), p.AIAgents.Require("reading a benchmark"))
+			return catalog.AllMissing(p.Solr.Require("recording a benchmark run"), p.AIAgents.Require("reading a benchmark"))
 		},
 		Steps: []catalog.Step[Arguments]{
 			{Name: "mint_eval_credential", Run: step((*evaluation).mintCredential), Retry: longRetry},

@@ -28,7 +28,7 @@ const DefaultTimeout catalog.Seconds = 60 * 60
 type Arguments struct {
 	tasks.Owner
 	Code        string          `json:"code" catalog:"verbatim"`
-	RuntimeName string          `json:"runtime_name,omitempty" jsonschema:"the session's runtime; required, unless sandbox_uid is given"`
+	RuntimeName string          `json:"runtime_name,omitempty" alias:"pod_name" jsonschema:"the session's runtime; required, unless sandbox_uid is given"`
 	SandboxUID  string          `json:"sandbox_uid,omitempty"`
 	NotebookUID string          `json:"notebook_uid,omitempty" jsonschema:"with cell_id, where the outputs are written"`
 	CellID      string          `json:"cell_id,omitempty"`

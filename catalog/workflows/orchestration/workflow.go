@@ -49,10 +49,12 @@ type Settings struct {
 
 // Arguments starts a run. The number of the attempt is in the run's uid: see [RunUID].
 type Arguments struct {
-	ExecutionID string `json:"execution_id" jsonschema:"the execution that ai-agents stored"`
-	AccountUID  string `json:"account_uid" jsonschema:"the account that the execution belongs to"`
+	ExecutionID string `json:"execution_id" alias:"executionId" jsonschema:"the execution that ai-agents stored"`
+	AccountUID  string `json:"account_uid" alias:"accountUid" jsonschema:"the account that the execution belongs to"`
 	UserUID     string `json:"user_uid" jsonschema:"the person that the run acts for"`
 	Traceparent string `json:"traceparent,omitempty" jsonschema:"the W3C context of the execution's trace"`
+
+	UsageAccountUID string `json:"usage_account_uid,omitempty" jsonschema:"the account that spans are filed under"`
 }
 
 // maxExecutionID leaves room in a run's uid for what is put around it.

@@ -14,12 +14,15 @@ import (
 
 // Owner is the arguments that every task has. Embed it in a workflow's arguments.
 type Owner struct {
-	UserUID     string `json:"user_uid,omitempty" jsonschema:"the person whom the run acts for"`
+	UserUID     string `json:"user_uid,omitempty" alias:"initiating_user,initiating_user_uid" jsonschema:"the person whom the run acts for"`
 	OrgUID      string `json:"org_uid,omitempty"`
-	ClientID    string `json:"client_id,omitempty" jsonschema:"the MCP client that asked"`
-	AgentID     string `json:"agent_id,omitempty"`
-	Tool        string `json:"tool,omitempty" jsonschema:"the tool whose call this is"`
+	ClientID    string `json:"client_id,omitempty" alias:"initiating_client" jsonschema:"the MCP client that asked"`
+	AgentID     string `json:"agent_id,omitempty" alias:"agent_uid"`
+	Tool        string `json:"tool,omitempty" alias:"tool_name" jsonschema:"the tool whose call this is"`
 	Traceparent string `json:"traceparent,omitempty" jsonschema:"the W3C trace that the steps join"`
+
+	UsageAccountUID string `json:"usage_account_uid,omitempty" jsonschema:"the account that spans are filed under"`
+	AccountUID      string `json:"account_uid,omitempty" jsonschema:"the same, unless the run that started this one has an account"`
 }
 
 // TaskOwner implements [Owned].
