@@ -19,7 +19,7 @@ import (
 
 func TestArgumentsTakeEitherSpellingAndNameABadField(t *testing.T) {
 	t.Parallel()
-	args, _, err := catalog.Decode[Arguments]([]byte(`{"user_uid":"u","run_id":" r ","launch_uid":"l","launch_id":"l",
+	args, err := catalog.Decode[Arguments]([]byte(`{"user_uid":"u","run_id":" r ","launch_uid":"l","launch_id":"l",
 		"config":{"Environment":"gpu","retention":" NONE ","request_timeout_seconds":"2m","git":{"sha":"x"}}}`))
 	require.NoError(t, err)
 	assert.Equal(t, []string{"r", "l", "gpu"}, []string{args.RunUID, args.LaunchUID, args.Config.Environment.Name})
@@ -35,7 +35,7 @@ func TestArgumentsTakeEitherSpellingAndNameABadField(t *testing.T) {
 		`{"user_uid":"u","config":[]}`:                    "config",
 		`{"user_uid":"u","evalset_version":-1,"x":"abc"}`: "evalset_version",
 	} {
-		_, _, err := catalog.Decode[Arguments]([]byte(raw))
+		_, err := catalog.Decode[Arguments]([]byte(raw))
 		var bad *catalog.FieldError
 		require.ErrorAs(t, err, &bad, raw)
 		assert.Equal(t, field, bad.Field)
