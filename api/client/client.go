@@ -37,7 +37,7 @@ const (
 type Config struct {
 	// URL is the server's, with or without /api/durable.
 	URL string
-	// Key is a service's key, and Token a platform administrator's own. The admin port needs neither.
+	// Key is a service's key, and Token a platform administrator's own or the admin port's.
 	Key, Token string
 	// Timeout bounds each request, apart from the time that it asks the server to wait. The default is a minute.
 	Timeout time.Duration

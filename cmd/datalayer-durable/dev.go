@@ -13,7 +13,7 @@ import (
 )
 
 type devCommand struct {
-	DataDir    string `type:"path" default:".datalayer-durable" help:"Where the database and the key are kept between starts."`
+	DataDir    string `type:"path" default:".datalayer-durable" help:"Where the database and the keys are kept between starts."`
 	Port       *int   `help:"The API's port (default: DATALAYER_DURABLE_PORT, or 4406)."`
 	JupyterURL string `name:"jupyter-url" placeholder:"URL" help:"A Jupyter server to run notebook cells on, such as http://localhost:8888/?token=..."`
 }
@@ -21,7 +21,7 @@ type devCommand struct {
 const devBanner = `
 Datalayer Durable is running, with its data in %[1]s.
 
-The console is at http://%[4]s/
+The console is at %[4]s
 
 In another terminal:
 
@@ -58,11 +58,16 @@ func (c devCommand) serve(life lifetime, s settings.Server, e settings.Environme
 	if err != nil {
 		return err
 	}
+	// It is kept, so that the console stays signed in through a restart.
+	adminToken, err := localpg.Secret(filepath.Join(c.DataDir, "admin-token"))
+	if err != nil {
+		return err
+	}
 	return service{
-		settings: s, environment: e,
+		settings: s, environment: e, adminToken: adminToken,
 		keys: api.Keys{{Caller: api.Caller{Name: "dev", Scopes: api.AllScopes()}, Secrets: func() string { return key }}},
-		serving: func(address, admin net.Addr) {
-			fmt.Printf(devBanner, c.DataDir, "http://"+address.String()+wire.Prefix, key, admin)
+		serving: func(address net.Addr, consoleLink string) {
+			fmt.Printf(devBanner, c.DataDir, "http://"+address.String()+wire.Prefix, key, consoleLink)
 		},
 	}.run(life)
 }

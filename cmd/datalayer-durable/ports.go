@@ -1,22 +1,31 @@
 package main
 
 import (
+	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/cmd/datalayer-durable/internal/admin"
+	"github.com/datalayer/datalayer-durable/cmd/datalayer-durable/internal/admintoken"
 	"github.com/datalayer/datalayer-durable/cmd/datalayer-durable/internal/settings"
 )
 
 // sidePorts are the ports beside the API's. metrics is nil unless it was asked for.
-type sidePorts struct{ admin, metrics net.Listener }
+type sidePorts struct {
+	admin, metrics net.Listener
+	// token opens the admin port, and removeToken deletes its file.
+	token       string
+	removeToken func()
+}
 
 func listen(host string, port int) (net.Listener, error) {
 	return net.Listen("tcp", net.JoinHostPort(strings.Trim(host, "[]"), strconv.Itoa(port)))
@@ -33,6 +42,11 @@ func (s service) listenOnSidePorts(log *slog.Logger) (ports sidePorts, err error
 	if err != nil {
 		return ports, fmt.Errorf("%w; %s chooses another port", err, settings.AdminPortVariable)
 	}
+	ports.token = cmp.Or(s.adminToken, rand.Text())
+	if ports.removeToken, err = admintoken.FolderOf(s.environment).Keep(ports.adminPort(), ports.token); err != nil {
+		// The runs don't need the admin port, so they don't wait for it.
+		log.Error("no command can find the admin port's token", "error", err)
+	}
 	if wanted.MetricsPort != nil {
 		if ports.metrics, err = listen(s.settings.Bind, *wanted.MetricsPort); err != nil {
 			ports.close()
@@ -42,7 +56,15 @@ func (s service) listenOnSidePorts(log *slog.Logger) (ports sidePorts, err error
 	return ports, nil
 }
 
+func (p sidePorts) adminPort() int { return int(netip.MustParseAddrPort(p.admin.Addr().String()).Port()) }
+
+// link signs a browser in to the console. It is never logged.
+func (p sidePorts) link() string { return admintoken.Link(p.adminPort(), p.token) }
+
 func (p sidePorts) close() {
+	if p.removeToken != nil {
+		p.removeToken()
+	}
 	for _, listener := range []net.Listener{p.admin, p.metrics} {
 		if listener != nil {
 			_ = listener.Close()
@@ -52,7 +74,7 @@ func (p sidePorts) close() {
 
 // serve answers on the ports until they are closed.
 func (p sidePorts) serve(backend api.Backend, metrics http.Handler, callTimeout time.Duration, log *slog.Logger) error {
-	adminRoutes, err := admin.Handler(backend, metrics, callTimeout, log)
+	adminRoutes, err := admin.Handler(backend, p.token, metrics, callTimeout, log)
 	if err != nil {
 		return err
 	}

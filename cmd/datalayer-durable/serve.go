@@ -33,8 +33,10 @@ type service struct {
 	hold        bool
 	// keys are accepted beside the callers' own.
 	keys api.Keys
+	// adminToken, if set, opens the admin port. Otherwise each start makes up its own.
+	adminToken string
 	// serving, if set, is called once the API answers.
-	serving func(apiAddress, adminAddress net.Addr)
+	serving func(apiAddress net.Addr, consoleLink string)
 }
 
 func (s service) run(life lifetime) error {
@@ -86,11 +88,11 @@ func (s service) run(life lifetime) error {
 	if err := side.serve(eng.backend, exports.Metrics, catalog.Platform.Settings.CallTimeout.Duration(), log); err != nil {
 		return err
 	}
-	return s.serve(life, listener, side.admin.Addr(), eng, catalog, log)
+	return s.serve(life, listener, side.link(), eng, catalog, log)
 }
 
 // serve answers the API until the first signal, and then while the engine drains.
-func (s service) serve(life lifetime, listener net.Listener, admin net.Addr, eng engine, catalog *workflows.Catalog, log *slog.Logger) error {
+func (s service) serve(life lifetime, listener net.Listener, consoleLink string, eng engine, catalog *workflows.Catalog, log *slog.Logger) error {
 	authorizer := auth.Authorizer{Keys: append(s.environment.CallerKeys(log), s.keys...)}
 	if s.settings.AdminTokens {
 		authorizer.IAM = &catalog.Platform.IAM.Service
@@ -114,7 +116,7 @@ func (s service) serve(life lifetime, listener net.Listener, admin net.Addr, eng
 	}
 	log.Info("serving the API", "address", listener.Addr(), "version", version(), "callers", strings.Join(names, ","))
 	if s.serving != nil {
-		s.serving(listener.Addr(), admin)
+		s.serving(listener.Addr(), consoleLink)
 	}
 
 	select {

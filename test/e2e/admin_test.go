@@ -18,8 +18,17 @@ import (
 	"github.com/datalayer/datalayer-durable/internal/pgtest"
 )
 
-// admin is the same process at its admin port, with no credential.
-func (s server) admin() server { return s.aside("the admin port") }
+// admin is the same process at its admin port, with its token.
+func (s server) admin() server {
+	s.t.Helper()
+	return s.aside("the admin port").as("Authorization", "Bearer "+strings.TrimSpace(s.beside().run(0, "link", "--token")))
+}
+
+// beside is a terminal of the server's user, on its machine.
+func (s server) beside() terminal {
+	s.t.Helper()
+	return terminal{s.t, env{"DATALAYER_DURABLE_ADMIN_PORT": strings.TrimPrefix(s.aside("the admin port").url, "http://127.0.0.1:")}}
+}
 
 func (s server) aside(name string) server {
 	s.t.Helper()
@@ -35,9 +44,9 @@ func (s server) fetch(url string) string {
 	return text
 }
 
-func (s server) metrics() string { return s.fetch(s.admin().url + "/metrics") }
+func (s server) metrics() string { return s.fetch(s.aside("the admin port").url + "/metrics") }
 
-func TestTheAdminPortListsCancelsResumesAndForksWithNoKey(t *testing.T) {
+func TestTheAdminPortListsCancelsResumesAndForks(t *testing.T) {
 	t.Parallel()
 	s := serve(t, inMemory())
 	admin := s.admin()

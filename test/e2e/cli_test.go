@@ -93,7 +93,7 @@ func TestExitCodesSayWhatWentWrong(t *testing.T) {
 func TestWithNoKeyCommandsUseTheAdminPort(t *testing.T) {
 	t.Parallel()
 	s := serve(t, inMemory(), "--hold")
-	cli := terminal{t, env{"DATALAYER_DURABLE_ADMIN_PORT": strings.TrimPrefix(s.admin().url, "http://127.0.0.1:")}}
+	cli := s.beside()
 	for _, uid := range []string{"a1", "a2", "b"} {
 		s.start(approvalOf(uid))
 	}

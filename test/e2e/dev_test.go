@@ -34,6 +34,8 @@ func TestDevKeepsItsRunsAndItsKeyThroughAKillAndAStop(t *testing.T) {
 	first.kill()
 	second := dev(t, dataDir)
 	assert.Equal(t, first.header, second.header)
+	assert.Equal(t, first.awaitOutput(`/#token=(\S+)\n`), second.awaitOutput(`/#token=(\S+)\n`), "the console stays signed in")
+	assert.Equal(t, second.awaitOutput(`The console is at (\S+\n)`), second.beside().run(0, "link"))
 	second.approve("tsk_1")
 	second.requireApproved("tsk_1")
 	second.terminate()

@@ -1,5 +1,7 @@
 // Calls the API, which is served beside the page.
 
+import { credential } from "./session.js";
+
 const root = "api/durable/v1/";
 const timeout = 60_000;
 
@@ -14,7 +16,7 @@ function keepDigits(_, value, context) {
 async function call(path, { signal, ...options }) {
   let response, text;
   try {
-    response = await fetch(root + path, { ...options, signal: AbortSignal.any([AbortSignal.timeout(timeout), signal].filter(Boolean)) });
+    response = await fetch(root + path, { ...options, headers: { ...options.headers, ...credential() }, signal: AbortSignal.any([AbortSignal.timeout(timeout), signal].filter(Boolean)) });
     text = await response.text();
   } catch {
     throw new Error("The server did not answer.");

@@ -5,6 +5,7 @@ import { executorsPage, schedulesPage } from "./fleet.js";
 import { queuesPage } from "./queues.js";
 import { runPage } from "./run.js";
 import { runsPage } from "./runs.js";
+import { takeTokenFromLink } from "./session.js";
 
 // A page is a function of the query and of `refresh`. It returns its element, its title, and `load`,
 // which reads the server and redraws.
@@ -15,6 +16,7 @@ const live = document.querySelector("#live");
 let page, loading, timer;
 
 function navigate() {
+  takeTokenFromLink();
   const [, wanted, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
   const name = pages.has(wanted) ? wanted : "runs";
   document.querySelector("dialog")?.close();

@@ -1,8 +1,9 @@
-// Package admin answers the admin port: the console, the metrics and DBOS's short paths, with no key.
+// Package admin answers the admin port: the console, the metrics and DBOS's short paths.
 package admin
 
 import (
 	"context"
+	"crypto/subtle"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -14,15 +15,11 @@ import (
 	"github.com/datalayer/datalayer-durable/api/wire"
 )
 
-// Handler serves the console and the metrics, and the short paths that DBOS's admin port has. Every caller
-// may do anything, so it must listen on loopback only.
-func Handler(backend api.Backend, metrics http.Handler, callTimeout time.Duration, log *slog.Logger) (http.Handler, error) {
-	page, err := console.New(console.Config{
-		Backend: backend, CallTimeout: callTimeout, Logger: log,
-		Authorizer: api.AuthorizerFunc(func(*http.Request) (api.Caller, error) {
-			return api.Caller{Name: "admin", Scopes: api.AllScopes()}, nil
-		}),
-	})
+// Handler serves the console and the metrics, and the short paths that DBOS's admin port has. Whoever has
+// the token may do anything. The metrics and the page's own files need none.
+func Handler(backend api.Backend, token string, metrics http.Handler, callTimeout time.Duration, log *slog.Logger) (http.Handler, error) {
+	authorizer := holderOf(token)
+	page, err := console.New(console.Config{Backend: backend, Authorizer: authorizer, CallTimeout: callTimeout, Logger: log})
 	if err != nil {
 		return nil, err
 	}
@@ -42,12 +39,32 @@ func Handler(backend api.Backend, metrics http.Handler, callTimeout time.Duratio
 		ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
 		defer cancel()
 		path := r.URL.EscapedPath()
-		if run, err := backend.Describe(ctx, r.PathValue("uid")); err == nil && (run.Status == wire.Failed || run.Stalled != nil && !run.Paused) {
+		if _, err := authorizer.Authorize(r); err == nil && needsRetry(ctx, backend, r.PathValue("uid")) {
 			path = strings.TrimSuffix(path, "resume") + "retry"
 		}
 		underAPI(w, r, path)
 	})
 	return console.Guard(nil, notFromSteps(routes)), nil
+}
+
+func needsRetry(ctx context.Context, backend api.Backend, uid string) bool {
+	run, err := backend.Describe(ctx, uid)
+	return err == nil && (run.Status == wire.Failed || run.Stalled != nil && !run.Paused)
+}
+
+// holderOf admits a request that has the token, as a Bearer token or as a key.
+func holderOf(token string) api.AuthorizerFunc {
+	return func(r *http.Request) (api.Caller, error) {
+		sent := strings.TrimSpace(r.Header.Get(api.KeyHeader))
+		if words := strings.Fields(r.Header.Get("Authorization")); len(words) == 2 && strings.EqualFold(words[0], "Bearer") {
+			sent = words[1]
+		}
+		if sent == "" || subtle.ConstantTimeCompare([]byte(sent), []byte(token)) != 1 {
+			return api.Caller{}, wire.ErrUnauthenticated.Withf(
+				`the admin port needs its token: run "datalayer-durable link" beside the server, as the server's user`)
+		}
+		return api.Caller{Name: "admin", Scopes: api.AllScopes()}, nil
+	}
 }
 
 // stepsUserAgent is what the catalog's HTTP client calls itself.

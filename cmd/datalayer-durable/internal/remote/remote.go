@@ -16,6 +16,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api/client"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/cmd/datalayer-durable/internal/admintoken"
 	"github.com/datalayer/datalayer-durable/cmd/datalayer-durable/internal/settings"
 )
 
@@ -23,14 +24,18 @@ import (
 type flags struct {
 	URL     string          `env:"DATALAYER_DURABLE_URL" placeholder:"URL" help:"The server. Unless set: this machine's API, or with no key its admin port."`
 	Key     string          `env:"DATALAYER_DURABLE_API_KEY" placeholder:"KEY" help:"A caller's key."`
-	Token   string          `env:"DATALAYER_DURABLE_TOKEN" placeholder:"TOKEN" help:"A platform administrator's token, instead of a key."`
+	Token   string          `env:"DATALAYER_DURABLE_TOKEN" placeholder:"TOKEN" help:"A platform administrator's token, or with --url an admin port's, instead of a key."`
 	Timeout catalog.Seconds `placeholder:"TIME" help:"Give up after this long, such as 30 or 5m. The run goes on."`
 	JSON    bool            `help:"Print JSON."`
 }
 
 // call gives do a client, and turns its error into an exit code.
 func (f flags) call(ctx context.Context, do func(context.Context, *client.Client) error) error {
-	c, err := client.New(client.Config{URL: f.address(settings.ReadEnvironment()), Key: f.Key, Token: f.Token})
+	config, err := f.config(settings.ReadEnvironment())
+	if err != nil {
+		return exit{err, exitInvalid}
+	}
+	c, err := client.New(config)
 	if err != nil {
 		return exit{fmt.Errorf("--url: %w", err), exitInvalid}
 	}
@@ -42,15 +47,21 @@ func (f flags) call(ctx context.Context, do func(context.Context, *client.Client
 	return withExitCode(do(ctx, c))
 }
 
-func (f flags) address(e settings.Environment) string {
-	switch {
-	case strings.TrimSpace(f.URL) != "":
-		return f.URL
-	case strings.TrimSpace(f.Key+f.Token) != "":
-		return "http://" + net.JoinHostPort(settings.Loopback, cmp.Or(e[settings.PortVariable], "4406"))
-	default:
-		return "http://" + net.JoinHostPort(settings.Loopback, cmp.Or(e[settings.AdminPortVariable], "4407"))
+// config chooses the server. With no credential it is an admin port, whose token is in a file.
+func (f flags) config(e settings.Environment) (client.Config, error) {
+	config := client.Config{URL: strings.TrimSpace(f.URL), Key: f.Key, Token: f.Token}
+	if strings.TrimSpace(f.Key+f.Token) != "" {
+		config.URL = cmp.Or(config.URL, "http://"+net.JoinHostPort(settings.Loopback, cmp.Or(e[settings.PortVariable], "4406")))
+		return config, nil
 	}
+	tokens := admintoken.FolderOf(e)
+	config.Transport = tokens
+	if config.URL != "" {
+		return config, nil
+	}
+	port, err := tokens.Port(e)
+	config.URL = "http://" + admintoken.Address(port)
+	return config, err
 }
 
 // print writes value as JSON if that was asked for, and otherwise has readable write it.

@@ -19,6 +19,7 @@ const (
 	PortVariable         = "DATALAYER_DURABLE_PORT"
 	AdminPortVariable    = "DATALAYER_DURABLE_ADMIN_PORT"
 	MetricsPortVariable  = "DATALAYER_DURABLE_METRICS_PORT"
+	RuntimeDirVariable   = "DATALAYER_DURABLE_RUNTIME_DIR"
 	DBOSDrainingVariable = "DATALAYER_DURABLE_DBOS_DRAINING"
 )
 

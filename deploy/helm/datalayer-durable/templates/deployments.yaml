@@ -79,6 +79,7 @@ spec:
             - { name: keys, mountPath: /etc/datalayer-durable/keys, readOnly: true }
             - { name: tmp, mountPath: /tmp }
       volumes:
+        # It also holds the admin port's token, which "datalayer-durable link" prints.
         - name: tmp
           emptyDir: {}
         - name: keys

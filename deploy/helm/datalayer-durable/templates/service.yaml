@@ -1,4 +1,4 @@
-# Any pod takes any call. The admin port is not here: it asks for no key.
+# Any pod takes any call. The admin port is not here: it listens on loopback, and each pod has its own token.
 apiVersion: v1
 kind: Service
 metadata:
