@@ -234,9 +234,10 @@ func (c *Committer[T]) flushAlone(group []*Request[T]) {
 		c.slow <- struct{}{}
 		defer func() { <-c.slow }()
 	}
+	queuedAt := time.Now()
 	c.alone <- struct{}{}
 	defer func() { <-c.alone }()
-	group = slices.DeleteFunc(slices.Clone(group), c.abandon)
+	group = slices.DeleteFunc(slices.Clone(group), func(r *Request[T]) bool { return c.abandon(r) || r.shed(time.Since(queuedAt)) })
 	if len(group) > 0 && !c.flush(group) {
 		for _, r := range group {
 			c.retryLater(r)

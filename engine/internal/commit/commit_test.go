@@ -159,3 +159,24 @@ func TestSlowWritesLeaveRoomForOthersThatGoAlone(t *testing.T) {
 		c.Wait()
 	})
 }
+
+func TestCallersWhoOverloadTheLoneTransactionsAreAllAnsweredInTheEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const callers, takes, patience = 1000, 100 * time.Millisecond, 3 * time.Second
+		f := newFlushes(t, func([]*Request[int]) error { time.Sleep(takes); return nil })
+		var all sync.WaitGroup
+		for i := range callers {
+			time.Sleep(patience / callers)
+			all.Go(func() {
+				for err := io.EOF; err != nil; {
+					ctx, cancel := context.WithTimeout(t.Context(), patience)
+					err = f.Call(ctx, &Request[int]{Work: i, Alone: true})
+					cancel()
+				}
+			})
+		}
+		all.Wait()
+		time.Sleep(patience)
+		assert.Equal(t, callers, len(f.groups), "a transaction went to a caller who did not hear its answer")
+	})
+}

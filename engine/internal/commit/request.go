@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
@@ -44,6 +45,17 @@ func (r *Request[T]) begin(ctx context.Context) *Request[T] {
 func (r *Request[T]) finish(err error) {
 	r.Err = err
 	r.done <- struct{}{}
+}
+
+// shed finishes a request whose wait for a turn has left it little time. Otherwise, under overload, each turn would go
+// to a caller who is about to give up, and none would ever hear an answer.
+func (r *Request[T]) shed(waited time.Duration) bool {
+	deadline, limited := r.ctx.Deadline()
+	if !limited || time.Until(deadline) >= waited/3 {
+		return false
+	}
+	r.finish(durabletype.ErrUnavailable.Withf("too many calls are waiting for a transaction of their own; try again"))
+	return true
 }
 
 // unavailable explains why a request whose context has ended was given up.
