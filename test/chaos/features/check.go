@@ -46,7 +46,7 @@ func check(scenes []Scene, stored map[string][]fact) (violations []workload.Viol
 	for _, scene := range scenes {
 		c := checker{scene: scene.name, facts: slices.Concat(stored[scene.name], scene.facts)}
 		if scene.trouble != nil {
-			c.violate(workload.Lost, "%v", scene.trouble)
+			c.violate(workload.CallFailed, "%v", scene.trouble)
 		} else {
 			scene.check(&c)
 		}

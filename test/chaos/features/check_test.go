@@ -125,7 +125,7 @@ func TestEachViolationIsFound(t *testing.T) {
 }
 
 func TestAnUnfinishedSceneIsStuck(t *testing.T) {
-	assert.Equal(t, []workload.Rule{workload.Lost}, rulesOf(check([]Scene{{trouble: errNotYet}}, nil)))
+	assert.Equal(t, []workload.Rule{workload.CallFailed}, rulesOf(check([]Scene{{trouble: errNotYet}}, nil)))
 }
 
 func TestAFactWithNoSceneIsALostValue(t *testing.T) {

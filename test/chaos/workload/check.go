@@ -18,6 +18,7 @@ type Rule string
 // The violations.
 const (
 	Lost           Rule = "lost or stuck"
+	CallFailed     Rule = "call refused or never answered"
 	WrongEnding    Rule = "wrong ending"
 	EndingChanged  Rule = "ending changed"
 	WrongResult    Rule = "wrong result"
@@ -219,7 +220,7 @@ func (c *checker) checkOperation(at string, op Op) {
 
 func (c *checker) checkAccount(a *Account) {
 	if a.Ending == nil {
-		c.violate(Lost, "%s: %v", a.UID, a.Trouble)
+		c.violate(CallFailed, "%s: %v", a.UID, a.Trouble)
 		return
 	}
 	code := a.Ending.Code

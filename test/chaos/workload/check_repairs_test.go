@@ -93,7 +93,7 @@ func TestTheCheckerFindsEachViolationOfARepairAndNothingElse(t *testing.T) {
 				}
 			}
 		}, KeyShared},
-		"a fork that never ended":              {func(s *story) { s.Accounts[2].Ending = nil }, Lost},
+		"a fork that never ended":              {func(s *story) { s.Accounts[2].Ending = nil }, CallFailed},
 		"an original that saw its fork's step": {func(s *story) { s.log(effects.Saw, "o/cut", "w#4") }, TwoOutcomes},
 	} {
 		t.Run(name, func(t *testing.T) {

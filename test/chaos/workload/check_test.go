@@ -191,7 +191,7 @@ func TestTheCheckerFindsEachViolationAndNothingElse(t *testing.T) {
 		"a call after the record":       {func(s *story) { s.log(effects.Began, "r/step", "x#1") }, RanAgain},
 		"a repeat under another key":    {func(s *story) { s.before(effects.Began, "r/step", "x#1", "other") }, KeyChanged},
 		"an at-most-once step repeated": {func(s *story) { s.before(effects.Began, "r/child/once", "x#1", "key of r/child/once") }, OnceTwice},
-		"a run with no ending":          {func(s *story) { s.Accounts[0].Ending = nil }, Lost},
+		"a run with no ending":          {func(s *story) { s.Accounts[0].Ending = nil }, CallFailed},
 		"a child left open":             {func(s *story) { s.Open = []string{"c/child"} }, Lost},
 		"an ending that vanished":       {func(s *story) { s.Accounts[0].Stored = nil }, EndingChanged},
 		"a result that changed": {func(s *story) {
