@@ -558,7 +558,7 @@ components:
             type: object
             required: [kind]
             properties:
-              kind: { type: string, enum: [signal, update, timer, child, retry, lock, turn, rate] }
+              kind: { type: string, enum: [signal, update, answer, timer, child, retry, lock, turn, rate] }
               name: { type: string, description: "The signal's or the update's name, the child's uid or the step to retry. For a lock, a turn or a rate, the lock's or the workflow's name, a slash and the key." }
               held_by: { type: string, description: "The uid of the run that has had the lock or the turn the longest." }
               until: { $ref: "#/components/schemas/Time" }

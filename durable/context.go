@@ -1,7 +1,6 @@
 package durable
 
 import (
-	"context"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
@@ -77,24 +76,5 @@ func must[T any](value T, err error) T {
 }
 
 // Logger returns the client's logger, with the run's uid. It is silent while the run replays.
-func (c Context) Logger() *slog.Logger {
-	run := c.branch.Identity()
-	return slog.New(replayAware{c.branch.Logger().Handler(), c.branch}).With("workflow", run.Workflow, "uid", run.UID)
-}
-
-type replayAware struct {
-	slog.Handler
-	branch *exec.Branch
-}
-
-func (h replayAware) Enabled(ctx context.Context, level slog.Level) bool {
-	return !h.branch.Replaying() && h.Handler.Enabled(ctx, level)
-}
-
-func (h replayAware) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return replayAware{h.Handler.WithAttrs(attrs), h.branch}
-}
-
-func (h replayAware) WithGroup(name string) slog.Handler {
-	return replayAware{h.Handler.WithGroup(name), h.branch}
-}
+// Its handler gets a context with the run's [Carried] values, and those that the interceptors of runs have added.
+func (c Context) Logger() *slog.Logger { return ops.Logger(c.branch) }

@@ -1,6 +1,7 @@
 package durable_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -98,4 +99,48 @@ func ExampleStartAgain() {
 	latest := must(client.Describe(ctx, "acme"))
 	fmt.Println(string(latest.Result), string(must(client.Describe(ctx, latest.Previous)).Result))
 	// Output: "June" "May"
+}
+
+// An order takes its number from a run that the first order starts.
+func ExampleUpdate_CallFrom() {
+	order, numbers := durable.Workflow[string, string]{Name: "Order"}, durable.Workflow[int, struct{}]{Name: "Numbers"}
+	next := durable.Update[struct{}, int]{Name: "next"}
+
+	ctx := context.Background()
+	client := inMemory(ctx, order.Handle(func(ctx durable.Context, item string) (string, error) {
+		number, err := next.CallFrom(ctx, "order-numbers", struct{}{}, time.Minute, numbers.OrStart(1000))
+		return fmt.Sprintf("#%d: %s", number, item), err
+	}), numbers.Handle(func(ctx durable.Context, number int) (struct{}, error) {
+		call, err := next.Receive(ctx, durable.Forever)
+		if err == nil {
+			err = call.Reply(ctx, number)
+		}
+		return struct{}{}, cmp.Or(err, numbers.ContinueAsNew(number+1))
+	}))
+	defer client.Stop(ctx)
+
+	for _, item := range []string{"tea", "milk"} {
+		fmt.Println(must(must(order.Start(ctx, client, "", item)).Result(ctx)))
+	}
+	// Output:
+	// #1000: tea
+	// #1001: milk
+}
+
+func ExampleWorkflow_LastResult() {
+	total := durable.Workflow[int, int]{Name: "Total"}
+
+	ctx := context.Background()
+	client := inMemory(ctx, total.Handle(func(ctx durable.Context, amount int) (int, error) {
+		sum, _, err := total.LastResult(ctx)
+		return sum + amount, err
+	}))
+	defer client.Stop(ctx)
+
+	for _, amount := range []int{5, 7} {
+		fmt.Println(must(total.Start(ctx, client, "acme", amount, durable.StartAgain())).Result(ctx))
+	}
+	// Output:
+	// 5 <nil>
+	// 12 <nil>
 }

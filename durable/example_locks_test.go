@@ -77,3 +77,18 @@ func ExampleThrottle() {
 	// notified bob <nil>
 	// [rate:Notify/ada]
 }
+
+func ExampleRateLimit() {
+	alert := durable.Workflow[string, string]{Name: "Alert"}
+	ctx := context.Background()
+	client := inMemory(ctx, alert.Handle(func(_ durable.Context, host string) (string, error) { return host, nil }))
+	defer client.Stop(ctx)
+
+	for range 2 {
+		_, err := must(alert.Start(ctx, client, "", "db-1", durable.RateLimit("db-1", 1, time.Hour))).Result(ctx)
+		fmt.Println("skipped:", errors.Is(err, durable.ErrSkipped))
+	}
+	// Output:
+	// skipped: false
+	// skipped: true
+}

@@ -49,3 +49,8 @@ func OneAtATime(key string, policy Overlap) Option {
 func Throttle(key string, runs int, period time.Duration) Option {
 	return Option{"Throttle", forRuns, func(s *settings) { s.Rate = &store.Rate{Key: key, Runs: runs, Period: period} }}
 }
+
+// RateLimit is [Throttle], but a run that finds no room ends as cancelled, with [ErrSkipped]. A retry or a fork waits.
+func RateLimit(key string, runs int, period time.Duration) Option {
+	return Option{"RateLimit", forRuns, func(s *settings) { s.Rate = &store.Rate{Key: key, Runs: runs, Period: period, Skips: true} }}
+}

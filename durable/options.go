@@ -27,6 +27,7 @@ const (
 	verbFind      verb = "the finding of a child"
 	verbCancelRun verb = "a workflow's cancel of another run"
 	verbSendFrom  verb = "a workflow's signal"
+	verbCallFrom  verb = "a workflow's call of an update"
 	verbBranch    verb = "a branch"
 	verbStop      verb = "a cancel or a termination"
 	verbRetry     verb = "a retry"
@@ -76,7 +77,7 @@ var (
 
 // By records who asked for a start, a signal, a cancel or any repair.
 func By(caller string) Option {
-	return Option{"By", []verb{verbStart, verbChild, verbSend, verbStop, verbRetry, verbRepair, verbExtraRuns, verbCancelRun, verbSendFrom}, func(s *settings) { s.By = caller }}
+	return Option{"By", []verb{verbStart, verbChild, verbSend, verbStop, verbRetry, verbRepair, verbExtraRuns, verbCancelRun, verbSendFrom, verbCallFrom}, func(s *settings) { s.By = caller }}
 }
 
 // Because records why a run is paused, resumed, retried, accepted or forked, or a schedule is paused, resumed, triggered or backfilled.
@@ -168,13 +169,13 @@ func AtMostOnce() Option {
 // branches that it was in and is no longer. The message of a stalled run has the exact call.
 func Was(name string, branches ...string) Option {
 	former := &steps.Former{Name: name, Branches: branches}
-	return Option{"Was", []verb{verbStep, verbBranch, verbCancelRun, verbSendFrom}, func(s *settings) { s.edit.Was = former }}
+	return Option{"Was", []verb{verbStep, verbBranch, verbCancelRun, verbSendFrom, verbCallFrom}, func(s *settings) { s.edit.Was = former }}
 }
 
 // Added says that a step or a child is new, and is no other under a new name. It is needed only when
 // the same deploy also removes something.
 func Added() Option {
-	return Option{"Added", []verb{verbStep, verbChild, verbFind, verbCancelRun, verbSendFrom}, func(s *settings) { s.edit.Added = true }}
+	return Option{"Added", []verb{verbStep, verbChild, verbFind, verbCancelRun, verbSendFrom, verbCallFrom}, func(s *settings) { s.edit.Added = true }}
 }
 
 // IdempotencyKey makes a signal safe to send again: a repeat with the same name and key succeeds,

@@ -1,17 +1,39 @@
 package durable
 
-import "github.com/datalayer/datalayer-durable/engine/effects"
+import (
+	"cmp"
+	"time"
 
-// SendFrom is [Signal.Send] from a workflow. It takes effect exactly once, and is recorded as the step
+	"github.com/datalayer/datalayer-durable/engine/effects"
+	"github.com/datalayer/datalayer-durable/engine/messages"
+)
+
+// SendFrom is [Signal.Send] from a workflow, to any run but its own. It takes effect exactly once, and is recorded as the step
 // "send <name> to <uid>", with its error if it is refused. The caller is this run's uid, unless [By] gives another.
 func (s Signal[T]) SendFrom(ctx Context, uid string, value T, options ...Option) error {
-	set, err := gather(verbSendFrom, options)
+	message, err := ctx.message(verbSendFrom, s.untyped(), uid, value, options)
 	if err != nil {
 		return err
 	}
-	signal := s.untyped()
-	signal.Value, signal.Key, signal.Before = value, set.idempotencyKey, set.before
-	return effects.Send(ctx.branch, ctx.call(uid, &set), signal)
+	return effects.Send(ctx.branch, &message)
+}
+
+// CallFrom is [Update.Call] from a workflow, to any run but its own. It sends the request exactly once, waits without
+// holding a slot, and is recorded as the step "call <name> on <uid>". If no answer comes within the timeout, which may
+// be [Forever], it returns [ErrTimeout], and the request stands. It takes [By] and [Workflow.OrStart].
+func (u Update[Request, Reply]) CallFrom(ctx Context, uid string, request Request, timeout time.Duration, options ...Option) (Reply, error) {
+	var reply Reply
+	message, err := ctx.message(verbCallFrom, u.untyped(), uid, request, options)
+	if err == nil {
+		err = effects.CallUpdate(ctx.branch, &effects.Update{Message: message, Timeout: timeout, Forever: timeout == Forever}, &reply)
+	}
+	return orZero(&reply, err)
+}
+
+func (c Context) message(v verb, signal messages.Signal, uid string, value any, options []Option) (effects.Message, error) {
+	s, err := gather(v, options)
+	signal.Value, signal.Key, signal.Before = value, s.idempotencyKey, s.before
+	return effects.Message{Call: c.call(uid, &s), Signal: signal, OrStart: s.orStart}, cmp.Or(err, s.problem)
 }
 
 // CancelRun is [Client.Cancel] from a workflow, for any run but its own. It takes effect exactly once, and is recorded

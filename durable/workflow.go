@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/datalayer/datalayer-durable/engine/effects"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/exec/ops"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -66,7 +67,7 @@ func (w Workflow[In, Out]) OrStart(input In, options ...Option) Option {
 }
 
 func orStart(start *store.Start, problem error) Option {
-	return Option{"OrStart", forSends, func(s *settings) { s.orStart, s.problem = start, problem }}
+	return Option{"OrStart", []verb{verbSend, verbSendFrom, verbCallFrom}, func(s *settings) { s.orStart, s.problem = start, problem }}
 }
 
 // Run returns a handle on the run that has a uid, without checking that there is one.
@@ -105,6 +106,13 @@ func (w Workflow[In, Out]) Call(ctx Context, uid string, input In, options ...Op
 // Returned by another workflow's function, it stalls that run with [ErrMisuse].
 func (w Workflow[In, Out]) ContinueAsNew(input In) error {
 	return &host.Continuation{Workflow: w.Name, Input: input}
+}
+
+// LastResult returns the result of the latest earlier run of this uid, or of this run's schedule, that had completed when
+// this one was started, and reports whether there was one. It returns [ErrNotFound] if that run has been deleted.
+func (w Workflow[In, Out]) LastResult(ctx Context) (result Out, found bool, err error) {
+	found, err = effects.LastResult(ctx.branch, w.Name, &result)
+	return result, found, err
 }
 
 // EndCancelled returns the error by which a workflow's function ends its own run as cancelled.

@@ -24,6 +24,11 @@ func (e *Engine) doChore(ctx context.Context, run *store.Row) error {
 			return err
 		}
 	}
+	if run.HasCallers {
+		if err := messages.TellCallersOfEnding(ctx, e.Runner, run.ID); err != nil {
+			return err
+		}
+	}
 	return effects.EndChildren(ctx, e.Runner, run)
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/exec/intercepted"
 	"github.com/datalayer/datalayer-durable/engine/exec/probation"
+	"github.com/datalayer/datalayer-durable/engine/messages"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
@@ -70,6 +71,10 @@ func (w *Worker) newExecution(run *store.Run) *exec.Execution {
 func (c *claim) record(ending *host.Ending) {
 	var apply func(*transition.Txn, *transition.Run)
 	size := 0
+	// The next round keeps nothing by which the callers could be told.
+	if next := ending.Next; next != nil && !next.SawCancel && messages.TellCallers(next.Unanswered, forgotten, c.write) != nil {
+		ending = &host.Ending{Release: true}
+	}
 	switch {
 	case ending.Outcome != nil:
 		apply, size = func(t *transition.Txn, r *transition.Run) { end(t, r, ending, c.worker.build()) }, ending.Outcome.Size()
@@ -157,8 +162,8 @@ func continueAsNew(t *transition.Txn, r *transition.Run, next *host.NextRound, b
 		t.End(r, store.Outcome{})
 		return
 	}
-	for _, token := range next.Unanswered {
-		reply(t, r, token, forgotten)
+	for _, call := range next.Unanswered {
+		reply(t, r, call.Token, forgotten)
 	}
 	// A cancel that this round never saw is left for the next, which can clean up after it.
 	r.NewRound = &store.NewRound{Run: r.ID, Through: next.LastMessage, Keep: next.Unread}

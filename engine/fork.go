@@ -46,7 +46,7 @@ func (e *Engine) Fork(ctx context.Context, fork Fork) (store.Started, error) {
 			ID: id, UID: existing.UID, Workflow: source.Workflow, Queue: source.Queue, Priority: source.Priority, Key: source.Key,
 			Detail: store.Detail{AlwaysRuns: source.AlwaysRuns, Carried: source.Carried, Rules: source.Rules, ForkedFrom: source.UID, ForkStep: &fork.Step, Interventions: []store.Intervention{i.Intervention}},
 		}}
-		run.Sources = append(slices.Clone(source.Sources), source.ID)
+		run.Sources, run.LastCompleted = append(slices.Clone(source.Sources), source.ID), source.LastCompleted
 		run.EarlierLabelChanges, run.LabelChanges = source.EarlierLabelChanges, past.LabelChanges(source)
 		// A fork that keeps records from after the point of no return is past it too.
 		if source.SettledAfter > 0 && past.UpTo >= float64(source.SettledAfter) {
@@ -128,12 +128,13 @@ func insertWithHistory(t *transition.Txn, run *store.Insert, past *store.History
 		appendAll(t, &run.Row, past.Records)
 		for _, message := range past.Messages {
 			message.Start = "" // It is the source's uid that it would start again.
+			if message.IsFromRun() {
+				message.Key = message.Token.String() // Its caller waits for the source's answer.
+			}
 			t.Batch.Deliveries = append(t.Batch.Deliveries, run.Delivery(message))
 		}
-		for _, record := range past.Records {
-			if token, isReply := journal.RepliedTo(record.Key); isReply {
-				t.Batch.Publications = append(t.Batch.Publications, store.ReplyTo(run.ID, token, record.Value))
-			}
+		for token, answer := range journal.Answers(past.Records) {
+			t.Batch.Publications = append(t.Batch.Publications, store.ReplyTo(run.ID, token, answer))
 		}
 		return nil, nil
 	}

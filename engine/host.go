@@ -83,7 +83,7 @@ type effect func(c *claim, record *store.Record) (interrupted bool, err error)
 
 func (c *claim) Apply(record *store.Record, change host.Effect) (bool, error) {
 	if apply, ok := change.(effects.Effect); ok {
-		return apply(effects.Claim{Context: c.ctx, Runner: c.worker.engine.Runner, Write: c.write, AppendWith: c.appendWith}, record)
+		return apply(effects.Claim{Context: c.ctx, Runner: c.worker.engine.Runner, PrepareStart: c.worker.engine.prepare, Write: c.write, AppendWith: c.appendWith}, record)
 	}
 	return change.(effect)(c, record)
 }
@@ -111,8 +111,7 @@ func (c *claim) StartChild(record *store.Record, child store.Start, detached boo
 			write(t.Failed(r.Cancel.Failure()))
 			return nil
 		}
-		if ends := r.EndsChildren || run.OnParentEnd != ""; !r.HasChildren || ends != r.EndsChildren {
-			r.HasChildren, r.EndsChildren = true, ends
+		if r.NoteChild(&run.Row) {
 			t.Touch(r)
 		}
 		inserted := w.insert(t, run, slot)

@@ -45,12 +45,13 @@ func (e *Engine) prepareSignal(ctx context.Context, tx store.Tx, signal messages
 	return messages.Prepare(ctx, e.Runner, tx, signal)
 }
 
-func (c *claim) Reply(record *store.Record, token store.ID) (bool, error) {
+func (c *claim) Reply(record *store.Record, call store.Call) (bool, error) {
 	outcome := record.Outcome
 	return c.appendWith(record, 2*outcome.Size(), func(t *transition.Txn, r *transition.Run, write func(store.Outcome)) transition.Stage {
-		reply(t, r, token, outcome.Value)
-		write(outcome)
-		return nil
+		return messages.TellCaller(t, call, outcome.Value, func(t *transition.Txn) {
+			reply(t, r, call.Token, outcome.Value)
+			write(outcome)
+		})
 	})
 }
 

@@ -53,12 +53,12 @@ func (w *Worker) cascade(ctx context.Context) (time.Duration, error) {
 	}
 	var reached []store.ID
 	for _, parent := range parents {
-		busy, err := e.cancelChildren(ctx, parent)
+		busy, err := e.cancelChildren(ctx, &parent)
 		if err != nil {
 			return 0, err
 		}
 		if busy == 0 {
-			reached = append(reached, parent)
+			reached = append(reached, parent.ID)
 		}
 		if deadline, _ := ctx.Deadline(); time.Until(deadline) < e.FlushTimeout/2 {
 			break
@@ -68,9 +68,9 @@ func (w *Worker) cascade(ctx context.Context) (time.Duration, error) {
 	return BusyPause, err
 }
 
-func (e *Engine) cancelChildren(ctx context.Context, parent store.ID) (busy int, err error) {
-	for after := (store.ID{}); ; {
-		children, err := e.Store.ChildrenToCancel(ctx, parent, after, transition.BatchSize)
+func (e *Engine) cancelChildren(ctx context.Context, parent *store.Row) (busy int, err error) {
+	for after := parent.ChildrenAfter; ; {
+		children, err := e.Store.ChildrenToCancel(ctx, parent.ID, after, transition.BatchSize)
 		if err != nil {
 			return 0, err
 		}

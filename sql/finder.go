@@ -47,8 +47,8 @@ func (s *Store) Due(ctx context.Context, limit int) (due store.Due, err error) {
 }
 
 // Cascading implements [store.Finder].
-func (s *Store) Cascading(ctx context.Context, limit int) ([]store.ID, error) {
-	return s.findIDs(ctx, func(q *db.Queries) ([]pgtype.UUID, error) { return q.CascadingRuns(ctx, int32(limit)) })
+func (s *Store) Cascading(ctx context.Context, limit int) ([]store.Row, error) {
+	return s.findRows(ctx, func(q *db.Queries) ([]db.RunState, error) { return q.CascadingRuns(ctx, int32(limit)) })
 }
 
 // WithChores implements [store.Finder].

@@ -58,7 +58,7 @@ var (
 	ErrNotAllowed   = &Error{Code: "NOT_ALLOWED"}
 	ErrStalled      = &Error{Code: "STALLED", Message: "the run is stalled"}
 	ErrTerminated   = &Error{Code: "TERMINATED", Message: "the run was terminated"}
-	ErrSkipped      = &Error{Code: "SKIPPED", Message: "the run was skipped, since another of its key was open"}
+	ErrSkipped      = &Error{Code: "SKIPPED", Message: "the run was skipped, since its key had an open run or had used up its rate"}
 	ErrInterrupted  = &Error{Code: "INTERRUPTED", Message: "this worker no longer executes the run"}
 	ErrMisuse       = &Error{Code: "MISUSE"}
 	ErrInvalid      = &Error{Code: "INVALID"}

@@ -75,6 +75,8 @@ const (
 	OnTimer  = "timer"
 	OnChild  = "child"
 	OnRetry  = "retry"
+	// OnAnswer is the answer to an update that the run has called.
+	OnAnswer = "answer"
 	// OnLock is a lock, OnTurn the turn of a run that goes one at a time, and OnRate room under a key's rate.
 	OnLock = "lock"
 	OnTurn = "turn"
@@ -85,7 +87,7 @@ const (
 type Condition struct {
 	// Kind is one of the constants above.
 	Kind string `json:"kind"`
-	// Name is the signal's or update's name, the child's uid or the step to retry. For a lock, a turn or a rate it is
+	// Name is the signal's or update's name, the uid of the child or of the called run, or the step to retry. For a lock, a turn or a rate it is
 	// the lock's or the workflow's name, a slash and the key.
 	Name string `json:"name,omitempty"`
 	// HeldBy is the uid of the run that has had a lock or a turn the longest.
@@ -103,7 +105,7 @@ type Cancellation struct {
 	Expired bool `json:"expired,omitzero"`
 	// Terminated is set if the run was ended at once, with no clean-up.
 	Terminated bool `json:"terminated,omitzero"`
-	// Skipped is set if the run was to go one at a time, and skip a turn that another had.
+	// Skipped is set if the run found another in its turn, or no room under its rate, and was not to wait.
 	Skipped bool `json:"skipped,omitzero"`
 }
 

@@ -13,7 +13,7 @@ func EndChildren(ctx context.Context, runner *transition.Runner, parent *store.R
 	if !parent.EndsChildren {
 		return nil
 	}
-	for after := (store.ID{}); ; {
+	for after := parent.ChildrenAfter; ; {
 		children, err := runner.Store.ChildrenToEnd(ctx, parent.ID, after, transition.BatchSize)
 		if err != nil {
 			return err

@@ -104,7 +104,9 @@ func (b *Branch) start(code func() error, conclude func(error)) {
 		x.mu.Lock()
 		b.goroutine = goid.Get()
 		x.mu.Unlock()
-		cause, err = failure.Call(code)
+		if cause, err = failure.Call(code); cause == nil {
+			b.closeRecovered()
+		}
 	}()
 }
 
@@ -187,6 +189,7 @@ func (b *Branch) Enter() error {
 		b.misused = true
 		return errInsideStep
 	}
+	b.closeRecovered()
 	b.x.mu.Lock()
 	if b.dead {
 		b.x.mu.Unlock()

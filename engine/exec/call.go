@@ -14,6 +14,9 @@ import (
 // End ends a durable call.
 func (b *Branch) End() { b.x.mu.Unlock() }
 
+// RunID returns the run's ID.
+func (b *Branch) RunID() store.ID { return b.x.id }
+
 // Inbox returns the run's messages.
 func (b *Branch) Inbox() *journal.Inbox { return &b.x.inbox }
 

@@ -30,6 +30,13 @@ func (b *Branch) stepParent() context.Context {
 	return carry.Sender.With(carry.Own.With(ctx, x.carried), b.sender)
 }
 
+// Values returns a context with the values that the branch's next step would get. It takes mu itself.
+func (b *Branch) Values() context.Context {
+	b.x.mu.Lock()
+	defer b.x.mu.Unlock()
+	return b.stepParent()
+}
+
 // SetSender gives the branch the values of the signal that it has just received, or none. It needs mu.
 func (b *Branch) SetSender(stored store.Payload) {
 	var err error

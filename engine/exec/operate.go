@@ -2,8 +2,6 @@ package exec
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"strconv"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -166,7 +164,7 @@ func (b *Branch) TryDecode(value store.Payload, out any, kind *durabletype.Error
 		}
 	})
 	if err == nil && doubt != nil {
-		b.StallUnlessAccepted("value:"+hash(doubt.Error()), func() *durabletype.Error {
+		b.StallUnlessAccepted("value:"+store.DerivedID(store.ID{}, doubt.Error()).String(), func() *durabletype.Error {
 			return kind.Withf("%s would be misread at %s: %v\n"+
 				"  to settle:   if a field was renamed, keep its stored name in a json tag; if one was removed and another added, keep the old one for now\n"+
 				"  if accepted: the field reads as its zero value", what(), b.Site()(), doubt)
@@ -175,12 +173,7 @@ func (b *Branch) TryDecode(value store.Payload, out any, kind *durabletype.Error
 	return err
 }
 
-func hash(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:8])
-}
-
-// operationID names an operation across attempts, workers and versions.
-func (x *Execution) operationID(key durabletype.Key) string {
-	return store.DerivedID(x.id, strconv.Itoa(x.round), key.Branch, string(key.Kind), key.Name, strconv.Itoa(key.Occurrence)).String()
+// OperationID names an operation across attempts, workers and versions.
+func (b *Branch) OperationID(key durabletype.Key) store.ID {
+	return store.DerivedID(b.x.id, strconv.Itoa(b.x.round), key.Branch, string(key.Kind), key.Name, strconv.Itoa(key.Occurrence))
 }

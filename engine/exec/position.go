@@ -9,19 +9,6 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
-// labels is how a [store.Position] names the operation. A sleep has none, since its record shows it.
-func (r *Request) labels() []string {
-	switch {
-	case r.Kind == durabletype.KindStep:
-		return []string{store.StepLabel(r.Name)}
-	case r.Kind != durabletype.KindWait || r.Name == journal.Sleep:
-		return nil
-	case len(r.Topics) > 0:
-		return r.Topics
-	}
-	return []string{store.WaitLabel(r.Name)}
-}
-
 // whereBranchesStand says where the branches stand, or is nil if the code may yet turn out not to fit the journal.
 func (x *Execution) whereBranchesStand() *store.Position {
 	if !x.confirmed || x.root.dead {
@@ -34,7 +21,7 @@ func (x *Execution) whereBranchesStand() *store.Position {
 }
 
 func (b *Branch) addTo(position *store.Position) {
-	labels := b.at.labels()
+	labels := journal.PositionLabels(b.at.Kind, b.at.Name, b.at.Topics)
 	// A blocked branch with no label is asleep, or waits for other branches.
 	position.Partial = position.Partial || len(labels) == 0 && (b.blocker == nil || b.blocker.awaitsReplay)
 	for _, label := range labels {

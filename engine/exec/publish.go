@@ -17,7 +17,7 @@ func PublishInStep(ctx context.Context, kind store.PublicationKind, name string,
 	}
 	x := step.branch.x
 	if kind == store.PublishedProgress {
-		name = x.operationID(step.key)
+		name = step.branch.OperationID(step.key).String()
 	}
 	if err := durabletype.CheckName("the name", name); err != nil {
 		return err
@@ -73,5 +73,5 @@ func ProgressOf(ctx context.Context) (run store.ID, name string, err error) {
 	if err != nil || step.inTx {
 		return run, "", err
 	}
-	return step.branch.x.id, step.branch.x.operationID(step.key), nil
+	return step.branch.x.id, step.branch.OperationID(step.key).String(), nil
 }

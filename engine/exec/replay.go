@@ -62,21 +62,13 @@ func (x *Execution) beginReplay(u *host.Update) {
 		if x.journal.Inherited = u.Row.Inherited; !x.sameBuild {
 			x.journal.Inherited = x.journal.LastSeq
 		}
-		x.position = currentPosition(&u.Row, &x.journal)
+		x.position = x.journal.Position(&u.Row)
 		x.inheritsCrash = u.Row.Crashed() && !x.sameBuild
 		x.differs = u.Row.Build == store.Rehearsed && x.plan == nil || x.journal.PendingRetry() != nil
 		if x.changedDigests != nil {
 			x.journal.IgnoreDigests(maps.Keys(x.changedDigests))
 		}
 	}
-}
-
-func currentPosition(row *store.Row, j *journal.Journal) *store.Position {
-	position := row.LastPosition()
-	if position == nil || j.LastOperation > position.After && row.Build != store.Rehearsed {
-		return nil
-	}
-	return &store.Position{At: position.At, Partial: position.Partial, After: min(position.After, j.LastSeq)}
 }
 
 // check compares an operation that a branch is entering with the journal. It reports whether a plan permits it.
@@ -129,7 +121,7 @@ func (b *Branch) standsAt(r *Request, op *journal.Operation) bool {
 	if x.position == nil || op.Seq != 0 && op.Seq <= x.position.After {
 		return false
 	}
-	return slices.ContainsFunc(r.labels(), func(label string) bool { return slices.Contains(x.position.At, label) })
+	return slices.ContainsFunc(journal.PositionLabels(r.Kind, r.Name, r.Topics), func(label string) bool { return slices.Contains(x.position.At, label) })
 }
 
 // checkDropped stalls the run at an operation that may, or may not, be one whose record was dropped.
@@ -175,13 +167,9 @@ func (b *Branch) moveLast(op *journal.Operation) {
 func (b *Branch) storeKept() {
 	if kept := b.x.kept; len(kept.Keep)+len(kept.Places) > 0 {
 		b.x.kept = journal.Amendment{}
-		b.x.appendAside(keepRecord(&kept))
+		b.x.appendAside(kept.KeepRecord())
 		b.ExitIfDead()
 	}
-}
-
-func keepRecord(kept *journal.Amendment) *store.Record {
-	return &store.Record{Key: durabletype.Key{Kind: durabletype.KindVerdict, Name: "reached"}, Phase: store.PhaseDone, Outcome: store.PlainValue(kept)}
 }
 
 // mayAct reports whether a branch may do something that the journal has no record of.
@@ -249,7 +237,7 @@ func (x *Execution) confirm() {
 			x.finish(host.Ending{Release: true}) // A cancel came first, and the code must be given it.
 		}
 		if len(owed.kept) > 0 {
-			owed.records = append(owed.records, keepRecord(&journal.Amendment{Keep: owed.kept}))
+			owed.records = append(owed.records, (&journal.Amendment{Keep: owed.kept}).KeepRecord())
 		}
 		for _, record := range owed.records {
 			if x.ending == nil {

@@ -43,7 +43,7 @@ func StepKey(ctx context.Context) string {
 	if err != nil {
 		panic(durabletype.ErrMisuse.Withf("StepKey was given a context that did not come from a step; pass it the one that the step's function gets"))
 	}
-	return step.branch.x.operationID(step.key)
+	return step.branch.OperationID(step.key).String()
 }
 
 // StepAttempt numbers the attempt that ctx belongs to from 1, and is 0 outside a step.

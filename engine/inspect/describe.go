@@ -64,6 +64,9 @@ func (in Inspector) conditions(ctx context.Context, run *store.Row) (conditions 
 	children := map[int]*store.Lookup{}
 	for i, topic := range run.Awaited() {
 		kind, name, _ := strings.Cut(topic, ":")
+		if kind == durabletype.OnAnswer {
+			name = store.CalledUID(topic)
+		}
 		conditions = append(conditions, durabletype.Condition{Kind: kind, Name: name})
 		if id, err := uuid.Parse(name); err == nil && conditions[i].Kind == durabletype.OnChild {
 			children[i] = &store.Lookup{Ref: store.Ref{ID: id}}

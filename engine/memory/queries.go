@@ -55,8 +55,8 @@ func (s *Store) Due(_ context.Context, limit int) (due store.Due, err error) {
 }
 
 // Cascading implements [store.Finder].
-func (s *Store) Cascading(_ context.Context, limit int) ([]store.ID, error) {
-	return s.searchIDs(limit, func(r *run) bool { return r.Cascade }), nil
+func (s *Store) Cascading(_ context.Context, limit int) ([]store.Row, error) {
+	return s.search(limit, func(r *run) bool { return r.Cascade }), nil
 }
 
 // WithChores implements [store.Finder].

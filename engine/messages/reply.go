@@ -31,7 +31,7 @@ func (s *Sending) AwaitReply(ctx context.Context, r *transition.Runner, out any)
 	}
 	switch {
 	case reply.Refusal != nil:
-		return refusal{reply.Refusal}
+		return Refusal{reply.Refusal}
 	case reply.Failure != nil:
 		return reply.Failure
 	}
@@ -66,15 +66,15 @@ func (s *Sending) look(ctx context.Context, r *transition.Runner) (store.Payload
 	}
 }
 
-func unanswered(r *transition.Runner, run *store.Run) error {
+func unanswered(r *transition.Runner, run *store.Run) *durabletype.Error {
 	if cause := r.Coder.Failure(run.Failure); cause != nil {
 		return durabletype.ErrEnded.Withf("the run has ended without answering: %v", cause)
 	}
 	return durabletype.ErrEnded.Withf("the run has completed without answering")
 }
 
-// refusal is both the error that a workflow refused an update with, and ErrRefused.
-type refusal struct{ cause *durabletype.Error }
+// Refusal is both the error that a workflow refused an update with, and ErrRefused.
+type Refusal struct{ Cause error }
 
-func (e refusal) Error() string   { return e.cause.Error() }
-func (e refusal) Unwrap() []error { return []error{e.cause, durabletype.ErrRefused} }
+func (e Refusal) Error() string   { return e.Cause.Error() }
+func (e Refusal) Unwrap() []error { return []error{e.Cause, durabletype.ErrRefused} }

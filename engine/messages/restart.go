@@ -63,9 +63,15 @@ func replace(t *transition.Txn, ended *transition.Run, run *store.Insert, left, 
 		t.Notify(store.Notice{Kind: store.RunEnded, ID: ended.ID}) // Its callers wait to learn whether their requests are passed on.
 		t.Batch.Renames = append(t.Batch.Renames, store.Ref{ID: ended.ID, UID: ended.UID})
 		run.Lineage, run.Previous = cmp.Or(ended.Lineage, ended.ID), ended.UID
+		if run.LastCompleted = ended.LastCompleted; ended.Status == durabletype.Completed {
+			run.LastCompleted = ended.ID
+		}
 	}
 	inbox := store.History{Messages: slices.Concat(left, added)}
-	run.Inbox, run.StartedWith, run.InboxBytes, run.MayRestart = len(inbox.Messages), len(inbox.Messages), inbox.InboxBytes(), len(inbox.Messages) > 0
+	for i := range inbox.Messages {
+		run.NoteMessage(&inbox.Messages[i])
+	}
+	run.Inbox, run.StartedWith, run.InboxBytes = len(inbox.Messages), len(inbox.Messages), inbox.InboxBytes()
 	t.Insert(run)
 	return func(t *transition.Txn) (transition.Stage, error) {
 		if !run.Created {
@@ -99,15 +105,13 @@ func withLeftOver(t *transition.Txn, ended *transition.Run, next func(*transitio
 		if ended.Superseded() || ended.Generation != generation || !ended.Was.Ended() {
 			return nil, transition.ErrBusy
 		}
-		taken, answered := map[int]bool{}, map[store.ID]bool{}
+		// An answer stands, even if a retry has offered the request again.
+		taken, answered := map[int]bool{}, journal.Answers(history.Records)
 		for _, record := range history.Records {
 			taken[record.Message] = record.Phase != store.PhaseVoid
-			if token, isReply := journal.RepliedTo(record.Key); isReply {
-				answered[token] = true // The answer stands, even if a retry has offered the request again.
-			}
 		}
 		return next(t, slices.DeleteFunc(history.Messages, func(m store.Message) bool {
-			return m.Start == "" || taken[m.Seq] || answered[m.Token] || !leavesMessages(ended)
+			return m.Start == "" || taken[m.Seq] || answered[m.Token] != "" || !leavesMessages(ended)
 		}))
 	}, nil
 }

@@ -37,6 +37,8 @@ type Signal struct {
 	Stored func()
 	// Start, if set, is the run to create if the uid has no open one.
 	Start *store.Insert
+	// From is set for an update that a run calls.
+	From *store.Call
 }
 
 func (s *Signal) topic() string {
@@ -56,6 +58,9 @@ func (s *Signal) kind() string {
 
 // identity returns the message's key, and the token by which a repeat of it is recognised.
 func (s *Signal) identity() (key string, token store.ID) {
+	if s.From != nil {
+		return s.From.Key(), s.From.Token
+	}
 	token = store.NewID()
 	if s.Key != "" {
 		token = store.DerivedID(store.ID{}, s.DeclaredName(), s.Key)
@@ -233,9 +238,6 @@ func (s *Sending) admit(t *transition.Txn, run *store.Row, alreadySent bool) err
 	} else if err != nil {
 		return err
 	}
-	if t.Sent == nil {
-		t.Sent = map[store.Receipt]bool{}
-	}
-	t.Sent[s.receipt()] = true
+	t.NoteSent(s.receipt())
 	return nil
 }

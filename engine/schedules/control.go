@@ -115,6 +115,7 @@ func (k Keeper) Trigger(ctx context.Context, call Call, uid string) (store.Start
 		existing, previousOpen := &store.Lookup{Ref: store.Ref{UID: run.UID}}, askPrevious(t, &s.Schedule)
 		t.Batch.Lookups = append(t.Batch.Lookups, existing)
 		return func(t *transition.Txn) (transition.Stage, error) {
+			open := previousOpen()
 			switch found := existing.Run; {
 			case found != nil && found.Workflow != s.Workflow:
 				return nil, durabletype.ErrUIDTaken.Withf("the uid %q belongs to a run of %s", run.UID, found.Workflow)
@@ -123,9 +124,10 @@ func (k Keeper) Trigger(ctx context.Context, call Call, uid string) (store.Start
 			case found != nil:
 				started = store.Started{ID: found.ID, UID: found.UID, Workflow: found.Workflow, Existed: found.ID != id}
 				return nil, nil
-			case previousOpen() && !call.Overlapping && s.Overlap != durabletype.OverlapAllow:
+			case open && !call.Overlapping && s.Overlap != durabletype.OverlapAllow:
 				return nil, durabletype.ErrConflict.Withf("the schedule's run %q is still open; wait for it, or ask for an overlapping run", s.LastUID)
 			}
+			run.LastCompleted = s.LastCompleted
 			t.Insert(run)
 			return func(t *transition.Txn) (transition.Stage, error) {
 				if !run.Created {

@@ -92,29 +92,40 @@ func (k Keeper) Tick(t *transition.Txn) (transition.Stage, error) {
 			previousOpen[i] = askPrevious(t, &lock.Schedules[i])
 		}
 		return func(t *transition.Txn) (transition.Stage, error) {
-			for i, s := range lock.Schedules {
-				open, err := tick(t, &s, previousOpen[i]())
+			for i := range lock.Schedules {
+				s := &lock.Schedules[i]
+				open, err := tick(t, s, previousOpen[i]())
 				if err == nil && s.Backfill != nil {
-					err = backfill(t, &s, open)
+					err = backfill(t, s, open)
 				}
 				if err != nil {
 					k.Outages.Note(k.Life, "schedule "+s.Name, err)
 					s.DueAt = t.Now.Add(time.Minute)
 				}
-				t.Batch.ScheduleSaves = append(t.Batch.ScheduleSaves, s)
+				t.Batch.ScheduleSaves = append(t.Batch.ScheduleSaves, *s)
 			}
 			return nil, nil
 		}, nil
 	}, nil
 }
 
-// askPrevious asks whether the schedule's previous run is open. The answer is there in the next stage.
+// askPrevious asks whether the schedule's previous run is open. The answer is there in the next stage,
+// and asking for it brings the schedule's LastCompleted up to date.
 func askPrevious(t *transition.Txn, s *store.Schedule) (open func() bool) {
 	previous := &store.Lookup{Ref: store.Ref{UID: s.LastUID}}
 	if s.LastUID != "" {
 		t.Batch.Lookups = append(t.Batch.Lookups, previous)
 	}
-	return func() bool { return previous.Run != nil && !previous.Run.Status.Ended() }
+	return func() bool {
+		switch run := previous.Run; {
+		case s.LastUID == "" || s.LastBackfilled:
+		case run == nil:
+			s.LastCompleted = store.NewID() // It is deleted, and an older result must not pass for its own.
+		case run.Status == durabletype.Completed:
+			s.LastCompleted = run.ID
+		}
+		return previous.Run != nil && !previous.Run.Status.Ended()
+	}
 }
 
 // tick handles the ticks that have come, and reports whether the schedule then has an open run.
@@ -142,6 +153,7 @@ func tick(t *transition.Txn, s *store.Schedule, previousOpen bool) (bool, error)
 		missed := s.CatchUp == durabletype.CatchUpNone && t.Now.Sub(s.DueAt) > missedAfter && t.Now.Sub(s.Next) > missedAfter
 		if !missed && (!previousOpen || s.Overlap == durabletype.OverlapAllow) {
 			run := runAt(s, s.Next, "")
+			run.LastCompleted = s.LastCompleted
 			t.Insert(run)
 			s.LastUID, s.LastBackfilled, previousOpen = run.UID, false, true
 		}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"strings"
 )
@@ -33,4 +34,18 @@ func (r *Row) Delivery(message Message) Delivery {
 type Move struct {
 	From, To    ID
 	Seq, NewSeq int
+}
+
+// NoteChild keeps what the run's ending and its cancel must know of a child, and reports whether that has changed the row.
+func (r *Row) NoteChild(child *Row) (changed bool) {
+	ends, after := r.EndsChildren || child.OnParentEnd != "", r.ChildrenAfter
+	// Workers' clocks differ, so a later child may have a lower ID.
+	if r.Previous != "" && (!r.HasChildren || bytes.Compare(child.ID[:], after[:]) <= 0) {
+		const timeBytes = 6
+		after = ID{}
+		copy(after[:], child.ID[:timeBytes])
+	}
+	changed = !r.HasChildren || ends != r.EndsChildren || after != r.ChildrenAfter
+	r.HasChildren, r.EndsChildren, r.ChildrenAfter = true, ends, after
+	return changed
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/google/uuid"
 )
 
-// Message is a signal, or a child's ending. Messages never change: the journal says which were taken.
+// Message is a signal, a child's ending, or the answer to a call. Messages never change: the journal says which were taken.
 type Message struct {
 	Seq   int    `json:"seq"`
 	Topic string `json:"topic"`

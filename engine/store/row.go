@@ -66,6 +66,8 @@ type Detail struct {
 	// Detached children were started as clean-up or with [DetachChild], so their parent's cancel doesn't reach them.
 	Detached    bool `json:"detached,omitzero"`
 	HasChildren bool `json:"has_children,omitzero"`
+	// ChildrenAfter sorts before the IDs of all its children, so that finding them needn't read those of its uid's earlier runs.
+	ChildrenAfter ID `json:"children_after,omitzero"`
 	// OnParentEnd is set until the parent's ending has reached the run. EndsChildren is set once it has started such a child.
 	OnParentEnd  ChildPolicy `json:"on_parent_end,omitzero"`
 	EndsChildren bool        `json:"ends_children,omitzero"`
@@ -130,11 +132,15 @@ type Detail struct {
 	FailedUnder string `json:"failed_under,omitzero"`
 	// MayRestart is set while the run may have an unread message that is to start the next run of its uid.
 	MayRestart bool `json:"may_restart,omitzero"`
+	// HasCallers is set once it has had an update from another run, which its ending must not leave waiting.
+	HasCallers bool `json:"has_callers,omitzero"`
 	// StartedWith counts the messages that it was created with, until it has another that may start the next run.
 	StartedWith int `json:"started_with,omitzero"`
 	// Previous is the uid that the run before it now has, and Lineage is the ID of its uid's first run, if it is not that itself.
 	Previous string `json:"previous,omitzero"`
 	Lineage  ID     `json:"lineage,omitzero"`
+	// LastCompleted is the latest of the earlier runs of its uid, or of its schedule, that had completed when it was started.
+	LastCompleted ID `json:"last_completed,omitzero"`
 	// TriggeredBy is the schedule whose trigger started the run, if one did.
 	TriggeredBy string `json:"triggered_by,omitzero"`
 	// Sources are the runs that a fork has its past from.
@@ -212,7 +218,10 @@ func (r *Row) HasPast() bool { return r.Epoch > 0 }
 func (r *Row) Begun() bool { return r.HasPast() && !r.Repaired }
 
 // HasChores reports whether something must follow the run's ending that needs other locks than its own and its parent's.
-func (r *Row) HasChores() bool { return r.EndsChildren || r.MayRestart }
+func (r *Row) HasChores() bool { return r.EndsChildren || r.MayRestart || r.HasCallers }
+
+// MayGoOn reports whether the run is open, or has failed and so may be retried.
+func (r *Row) MayGoOn() bool { return !r.Status.Ended() || r.Status == durabletype.Failed }
 
 // NeedsWorker reports whether the run is open, and no worker is executing it.
 func (r *Row) NeedsWorker() bool { return !r.Status.Ended() && r.Status != durabletype.Running }

@@ -19,6 +19,8 @@ type Rate struct {
 	Key    string
 	Runs   int
 	Period time.Duration
+	// Skips ends a run that finds no room, instead of having it wait.
+	Skips bool
 }
 
 // Rules checks the start's turn and rate, and returns them in the order in which the run must pass them.
@@ -41,13 +43,17 @@ func (s *Start) Rules() (rules []Rule, _ error) {
 	}
 	if rate := s.Rate; rate != nil {
 		key := names.Tidy(rate.Key)
-		if err := cmp.Or(durabletype.CheckName("the key of Throttle", key), durabletype.CheckPlaces("the number of runs of Throttle", rate.Runs)); err != nil {
+		if err := cmp.Or(durabletype.CheckName("the rate's key", key), durabletype.CheckPlaces("the rate's number of runs", rate.Runs)); err != nil {
 			return nil, err
 		}
 		if rate.Period < time.Millisecond {
-			return nil, durabletype.ErrInvalid.Withf("the period %s of Throttle is under a millisecond", rate.Period)
+			return nil, durabletype.ErrInvalid.Withf("the rate's period %s is under a millisecond", rate.Period)
 		}
-		rules = append(rules, Rule{Line: LineName(durabletype.OnRate, s.Workflow, key), Size: rate.Runs, Period: rate.Period})
+		rule := Rule{Line: LineName(durabletype.OnRate, s.Workflow, key), Size: rate.Runs, Period: rate.Period}
+		if rate.Skips {
+			rule.Overlap = durabletype.OverlapSkip
+		}
+		rules = append(rules, rule)
 	}
 	return rules, nil
 }

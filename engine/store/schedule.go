@@ -38,6 +38,8 @@ type ScheduleState struct {
 	// LastUID is the run that the overlap policy looks at. LastBackfilled is set if a backfill started it.
 	LastUID        string `json:"last_uid,omitzero"`
 	LastBackfilled bool   `json:"last_backfilled,omitzero"`
+	// LastCompleted is the latest of those runs to have been seen completed, but for a backfill's.
+	LastCompleted ID `json:"last_completed,omitzero"`
 	// While Paused, Next stays behind.
 	Paused        bool           `json:"paused,omitzero"`
 	Backfill      *Backfill      `json:"backfill,omitzero"`

@@ -56,7 +56,7 @@ type Finder interface {
 	// Due finds what the clock has made due.
 	Due(ctx context.Context, limit int) (Due, error)
 	// Cascading lists runs that have [Row.Cascade] set.
-	Cascading(ctx context.Context, limit int) ([]ID, error)
+	Cascading(ctx context.Context, limit int) ([]Row, error)
 	// WithChores lists runs that [Batch.Chores] has named.
 	WithChores(ctx context.Context, limit int) ([]Row, error)
 	// Nudges lists the earliest nudges. After is not positive in those that are due.

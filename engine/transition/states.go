@@ -82,9 +82,7 @@ func (t *Txn) Alert(r *Run) {
 func (t *Txn) Deliver(r *Run, message store.Message) {
 	r.Inbox++
 	r.InboxBytes += message.Size()
-	if message.Start != "" {
-		r.MayRestart, r.StartedWith = true, 0
-	}
+	r.NoteMessage(&message)
 	t.Touch(r)
 	message.Seq, message.At = r.Inbox, t.Now
 	t.Batch.Deliveries = append(t.Batch.Deliveries, r.Delivery(message))
@@ -118,8 +116,7 @@ func (t *Txn) End(r *Run, outcome store.Outcome) {
 	if observer := t.runner.Observer; observer != nil {
 		t.Then(func() { observer.Ended(r.Workflow, status) })
 	}
-	// A parent that failed may be retried.
-	if parent := t.rows[r.Parent]; parent != nil && (!parent.Status.Ended() || parent.Status == durabletype.Failed) {
+	if parent := t.rows[r.Parent]; parent != nil && parent.MayGoOn() {
 		t.Deliver(parent, t.Report(&r.Row, outcome, parent.InboxBytes))
 	}
 }

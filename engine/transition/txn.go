@@ -177,6 +177,14 @@ func (t *Txn) announce(notice store.Notice, outcome *store.Outcome) {
 // ReadFleet has t.Fleet brought up to date for the next stage.
 func (t *Txn) ReadFleet() { t.Batch.Fleet, t.fleetAskedAt = &store.Fleet{}, time.Now() }
 
+// NoteSent adds a key to t.Sent.
+func (t *Txn) NoteSent(key store.Receipt) {
+	if t.Sent == nil {
+		t.Sent = map[store.Receipt]bool{}
+	}
+	t.Sent[key] = true
+}
+
 // Touch has the row saved.
 func (t *Txn) Touch(r *Run) {
 	if !r.dirty {

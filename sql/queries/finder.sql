@@ -8,7 +8,7 @@ SELECT now()::timestamptz AS now,
     (SELECT due_at FROM durable.schedule ORDER BY due_at LIMIT 1)::timestamptz AS schedule;
 
 -- name: CascadingRuns :many
-SELECT id FROM durable.run WHERE cascading LIMIT @at_most::integer;
+SELECT * FROM durable.run_state WHERE cascading LIMIT @at_most::integer;
 
 -- name: RunsWithChores :many
 SELECT run.* FROM (SELECT run_id FROM durable.chore LIMIT @at_most::integer) AS chore,

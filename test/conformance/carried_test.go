@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 
@@ -162,4 +164,38 @@ func TestCarriedValuesGoThroughTheCodec(t *testing.T) {
 	r.Node(durable.Config{Codec: codec, Workflows: []durable.Handler{whose.Handle(stepTenant)}})
 	require.NoError(t, client.Retry(r.Ctx, "run"))
 	assert.Equal(t, "acme-secret", rig.Result(r, run))
+}
+
+// tenantHandler passes on, for each line that the workflow logs, the tenant in its context.
+type tenantHandler struct {
+	slog.Handler
+	tenants chan string
+}
+
+func (h tenantHandler) Enabled(context.Context, slog.Level) bool { return true }
+func (h tenantHandler) WithAttrs([]slog.Attr) slog.Handler       { return h }
+
+func (h tenantHandler) Handle(ctx context.Context, record slog.Record) error {
+	if record.Message == "from the workflow" {
+		own, _ := durable.Carried[string]{Name: "tenant"}.From(ctx)
+		h.tenants <- fmt.Sprint(own, " ", ctx.Value(h))
+	}
+	return nil
+}
+
+func TestAWorkflowsLogHandlerSeesItsCarriedValuesAndItsInterceptors(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		handler := tenantHandler{slog.DiscardHandler, make(chan string, 1)}
+		config := handlers(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			ctx.Logger().Info("from the workflow")
+			return 0, nil
+		}))
+		config.Logger = slog.New(handler)
+		config.Interceptors = []durable.Interceptor{{Run: func(ctx context.Context, _ *durable.Identity, next func(context.Context) error) error {
+			return next(context.WithValue(ctx, handler, "intercepted"))
+		}}}
+		r.Node(config)
+		rig.Start(r, flow, "run", 0, durable.Carried[string]{Name: "tenant"}.As("acme"))
+		assert.Equal(t, "acme intercepted", rig.Await(r, handler.tenants))
+	})
 }

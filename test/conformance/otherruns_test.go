@@ -135,7 +135,7 @@ func TestAWorkflowsSignalIsCheckedLikeAnyOther(t *testing.T) {
 			for i, err := range []error{
 				ping.SendFrom(ctx, "", 0), ping.SendFrom(ctx, "open", 0, durable.Delay(time.Second)), ping.SendFrom(ctx, "open", 0, durable.IdempotencyKey("\x00")),
 				durable.Signal[int]{Name: "\x00"}.SendFrom(ctx, "open", 0), durable.Signal[int]{Name: "undeclared"}.SendFrom(ctx, "open", 0),
-				durable.Signal[string]{Name: "ping"}.SendFrom(ctx, "open", "text"), ping.SendFrom(ctx, "nobody", 0, child.OrStart(0)),
+				durable.Signal[string]{Name: "ping"}.SendFrom(ctx, "open", "text"), ping.SendFrom(ctx, ctx.UID(), 9),
 			} {
 				assert.ErrorIs(t, err, durable.ErrInvalid, i)
 			}
@@ -145,13 +145,11 @@ func TestAWorkflowsSignalIsCheckedLikeAnyOther(t *testing.T) {
 			for range 2 {
 				assert.NoError(t, ping.SendFrom(ctx, "open", 2, durable.IdempotencyKey("key")))
 			}
-			_ = durable.Sleep(ctx, 20*time.Millisecond)
-			assert.NoError(t, ping.SendFrom(ctx, ctx.UID(), 9))
-			return receivePing(ctx, 0)
+			return 0, durable.Sleep(ctx, 20*time.Millisecond)
 		})), rig.NoCache)
 		rig.Result(r, rig.Start(r, child, "ended", 0))
 		rig.Start(r, child, "open", 0, durable.Delay(time.Hour))
-		assert.Equal(t, 9, rig.Result(r, rig.Start(r, flow, "run", 0)))
+		rig.Result(r, rig.Start(r, flow, "run", 0))
 		assert.Len(t, r.Describe("open").Signals, 3)
 	})
 }
@@ -229,4 +227,19 @@ func TestAPausedRunNeitherSignalsNorCancelsAnother(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAWorkflowsSignalStartsTheRunThatItIsFor(t *testing.T) {
+	throughFaults(t, "send ping to target", func(t *testing.T, r *rig.Rig, work func(...durable.Handler)) {
+		work(child.Handle(func(ctx durable.Context, base int) (int, error) {
+			n, err := receivePing(ctx, 0)
+			return base + n, err
+		}), flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			return 0, ping.SendFrom(ctx, "target\n", 7, child.OrStart(100))
+		}))
+		rig.Result(r, rig.Start(r, flow, "run", 0))
+		assert.Equal(t, 107, rig.Result(r, child.Run(r.Client(), "target")))
+		target := r.Describe("target")
+		assert.Equal(t, []string{"run", "", ""}, []string{target.StartedBy, target.ParentUID, target.Previous})
+	})
 }

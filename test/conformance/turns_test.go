@@ -152,6 +152,26 @@ func TestAKeysRateHoldsAndThenLeavesNothing(t *testing.T) {
 	})
 }
 
+func TestRunsOverAKeysRateLimitAreSkipped(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var runs []*durable.Run[int]
+		for range 40 {
+			runs = append(runs, rig.Start(r, flow, "", 0, durable.RateLimit("k", 2, time.Hour)))
+		}
+		r.Worker(flow.Handle(echo))
+		for _, run := range runs[2:] {
+			_ = rig.Failure(r, run, durable.ErrSkipped)
+		}
+		for _, run := range append(runs[:2], rig.Start(r, flow, "", 0, durable.RateLimit("other", 2, time.Hour))) {
+			rig.Result(r, run)
+		}
+		for range 2 {
+			rig.Result(r, rig.Start(r, flow, "", 0, durable.RateLimit("brief", 1, time.Millisecond)))
+			time.Sleep(2 * time.Millisecond)
+		}
+	})
+}
+
 func TestDelayedAndScheduledRunsTakeTheirTurns(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		r.Worker(untilPinged)

@@ -279,3 +279,28 @@ func TestWhenStoredIsCalledBeforeTheWaitAndOnlyForAStoredUpdate(t *testing.T) {
 		assert.ErrorIs(t, ping.Send(r.Ctx, r.Client(), "run", 0, durable.WhenStored(func() {})), durable.ErrInvalid)
 	})
 }
+
+func TestTheSecondOfTwoBranchesToAnswerStaysTheSecondOnReplay(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var replays atomic.Int32
+		r.Node(handlers(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			call, _ := add.Receive(ctx, durable.Forever)
+			// Each execution lets the other branch get there first.
+			first, answered := int(replays.Add(1))%2, make(chan struct{})
+			errs, _ := durable.Map(ctx, "answer", upTo(2), 2, func(ctx durable.Context, i int) (bool, error) {
+				if i == first {
+					defer close(answered)
+				} else {
+					<-answered
+				}
+				return call.Reply(ctx, i) == nil, nil
+			})
+			return slices.Index(errs, true), awaitPing(ctx)
+		})), rig.NoCache)
+		run := rig.Start(r, flow, "run", 0)
+		answer := callAdd(r, "run", 0)
+		waitsFor(r, "run", "signal")
+		send(r, "run", 0)
+		assert.Equal(t, answer, rig.Result(r, run))
+	})
+}

@@ -66,7 +66,6 @@ type run struct {
 
 	// movedAt is when it last did anything, and disturbedAt when another run last did something to it.
 	movedAt, disturbedAt int
-	signalledItselfAt    int
 	disturbedBy          *run
 	executing            bool
 }

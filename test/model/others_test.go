@@ -71,8 +71,6 @@ func (b branch) actOn(uid, name string, act func() error) error {
 	_, err := b.operate(kindStep, name, func(rec *record) {
 		if other := b.model.runs[uid]; other != nil && other != b.run {
 			b.model.disturb(other, b.run)
-		} else if other != nil {
-			other.signalledItselfAt = b.model.now
 		}
 		if err := act(); err != nil {
 			rec.code = codeOf(err)
@@ -84,6 +82,9 @@ func (b branch) actOn(uid, name string, act func() error) error {
 
 func (b branch) SendFrom(uid, name, value string) error {
 	return b.actOn(uid, "send "+name+" to "+uid, func() error {
+		if uid == b.run.uid {
+			return durable.ErrInvalid
+		}
 		_, err := b.model.deliver(uid, b.run.tenant, signal{name: name, value: value})
 		return err
 	})

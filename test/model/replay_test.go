@@ -187,9 +187,6 @@ func (b branch) receive(name string, timeout time.Duration) (*record, error) {
 
 // take gives a receive its signal.
 func (b branch) take(rec *record, timeout time.Duration) {
-	if timeout <= brief && b.run.signalledItselfAt == b.model.now {
-		b.model.unspecified = "the library may time out before it sees a signal that the run sent itself"
-	}
 	switch rec.signal = b.run.unread(rec.name); {
 	case rec.signal != nil:
 		rec.value, rec.signal.received = rec.signal.value, true

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"crypto/rand"
 	"fmt"
 	"testing"
 	"time"
@@ -33,16 +34,17 @@ func TestPlansMadeOnEmptyTablesReadLittleOnFullOnes(t *testing.T) {
 			_ = log.Append(ctx, 1)
 			_ = durable.Sleep(ctx, time.Millisecond)
 			_, _ = receivePing(ctx, 0)
-			return child.Call(ctx, ctx.UID()+" child", 0, durable.OnQueue("limited"), durable.Key("tenant"), durable.OnParentEnd(durable.CancelChild))
+			return child.Call(ctx, ctx.Labels()["child"], 0, durable.OnQueue("limited"), durable.Key("tenant"), durable.OnParentEnd(durable.CancelChild))
 		})},
 	}, rig.NoCache)
 	exercise := func(uid string) {
-		run := rig.Start(r, flow, uid, 0)
+		childUID := rand.Text()
+		run := rig.Start(r, flow, uid, 0, durable.StartAgain(), durable.Labels(map[string]string{"child": childUID}))
 		require.NoError(t, ping.Send(r.Ctx, worker.Client, uid, 0))
-		r.Until(uid+" child", durable.Waiting)
+		r.Until(childUID, durable.Waiting)
 		require.NoError(t, worker.Cancel(r.Ctx, uid, ""))
 		rig.Failure(r, run, durable.ErrCancelled)
-		r.Until(uid+" child", durable.Cancelled)
+		r.Until(childUID, durable.Cancelled)
 		for _, err := range log.Read(r.Ctx, worker.Client, uid, 0) {
 			require.NoError(t, err)
 		}
@@ -60,13 +62,14 @@ func TestPlansMadeOnEmptyTablesReadLittleOnFullOnes(t *testing.T) {
 	exec(r, `INSERT INTO @.run (id, uid, status, wake_at, epoch, created_at, updated_at, inbox, priority, held, spared,
 			workflow, queue, key, route, executor, version, parent_uid, started_by, labels, detail, input)
 		SELECT lpad(to_hex(n), 32, '0')::uuid, 'stored ' || n, (ARRAY['completed', 'waiting'])[n % 2 + 1], CASE WHEN n % 2 = 1 THEN now() + '1 day' END,
-			2, now(), now(), 1, 0, false, false, 'Stored', 'default', '', '', '', '', '', '', '', '', '0'
+			2, now(), now(), 1, 0, false, false, 'Stored', 'default', '', '', '', '', 'first', '', '', '', '0'
 		FROM generate_series(1, $1::int) AS n`, stored)
 	const fromStored = " FROM @.run WHERE workflow = 'Stored'"
 	exec(r, "INSERT INTO @.journal SELECT id, now(), 0, 1, 0, 0, '', 'step', 'step', 'done', '0', ''"+fromStored)
 	exec(r, "INSERT INTO @.message SELECT id, id, now(), 1, false, id::text, 'signal:ping', '', '0', ''"+fromStored)
 	exec(r, "INSERT INTO @.post SELECT id, now(), 1, 'stream', 'log', '0'"+fromStored)
 	exercise("full")
+	exercise("first") // The stored runs are children of its uid.
 
 	// These are planned each time, from statistics that autovacuum keeps up.
 	exec(r, "ANALYZE @.run")
@@ -82,7 +85,7 @@ func TestPlansMadeOnEmptyTablesReadLittleOnFullOnes(t *testing.T) {
 	r.Client().Stop(r.Ctx)
 	r.Pool.Reset()
 	r.Eventually("the counts are in", func() bool {
-		return count(r, "pg_stat_user_tables WHERE schemaname = $1 AND relname = 'post' AND n_tup_ins >= $2", r.Schema, stored+9) == 1
+		return count(r, "pg_stat_user_tables WHERE schemaname = $1 AND relname = 'post' AND n_tup_ins >= $2", r.Schema, stored+10) == 1
 	})
 	for _, table := range tables {
 		var read int

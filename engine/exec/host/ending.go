@@ -97,8 +97,8 @@ type NextRound struct {
 	// Of the messages up to LastMessage, the next round gets only those in Unread. SpentBytes is the size of the others.
 	LastMessage, SpentBytes int
 	Unread                  []int
-	// Unanswered has the tokens of the updates that the function has received, and may not have answered.
-	Unanswered []store.ID
+	// Unanswered has the updates that the function has received, and may not have answered.
+	Unanswered []store.Call
 	// SawCancel is set if the function was given the run's cancel as an error.
 	SawCancel bool
 }

@@ -25,8 +25,8 @@ type Host interface {
 	StartChild(record *store.Record, child store.Start, detached bool) (interrupted bool, err error)
 	// Publish stores items together with a record, which may be nil.
 	Publish(record *store.Record, items []store.Publication) (interrupted bool, err error)
-	// Reply stores the value of a record, together with it, as the answer to the update that has a token.
-	Reply(record *store.Record, token store.ID) (interrupted bool, err error)
+	// Reply stores the value of a record, together with it, as the answer to an update.
+	Reply(record *store.Record, call store.Call) (interrupted bool, err error)
 	// Apply makes an effect together with a record, whose outcome it fills in.
 	Apply(record *store.Record, effect Effect) (interrupted bool, err error)
 	// Refresh makes a change to the run's row, and reads the row and the messages that follow a Seq.

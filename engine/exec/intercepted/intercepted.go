@@ -82,12 +82,15 @@ func Start(b *exec.Branch, child *store.Start, write Write) Write {
 	})
 }
 
-// Send returns write inside the interceptors of sends, and leaves in carried the values that go with the signal. Call it inside an operation.
-func Send(b *exec.Branch, call durabletype.SendCall, carried *carry.Values, write Write) Write {
+// Send returns write inside the interceptors of sends, and of starts too if the signal has one. It leaves in carried
+// the values that go with the signal. Call it inside an operation.
+func Send(b *exec.Branch, call durabletype.SendCall, carried *carry.Values, start *store.Start, write Write) Write {
 	ctx, config := b.Turn()
 	return inside(ctx, config, write, func(work intercept.Next) error {
 		return config.Interceptors.Send.Do(ctx, call, func(ctx context.Context) error {
-			*carried = carry.Own.From(ctx)
+			if *carried = carry.Own.From(ctx); start != nil {
+				return config.Interceptors.Starting(ctx, start, durabletype.StartCall{}, work)
+			}
 			return work(ctx)
 		})
 	})

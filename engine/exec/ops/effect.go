@@ -21,15 +21,17 @@ type Effect struct {
 	Anonymous bool
 	// Digest is set if it is found by that too. Its record must then hold it.
 	Digest string
-	// Content is a hash of what it sends, if its name doesn't say. Its record must then hold that.
-	Content string
+	// Content hashes what it sends, if its name doesn't say. Its record must then hold that.
+	Content func(*exec.Branch) string
 	// Kind is a mark's if a retry may do it again whenever it followed the failure, and a step's if its record is then to answer.
 	Kind          durabletype.Kind
 	IgnoresCancel bool
 	steps.Edit
 	Change host.Effect
 	// Intercept, if set, wraps the write. It is called inside the operation.
-	Intercept func(intercepted.Write) intercepted.Write
+	Intercept func(*exec.Branch, intercepted.Write) intercepted.Write
+	// HasValue is set once it is done, if its outcome has one.
+	HasValue bool
 }
 
 // Do makes an effect, unless it is recorded, and decodes its outcome into out, which may be nil. A rehearsal leaves out at its zero value.
@@ -43,7 +45,7 @@ func Do(b *exec.Branch, e *Effect, out any) error {
 		Advance: func(op *journal.Operation) {
 			write := write
 			if e.Intercept != nil {
-				write = e.Intercept(write)
+				write = e.Intercept(b, write)
 			}
 			if cancel := b.Cancel(e.IgnoresCancel); cancel != nil {
 				b.Fail(op.Key, cancel)
@@ -60,16 +62,16 @@ func Do(b *exec.Branch, e *Effect, out any) error {
 			return exec.Invention{Guessed: out != nil}
 		},
 	})
-	if e.Content != "" && b.Journal().LastStanding != journal.Required {
-		return checkContent(b, done, e.Content)
+	if e.HasValue = done.Value != ""; e.Content != nil && e.HasValue && b.Journal().LastStanding != journal.Required {
+		var recorded string
+		_ = b.Open(done.Key, done.Outcome, &recorded)
+		CheckContent(b, done, recorded, e.Content(b))
 	}
 	return b.Open(done.Key, done.Outcome, out)
 }
 
-// checkContent opens a record that a retry or a change has left behind. If it is of other content, it may be another effect's.
-func checkContent(b *exec.Branch, done *store.Record, content string) error {
-	recorded := content
-	err := b.Open(done.Key, done.Outcome, &recorded)
+// CheckContent stalls the run at a record that a retry or a change has left behind, if it is of other content. It may be another effect's.
+func CheckContent(b *exec.Branch, done *store.Record, recorded, content string) {
 	if recorded != content {
 		b.StallUnlessAccepted("content:"+strconv.Itoa(done.Seq), func() *durabletype.Error {
 			return durabletype.ErrMismatch.Withf("the recorded %s had another value than the one at %s, so it may be another\n"+
@@ -77,5 +79,4 @@ func checkContent(b *exec.Branch, done *store.Record, content string) error {
 				"  if accepted: the record answers, and nothing is sent", verdict.Describe(done.Key, ""), b.Site()())
 		})
 	}
-	return err
 }

@@ -33,21 +33,29 @@ func Reply(b *exec.Branch, update string, token store.ID, value any, refusal err
 		return err
 	}
 	defer b.End()
-	if !b.Inbox().Unanswered[token] {
-		return durabletype.ErrMisuse.Withf("this call of the update %q has been answered, or did not come from a receive in this round of the run", update)
+	if update == "" {
+		return durabletype.ErrMisuse.Withf("this call of an update did not come from a receive")
 	}
-	b.Inbox().Unanswered[token] = false
 	done, _ := b.Operate(&exec.Request{Kind: durabletype.KindMark, Name: journal.ReplyName(update, token)}, exec.Actions{
 		Advance: func(op *journal.Operation) {
+			// This too is recorded, since a replay may bring two branches here in the other order.
+			open := b.Inbox().Unanswered[token]
+			if open == nil || open.Answering {
+				b.Fail(op.Key, durabletype.ErrMisuse.Withf("this call of the update %q has been answered, or did not come from a receive in this round of the run", update))
+				return
+			}
+			open.Answering = true
 			stored, err := b.Coder().EncodeReply(reply, unstorable)
 			record := &store.Record{Key: op.Key, Phase: store.PhaseDone, Outcome: store.Outcome{Value: stored}}
 			if err != nil {
 				record.Failure = b.Failed(op.Key, failure.Of(err)).Failure
 			}
-			_ = b.RecordThrough(func(h host.Host, record *store.Record) (bool, error) { return h.Reply(record, token) }, record)
+			_ = b.RecordThrough(func(h host.Host, record *store.Record) (bool, error) { return h.Reply(record, open.Call) }, record)
 		},
 		Invent: func(*journal.Operation) exec.Invention { return exec.Invention{} },
 	})
-	delete(b.Inbox().Unanswered, token)
+	if done.Value != "" || done.Failure == "" {
+		delete(b.Inbox().Unanswered, token)
+	}
 	return b.Open(done.Key, done.Outcome, nil)
 }

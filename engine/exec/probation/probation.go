@@ -75,8 +75,8 @@ func (p *probation) Publish(record *store.Record, items []store.Publication) (bo
 	return interrupted, p.note(record, err)
 }
 
-func (p *probation) Reply(record *store.Record, token store.ID) (bool, error) {
-	interrupted, err := p.Claim.Reply(record, token)
+func (p *probation) Reply(record *store.Record, call store.Call) (bool, error) {
+	interrupted, err := p.Claim.Reply(record, call)
 	return interrupted, p.note(record, err)
 }
 

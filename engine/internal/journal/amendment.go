@@ -53,6 +53,11 @@ func (a *Amendment) Restate(op *Operation, seq int) {
 	}
 }
 
+// KeepRecord is the record of an amendment that only keeps and moves operations, and so holds nothing for a codec to hide.
+func (a *Amendment) KeepRecord() *store.Record {
+	return &store.Record{Key: durabletype.Key{Kind: durabletype.KindVerdict, Name: "reached"}, Phase: store.PhaseDone, Outcome: store.PlainValue(a)}
+}
+
 // Placement gives an operation its [Operation.Place].
 type Placement struct {
 	durabletype.Key

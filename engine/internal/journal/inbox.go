@@ -1,8 +1,6 @@
 package journal
 
 import (
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -11,14 +9,20 @@ import (
 // Inbox holds the messages that an execution has read and may still need.
 type Inbox struct {
 	BySeq map[int]*Entry
-	// byTopic holds signals oldest first, and only the latest ending of a child, which may be retried.
+	// byTopic holds signals oldest first, and only the latest ending of a child or answer to a call, since a retry may bring another.
 	byTopic map[string][]*Entry
 	LastSeq int
 	// Bytes measures every message read in this round.
 	Bytes int
-	// Unanswered holds the tokens of the updates that the code has been given, and has yet to answer.
-	// One is false while its answer is on its way to the store.
-	Unanswered map[store.ID]bool
+	// Unanswered holds, by token, the updates that the code has been given and has yet to answer.
+	Unanswered map[store.ID]*OpenCall
+}
+
+// OpenCall is an update in [Inbox.Unanswered].
+type OpenCall struct {
+	store.Call
+	// Answering is set while its answer is on its way to the store.
+	Answering bool
 }
 
 // Entry is a message in an [Inbox].
@@ -27,7 +31,7 @@ type Entry struct {
 	taken bool
 }
 
-// IsSignal reports whether the message is a signal or an update, and not a child's ending.
+// IsSignal reports whether the message is a signal or an update, and not a child's ending or an answer.
 func (e *Entry) IsSignal() bool { return store.IsSent(e.Topic) }
 
 // Add takes in a message, unless it has been read before. Messages must come in order of Seq.
@@ -63,7 +67,7 @@ func (in *Inbox) Consume(seq int) *Entry {
 		delete(in.BySeq, seq)
 		in.Next(entry.Topic)
 		if strings.HasPrefix(entry.Topic, store.UpdatePrefix) {
-			put(&in.Unanswered, entry.Token, true)
+			put(&in.Unanswered, entry.Token, &OpenCall{Call: entry.Call()})
 		}
 	}
 	return entry
@@ -93,16 +97,18 @@ func (in *Inbox) ReadUpTo(topics []string) int {
 	return upTo
 }
 
-// MayLackAnswer lists the tokens of the taken updates that are not known to be answered.
+// MayLackAnswer lists the taken updates that are not known to be answered.
 // A replay may cut a branch before it has come to the receive that took one.
-func (in *Inbox) MayLackAnswer() []store.ID {
-	tokens := slices.Collect(maps.Keys(in.Unanswered))
+func (in *Inbox) MayLackAnswer() (calls []store.Call) {
+	for _, open := range in.Unanswered {
+		calls = append(calls, open.Call)
+	}
 	for _, entry := range in.BySeq {
 		if entry.taken && strings.HasPrefix(entry.Topic, store.UpdatePrefix) {
-			tokens = append(tokens, entry.Token)
+			calls = append(calls, entry.Call())
 		}
 	}
-	return tokens
+	return calls
 }
 
 // Unread lists the signals that no wait has taken, and their size.

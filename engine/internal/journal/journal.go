@@ -186,7 +186,7 @@ func (j *Journal) recorded(record *store.Record) *Operation {
 }
 
 func (j *Journal) applyTo(op *Operation, record *store.Record) {
-	if op.loaded && holdsDigest(record) {
+	if (op.loaded || op.Kind == durabletype.KindStep) && holdsDigest(record) {
 		_ = j.coder.Decode(record.Value, &op.Digest) // The library's first version stored none.
 	}
 	switch record.Phase {

@@ -77,3 +77,14 @@ func RepliedTo(key durabletype.Key) (token store.ID, isReply bool) {
 	token, err := uuid.Parse(key.Name[strings.LastIndexByte(key.Name, ':')+1:])
 	return token, err == nil && key.Kind == durabletype.KindMark && strings.HasPrefix(key.Name, replyPrefix)
 }
+
+// Answers returns the first answer that some records give to each update, by its token.
+func Answers(records []store.Record) map[store.ID]store.Payload {
+	answers := map[store.ID]store.Payload{}
+	for _, record := range records {
+		if token, isReply := RepliedTo(record.Key); isReply && record.Value != "" && answers[token] == "" {
+			answers[token] = record.Value
+		}
+	}
+	return answers
+}

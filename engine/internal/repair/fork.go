@@ -49,6 +49,9 @@ func Before(coder payload.Coder, j *journal.Journal, source *store.Row, history 
 	}
 	for _, op := range j.Loaded() {
 		if kept := c.keep(op, records[op]); len(kept) > 0 {
+			if op.Kind == durabletype.KindStep && kept[len(kept)-1].Phase == store.PhaseTimer {
+				return nil, durabletype.ErrConflict.Withf("step %q had begun before that one, and has had no answer; let it end, or fork from no later than it", op.Name)
+			}
 			past.Records = append(past.Records, kept...)
 			amendment.Restate(op, kept[0].Seq)
 			if op.Place < c.place {

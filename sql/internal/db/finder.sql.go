@@ -19,22 +19,49 @@ func (q *Queries) AddChores(ctx context.Context, runIds []pgtype.UUID) error {
 }
 
 const cascadingRuns = `-- name: CascadingRuns :many
-SELECT id FROM durable.run WHERE cascading LIMIT $1::integer
+SELECT id, uid, workflow, queue, parent_id, parent_uid, priority, key, status, epoch, executor, version, route, held, job_id, wake_at, deadline, cascading, inbox, created_at, updated_at, queued_at, detail, started_by, labels, error FROM durable.run_state WHERE cascading LIMIT $1::integer
 `
 
-func (q *Queries) CascadingRuns(ctx context.Context, atMost int32) ([]pgtype.UUID, error) {
+func (q *Queries) CascadingRuns(ctx context.Context, atMost int32) ([]RunState, error) {
 	rows, err := q.db.Query(ctx, cascadingRuns, atMost)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []pgtype.UUID
+	var items []RunState
 	for rows.Next() {
-		var id pgtype.UUID
-		if err := rows.Scan(&id); err != nil {
+		var i RunState
+		if err := rows.Scan(
+			&i.ID,
+			&i.UID,
+			&i.Workflow,
+			&i.Queue,
+			&i.ParentID,
+			&i.ParentUID,
+			&i.Priority,
+			&i.Key,
+			&i.Status,
+			&i.Epoch,
+			&i.Executor,
+			&i.Version,
+			&i.Route,
+			&i.Held,
+			&i.JobID,
+			&i.WakeAt,
+			&i.Deadline,
+			&i.Cascading,
+			&i.Inbox,
+			&i.CreatedAt,
+			&i.UpdatedAt,
+			&i.QueuedAt,
+			&i.Detail,
+			&i.StartedBy,
+			&i.Labels,
+			&i.Error,
+		); err != nil {
 			return nil, err
 		}
-		items = append(items, id)
+		items = append(items, i)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err

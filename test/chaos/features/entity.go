@@ -21,7 +21,9 @@ const (
 )
 
 var (
-	entity  = durable.Workflow[int, string]{Name: "Entity", Queue: Queue}
+	entity = durable.Workflow[int, string]{Name: "Entity", Queue: Queue}
+	// teller is a run that makes one call. Its role is its amount.
+	teller  = durable.Workflow[int, string]{Name: "Teller", Queue: Queue}
 	deposit = durable.Update[int, int]{Name: "deposit"}
 	// amounts has a row for each of the callers, who call at once. An amount is also its idempotency key.
 	amounts = [][]int{{1, 2, 4}, {8, -16, 32}, {64, 128}}
@@ -49,6 +51,11 @@ func keepSum(ctx durable.Context, sum int) (string, error) {
 	return "", entity.ContinueAsNew(sum)
 }
 
+func depositFromRun(ctx durable.Context, amount int) (string, error) {
+	sum, err := deposit.CallFrom(ctx, sibling(ctx, "entity"), amount, durable.Forever, entity.OrStart(0))
+	return done, record(ctx, answered, describe(strconv.Itoa(sum), err))
+}
+
 func playEntity(ctx context.Context, c *caller) {
 	call := func(amount int) {
 		key := strconv.Itoa(amount)
@@ -69,6 +76,12 @@ func playEntity(ctx context.Context, c *caller) {
 			for _, amount := range slices.Concat(row, row) {
 				call(amount)
 			}
+		})
+	}
+	for _, amount := range []int{256, -512} {
+		callers.Go(func() {
+			start(ctx, c, teller, strconv.Itoa(amount), amount)
+			c.insist(ctx, "waiting for a teller", func(ctx context.Context) error { return c.Client.Wait(ctx, c.uid(strconv.Itoa(amount))) })
 		})
 	}
 	callers.Wait()

@@ -41,7 +41,7 @@ var scenarios = [...]scenario{
 // Install adds the scenes' workflows, queue and interceptor to the configuration of a worker.
 func Install(config *durable.Config) {
 	config.Workflows = append(config.Workflows,
-		visitor.Handle(visit), entity.Handle(keepSum, deposit), inbox.Handle(emptyInbox, message), holder.Handle(hold),
+		visitor.Handle(visit), entity.Handle(keepSum, deposit), teller.Handle(depositFromRun), inbox.Handle(emptyInbox, message), holder.Handle(hold),
 		parent.Handle(raiseChildren), messenger.Handle(sendMessages), listener.Handle(listen, message),
 		sqlWriter.Handle(writeSQL), slowSteps.Handle(runSlowSteps))
 	config.Queues[Queue] = durable.Queue{}
