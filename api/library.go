@@ -30,6 +30,7 @@ var _ interface {
 	Accepter
 	Watcher
 	Inspector
+	Counter
 } = (*Library)(nil)
 
 // NewLibrary returns a Backend that starts and signals the given workflows, and reads all of the
@@ -104,11 +105,15 @@ func (l *Library) Cancel(ctx context.Context, req CancelRequest) (wire.Ack, erro
 
 // List implements Backend.
 func (l *Library) List(ctx context.Context, req ListRequest) (wire.Page, error) {
+	page, err := l.client.List(ctx, l.filter(req))
+	return wire.Page{Items: mapped(page.Runs, wireSummary), NextCursor: page.Next}, err
+}
+
+func (l *Library) filter(req ListRequest) durable.Filter {
 	if handler, err := l.Handler(req.Workflow); err == nil {
 		req.Workflow = handler.Name
 	}
-	page, err := l.client.List(ctx, durable.Filter(req.Library()))
-	return wire.Page{Items: mapped(page.Runs, wireSummary), NextCursor: page.Next}, err
+	return durable.Filter(req.Library())
 }
 
 // Pause implements Repairer.

@@ -11,7 +11,7 @@ func wireSummary(s durable.Summary) wire.Run {
 	run := wire.Run{
 		UID: s.UID, TaskUID: s.UID, Workflow: s.Workflow, Queue: s.Queue, Status: s.Status, Error: s.Error,
 		Paused: s.Paused, Unserved: s.Unserved, ApplicationVersion: s.Version, Executor: s.Executor,
-		Parent: s.ParentUID, ForkedFrom: s.ForkedFrom, Previous: s.Previous, StartedBy: s.StartedBy, Labels: s.Labels,
+		Parent: s.ParentUID, ForkedFrom: s.ForkedFrom, Previous: s.Previous, StartedBy: s.StartedBy, Labels: s.Labels, Key: s.Key,
 		CreatedAt: s.CreatedAt.UTC(), UpdatedAt: s.UpdatedAt.UTC(), Deadline: s.Deadline.UTC(),
 		Generations: mapped(s.Retired, func(g durable.Generation) wire.Generation {
 			return wire.Generation{Number: g.Number, ApplicationVersion: g.Version, Reason: g.Reason, RetiredBy: g.By, RetiredAt: g.RetiredAt.UTC()}

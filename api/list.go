@@ -9,15 +9,13 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 func (s *Server) list(r *request) error {
-	req, err := r.filter()
-	if err != nil {
-		return err
-	}
 	return reply(r, func(ctx context.Context) (wire.Page, error) {
-		if err := s.findFilter(ctx, r, &req); err != nil {
+		req, err := s.filter(ctx, r)
+		if err != nil {
 			return wire.Page{}, err
 		}
 		page, err := s.cfg.Backend.List(ctx, req)
@@ -26,21 +24,49 @@ func (s *Server) list(r *request) error {
 	})
 }
 
-func (r *request) filter() (wire.Filter, error) {
+// filter reads the query. It refuses any parameter but a filter's and the others named, since to ignore one would select too much.
+func (s *Server) filter(ctx context.Context, r *request, others ...string) (wire.Filter, error) {
 	filter := wire.Filter{Limit: durabletype.DefaultPage}
 	for name, field := range filter.Params() {
 		if err := r.read(name, field); err != nil {
 			return wire.Filter{}, err
 		}
+		others = append(others, name)
+	}
+	for name := range r.QueryParams() {
+		if !slices.Contains(others, normalise(name)) {
+			return wire.Filter{}, wire.ErrInvalid.Withf("%q is not a parameter of this request; it takes %s", name, strings.Join(others, ", "))
+		}
 	}
 	filter.Limit = min(filter.Limit, MaxPage)
-	return filter, nil
+	err := s.findFilter(ctx, r, &filter)
+	return filter, err
+}
+
+func parseLabels(written []string) (labels []string, _ error) {
+	values := map[string]string{}
+	for _, label := range written {
+		name, value, found := strings.Cut(label, ":")
+		name, value = names.Tidy(name), names.Tidy(value)
+		if !found {
+			return nil, wire.ErrInvalid.Withf("label must be a name, a colon and a value, not %q", label)
+		}
+		if other, twice := values[name]; twice && other != value {
+			return nil, wire.ErrInvalid.Withf("label: %q is given twice, with different values, and no run has both", name)
+		}
+		values[name], labels = value, append(labels, name+":"+value)
+	}
+	return labels, within("label", AsRefusal(durabletype.CheckLabels(values)))
 }
 
 // read parses a query parameter, if it was given, into a field of a filter.
 func (r *request) read(name string, field any) (err error) {
 	if statuses, ok := field.(*[]wire.Status); ok {
 		*statuses, err = parseStatuses(strings.Join(r.query[name], ","))
+		return err
+	}
+	if labels, ok := field.(*[]string); ok {
+		*labels, err = parseLabels(r.query[name])
 		return err
 	}
 	text, err := r.param(name)
@@ -53,6 +79,10 @@ func (r *request) read(name string, field any) (err error) {
 	switch field := field.(type) {
 	case *string:
 		*field = text
+	case *wire.Time:
+		if err = field.UnmarshalText([]byte(text)); err != nil {
+			err = wire.ErrInvalid.Withf("%s: %v", name, err)
+		}
 	case *int:
 		*field, err = wholeNumber(name, text, 1)
 	case *bool:

@@ -1,12 +1,15 @@
 package api
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net/url"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/stretchr/testify/assert"
@@ -27,6 +30,10 @@ func fullFilter(t *testing.T) (filter wire.Filter) {
 			*field = 7
 		case *[]wire.Status:
 			*field = []wire.Status{wire.Failed, wire.Queued}
+		case *[]string:
+			*field = []string{"a:b:c", "d:"}
+		case *wire.Time:
+			*field = wire.At(time.Date(2020+len(name), 1, 2, 3, 4, 5, 6, time.UTC))
 		default:
 			require.Failf(t, "no value for a filter", "%s is a %T", name, field)
 		}
@@ -37,13 +44,19 @@ func fullFilter(t *testing.T) (filter wire.Filter) {
 func TestEveryFilterGoesFromTheClientToTheLibrary(t *testing.T) {
 	t.Parallel()
 	sent := fullFilter(t)
-	received, err := (&request{query: sent.Query()}).filter()
+	received, err := wire.Filter{}, error(nil)
+	for name, field := range received.Params() {
+		err = errors.Join(err, (&request{query: sent.Query()}).read(name, field))
+	}
 	require.NoError(t, err)
 	assert.Equal(t, sent, received)
 
 	values := func(filter any) (texts []string) {
 		for _, value := range reflect.ValueOf(filter).Fields() {
-			texts = append(texts, fmt.Sprint(value))
+			if bound, ok := value.Interface().(wire.Time); ok {
+				value = reflect.ValueOf(bound.Time)
+			}
+			texts = append(texts, strings.TrimPrefix(fmt.Sprint(value), "map"))
 		}
 		return texts
 	}

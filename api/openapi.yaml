@@ -33,8 +33,8 @@ paths:
     get:
       operationId: list
       summary: List open runs, oldest first, then ended ones, latest first
-      description: Needs the scope `read`. An empty parameter is no filter.
-      parameters:
+      description: Needs the scope `read`. An empty parameter is no filter, and an unknown one is refused.
+      parameters: &filters
         - { name: task_uid, in: query, schema: { type: string } }
         - { name: uid_prefix, in: query, description: How the uid starts., schema: { type: string } }
         - { name: workflow, in: query, schema: { type: string } }
@@ -42,12 +42,40 @@ paths:
         - { name: parent, in: query, description: The uid whose children to list., schema: { type: string } }
         - { name: status, in: query, description: "Statuses, `open` or `ended`, separated by commas.", schema: { type: string } }
         - { name: stalled, in: query, description: "If true, only stalled runs.", schema: { type: boolean } }
+        - { name: unserved, in: query, description: "If true, only the open runs that no live worker could execute.", schema: { type: boolean } }
+        - { name: uid_contains, in: query, description: Any piece of the uid. No index serves it., schema: { type: string } }
+        - { name: label, in: query, description: "A name, a colon and a value. A run must have all that are given.", schema: { type: array, items: { type: string } } }
+        - { name: key, in: query, schema: { type: string } }
+        - { name: version, in: query, description: The application version., schema: { type: string } }
+        - { name: error_code, in: query, description: "That of a failed, cancelled or stalled run.", schema: { type: string } }
+        - { name: created_after, in: query, description: "At or after a time with its zone, a date in UTC, or an age such as `90m` or `7d`.", schema: { type: string } }
+        - { name: created_before, in: query, schema: { type: string } }
+        - { name: ended_after, in: query, schema: { type: string } }
+        - { name: ended_before, in: query, schema: { type: string } }
         - { name: limit, in: query, description: A page holds 1000 runs at most., schema: { type: integer, minimum: 1, default: 50 } }
         - { name: cursor, in: query, description: The `next_cursor` of the page before., schema: { type: string } }
       responses:
         "200":
           description: A page of runs.
           content: { application/json: { schema: { $ref: "#/components/schemas/Page" } } }
+        "401": { $ref: "#/components/responses/Unauthenticated" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Invalid" }
+        "501": { $ref: "#/components/responses/Unsupported" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /v1/counts:
+    parameters:
+      - { name: group_by, in: query, schema: { type: string, enum: [status, workflow, version, error_code] } }
+    get:
+      operationId: count
+      summary: Count the runs that a filter selects
+      description: Needs the scope `read`. The count is exact, whatever `limit` and `cursor` are.
+      parameters: *filters
+      responses:
+        "200":
+          description: The counts.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Counts" } } }
         "401": { $ref: "#/components/responses/Unauthenticated" }
         "403": { $ref: "#/components/responses/Forbidden" }
         "422": { $ref: "#/components/responses/Invalid" }
@@ -533,6 +561,18 @@ components:
         items: { type: array, items: { $ref: "#/components/schemas/Run" } }
         next_cursor: { type: string, description: Absent on the last page. }
 
+    Counts:
+      type: object
+      required: [total, groups]
+      properties:
+        total: { type: integer }
+        groups:
+          type: array
+          description: The largest first. The value is empty for the runs that have no version, or no error.
+          items:
+            type: object
+            required: [value, runs]
+            properties: { value: { type: string }, runs: { type: integer } }
     WholeRun:
       allOf:
         - $ref: "#/components/schemas/Run"
@@ -608,6 +648,7 @@ components:
         forked_from: { type: string }
         previous: { type: string, description: The uid under which the run that had this uid before can be read. }
         started_by: { type: string }
+        key: { type: string }
         labels: { type: object, additionalProperties: { type: string } }
         created_at: { $ref: "#/components/schemas/Time" }
         deadline: { $ref: "#/components/schemas/Time" }

@@ -91,6 +91,7 @@ func New(cfg Config) (*Server, error) {
 	s.guarded(http.MethodPost, "/v1/schedules/{name}/backfill", ScopeRepair, s.scheduleCommand(backfillSchedule))
 	s.guarded(http.MethodPost, "/v1/workflows", ScopeStart, s.start)
 	s.guarded(http.MethodGet, "/v1/workflows", ScopeRead, s.list)
+	s.guarded(http.MethodGet, "/v1/counts", ScopeRead, s.counts)
 	s.guarded(http.MethodGet, "/v1/workflows/{uid}", ScopeRead, s.describe)
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/signal", ScopeSignal, s.signal)
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/update", ScopeSignal, s.update)

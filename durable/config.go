@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/durable/internal/serving"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/internal/buildid"
-	"github.com/datalayer/datalayer-durable/internal/names"
 	"github.com/datalayer/datalayer-durable/queue"
 	"github.com/datalayer/datalayer-durable/recovery"
 	"github.com/datalayer/datalayer-durable/sql"
@@ -22,7 +22,6 @@ import (
 const (
 	defaultSchema = "durable"
 	defaultQueue  = "default"
-	defaultSlots  = 100
 	cachedRuns    = 1000
 )
 
@@ -202,25 +201,11 @@ func (c *Config) queues() (map[string]queue.Queue, error) {
 	queues := map[string]queue.Queue{}
 	if len(c.Queues) == 0 {
 		for _, h := range c.Workflows {
-			queues[h.Queue] = queue.Queue{Slots: defaultSlots}
+			queues[h.Queue] = queue.Queue{}
 		}
 	}
-	for written, q := range c.Queues {
-		name, limits := names.Queue(written), q.Limits
-		_, twice := queues[name]
-		switch err := durabletype.CheckQueue(name); {
-		case err != nil:
-			return nil, err
-		case twice:
-			return nil, ErrInvalid.Withf("queue %q is in Config.Queues twice", name)
-		case q.Slots < 0 || q.Slots > queue.MaxSlots:
-			return nil, ErrInvalid.Withf("queue %q must have from 1 to %d slots", name, queue.MaxSlots)
-		case min(limits.Concurrency, limits.PerKey, limits.Rate) < 0 || limits.Period < 0:
-			return nil, ErrInvalid.Withf("queue %q has a negative limit", name)
-		case (limits.Rate == 0) != (limits.Period == 0):
-			return nil, ErrInvalid.Withf("queue %q needs both Rate and Period, or neither", name)
-		}
-		queues[name] = queue.Queue{Slots: cmp.Or(q.Slots, defaultSlots), Limits: durabletype.Limits(limits)}
+	for name, q := range c.Queues {
+		queues[name] = queue.Queue{Slots: q.Slots, Limits: durabletype.Limits(q.Limits)}
 	}
-	return queues, nil
+	return serving.Queues(queues)
 }

@@ -2,6 +2,7 @@ package durable
 
 import (
 	"context"
+	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
@@ -36,6 +37,10 @@ type (
 	Intervention = durabletype.Intervention
 	// Page is part of a list.
 	Page = durabletype.Page
+	// Counts is how many runs a filter selects, in all and in groups.
+	Counts = durabletype.Counts
+	// Grouping is what [Client.Count] groups runs by.
+	Grouping = durabletype.Grouping
 )
 
 // A run is open in the first three states, and has ended in the others.
@@ -46,6 +51,14 @@ const (
 	Completed = durabletype.Completed
 	Failed    = durabletype.Failed
 	Cancelled = durabletype.Cancelled
+)
+
+// The groupings. The zero value makes no groups.
+const (
+	ByStatus    = durabletype.ByStatus
+	ByWorkflow  = durabletype.ByWorkflow
+	ByVersion   = durabletype.ByVersion
+	ByErrorCode = durabletype.ByErrorCode
 )
 
 // Filter selects runs. A zero field selects all.
@@ -59,6 +72,21 @@ type Filter struct {
 	Limit int
 	// Cursor is a previous page's Next.
 	Cursor string
+
+	// Key is the one that the run was started with.
+	Key string
+	// Version is the application version that the run is pinned to, or ended under.
+	Version string
+	// Labels selects the runs that have all of these.
+	Labels map[string]string
+	// ErrorCode is that of a failed or cancelled run's error, or of a stall's cause.
+	ErrorCode string
+	// UIDContains is any piece of the uid. No index serves it, so it reads all the runs that the other fields leave.
+	UIDContains string
+	// A time After is included, and a time Before is not. EndedAfter and EndedBefore select no open run.
+	CreatedAfter, CreatedBefore, EndedAfter, EndedBefore time.Time
+	// Unserved selects only the open runs that no live worker could execute.
+	Unserved bool
 }
 
 // Describe reads a run, with its latest 1,000 records.
@@ -79,6 +107,11 @@ func (c *Client) List(ctx context.Context, filter Filter) (Page, error) {
 	return c.engine.Inspector.List(ctx, durabletype.Filter(filter))
 }
 
+// Count counts the runs that a filter selects, whatever its Limit and Cursor. It is exact, so its time grows with their number.
+func (c *Client) Count(ctx context.Context, filter Filter, by Grouping) (Counts, error) {
+	return c.engine.Inspector.Count(ctx, durabletype.Filter(filter), by)
+}
+
 // Operations is the state of a deployment, and this process's part in it.
 type Operations struct {
 	durabletype.Overview
@@ -93,6 +126,5 @@ type Operations struct {
 // Operations reads the state of the deployment. With an error, the process's own part is still filled in.
 func (c *Client) Operations(ctx context.Context) (Operations, error) {
 	overview, err := c.engine.Inspector.Overview(ctx)
-	serving := c.worker != nil && !c.worker.Executor().Draining
-	return Operations{Overview: overview, Durable: c.postgres != nil, Serving: serving, Version: c.config.Version}, err
+	return Operations{Overview: overview, Durable: c.postgres != nil, Serving: c.worker.Claims(), Version: c.config.Version}, err
 }

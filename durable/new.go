@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/datalayer/datalayer-durable/durable/internal/serving"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/carry"
 	"github.com/datalayer/datalayer-durable/engine/memory"
@@ -107,29 +108,18 @@ func (c *Client) openStore(ctx context.Context, parts wiring.Parts, executor str
 	return c.postgres, err
 }
 
-func (c *Client) startWorker(ctx context.Context, options engine.WorkerOptions, queues *queue.Queues, inMemory *memory.Store) (err error) {
+func (c *Client) startWorker(ctx context.Context, options engine.WorkerOptions, queues *queue.Queues, inMemory *memory.Store) error {
 	for _, h := range c.config.Workflows {
 		if !slices.Contains(options.Queues, h.Queue) {
 			c.config.Logger.WarnContext(ctx, "Config.Queues leaves out a workflow's queue, so this worker takes no run from it", "workflow", h.Name, "queue", h.Queue)
 		}
 	}
-	w := c.engine.NewWorker(options)
-	c.monitor, err = recovery.Start(ctx, recovery.Options{Worker: w, Interval: c.config.Heartbeat, Timeout: c.config.CallTimeout, Logger: c.config.Logger})
-	if err != nil {
-		return err
+	poll := func(ctx context.Context, feed store.Poller) error {
+		if inMemory != nil {
+			inMemory.Poll(ctx, feed)
+			return nil
+		}
+		return queue.PollRiver(ctx, c.postgres.RiverDriver(), feed, queue.RiverOptions{Schema: c.config.Schema, PollOnly: c.config.idlePoll(), Logger: c.config.Logger})
 	}
-	polling, stopPolling := context.WithCancel(context.WithoutCancel(ctx))
-	c.worker, c.stopPolling = w, stopPolling
-	if err := queues.KeepLimits(ctx, w, c.config.restartGrace()); err != nil {
-		return err
-	}
-	if err := w.Start(ctx); err != nil {
-		return err
-	}
-	if inMemory != nil {
-		inMemory.Poll(polling, queues.Feed(w))
-		return nil
-	}
-	return queue.PollRiver(polling, c.postgres.RiverDriver(), queues.Feed(w),
-		queue.RiverOptions{Schema: c.config.Schema, PollOnly: c.config.idlePoll(), Logger: c.config.Logger})
+	return c.worker.Start(ctx, c.engine, serving.Options{Worker: options, Queues: queues, Poll: poll, Heartbeat: c.config.Heartbeat, RestartGrace: c.config.restartGrace()})
 }

@@ -92,7 +92,7 @@ func (s *Store) SetLimits(ctx context.Context, queue string, limits durabletype.
 // removeSpentCandidates tidies the lanes that no admission may come back to, as when a version is gone or limits are lifted.
 func (s *Store) removeSpentCandidates(ctx context.Context) error {
 	const lanesPerSweep = 1000
-	planEachTime := func(q *db.Queries) error { return q.PlanEachTime(ctx) }
+	planEachTime := func(q *db.Queries) error { return q.PlanEachTime(ctx, false) }
 	lanes, err := fetch(ctx, s.schema, s.pool, planEachTime, func(q *db.Queries) ([]db.SpentLanesRow, error) { return q.SpentLanes(ctx, lanesPerSweep) })
 	for i := 0; i < len(lanes) && err == nil; i++ {
 		lane, p := lanes[i], &pipeline{schema: s.schema}

@@ -78,11 +78,6 @@ func isUndefined(err error) bool {
 	return ok && (pgErr.Code == "42703" || pgErr.Code == "42P01")
 }
 
-func isLockTimeout(err error) bool {
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && pgErr.Code == "55P03"
-}
-
 func rejected(err error) error { return fmt.Errorf("%w: %w", store.ErrRejected, err) }
 
 func transient(err error) error {

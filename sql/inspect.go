@@ -4,12 +4,13 @@ import (
 	"context"
 	"slices"
 
-	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
+	"github.com/datalayer/datalayer-durable/sql/internal/search"
 )
 
 // This file implements [store.Inspector].
@@ -29,29 +30,37 @@ func inquire[T any](ctx context.Context, s *Store, permits *semaphore.Weighted, 
 	return answer, err
 }
 
-// List implements [store.Inspector].
-func (s *Store) List(ctx context.Context, list store.ListQuery) ([]store.Run, error) {
-	list.Cursor = ""
-	params := db.ListRunsParams{
-		Filter:    []byte(toJSON(list.Filter)),
-		Statuses:  column(list.Statuses, func(status durabletype.Status) string { return string(status) }),
-		AfterTime: toTime(list.AfterTime), AfterID: toUUID(list.AfterID), OldestFirst: list.OldestFirst, AtMost: int32(list.Limit),
-	}
-	if list.AfterTime.IsZero() {
-		if params.AfterTime = (pgtype.Timestamptz{InfinityModifier: pgtype.Infinity, Valid: true}); list.OldestFirst {
-			params.AfterTime.InfinityModifier = pgtype.NegativeInfinity
+// find runs a statement of package search.
+func find[T any](ctx context.Context, s *Store, list store.ListQuery, statement search.Statement) (found []T, err error) {
+	p := &pipeline{schema: s.schema}
+	p.exec(func(q *db.Queries) error { return q.PlanEachTime(ctx, list.Limit > 0) })
+	query(p, func(*db.Queries) ([]T, error) {
+		rows, err := p.Query(ctx, statement.Text, statement.Args)
+		if err != nil {
+			return nil, err
 		}
-	}
-	planEachTime := func(q *db.Queries) error { return q.PlanEachTime(ctx) }
+		return pgx.CollectRows(rows, pgx.RowToStructByNameLax[T])
+	}, into(&found))
 	permits := s.searches
 	if list.UID != "" {
 		permits = s.lookups
 	}
-	rows, err := inquire(ctx, s, permits, planEachTime, func(q *db.Queries) ([]db.ListRunsRow, error) { return q.ListRuns(ctx, params) })
+	err = withPermit(ctx, permits, func() error { return p.commit(ctx, s.pool) })
+	return found, err
+}
+
+// List implements [store.Inspector].
+func (s *Store) List(ctx context.Context, list store.ListQuery) ([]store.Run, error) {
+	rows, err := find[db.RunState](ctx, s, list, search.List(list, !s.unindexed.Load()))
 	if err != nil {
 		return nil, err
 	}
-	return convert(rows, func(row *db.ListRunsRow) (store.Run, error) { return fromFullState((*db.RunState)(row)) })
+	return convert(rows, fromFullState)
+}
+
+// Count implements [store.Inspector].
+func (s *Store) Count(ctx context.Context, list store.ListQuery, by durabletype.Grouping) ([]durabletype.Group, error) {
+	return find[durabletype.Group](ctx, s, list, search.Count(list, by))
 }
 
 // Timeline implements [store.Inspector].

@@ -36,12 +36,12 @@ func newRiverMigrator(driver riverdriver.Driver[pgx.Tx], s *schema) (riverMigrat
 	return riverMigrator{migrator}, err
 }
 
-func (m riverMigrator) upToDate(ctx context.Context) (bool, error) {
+func (m riverMigrator) UpToDate(ctx context.Context) (bool, error) {
 	result, err := m.migrator.Validate(ctx, &rivermigrate.ValidateOpts{TargetVersion: riverVersion})
 	return err == nil && result.OK, err
 }
 
-func (m riverMigrator) migrate(ctx context.Context) error {
+func (m riverMigrator) Migrate(ctx context.Context) error {
 	_, err := m.migrator.Migrate(ctx, rivermigrate.DirectionUp, &rivermigrate.MigrateOpts{TargetVersion: riverVersion})
 	return err
 }

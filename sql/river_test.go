@@ -42,8 +42,8 @@ func TestANewerRiversMigrationsAreNeitherAppliedNorMissed(t *testing.T) {
 	require.NoError(t, err)
 	newer, err := newRiverMigrator(newerRiver{riverpgxv5.New(pool), t}, s)
 	require.NoError(t, err)
-	require.NoError(t, newer.migrate(t.Context()))
-	upToDate, err := newer.upToDate(t.Context())
+	require.NoError(t, newer.Migrate(t.Context()))
+	upToDate, err := newer.UpToDate(t.Context())
 	require.NoError(t, err)
 	assert.True(t, upToDate)
 

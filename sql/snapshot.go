@@ -6,14 +6,16 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
+	"github.com/datalayer/datalayer-durable/sql/internal/search"
 )
 
 // This file implements [store.Snapshots]. Its queries also work on a schema that has yet to be migrated.
 
 // CheckReadable refuses a schema that holds no runs of this library's, or that is too new for it. It changes nothing.
 func (s *Store) CheckReadable(ctx context.Context) error {
-	state, err := (&migrator{schema: s.schema, pool: s.pool, files: migrationNames()}).inspect(ctx)
-	if err == nil && state.version == 0 {
+	state, err := s.schema.migrations(s.pool).Inspect(ctx)
+	s.unindexed.Store(state.Version < search.SchemaVersion)
+	if err == nil && state.Version == 0 {
 		err = durabletype.ErrInvalid.Withf("the database has no runs in the schema %q; check the URL and the schema's name", s.schema.name)
 	}
 	return err

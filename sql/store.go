@@ -1,5 +1,5 @@
 // Package sql is the PostgreSQL store: its migrations, its queries, and the code that sends them.
-// All of the library's SQL is in this package's .sql files, from which sqlc generates internal/db.
+// The library's SQL is in this package's .sql files, from which sqlc generates internal/db, but for the searches that internal/search composes.
 package sql
 
 import (
@@ -22,6 +22,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/outage"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
+	"github.com/datalayer/datalayer-durable/sql/internal/search"
 )
 
 // MinConnections is the smallest pool: two connections for runs, and one that lists and other searches may take.
@@ -60,6 +61,8 @@ type Store struct {
 	// origin marks this process's notices, which it has no need to hear.
 	origin  string
 	outages *outage.Log
+	// unindexed is set if the schema has yet to get the indexes of a search.
+	unindexed atomic.Bool
 	// database is where the pool led when that was last asked.
 	database atomic.Pointer[db.IdentifyDatabaseRow]
 }
@@ -159,7 +162,9 @@ func (s *schema) qualify(query string) string {
 		return known.(string)
 	}
 	qualified := strings.ReplaceAll(query, "durable.", pgx.Identifier{s.name}.Sanitize()+".")
-	s.queries.Store(query, qualified)
+	if !strings.HasPrefix(query, search.Heading) { // Searches come in too many forms to keep.
+		s.queries.Store(query, qualified)
+	}
 	return qualified
 }
 

@@ -80,6 +80,14 @@ func (c *Client) List(ctx context.Context, filter Filter) (wire.Page, error) {
 	return call[wire.Page](ctx, c, r)
 }
 
+// Count counts the runs that a filter selects, in groups unless by is empty.
+func (c *Client) Count(ctx context.Context, filter Filter, by wire.Grouping) (wire.Counts, error) {
+	r := get("counts")
+	r.query = filter.Query()
+	r.query.Set("group_by", string(by))
+	return call[wire.Counts](ctx, c, r)
+}
+
 // All yields the runs of every page. An error is the last thing that it yields.
 func (c *Client) All(ctx context.Context, filter Filter) iter.Seq2[wire.Run, error] {
 	return func(yield func(wire.Run, error) bool) {

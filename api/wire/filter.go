@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
@@ -13,7 +14,7 @@ import (
 // Filter selects runs. A zero field selects all.
 //
 // The tag query names a field's parameter, for the server and the client alike. The other tags make it
-// a flag of the command line's list. A new field may be a string or a bool, and needs a line in [Filter.Library].
+// a flag of the command line's list. A new field may be a string, a bool or a [Time], and needs a line in [Filter.Library].
 type Filter struct {
 	UID       string `query:"task_uid" name:"uid" placeholder:"UID" help:"Only the run with this uid."`
 	UIDPrefix string `query:"uid_prefix" name:"prefix" placeholder:"TEXT" help:"Only those whose uid starts with this."`
@@ -27,13 +28,35 @@ type Filter struct {
 	Limit int `query:"limit" default:"50" help:"The most runs to show."`
 	// Cursor is an earlier page's NextCursor.
 	Cursor string `query:"cursor" placeholder:"CURSOR" help:"Go on from where an earlier list stopped."`
+
+	// Labels are each name:value, split at the first colon. A run must have them all.
+	Labels        []string `query:"label" name:"label" sep:"none" placeholder:"NAME:VALUE" help:"Only those with this label. Repeat it for several."`
+	Key           string   `query:"key" name:"run-key" placeholder:"KEY" help:"Only those started with this key."`
+	Version       string   `query:"version" placeholder:"VERSION" help:"Only those on this application version."`
+	ErrorCode     string   `query:"error_code" placeholder:"CODE" help:"Only those that failed, were cancelled or are stalled with this code."`
+	Unserved      bool     `query:"unserved" help:"Only the open runs that no live worker could execute."`
+	UIDContains   string   `query:"uid_contains" name:"contains" placeholder:"TEXT" help:"Only those whose uid has this in it."`
+	CreatedAfter  Time     `query:"created_after" placeholder:"TIME" help:"Only those started at or after this: a time with its zone, a date, or an age such as 90m or 7d."`
+	CreatedBefore Time     `query:"created_before" placeholder:"TIME" help:"Only those started before this."`
+	EndedAfter    Time     `query:"ended_after" placeholder:"TIME" help:"Only those that ended at or after this."`
+	EndedBefore   Time     `query:"ended_before" placeholder:"TIME" help:"Only those that ended before this."`
 }
 
 // Library returns the same filter in the library's form.
 func (f Filter) Library() durabletype.Filter {
+	var labels map[string]string
+	for _, label := range f.Labels {
+		if labels == nil {
+			labels = map[string]string{}
+		}
+		name, value, _ := strings.Cut(label, ":")
+		labels[name] = value
+	}
 	return durabletype.Filter{
 		UID: f.UID, UIDPrefix: f.UIDPrefix, Workflow: f.Workflow, Queue: f.Queue, ParentUID: f.Parent,
 		Statuses: f.Statuses, Stalled: f.Stalled, Limit: f.Limit, Cursor: f.Cursor,
+		Labels: labels, Key: f.Key, Version: f.Version, ErrorCode: f.ErrorCode, Unserved: f.Unserved, UIDContains: f.UIDContains,
+		CreatedAfter: f.CreatedAfter.Time, CreatedBefore: f.CreatedBefore.Time, EndedAfter: f.EndedAfter.Time, EndedBefore: f.EndedBefore.Time,
 	}
 }
 
@@ -74,3 +97,10 @@ func (f Filter) CheckSupported(params ...string) error {
 	}
 	return nil
 }
+
+type (
+	// Counts is how many runs a filter selects, in all and in groups.
+	Counts = durabletype.Counts
+	// Grouping is what runs are counted by: "status", "workflow", "version" or "error_code". The zero value makes no groups.
+	Grouping = durabletype.Grouping
+)

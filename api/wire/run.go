@@ -59,12 +59,14 @@ type Run struct {
 
 	ApplicationVersion string `json:"application_version"`
 	// Generations are the stretches that an adoption or a retry has ended, oldest first.
-	Generations []Generation      `json:"generations,omitempty"`
-	Executor    string            `json:"executor,omitempty"`
-	Parent      string            `json:"parent,omitempty"`
-	ForkedFrom  string            `json:"forked_from,omitempty"`
-	StartedBy   string            `json:"started_by"`
-	Labels      map[string]string `json:"labels,omitempty"`
+	Generations []Generation `json:"generations,omitempty"`
+	Executor    string       `json:"executor,omitempty"`
+	Parent      string       `json:"parent,omitempty"`
+	ForkedFrom  string       `json:"forked_from,omitempty"`
+	StartedBy   string       `json:"started_by"`
+	// Key is the one that the run was started with.
+	Key    string            `json:"key,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
 	// Previous is the uid under which the run that had this uid before can be read, if there was one.
 	Previous string `json:"previous,omitempty"`
 

@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"strings"
 
@@ -51,6 +52,15 @@ func (in Inspector) tidy(ctx context.Context, filter *durabletype.Filter) error 
 	if workflow == "" {
 		err = cmp.Or(err, choose(&filter.Workflow, durabletype.Filter{Workflow: filter.Workflow}))
 	}
+	err = cmp.Or(err, choose(&filter.Key, durabletype.Filter{Key: filter.Key}), choose(&filter.Version, durabletype.Filter{Version: filter.Version}),
+		choose(&filter.ErrorCode, durabletype.Filter{ErrorCode: filter.ErrorCode}))
+	if upper := strings.ToUpper(filter.ErrorCode); err == nil && upper != filter.ErrorCode {
+		// Codes are upper case by custom only.
+		var asWritten bool
+		if asWritten, err = selects(durabletype.Filter{ErrorCode: filter.ErrorCode}); !asWritten {
+			filter.ErrorCode = upper
+		}
+	}
 	// A uid may have a space inside it, and without that space the prefix would select other runs.
 	if !strings.HasSuffix(filter.UIDPrefix, " ") {
 		err = cmp.Or(err, choose(&filter.UIDPrefix, durabletype.Filter{UIDPrefix: filter.UIDPrefix}))
@@ -66,16 +76,15 @@ func (in Inspector) page(ctx context.Context, filter durabletype.Filter) (page d
 	limit := cmp.Or(filter.Limit, durabletype.DefaultPage)
 	var runs []store.Run
 	for _, ended := range []bool{false, true} {
-		query := store.ListQuery{Filter: filter, OldestFirst: !ended}
+		query := in.query(filter, ended)
 		query.Limit = limit + 1 - len(runs)
-		query.Statuses = storedStatuses(&filter, ended)
 		if after.Ended == ended {
 			query.AfterTime, query.AfterID = after.Time, after.ID
 		}
 		if after.Ended && !ended || len(query.Statuses) == 0 || query.Limit == 0 {
 			continue
 		}
-		found, err := in.list(ctx, query)
+		found, err := in.listOpened(ctx, query)
 		if err != nil {
 			return page, err
 		}
@@ -101,6 +110,66 @@ func (in Inspector) page(ctx context.Context, filter durabletype.Filter) (page d
 	return page, nil
 }
 
+// query asks the store for the open runs, or the ended ones, that a filter selects.
+func (in Inspector) query(filter durabletype.Filter, ended bool) store.ListQuery {
+	query := store.ListQuery{Filter: filter, OldestFirst: !ended}
+	query.Statuses, query.Limit = storedStatuses(&filter, ended), 0
+	if filter.ErrorCode != "" {
+		query.Codes = slices.Compact([]string{filter.ErrorCode, store.SealedCode})
+	}
+	if filter.Unserved {
+		query.Serving = slices.DeleteFunc(slices.Clone(in.runner.LastFleet().Executors), func(x durabletype.Executor) bool { return x.Silent || x.Draining })
+	}
+	return query
+}
+
+// listOpened is list, less the runs whose sealed error turns out to have another code than the one asked for.
+func (in Inspector) listOpened(ctx context.Context, query store.ListQuery) (found []store.Run, _ error) {
+	if query.ErrorCode == "" {
+		return in.list(ctx, query)
+	}
+	for run, err := range in.all(ctx, query) {
+		if err != nil {
+			return nil, err
+		}
+		if in.codeOf(run) == query.ErrorCode {
+			found = append(found, *run)
+		}
+		if len(found) == query.Limit {
+			break
+		}
+	}
+	return found, nil
+}
+
+// all yields every run that a query selects. Its Limit is only the size of the first page.
+func (in Inspector) all(ctx context.Context, query store.ListQuery) iter.Seq2[*store.Run, error] {
+	return func(yield func(*store.Run, error) bool) {
+		for query.Limit = cmp.Or(query.Limit, durabletype.MaxPage); ; query.Limit = durabletype.MaxPage {
+			runs, err := in.list(ctx, query)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for i := range runs {
+				if query.AfterTime, query.AfterID = query.TimeOf(&runs[i].Row), runs[i].ID; !yield(&runs[i], nil) {
+					return
+				}
+			}
+			if len(runs) < query.Limit {
+				return
+			}
+		}
+	}
+}
+
+func (in Inspector) codeOf(run *store.Run) string {
+	if failure := in.runner.Coder.Failure(run.Trouble()); failure != nil {
+		return failure.Code
+	}
+	return ""
+}
+
 func (in Inspector) list(ctx context.Context, query store.ListQuery) ([]store.Run, error) {
 	if _, err := in.runner.RecentFleet(ctx); err != nil {
 		return nil, err
@@ -118,15 +187,16 @@ func (in Inspector) summariseAll(runs []store.Run) []durabletype.Summary {
 
 // storedStatuses lists the open statuses, or the ended ones, that a filter selects in the store.
 func storedStatuses(filter *durabletype.Filter, ended bool) (statuses []durabletype.Status) {
-	for _, status := range durabletype.Statuses() {
-		if status.Ended() != ended || len(filter.Statuses) > 0 && !slices.Contains(filter.Statuses, status) {
-			continue
-		}
-		if !filter.Stalled {
-			statuses = append(statuses, status)
-		}
-		if status == durabletype.Waiting {
-			statuses = append(statuses, store.Stalled)
+	for _, stored := range append(durabletype.Statuses(), store.Stalled) {
+		switch {
+		case stored.Ended() != ended:
+		case len(filter.Statuses) > 0 && !slices.Contains(filter.Statuses, store.Shown(stored)):
+		case filter.Stalled && stored != store.Stalled:
+		case filter.Unserved && (ended || stored == durabletype.Running):
+		case filter.ErrorCode != "" && isUntroubled(stored):
+		case filter.OnlyEnded() && !ended:
+		default:
+			statuses = append(statuses, stored)
 		}
 	}
 	return statuses

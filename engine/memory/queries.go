@@ -137,29 +137,6 @@ func (s *Store) SetLimits(_ context.Context, queue string, limits durabletype.Li
 	return true, nil
 }
 
-// List implements [store.Inspector].
-func (s *Store) List(_ context.Context, q store.ListQuery) (runs []store.Run, err error) {
-	order := func(a, b *store.Row) int {
-		if q.OldestFirst {
-			return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), compareIDs(a.ID, b.ID))
-		}
-		return cmp.Or(b.UpdatedAt.Compare(a.UpdatedAt), compareIDs(b.ID, a.ID))
-	}
-	after := &store.Row{ID: q.AfterID, CreatedAt: q.AfterTime, UpdatedAt: q.AfterTime}
-	defer s.lock()()
-	var found []*run
-	for _, r := range s.runs {
-		if slices.Contains(q.Statuses, r.Status) && (q.AfterTime.IsZero() || order(&r.Row, after) > 0) && q.Matches(new(r.Summary())) {
-			found = append(found, r)
-		}
-	}
-	slices.SortFunc(found, func(a, b *run) int { return order(&a.Row, &b.Row) })
-	for _, r := range found[:min(q.Limit, len(found))] {
-		runs = append(runs, *r.snapshot())
-	}
-	return runs, nil
-}
-
 // Timeline implements [store.Inspector].
 func (s *Store) Timeline(_ context.Context, q store.TimelineQuery) (records []store.Record, signals []store.Signal, err error) {
 	defer s.lock()()

@@ -194,16 +194,13 @@ func DerivedID(space ID, parts ...string) ID {
 // Summary describes the run, but for what takes a codec or the fleet to know.
 func (r *Run) Summary() durabletype.Summary {
 	s := durabletype.Summary{
-		UID: r.UID, Workflow: r.Workflow, Queue: r.Queue, Status: r.Status,
+		UID: r.UID, Workflow: r.Workflow, Queue: r.Queue, Status: Shown(r.Status),
 		Version: r.Version, Executor: r.Executor, StartedBy: r.StartedBy, Labels: r.LabelChanges.Apply(r.Labels),
 		Priority: r.Priority, Key: r.Key, ParentUID: r.ParentUID, ForkedFrom: r.ForkedFrom, Previous: r.Previous,
 		WaitingOn: r.Awaited(), WakeAt: r.WakeAt, Deadline: r.Deadline,
 		Paused: r.Paused, Crashes: r.Crashes,
 		Round: r.Round, Generation: r.Generation, Retired: slices.Clone(r.Retired),
 		CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt,
-	}
-	if r.Status == Stalled {
-		s.Status = durabletype.Waiting
 	}
 	if r.Cancel != nil {
 		s.Cancel = new(*r.Cancel)

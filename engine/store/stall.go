@@ -9,6 +9,14 @@ import (
 // Stalled is the stored status of a run that can't go on as it is. Callers see it as waiting.
 const Stalled durabletype.Status = "stalled"
 
+// Shown returns a stored status as callers see it.
+func Shown(status durabletype.Status) durabletype.Status {
+	if status == Stalled {
+		return durabletype.Waiting
+	}
+	return status
+}
+
 // Stall is why a run is Stalled.
 type Stall struct {
 	Cause   Payload `json:"cause"`

@@ -106,6 +106,8 @@ func (d *Due) Note(at, now time.Time) (come bool) {
 type Inspector interface {
 	// List returns runs without their Input and Value.
 	List(ctx context.Context, query ListQuery) ([]Run, error)
+	// Count counts all the runs that a query selects, in groups that may repeat. A status may be [Stalled], and a code [SealedCode].
+	Count(ctx context.Context, query ListQuery, by durabletype.Grouping) ([]durabletype.Group, error)
 	// Timeline returns a page of a run's history.
 	Timeline(ctx context.Context, query TimelineQuery) ([]Record, []Signal, error)
 	// ReadPublications returns a run's publications of one kind and name that follow an offset, in order.
@@ -124,18 +126,6 @@ type Inspector interface {
 	Schedules(ctx context.Context) ([]Schedule, error)
 	// DeleteSchedule reports whether the schedule existed.
 	DeleteSchedule(ctx context.Context, name string) (bool, error)
-}
-
-// ListQuery selects the runs that match a filter and have one of its Statuses, which are never empty.
-type ListQuery struct {
-	// Filter's Cursor and Stalled do not apply: [Stalled] is among its Statuses.
-	durabletype.Filter
-	// OldestFirst orders by CreatedAt and ID, and is for open statuses only. The other order is by
-	// UpdatedAt and ID, newest first.
-	OldestFirst bool
-	// AfterTime and AfterID are those of the previous page's last run.
-	AfterTime time.Time
-	AfterID   ID
 }
 
 // TimelineQuery selects the last Limit records before a Seq and the last Limit signals, oldest first.

@@ -13,8 +13,20 @@ WHERE relnamespace = to_regnamespace(quote_ident(@schema_name::text)) AND relnam
 SELECT set_config('idle_in_transaction_session_timeout', '0', true), set_config('statement_timeout', '0', true),
     set_config('lock_timeout', @lock_timeout::text, true);
 
--- name: LockMigrations :exec
-SELECT pg_advisory_xact_lock(hashtextextended('durable.migration', 0));
+-- A statement that waited for the lock would hold a snapshot, which the holder's CREATE INDEX CONCURRENTLY would wait for in turn.
+-- name: TryLockMigrations :one
+SELECT pg_try_advisory_xact_lock(hashtextextended('durable.migration', 0))::boolean;
+
+-- name: RunsAreEmpty :one
+SELECT (pg_relation_size('durable.run') = 0)::boolean;
+
+-- name: HasTimeouts :one
+SELECT (current_setting('statement_timeout') <> '0' OR current_setting('lock_timeout') <> '0')::boolean;
+
+-- An index that was being built when its process died.
+-- name: UnfinishedIndexes :many
+SELECT relname::text FROM pg_catalog.pg_class
+WHERE oid IN (SELECT indexrelid FROM pg_catalog.pg_index WHERE indrelid = 'durable.run'::regclass AND NOT indisvalid);
 
 -- name: SchemaVersion :one
 SELECT coalesce(max(version), 0)::integer AS version, coalesce(max(compatible_from), 0)::integer AS compatible_from

@@ -38,9 +38,11 @@ SELECT set_config('statement_timeout', '0', true), set_config('lock_timeout', '0
 SELECT now()::timestamptz FROM set_config('plan_cache_mode', 'force_generic_plan', true) AS generic, set_config('enable_seqscan', 'off', true) AS indexed,
     set_config('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true) AS flushed;
 
--- Optional filters need a plan of their own.
+-- A search needs a plan for its own values. One for a page must read its indexes in order, and stop early.
 -- name: PlanEachTime :exec
-SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true);
+SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true),
+    CASE WHEN @in_order::boolean THEN set_config('enable_seqscan', 'off', true) || set_config('enable_bitmapscan', 'off', true) ||
+        set_config('enable_hashjoin', 'off', true) || set_config('enable_mergejoin', 'off', true) || set_config('max_parallel_workers_per_gather', '0', true) END;
 
 -- The sweep finds a dead worker's transactions by this name.
 -- name: NameTransaction :one

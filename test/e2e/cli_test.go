@@ -56,6 +56,8 @@ func TestARunIsStartedWatchedAndSignalledFromTheCommandLine(t *testing.T) {
 	assert.Regexp(t, `(?m)^request_approval +completed +1 `, described)
 	assert.Contains(t, described, "9007199254740993")
 	assert.Regexp(t, `^UID +WORKFLOW .*\n`+uid+` +ApprovalWorkflow +approval +waiting `, cli.run(0, "list", "--status", "Open"))
+	assert.Regexp(t, `^1 +waiting\n1 +in all\n$`, cli.run(0, "count", "--by", "status", "--created-after", "1h", "--contains", uid[5:11]))
+	assert.Equal(t, "0\n", cli.run(0, "count", "--label", "tenant:a,b", "--run-key", "k"))
 	assert.Contains(t, cli.run(9, "watch", uid, "--timeout", "0.2"), "--timeout")
 
 	cli.run(0, "signal", uid, "input", `{"approved": true}`)

@@ -18,6 +18,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/service"
+	"github.com/datalayer/datalayer-durable/catalog/runner/temporal/internal/visibility"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
@@ -50,9 +51,9 @@ func (e *Engine) watchTerminations() {
 func (e *Engine) startCleanUps(since time.Time, started map[string]time.Time) error {
 	ctx, cancel := context.WithTimeout(e.draining, e.config.CallTimeout)
 	defer cancel()
-	ours := selection{workflows: slices.Sorted(maps.Keys(e.entries)), queues: slices.Sorted(maps.Keys(e.config.Queues))}
+	ours := visibility.All(slices.Sorted(maps.Keys(e.entries)), slices.Sorted(maps.Keys(e.config.Queues)))
 	terminated := fmt.Sprintf("ExecutionStatus = 'Terminated' AND CloseTime >= '%s'", since.UTC().Format(time.RFC3339Nano))
-	for run, err := range e.visible(ctx, ours.query(terminated), maxVisibilityPage) {
+	for run, err := range e.visible(ctx, ours.Query(terminated), maxVisibilityPage) {
 		if err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/temporal/internal/visibility"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
@@ -79,15 +80,6 @@ func memoField(memo *commonpb.Memo, field string, value any) bool {
 	return ok && payloads.FromPayload(payload, value) == nil
 }
 
-// endings maps how a Temporal execution closed. One that continued as new is still open.
-var endings = map[enumspb.WorkflowExecutionStatus]durabletype.Status{
-	enumspb.WORKFLOW_EXECUTION_STATUS_COMPLETED:  durabletype.Completed,
-	enumspb.WORKFLOW_EXECUTION_STATUS_FAILED:     durabletype.Failed,
-	enumspb.WORKFLOW_EXECUTION_STATUS_TIMED_OUT:  durabletype.Failed,
-	enumspb.WORKFLOW_EXECUTION_STATUS_CANCELED:   durabletype.Cancelled,
-	enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED: durabletype.Cancelled,
-}
-
 // stoppedOutside is the error of a run that Temporal or its operator ended, not the walker.
 func stoppedOutside(status durabletype.Status) *durabletype.Error {
 	if status == durabletype.Cancelled {
@@ -110,7 +102,7 @@ func summarise(info *workflowpb.WorkflowExecutionInfo) (wire.Run, bool) {
 		StartedBy: from.StartedBy, Labels: from.Labels, CreatedAt: cmp.Or(now.CreatedAt, instant(info.GetStartTime().AsTime())),
 	}
 	now.describe(&run)
-	if status, closed := endings[info.GetStatus()]; closed {
+	if status, closed := visibility.Endings[info.GetStatus()]; closed {
 		end(&run, status, info.GetCloseTime().AsTime())
 	}
 	if info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/catalog/runner/temporal/internal/visibility"
 	"github.com/datalayer/datalayer-durable/internal/backendrule"
 )
 
@@ -121,13 +122,13 @@ func (e *Engine) readCluster(ctx context.Context, o *wire.Operations) error {
 
 // recent picks from the runs that started or ended last. Temporal can't list by the time of a change.
 func (e *Engine) recent(ctx context.Context) ([]wire.Run, error) {
-	all := e.selection(api.ListRequest{})
+	all := e.all()
 	runs, err := e.latestEnded(ctx, all, cursor{}, recentRuns)
 	if err != nil {
 		return nil, err
 	}
 	ended := len(runs)
-	for run, err := range e.visible(ctx, all.query(isOpen), recentRuns) {
+	for run, err := range e.visible(ctx, all.Query(visibility.IsOpen), recentRuns) {
 		if err != nil {
 			return nil, err
 		}

@@ -9,6 +9,8 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
+
+	"github.com/datalayer/datalayer-durable/catalog/runner/temporal/internal/visibility"
 )
 
 // deploymentPrefix and a queue's name make a Worker Deployment's. Each queue has its own, because each is rolled
@@ -84,7 +86,7 @@ func (w *queueWorker) takeOver(ctx context.Context, live []string) error {
 		served[i] = deployment + ":" + version
 	}
 	stranded := fmt.Sprintf("%s AND TemporalWorkerDeployment = %s AND TemporalWorkerDeploymentVersion NOT IN %s",
-		isOpen, literal(deployment), quoted(served))
+		visibility.IsOpen, visibility.Literal(deployment), visibility.List(served))
 	for run, err := range w.visible(ctx, stranded, maxVisibilityPage) {
 		if err != nil {
 			return err

@@ -32,6 +32,17 @@ func (q *Queries) ExistingTables(ctx context.Context, schemaName string, names [
 	return items, nil
 }
 
+const hasTimeouts = `-- name: HasTimeouts :one
+SELECT (current_setting('statement_timeout') <> '0' OR current_setting('lock_timeout') <> '0')::boolean
+`
+
+func (q *Queries) HasTimeouts(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, hasTimeouts)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const inspectDatabase = `-- name: InspectDatabase :one
 SELECT current_setting('server_encoding')::text AS encoding,
     (to_regnamespace(quote_ident($1::text)) IS NOT NULL)::boolean AS has_schema,
@@ -52,15 +63,6 @@ func (q *Queries) InspectDatabase(ctx context.Context, schemaName string) (Inspe
 	return i, err
 }
 
-const lockMigrations = `-- name: LockMigrations :exec
-SELECT pg_advisory_xact_lock(hashtextextended('durable.migration', 0))
-`
-
-func (q *Queries) LockMigrations(ctx context.Context) error {
-	_, err := q.db.Exec(ctx, lockMigrations)
-	return err
-}
-
 const recordMigration = `-- name: RecordMigration :exec
 INSERT INTO durable.migration (version, compatible_from) VALUES ($1, $2)
 `
@@ -68,6 +70,17 @@ INSERT INTO durable.migration (version, compatible_from) VALUES ($1, $2)
 func (q *Queries) RecordMigration(ctx context.Context, version int32, compatibleFrom int32) error {
 	_, err := q.db.Exec(ctx, recordMigration, version, compatibleFrom)
 	return err
+}
+
+const runsAreEmpty = `-- name: RunsAreEmpty :one
+SELECT (pg_relation_size('durable.run') = 0)::boolean
+`
+
+func (q *Queries) RunsAreEmpty(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, runsAreEmpty)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
 }
 
 const schemaVersion = `-- name: SchemaVersion :one
@@ -87,6 +100,18 @@ func (q *Queries) SchemaVersion(ctx context.Context) (SchemaVersionRow, error) {
 	return i, err
 }
 
+const tryLockMigrations = `-- name: TryLockMigrations :one
+SELECT pg_try_advisory_xact_lock(hashtextextended('durable.migration', 0))::boolean
+`
+
+// A statement that waited for the lock would hold a snapshot, which the holder's CREATE INDEX CONCURRENTLY would wait for in turn.
+func (q *Queries) TryLockMigrations(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, tryLockMigrations)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const tuneMigration = `-- name: TuneMigration :exec
 SELECT set_config('idle_in_transaction_session_timeout', '0', true), set_config('statement_timeout', '0', true),
     set_config('lock_timeout', $1::text, true)
@@ -96,4 +121,30 @@ SELECT set_config('idle_in_transaction_session_timeout', '0', true), set_config(
 func (q *Queries) TuneMigration(ctx context.Context, lockTimeout string) error {
 	_, err := q.db.Exec(ctx, tuneMigration, lockTimeout)
 	return err
+}
+
+const unfinishedIndexes = `-- name: UnfinishedIndexes :many
+SELECT relname::text FROM pg_catalog.pg_class
+WHERE oid IN (SELECT indexrelid FROM pg_catalog.pg_index WHERE indrelid = 'durable.run'::regclass AND NOT indisvalid)
+`
+
+// An index that was being built when its process died.
+func (q *Queries) UnfinishedIndexes(ctx context.Context) ([]string, error) {
+	rows, err := q.db.Query(ctx, unfinishedIndexes)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var relname string
+		if err := rows.Scan(&relname); err != nil {
+			return nil, err
+		}
+		items = append(items, relname)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }

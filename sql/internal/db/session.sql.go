@@ -115,12 +115,14 @@ func (q *Queries) Now(ctx context.Context) (pgtype.Timestamptz, error) {
 }
 
 const planEachTime = `-- name: PlanEachTime :exec
-SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true)
+SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true),
+    CASE WHEN $1::boolean THEN set_config('enable_seqscan', 'off', true) || set_config('enable_bitmapscan', 'off', true) ||
+        set_config('enable_hashjoin', 'off', true) || set_config('enable_mergejoin', 'off', true) || set_config('max_parallel_workers_per_gather', '0', true) END
 `
 
-// Optional filters need a plan of their own.
-func (q *Queries) PlanEachTime(ctx context.Context) error {
-	_, err := q.db.Exec(ctx, planEachTime)
+// A search needs a plan for its own values. One for a page must read its indexes in order, and stop early.
+func (q *Queries) PlanEachTime(ctx context.Context, inOrder bool) error {
+	_, err := q.db.Exec(ctx, planEachTime, inOrder)
 	return err
 }
 

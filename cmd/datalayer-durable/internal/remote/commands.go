@@ -21,6 +21,7 @@ import (
 type Commands struct {
 	Start      startCommand      `cmd:"" help:"Start a run."`
 	List       listCommand       `cmd:"" help:"List runs: open ones, oldest first, then ended ones."`
+	Count      countCommand      `cmd:"" help:"Count runs, in all or in groups."`
 	Describe   describeCommand   `cmd:"" help:"Show a run, with its steps and what it waits for."`
 	Watch      watchCommand      `cmd:"" help:"Follow a run until it ends or stalls. The exit code says how it did."`
 	Signal     signalCommand     `cmd:"" help:"Send a signal to a run."`

@@ -1,0 +1,67 @@
+package catalog_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/api"
+	"github.com/datalayer/datalayer-durable/api/wire"
+)
+
+// approvals starts runs that wait for a decision, with a label of their own.
+func (s *stage) approvals(count int) (uids []string, theirs wire.Filter) {
+	tenant := newUID()
+	for range count {
+		run, err := s.Backend().Start(s.Context(), api.StartRequest{
+			Origin: api.Origin{Caller: "test", Labels: map[string]string{"tenant": tenant}}, Workflow: "ApprovalWorkflow", UID: newUID(), Arguments: []byte(`{"tool": "deploy"}`),
+		})
+		require.NoError(s, err)
+		uids = append(uids, run.UID)
+	}
+	theirs = wire.Filter{Labels: []string{"tenant:" + tenant}, Limit: 50}
+	waiting := theirs
+	waiting.Statuses = []wire.Status{wire.Waiting}
+	s.untilListed(waiting, uids...)
+	return uids, theirs
+}
+
+// untilListed allows for the lag of Temporal's lists.
+func (s *stage) untilListed(filter wire.Filter, uids ...string) {
+	s.Helper()
+	s.Eventually(fmt.Sprintf("%v lists %v", filter.Query(), uids), func() bool {
+		page, err := s.Backend().List(s.Context(), filter)
+		require.NoError(s, err)
+		return len(page.Items) == len(uids) && !slices.ContainsFunc(page.Items, func(run wire.Run) bool { return !slices.Contains(uids, run.UID) })
+	})
+}
+
+func TestRunsAreSearchedAndCountedOnEachEngine(t *testing.T) {
+	onEachEngine(t, func(s *stage) {
+		uids, theirs := s.approvals(2)
+		_, err := s.Cancel(uids[0])
+		require.NoError(s, err)
+		first, second := s.UntilEnded(uids[0], wire.Cancelled), s.Describe(uids[1])
+		with := func(change func(*wire.Filter)) wire.Filter {
+			filter := theirs
+			change(&filter)
+			return filter
+		}
+		s.untilListed(with(func(f *wire.Filter) { f.ErrorCode = "cancelled" }), uids[0])
+		s.untilListed(with(func(f *wire.Filter) { f.EndedAfter = wire.At(first.EndedAt) }), uids[0])
+		s.untilListed(with(func(f *wire.Filter) { f.EndedBefore = wire.At(first.CreatedAt) }))
+		s.untilListed(with(func(f *wire.Filter) { f.CreatedAfter = wire.At(second.CreatedAt) }), uids[1])
+		s.untilListed(with(func(f *wire.Filter) { f.CreatedBefore = wire.At(second.CreatedAt) }), uids[0])
+		s.untilListed(with(func(f *wire.Filter) { f.UIDContains = uids[1][8:20] }), uids[1])
+		s.untilListed(with(func(f *wire.Filter) { f.Version = second.ApplicationVersion }), uids...)
+		s.untilListed(with(func(f *wire.Filter) { f.Version = "another" }))
+		s.untilListed(with(func(f *wire.Filter) { f.Unserved = true }))
+
+		counts, err := s.Backend().(api.Counter).Count(s.Context(), theirs, "status")
+		require.NoError(s, err)
+		assert.Equal(s, "{2 [{cancelled 1} {waiting 1}]}", fmt.Sprint(counts))
+	})
+}
