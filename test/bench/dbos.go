@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/dbos-inc/dbos-transact-golang/dbos"
-	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 const peerResultPoll = time.Millisecond
@@ -50,12 +49,7 @@ func (p *peer) fanOut(ctx dbos.Context, n int) (sum int, err error) {
 // openPeer gives DBOS a queue that it polls so often, or none if that is zero.
 func openPeer(queuePoll time.Duration) opener {
 	return func(ctx context.Context, database string) (system, error) {
-		config, err := pgxpool.ParseConfig(database)
-		if err != nil {
-			return nil, err
-		}
-		config.MaxConns = int32(*peerPool)
-		pool, err := pgxpool.NewWithConfig(ctx, config)
+		pool, err := openPool(ctx, database, *peerPool)
 		if err != nil {
 			return nil, err
 		}

@@ -6,6 +6,7 @@ require (
 	github.com/datalayer/datalayer-durable v0.0.0
 	github.com/dbos-inc/dbos-transact-golang v1.9.0
 	github.com/jackc/pgx/v5 v5.13.0
+	github.com/prometheus/procfs v0.23.0
 	golang.org/x/sync v0.25.0
 )
 

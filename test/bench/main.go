@@ -11,9 +11,7 @@ import (
 	"maps"
 	"net/url"
 	"os"
-	"os/exec"
 	"os/signal"
-	"runtime/pprof"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,11 +28,14 @@ var (
 	oursOnly = flag.Bool("ours", false, "skip the peers")
 	peerPool = flag.Int("peer-pool", 40, "connections in DBOS's pool")
 	server   = flag.String("database", "", "URL of a PostgreSQL superuser; by default one is started")
-	profile  = flag.String("cpuprofile", "", "write a CPU profile of our side's last trial to this file")
+	profile  = flag.String("cpuprofile", "", "write a CPU profile of our side's last trial to this file, and of its worker process to this name with .worker added")
+	txPool   = flag.Int("tx-pool", 40, "connections in the pool of our worker process, which only its transactional steps use")
+	window   = flag.Duration("window", 2*time.Second, "how long the callers of a work go on starting jobs")
 	soakFor  = flag.Duration("soak", 10*time.Minute, "length of the soak")
 	openRuns = flag.Int("open-runs", 100_000, "runs that replay-check stores")
-	// trialName is how the program calls itself.
-	trialName = flag.String("trial", "", "internal")
+	// These are how the program calls itself.
+	trialName  = flag.String("trial", "", "internal")
+	postmaster = flag.Int("postmaster", 0, "internal")
 )
 
 // comparison sets one of our trials against the best of some others.
@@ -95,7 +96,8 @@ func compareAll(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if *server == "" {
+	ownServer := *server == ""
+	if ownServer {
 		cluster, startErr := localpg.Start(ctx, localpg.Config{Settings: map[string]string{"max_connections": "200"}})
 		if startErr != nil {
 			return startErr
@@ -111,6 +113,9 @@ func compareAll(ctx context.Context) (err error) {
 	var version, fsync string
 	if err := admin.QueryRow(ctx, "SELECT current_setting('server_version'), current_setting('fsync')").Scan(&version, &fsync); err != nil {
 		return err
+	}
+	if ownServer {
+		*postmaster = parentOf(int(admin.PgConn().PID()))
 	}
 	fmt.Printf("PostgreSQL %s, fsync %s\n", version, fsync)
 	for _, c := range chosen {
@@ -182,36 +187,24 @@ func spawnTrial(ctx context.Context, admin *pgx.Conn, c comparison, index int) (
 	return result, err
 }
 
-// self is this program, with the same flags, in the role of one trial.
-func self(ctx context.Context, trial, database string) *exec.Cmd {
-	command := exec.CommandContext(ctx, os.Args[0], slices.Concat(os.Args[1:], []string{"-trial", trial, "-database", database})...)
-	command.Stderr = os.Stderr
-	return command
-}
-
 func runTrial(ctx context.Context) error {
-	if *trialName == workerRole {
-		return serveAsWorker(ctx, *server)
+	if help := helpers()[*trialName]; help != nil {
+		return profiled(func() error { return help(ctx, *server, serveUntilStopped) })
 	}
 	name, number, _ := strings.Cut(*trialName, "/")
 	index, _ := strconv.Atoi(number)
 	all := comparisons()
 	trial := all[slices.IndexFunc(all, func(c comparison) bool { return c.name == name })].sides[index].trial
-	if *profile != "" && index == 0 {
-		file, err := os.Create(*profile)
+	if index > 0 {
+		*profile = ""
+	}
+	return profiled(func() error {
+		result, err := trial(ctx, *server)
 		if err != nil {
 			return err
 		}
-		if err := pprof.StartCPUProfile(file); err != nil {
-			return err
-		}
-		defer pprof.StopCPUProfile()
-	}
-	result, err := trial(ctx, *server)
-	if err != nil {
-		return err
-	}
-	return json.NewEncoder(os.Stdout).Encode(result)
+		return json.NewEncoder(os.Stdout).Encode(result)
+	})
 }
 
 func series(results []figures, name string) (values []float64) {

@@ -2,8 +2,7 @@ package main
 
 import (
 	"context"
-	"io"
-	"os"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -18,7 +17,7 @@ var (
 )
 
 func handlers() []durable.Handler {
-	return append(featureHandlers(),
+	return append(slices.Concat(featureHandlers(), workHandlers()),
 		stepsFlow.Handle(func(ctx durable.Context, n int) (sum int, err error) {
 			defer bodiesDone.Add(1)
 			for i := 1; i <= n && err == nil; i++ {
@@ -114,18 +113,18 @@ func (o *ours) close() {
 
 const workerRole = "worker"
 
-// serveAsWorker says when it is ready, and works until its input is closed.
-func serveAsWorker(ctx context.Context, database string) error {
-	o, err := openOurs(ctx, database)
+func serveAsWorker(ctx context.Context, database string, serve func(string) error) error {
+	pool, err := openPool(ctx, database, *txPool)
 	if err != nil {
 		return err
 	}
-	defer o.close()
-	if _, err := os.Stdout.WriteString("\n"); err != nil {
+	defer pool.Close()
+	worker, err := durable.New(ctx, pool, workerConfig())
+	if err != nil {
 		return err
 	}
-	_, err = io.Copy(io.Discard, os.Stdin)
-	return err
+	defer worker.Stop(context.Background())
+	return serve("")
 }
 
 // fleet is a client, and workers in other processes.
@@ -135,25 +134,27 @@ type fleet struct {
 }
 
 func openFleet(workers int) opener {
-	return func(ctx context.Context, database string) (_ system, err error) {
-		f := &fleet{}
-		if f.ours, err = openWith(ctx, database, durable.Config{}); err != nil {
+	return func(ctx context.Context, database string) (system, error) { return startFleet(ctx, database, workers) }
+}
+
+// startFleet has the first worker write a CPU profile, if this process does.
+func startFleet(ctx context.Context, database string, workers int) (_ *fleet, err error) {
+	f := &fleet{}
+	if f.ours, err = openWith(ctx, database, durable.Config{}); err != nil {
+		return nil, err
+	}
+	for i := range workers {
+		workerProfile := ""
+		if *profile != "" && i == 0 {
+			workerProfile = *profile + ".worker"
+		}
+		_, stop, err := startHelper(ctx, workerRole, database, workerProfile)
+		if err != nil {
 			return nil, err
 		}
-		for range workers {
-			command := self(ctx, workerRole, database)
-			input, _ := command.StdinPipe()
-			output, _ := command.StdoutPipe()
-			if err := command.Start(); err != nil {
-				return nil, err
-			}
-			f.stops = append(f.stops, func() { _ = input.Close(); _ = command.Wait() })
-			if _, err := output.Read(make([]byte, 1)); err != nil {
-				return nil, err
-			}
-		}
-		return f, nil
+		f.stops = append(f.stops, stop)
 	}
+	return f, nil
 }
 
 func (f *fleet) close() {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -29,7 +30,7 @@ func eagerPeer(measure measurement) side {
 
 func comparisons() []comparison {
 	slowDisk := map[string]string{"commit_delay": "1000", "commit_siblings": "0"}
-	return append([]comparison{
+	return slices.Concat(workComparisons(), []comparison{
 		{name: "runs", unit: "3-step runs a second", sides: append(versus(openOurs, measureRuns), eagerPeer(measureRuns))},
 		{name: "runs-remote", unit: "3-step runs a second, ours started by a client with no worker", sides: versus(openRemote, measureRuns)},
 		{name: "steps", unit: "steps a second", sides: versus(openOurs, measureSteps(slots, 100))},
@@ -40,7 +41,7 @@ func comparisons() []comparison {
 		{name: "waiting", unit: "MB resident", lowerIsBetter: true, once: true, sides: versus(openOurs, measureWaiting)[:2]},
 		{name: "runs-slow-disk", unit: "3-step runs a second", extra: true, settings: slowDisk, sides: versus(openOurs, measureRuns)},
 		{name: "steps-slow-disk", unit: "steps a second", extra: true, settings: slowDisk, sides: versus(openOurs, measureSteps(slots, 100))},
-	}, selfComparisons()...)
+	}, selfComparisons())
 }
 
 // awaitEndings returns once n more bodies than before have returned, and no run is open.

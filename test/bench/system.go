@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -57,6 +58,15 @@ func on(open opener, measure func(context.Context, system) (figures, error)) fun
 		defer s.close()
 		return measure(ctx, s)
 	}
+}
+
+func openPool(ctx context.Context, database string, size int) (*pgxpool.Pool, error) {
+	config, err := pgxpool.ParseConfig(database)
+	if err != nil {
+		return nil, err
+	}
+	config.MaxConns = int32(size)
+	return pgxpool.NewWithConfig(ctx, config)
 }
 
 // inParallel calls task for each index below n, from so many goroutines.
