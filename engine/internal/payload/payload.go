@@ -13,6 +13,8 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	jsonv2 "github.com/go-json-experiment/json"
+
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -32,6 +34,7 @@ type scratchpad struct {
 	// fed counts the bytes given to decoder.
 	fed  int64
 	pool *sync.Pool
+	fast jsonv2.Options
 }
 
 // The decoders of strictScratchpads report a key that the type lacks.
@@ -40,12 +43,13 @@ var scratchpads, strictScratchpads = newPool(false), newPool(true)
 func newPool(strict bool) *sync.Pool {
 	pool := &sync.Pool{}
 	pool.New = func() any {
-		c := &scratchpad{pool: pool}
+		c := &scratchpad{pool: pool, fast: fastOptions}
 		c.encoder, c.decoder = json.NewEncoder(&c.buffer), json.NewDecoder(&c.buffer)
 		c.encoder.SetEscapeHTML(false)
 		c.decoder.UseNumber()
 		if strict {
 			c.decoder.DisallowUnknownFields()
+			c.fast = strictFastOptions
 		}
 		return c
 	}
@@ -53,7 +57,7 @@ func newPool(strict bool) *sync.Pool {
 }
 
 func (c *scratchpad) recycle() {
-	const maxKept = 64 << 10
+	const maxKept = 1 << 20
 	if c.buffer.Cap() <= maxKept {
 		c.buffer.Reset()
 		c.pool.Put(c)
@@ -157,7 +161,7 @@ func (p Coder) open(payload store.Payload, into any) (string, error) {
 	return string(text), err
 }
 
-// Unmarshal decodes JSON as every payload is decoded: a number in an interface keeps all its digits.
+// Unmarshal decodes JSON into a zero value, as every payload is decoded: a number in an interface keeps all its digits.
 func Unmarshal[Text ~string | ~[]byte](text Text, into any) error {
 	return unmarshal(scratchpads, text, into)
 }
@@ -166,6 +170,10 @@ func unmarshal[Text ~string | ~[]byte](pool *sync.Pool, text Text, into any) err
 	c := pool.Get().(*scratchpad)
 	// The newline tells the decoder where a number ends.
 	c.buffer.Write(append(append(c.buffer.AvailableBuffer(), text...), '\n'))
+	if unmarshalFast(c.buffer.Bytes(), into, c.fast) {
+		c.recycle()
+		return nil
+	}
 	c.fed += int64(c.buffer.Len())
 	if err := failure.Catch(func() error { return c.decoder.Decode(into) }); err != nil {
 		return durabletype.ErrBadValue.Withf("the value doesn't decode as %s: %v", reflect.TypeOf(into).Elem(), err)

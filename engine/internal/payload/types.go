@@ -34,12 +34,14 @@ type plan struct {
 	needsAddress bool
 	// unbounded is true if values can nest to any depth.
 	unbounded bool
+	// readAlike is true if the faster decoder may be used.
+	readAlike bool
 }
 
 // There are two because a key that is only a type is the cheapest to look up.
 var typedPlans, inAnyPlans sync.Map
 
-var plainPlan = &plan{}
+var plainPlan = &plan{readAlike: true}
 
 // planOf returns the plan for a whole value, with no look-up for the commonest types.
 func planOf(t reflect.Type) *plan {
@@ -58,7 +60,7 @@ func planFor(u usage) *plan {
 	if known, ok := plans.Load(u.Type); ok {
 		return known.(*plan)
 	}
-	p := &plan{coding: codingOf(u.Type), members: membersOf(u.Type)}
+	p := &plan{coding: codingOf(u.Type), members: membersOf(u.Type), readAlike: readAlike(u.Type, map[reflect.Type]bool{})}
 	if problem := p.survey(u, map[reflect.Type]bool{}); problem != nil {
 		p.err = refusal(u.Type, problem)
 	}
