@@ -5,7 +5,6 @@ import (
 	"database/sql"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -28,8 +27,8 @@ func SQLStep[T any](ctx Context, name string, fn func(ctx context.Context, tx *s
 	return runStep[T](ctx, steps.Step{
 		Name: name,
 		Begin: func(ctx context.Context) (store.StepTx, error) {
-			return beginStep(ctx, func(ctx context.Context, pool *pgxpool.Pool) (_ pgx.Tx, err error) {
-				lender, err = stdtx.Begin(ctx, pool)
+			return beginStep(ctx, func(ctx context.Context, options pgx.TxOptions) (_ pgx.Tx, err error) {
+				lender, err = stdtx.Begin(ctx, StepClient(ctx).pool, options)
 				return lender, err
 			})
 		},

@@ -4,11 +4,11 @@ import (
 	"context"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/sql"
 )
 
 // Step calls fn and returns its outcome once that is stored. On replay it returns the stored outcome
@@ -34,8 +34,8 @@ func TxStep[T any](ctx Context, name string, fn func(ctx context.Context, tx pgx
 	return runStep[T](ctx, steps.Step{
 		Name: name,
 		Begin: func(ctx context.Context) (store.StepTx, error) {
-			return beginStep(ctx, func(ctx context.Context, pool *pgxpool.Pool) (_ pgx.Tx, err error) {
-				tx, err = pool.Begin(ctx)
+			return beginStep(ctx, func(ctx context.Context, options pgx.TxOptions) (_ pgx.Tx, err error) {
+				tx, err = StepClient(ctx).pool.BeginTx(ctx, options)
 				return tx, err
 			})
 		},
@@ -61,12 +61,12 @@ var (
 )
 
 // beginStep has begin open the transaction of the step that ctx belongs to.
-func beginStep(ctx context.Context, begin func(context.Context, *pgxpool.Pool) (pgx.Tx, error)) (store.StepTx, error) {
+func beginStep(ctx context.Context, begin sql.Begin) (store.StepTx, error) {
 	client := StepClient(ctx)
 	if client.postgres == nil {
 		return nil, errNeedsPostgres
 	}
-	return client.postgres.BeginStep(ctx, func(ctx context.Context) (pgx.Tx, error) { return begin(ctx, client.pool) })
+	return client.postgres.BeginStep(ctx, begin)
 }
 
 func runStep[T any](ctx Context, step steps.Step, options []Option) (T, error) {

@@ -72,6 +72,12 @@ func endsSession(err error) bool {
 	return ok && pgErr.SeverityUnlocalized != "ERROR"
 }
 
+// isReadOnly reports whether the server refused to make a transaction writable: on a standby, or because it began read-only.
+func isReadOnly(err error) bool {
+	pgErr, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && (pgErr.Code == "25001" || pgErr.Code == "0A000")
+}
+
 // isUndefined reports whether a statement named a column or a table that doesn't exist.
 func isUndefined(err error) bool {
 	pgErr, ok := errors.AsType[*pgconn.PgError](err)

@@ -3,8 +3,10 @@ package sql
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
@@ -20,57 +22,40 @@ type stepTx struct {
 	ended bool
 }
 
+// Begin opens a transaction with some options.
+type Begin func(context.Context, pgx.TxOptions) (pgx.Tx, error)
+
 // BeginStep has begin open a transaction on the user's pool, both for the step and for its record, whose last batch commits it.
 // Its error wraps [store.ErrTransient] if the server says that it is unavailable.
-func (s *Store) BeginStep(ctx context.Context, begin func(context.Context) (pgx.Tx, error)) (store.StepTx, error) {
+func (s *Store) BeginStep(ctx context.Context, begin Begin) (store.StepTx, error) {
 	for {
-		tx, err := s.beginNamed(ctx, begin)
-		if err == nil {
+		try, cancel := context.WithTimeout(ctx, s.timeout)
+		tx, err := begin(try, pgx.TxOptions{BeginQuery: s.beginStep})
+		switch cancel(); {
+		case err == nil:
 			return &stepTx{joinedTx: joinedTx{s, tx}}, nil
-		}
-		if causeOf(err) == unavailable {
+		case isReadOnly(err):
+			return nil, errReadOnly
+		case causeOf(err) == unavailable:
 			return nil, transient(err)
-		}
-		// A busy pool is waited for without limit, but a silent connection is not.
-		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+		case !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil: // A busy pool is waited for without limit, but a silent connection is not.
 			return nil, err
 		}
 	}
 }
 
-func (s *Store) beginNamed(ctx context.Context, begin func(context.Context) (pgx.Tx, error)) (pgx.Tx, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
-	tx, err := begin(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var readOnly bool
-	err = oneQuery(s.schema, nil, func(q *db.Queries) (bool, error) { return q.NameTransaction(ctx, s.name) }, &readOnly).send(ctx, tx)
-	if err == nil && readOnly {
-		err = errReadOnly
-		_ = tx.Conn().Close(ctx) // It may stay so when a new one would not be.
-	}
-	if err != nil {
-		_ = tx.Rollback(ctx)
-		return nil, err
-	}
-	return tx, nil
+// beginNamed opens a transaction by whose name the sweep can find it, should its worker die. Once it has made a query, its last
+// statement can only refuse a database that is read-only. pgx then closes the connection, which may stay so when a new one would not.
+func beginNamed(name string) string {
+	return "BEGIN; SELECT set_config('application_name', '" + strings.ReplaceAll(name, "'", "''") + "', true); SET TRANSACTION READ WRITE"
 }
 
-func (t *stepTx) Exchange(ctx context.Context, batch *store.Batch, last bool) error {
+func (t *stepTx) Exchange(ctx context.Context, batch *store.Batch, last bool) (err error) {
 	if t.busy() {
 		return rejected(engine.Refuse(durabletype.ErrMisuse.Withf("the step left the rows of a query open")))
 	}
-	x := t.store.newExchange(ctx, batch)
-	if !last {
-		x.exec(func(q *db.Queries) error { return q.LimitIdling(ctx, t.store.idleTimeout) })
-		x.exec(flushCommit(ctx))
-	}
-	x.addBatch()
-	err := x.complete(t.tx)
-	if err == nil {
-		err = t.awaitBusyRuns(ctx, batch.Appends)
+	for i := 0; i < len(batch.Appends) && err == nil; i++ {
+		err = t.append(ctx, batch.Appends[i])
 	}
 	if err == nil && last {
 		t.ended = true
@@ -89,15 +74,28 @@ func (t *stepTx) Exchange(ctx context.Context, batch *store.Batch, last bool) er
 	return transient(err)
 }
 
-// awaitBusyRuns takes the locks that appends found held, so that their next try succeeds.
-func (t *stepTx) awaitBusyRuns(ctx context.Context, appends []*store.Append) error {
-	p := &pipeline{schema: t.store.schema}
-	for _, a := range appends {
-		if a.Result == store.Busy {
-			p.exec(func(q *db.Queries) error { return q.WaitForLocks(ctx) })
-			p.exec(func(q *db.Queries) error { return q.AwaitRun(ctx, toUUID(a.Run), a.Epoch) })
-		}
+// append adds the step's record. If the run's lock is held, it waits for that, so that the next try succeeds.
+func (t *stepTx) append(ctx context.Context, a *store.Append) error {
+	var at []pgtype.Timestamptz
+	r := a.Record
+	p := oneQuery(t.store.schema, func(q *db.Queries) error { return q.TuneStep(ctx, t.store.idleTimeout) }, func(q *db.Queries) ([]pgtype.Timestamptz, error) {
+		return q.AppendStep(ctx, db.AppendStepParams{
+			RunID: toUUID(a.Run), Epoch: a.Epoch, Seq: int32(r.Seq), Branch: r.Branch, Name: r.Name, Occurrence: int32(r.Occurrence), Value: string(r.Value), TookNs: int64(r.Took),
+		})
+	}, &at)
+	p.exec(func(q *db.Queries) error { return q.AllowScans(ctx) })
+	if err := p.send(ctx, t.tx); err != nil {
+		return err
+	} else if len(at) > 0 {
+		a.Result, r.At = store.Written, at[0].Time
+		return nil
 	}
+	if err := t.store.exchangeIn(ctx, t.tx, &store.Batch{Appends: []*store.Append{a}}); err != nil || a.Result != store.Busy {
+		return err
+	}
+	p = &pipeline{schema: t.store.schema}
+	p.exec(func(q *db.Queries) error { return q.WaitForLocks(ctx) })
+	p.exec(func(q *db.Queries) error { return q.AwaitRun(ctx, toUUID(a.Run), a.Epoch) })
 	return p.send(ctx, t.tx)
 }
 

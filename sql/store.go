@@ -55,9 +55,9 @@ type Store struct {
 	searches, lookups *semaphore.Weighted
 	timeout           time.Duration
 	idleTimeout       string
-	// name is the application_name of a worker's connections.
-	name     string
-	pollOnly bool
+	// beginStep opens a transactional step's transaction.
+	beginStep string
+	pollOnly  bool
 	// origin marks this process's notices, which it has no need to hear.
 	origin  string
 	outages *outage.Log
@@ -81,8 +81,8 @@ func Open(ctx context.Context, config *pgxpool.Config, options Options) (*Store,
 	}
 	config = ownConfig(config, options.Connections, options.Timeout)
 	if options.Executor != "" {
-		s.name = schema.workerPrefix() + options.Executor
-		config.ConnConfig.RuntimeParams["application_name"] = s.name
+		name := schema.workerPrefix() + options.Executor
+		config.ConnConfig.RuntimeParams["application_name"], s.beginStep = name, beginNamed(name)
 	}
 	if s.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
 		return nil, err

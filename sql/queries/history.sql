@@ -42,6 +42,13 @@ FROM (
 WHERE @epochs::bigint[] = ARRAY(
     SELECT run.epoch FROM durable.run WHERE run.id = ANY(@run_ids::uuid[]) AND NOT run.flagged ORDER BY run.id FOR UPDATE SKIP LOCKED);
 
+-- The usual case of AppendRecords for a transactional step. It is simple enough to be planned once under the user's settings.
+-- name: AppendStep :many
+INSERT INTO durable.journal (run_id, seq, branch, kind, name, occurrence, phase, value, error, message, took_ns, at)
+SELECT run.id, @seq::integer, @branch::text, 'step', @name::text, @occurrence::integer, 'done', @value::text, '', 0, @took_ns::bigint, statement_timestamp()
+FROM durable.run WHERE run.id = @run_id AND run.epoch = @epoch AND NOT run.flagged FOR UPDATE SKIP LOCKED
+RETURNING journal.at;
+
 -- Here and below, OFFSET 0 keeps the subquery a lookup for each wanted row. As a join, it is planned
 -- as a scan when the table is small.
 -- name: RecordsAfter :many

@@ -44,12 +44,13 @@ SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit
     CASE WHEN @in_order::boolean THEN set_config('enable_seqscan', 'off', true) || set_config('enable_bitmapscan', 'off', true) ||
         set_config('enable_hashjoin', 'off', true) || set_config('enable_mergejoin', 'off', true) || set_config('max_parallel_workers_per_gather', '0', true) END;
 
--- The sweep finds a dead worker's transactions by this name.
--- name: NameTransaction :one
-SELECT current_setting('transaction_read_only')::boolean AS read_only FROM set_config('application_name', @name::text, true);
+-- All that a transactional step's record and commit need. Only its own statement is to be kept from scanning.
+-- name: TuneStep :exec
+SELECT set_config('idle_in_transaction_session_timeout', @idle_timeout::text, true), set_config('enable_seqscan', 'off', true),
+    set_config('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true);
 
--- name: LimitIdling :exec
-SELECT set_config('idle_in_transaction_session_timeout', @idle_timeout::text, true);
+-- name: AllowScans :exec
+SET LOCAL enable_seqscan TO DEFAULT;
 
 -- For waits that are no reason to fail, as when a commit that sends notices queues behind all others that do.
 -- name: WaitForLocks :exec

@@ -19,13 +19,13 @@ type Lender struct {
 }
 
 // Begin opens a transaction on a connection of the pool.
-func Begin(ctx context.Context, pool *pgxpool.Pool) (*Lender, error) {
+func Begin(ctx context.Context, pool *pgxpool.Pool, options pgx.TxOptions) (*Lender, error) {
 	acquired, err := stdlib.GetPoolConnector(pool).Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	l := &Lender{conn: acquired.(*stdlib.Conn), release: sync.OnceValue(acquired.Close)}
-	if l.Tx, err = l.conn.Conn().Begin(ctx); err != nil {
+	if l.Tx, err = l.conn.Conn().BeginTx(ctx, options); err != nil {
 		_ = l.release()
 		return nil, err
 	}

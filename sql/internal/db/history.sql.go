@@ -140,6 +140,54 @@ func (q *Queries) AppendRecords(ctx context.Context, arg AppendRecordsParams) (A
 	return i, err
 }
 
+const appendStep = `-- name: AppendStep :many
+INSERT INTO durable.journal (run_id, seq, branch, kind, name, occurrence, phase, value, error, message, took_ns, at)
+SELECT run.id, $1::integer, $2::text, 'step', $3::text, $4::integer, 'done', $5::text, '', 0, $6::bigint, statement_timestamp()
+FROM durable.run WHERE run.id = $7 AND run.epoch = $8 AND NOT run.flagged FOR UPDATE SKIP LOCKED
+RETURNING journal.at
+`
+
+type AppendStepParams struct {
+	Seq        int32
+	Branch     string
+	Name       string
+	Occurrence int32
+	Value      string
+	TookNs     int64
+	RunID      pgtype.UUID
+	Epoch      int64
+}
+
+// The usual case of AppendRecords for a transactional step. It is simple enough to be planned once under the user's settings.
+func (q *Queries) AppendStep(ctx context.Context, arg AppendStepParams) ([]pgtype.Timestamptz, error) {
+	rows, err := q.db.Query(ctx, appendStep,
+		arg.Seq,
+		arg.Branch,
+		arg.Name,
+		arg.Occurrence,
+		arg.Value,
+		arg.TookNs,
+		arg.RunID,
+		arg.Epoch,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []pgtype.Timestamptz
+	for rows.Next() {
+		var at pgtype.Timestamptz
+		if err := rows.Scan(&at); err != nil {
+			return nil, err
+		}
+		items = append(items, at)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const awaitRun = `-- name: AwaitRun :exec
 SELECT FROM durable.run WHERE id = $1 AND epoch = $2 FOR UPDATE
 `

@@ -9,6 +9,15 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
+const allowScans = `-- name: AllowScans :exec
+SET LOCAL enable_seqscan TO DEFAULT
+`
+
+func (q *Queries) AllowScans(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, allowScans)
+	return err
+}
+
 const begin = `-- name: Begin :exec
 BEGIN ISOLATION LEVEL READ COMMITTED
 `
@@ -70,27 +79,6 @@ SELECT set_config('statement_timeout', '0', true), set_config('lock_timeout', '0
 func (q *Queries) LiftTimeouts(ctx context.Context) error {
 	_, err := q.db.Exec(ctx, liftTimeouts)
 	return err
-}
-
-const limitIdling = `-- name: LimitIdling :exec
-SELECT set_config('idle_in_transaction_session_timeout', $1::text, true)
-`
-
-func (q *Queries) LimitIdling(ctx context.Context, idleTimeout string) error {
-	_, err := q.db.Exec(ctx, limitIdling, idleTimeout)
-	return err
-}
-
-const nameTransaction = `-- name: NameTransaction :one
-SELECT current_setting('transaction_read_only')::boolean AS read_only FROM set_config('application_name', $1::text, true)
-`
-
-// The sweep finds a dead worker's transactions by this name.
-func (q *Queries) NameTransaction(ctx context.Context, name string) (bool, error) {
-	row := q.db.QueryRow(ctx, nameTransaction, name)
-	var read_only bool
-	err := row.Scan(&read_only)
-	return read_only, err
 }
 
 const notify = `-- name: Notify :exec
@@ -186,6 +174,17 @@ func (q *Queries) TuneAppends(ctx context.Context) (pgtype.Timestamptz, error) {
 	var column_1 pgtype.Timestamptz
 	err := row.Scan(&column_1)
 	return column_1, err
+}
+
+const tuneStep = `-- name: TuneStep :exec
+SELECT set_config('idle_in_transaction_session_timeout', $1::text, true), set_config('enable_seqscan', 'off', true),
+    set_config('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true)
+`
+
+// All that a transactional step's record and commit need. Only its own statement is to be kept from scanning.
+func (q *Queries) TuneStep(ctx context.Context, idleTimeout string) error {
+	_, err := q.db.Exec(ctx, tuneStep, idleTimeout)
+	return err
 }
 
 const waitForLocks = `-- name: WaitForLocks :exec
