@@ -47,7 +47,8 @@ func (s Stream[T]) Append(ctx Context, values ...T) error {
 	return ops.Publish(ctx.branch, store.PublishedStream, s.Name, boxed(values)...)
 }
 
-// AppendInStep adds values from inside a step. If the step is repeated, so are they.
+// AppendInStep adds values from inside a step. If the step is repeated, so are they. It doesn't wait for them:
+// they are stored in order, as soon as they can be, and before the step's outcome or anything that it then saves or sets.
 func (s Stream[T]) AppendInStep(ctx context.Context, values ...T) error {
 	return exec.PublishInStep(ctx, store.PublishedStream, s.Name, boxed(values)...)
 }

@@ -12,9 +12,6 @@ import (
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
 
-// itemOverhead is what a stream item counts for besides its value.
-const itemOverhead = 64
-
 // publisher keeps a claim's publications in order, by letting one be on its way at a time.
 type publisher struct {
 	// Unlike a mutex, a channel lets a test's fake clock move on while it is waited for.
@@ -34,10 +31,7 @@ func (c *claim) Publish(record *store.Record, items []store.Publication) (interr
 	if p.lost != nil {
 		return false, p.lost
 	}
-	size, streamed := 0, len(items) > 0 && items[0].Kind == store.PublishedStream
-	for _, item := range items {
-		size += len(item.Value) + itemOverhead
-	}
+	size, streamed := store.SizeOfAll(items), len(items) > 0 && items[0].Kind == store.PublishedStream
 	var refusal *durabletype.Error
 	put := func(t *transition.Txn, r *transition.Run) {
 		if refusal = nil; streamed {

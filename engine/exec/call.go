@@ -14,6 +14,9 @@ import (
 // End ends a durable call.
 func (b *Branch) End() { b.x.mu.Unlock() }
 
+// Unlocked calls slow or foreign code while other branches go on. It doesn't return if the branch is killed meanwhile.
+func (b *Branch) Unlocked(fn func()) { b.x.unlocked(fn); b.ExitIfDead() }
+
 // RunID returns the run's ID.
 func (b *Branch) RunID() store.ID { return b.x.id }
 

@@ -1,11 +1,13 @@
 package exec
 
 import (
+	"cmp"
 	"context"
-	"slices"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/exec/steps"
+	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -15,56 +17,63 @@ func PublishInStep(ctx context.Context, kind store.PublicationKind, name string,
 	if err != nil {
 		return err
 	}
-	x := step.branch.x
 	if kind == store.PublishedProgress {
 		name = step.branch.OperationID(step.key).String()
 	}
-	if err := durabletype.CheckName("the name", name); err != nil {
+	stored, err := step.branch.Coder().EncodeEach(values)
+	if err := cmp.Or(durabletype.CheckName("the name", name), err); err != nil {
 		return err
 	}
+	items := store.Publications(step.branch.RunID(), kind, name, stored)
+	switch publisher := step.publishing(); {
+	case publisher == nil:
+		return steps.ErrReturned
+	case kind == store.PublishedStream:
+		return publisher.Append(items, step.inTx) // A transaction may go on to take the lock that the write needs.
+	default:
+		return publisher.Set(items[0])
+	}
+}
+
+// publishing returns the step's publisher, or nil if its function has returned.
+func (c *stepContext) publishing() *steps.Publisher {
+	x := c.branch.x
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if step.over {
-		return durabletype.ErrMisuse.Withf("the step that this context came from has returned")
+	if c.calling && c.publisher == nil {
+		c.publisher = steps.NewPublisher(c.key, x.publish)
+	}
+	return c.publisher
+}
+
+// publish takes mu itself.
+func (x *Execution) publish(record *store.Record, items []store.Publication) (err error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.active == 0 || x.ending != nil {
+		return durabletype.ErrInterrupted
 	}
 	// The run must not park under this write, even if the step returns meanwhile.
 	x.active++
 	defer x.deactivate()
-	items, _, err := step.branch.EncodeItems(kind, name, values)
-	if err == nil && x.ending == nil {
-		record := step.noteSet(kind, name)
-		if err = x.ask(func(h host.Host) error { _, err := h.Publish(record, items); return err }); err == nil && record != nil {
-			x.journal.Apply(record)
-		}
+	if record != nil {
+		x.number(record)
 	}
-	if x.ending != nil {
+	if err = x.ask(func(h host.Host) error { _, err := h.Publish(record, items); return err }); x.ending != nil {
 		return durabletype.ErrInterrupted
+	} else if err == nil && record != nil {
+		x.journal.Apply(record)
 	}
 	return err
 }
 
-// noteSet returns the record that goes with an attempt's first setting of a state, so that a Set which is later added
-// ahead of the step leaves its value alone.
-func (c *stepContext) noteSet(kind store.PublicationKind, name string) *store.Record {
-	if kind != store.PublishedState || slices.Contains(c.states, name) {
-		return nil
+// endCall returns once what the step's function has appended is stored, which must be before its outcome is. It needs mu.
+func (c *stepContext) endCall() (err error) {
+	publisher := c.publisher
+	if c.calling, c.publisher = false, nil; publisher != nil {
+		c.branch.x.unlocked(func() { err = failure.Refuse(publisher.Close()) })
 	}
-	record := &store.Record{Key: c.key, Phase: store.PhaseSet, Outcome: store.PlainValue(name)}
-	c.states = append(c.states, name)
-	c.branch.x.number(record)
-	return record
-}
-
-// EncodeItems makes publications of values, and hashes them.
-func (b *Branch) EncodeItems(kind store.PublicationKind, name string, values []any) (items []store.Publication, digest string, err error) {
-	x := b.x
-	var stored []store.Payload
-	x.unlocked(func() { stored, digest, err = x.config.Coder.EncodeAll(values) })
-	items = make([]store.Publication, len(stored))
-	for i, value := range stored {
-		items[i] = store.Publication{Run: x.id, Kind: kind, Name: name, Value: value}
-	}
-	return items, digest, err
+	return err
 }
 
 // ProgressOf says where the step that ctx belongs to keeps its progress. A transactional one has none, since its attempts are rolled back.

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,7 +65,7 @@ func (b *Branch) inventStep(s *steps.Step, op *journal.Operation, out any) (answ
 		return b.InventCancel(op)
 	case x.rehearsal.answer != nil && x.rehearsal.answer(s.Name) != nil:
 		stub, record := steps.Step{Name: s.Name, Run: x.rehearsal.answer(s.Name)}, &store.Record{}
-		if err := b.call(&stepContext{Context: b.stepParent(), branch: b, key: op.Key, attempt: 1, over: true}, &stub, record, out); err != nil {
+		if err := b.call(&stepContext{Context: b.stepParent(), branch: b, key: op.Key, attempt: 1}, &stub, record, out); err != nil {
 			return Invention{Outcome: b.Failed(op.Key, failure.Of(err)), Stubbed: true}
 		}
 		return Invention{Outcome: record.Outcome, Stubbed: true}
@@ -113,7 +114,7 @@ func (b *Branch) attempt(s *steps.Step, key durabletype.Key, tries *steps.Tries,
 	} else {
 		err = b.callInTx(ctx, s, record, out)
 	}
-	b.stopStep, scope.over = nil, true
+	b.stopStep = nil
 	b.ExitIfDead()
 
 	if err != nil && b.misused && !errors.Is(err, errInsideStep) {
@@ -135,10 +136,12 @@ func (b *Branch) attempt(s *steps.Step, key durabletype.Key, tries *steps.Tries,
 
 // call runs the step's function, without mu, and leaves its result in record and, decoded, in out.
 func (b *Branch) call(ctx context.Context, s *steps.Step, record *store.Record, out any) (err error) {
+	step, _ := stepOf(ctx)
+	step.calling = b.x.rehearsal == nil
 	b.x.unlocked(func() {
 		b.inStep = true
 		defer func() { b.inStep = false }()
-		err = s.Call(ctx, b.x.config, durabletype.StepCall{Run: &b.x.identity, Name: s.Name, Attempt: StepAttempt(ctx)}, record, out)
+		err = s.Call(ctx, b.x.config, durabletype.StepCall{Run: &b.x.identity, Name: s.Name, Attempt: step.attempt}, record, out)
 	})
-	return err
+	return cmp.Or(err, step.endCall())
 }

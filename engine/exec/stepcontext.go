@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 )
 
 // stepContext is how code inside a step finds its run.
@@ -13,9 +14,9 @@ type stepContext struct {
 	key     durabletype.Key
 	attempt int
 	inTx    bool
-	// over, and the names of the states that it has set, are guarded by the execution's mu.
-	over   bool
-	states []string
+	// calling is set while its function may publish. It and publisher are guarded by the execution's mu.
+	calling   bool
+	publisher *steps.Publisher
 }
 
 type stepContextKey struct{}

@@ -45,3 +45,21 @@ func ReplyTo(run, token ID, reply Payload) Publication {
 
 // ReplyNotice says that a run of a uid has answered an update.
 func ReplyNotice(uid string, token ID) Notice { return Notice{Replied, DerivedID(token, uid)} }
+
+// SizeOfAll is what publications count for against a limit: their values, and a little for each.
+func SizeOfAll(items []Publication) (size int) {
+	const overhead = 64
+	for i := range items {
+		size += len(items[i].Value) + overhead
+	}
+	return size
+}
+
+// Publications returns the publications of some values under one name.
+func Publications(run ID, kind PublicationKind, name string, values []Payload) []Publication {
+	items := make([]Publication, len(values))
+	for i, value := range values {
+		items[i] = Publication{Run: run, Kind: kind, Name: name, Value: value}
+	}
+	return items
+}

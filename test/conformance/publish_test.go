@@ -5,9 +5,11 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -153,7 +155,7 @@ func TestAWorkerThatLostItsRunPublishesNothing(t *testing.T) {
 		frozen := r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
 			return 0, durable.Do(ctx, "work", func(ctx context.Context) error {
 				_ = gate.Pass(r.Ctx)
-				refused <- numbers.AppendInStep(ctx, -1)
+				refused <- errors.Join(numbers.AppendInStep(ctx, -1), durable.Progress[int]{}.Save(ctx, 1))
 				return nil
 			})
 		}))
@@ -168,6 +170,61 @@ func TestAWorkerThatLostItsRunPublishesNothing(t *testing.T) {
 		require.ErrorIs(t, rig.Await(r, refused), durable.ErrInterrupted)
 		values, _ := drain(t, numbers.Read(r.Ctx, r.Client(), "run", 0))
 		assert.Equal(t, []int{1}, values)
+	})
+}
+
+func TestAStepDoesNotWaitForItsAppendsButItsProgressAndItsOutcomeDo(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		const items = 500
+		var writes atomic.Int32
+		appended := make(chan struct{})
+		stored := func() int { values, _ := drain(t, numbers.Read(r.Ctx, r.Client(), "run", 0)); return len(values) }
+		r.Node(handlers(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			_ = durable.Do(ctx, "work", func(ctx context.Context) error {
+				for i := range 2 * items {
+					if assert.NoError(t, numbers.AppendInStep(ctx, i)); i == items-1 {
+						close(appended)
+						assert.NoError(t, durable.Progress[int]{}.Save(ctx, i))
+						assert.Equal(t, items, stored())
+					}
+				}
+				return errDeclined
+			})
+			return durable.Step(ctx, "count", func(context.Context) (int, error) { return stored(), nil })
+		})), rig.Prepare(func(n *rig.Node) {
+			n.After(func(batches []*store.Batch) error {
+				if len(batches[len(batches)-1].Publications) > 0 && writes.Add(1) == 1 {
+					rig.Await(r, appended) // The first write is still on its way when the step has made 500.
+				}
+				return nil
+			})
+		}))
+		assert.Equal(t, 2*items, rig.Result(r, rig.Start(r, flow, "run", 0)))
+		values, _ := drain(t, numbers.Read(r.Ctx, r.Client(), "run", 0))
+		assert.Equal(t, upTo(2*items), values)
+	})
+}
+
+func TestAStepWaitsForItsAppendsOnceAMegabyteIsUnstored(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var appended, stored, mostUnstored atomic.Int64
+		r.Node(handlers(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			return 0, durable.Do(ctx, "work", func(ctx context.Context) (err error) {
+				for i := 0; i < 100 && err == nil; i++ {
+					err = durable.Stream[string]{Name: "text"}.AppendInStep(ctx, strings.Repeat("x", 100_000))
+					mostUnstored.Store(max(mostUnstored.Load(), appended.Add(1)-stored.Load()))
+				}
+				return err
+			})
+		})), rig.Prepare(func(n *rig.Node) {
+			n.After(func(batches []*store.Batch) error {
+				time.Sleep(5 * time.Millisecond)
+				stored.Add(int64(len(batches[len(batches)-1].Publications)))
+				return nil
+			})
+		}))
+		rig.Result(r, rig.Start(r, flow, "run", 0))
+		assert.LessOrEqual(t, mostUnstored.Load(), int64(21), "a megabyte may be in a write, and another wait for it")
 	})
 }
 

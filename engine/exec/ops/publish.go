@@ -17,8 +17,11 @@ func Publish(b *exec.Branch, kind store.PublicationKind, name string, values ...
 		return err
 	}
 	defer b.End()
-	items, digest, refusal := b.EncodeItems(kind, name, values)
-	b.ExitIfDead()
+	var stored []store.Payload
+	var digest string
+	var refusal error
+	b.Unlocked(func() { stored, digest, refusal = b.Coder().EncodeAll(values) })
+	items := store.Publications(b.RunID(), kind, name, stored)
 	done, _ := b.Operate(&exec.Request{Kind: durabletype.KindMark, Name: string(kind) + ":" + name, Digest: digest, Anonymous: true}, exec.Actions{
 		Advance: func(op *journal.Operation) {
 			if b.IsAhead(b.Journal().LaterSet(op)) {

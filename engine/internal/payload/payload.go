@@ -93,15 +93,22 @@ func (p Coder) Encode(value any) (store.Payload, error) {
 	return p.Seal(store.Payload(text))
 }
 
+// EncodeEach encodes values, up to the first that it refuses.
+func (p Coder) EncodeEach(values []any) (stored []store.Payload, err error) {
+	stored = make([]store.Payload, len(values))
+	for i := 0; i < len(values) && err == nil; i++ {
+		stored[i], err = p.Encode(values[i])
+	}
+	return stored, err
+}
+
 // EncodeAll encodes values, and hashes them as they are before the codec.
 func (p Coder) EncodeAll(values []any) (stored []store.Payload, digest string, err error) {
-	stored = make([]store.Payload, len(values))
+	stored, err = Coder{}.EncodeEach(values)
 	sum := sha256.New()
-	for i := 0; i < len(values) && err == nil; i++ {
-		if stored[i], err = (Coder{}).Encode(values[i]); err == nil {
-			_, _ = io.WriteString(sum, string(stored[i])+"\n")
-			stored[i], err = p.Seal(stored[i])
-		}
+	for i := 0; i < len(stored) && err == nil; i++ {
+		_, _ = io.WriteString(sum, string(stored[i])+"\n")
+		stored[i], err = p.Seal(stored[i])
 	}
 	return stored, hex.EncodeToString(sum.Sum(nil)[:8]), err
 }
