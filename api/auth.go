@@ -17,7 +17,7 @@ const (
 	// ScopeSignal covers signals and updates. One that may start a run also needs ScopeStart.
 	ScopeSignal Scope = "signal"
 	ScopeCancel Scope = "cancel"
-	// ScopeRepair covers pause, resume, retry, accept, fork and terminate.
+	// ScopeRepair covers pause, resume, retry, accept, fork, terminate, delete and bulk actions.
 	ScopeRepair Scope = "repair"
 )
 

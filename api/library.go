@@ -31,6 +31,7 @@ var _ interface {
 	Watcher
 	Inspector
 	Counter
+	Deleter
 } = (*Library)(nil)
 
 // NewLibrary returns a Backend that starts and signals the given workflows, and reads all of the

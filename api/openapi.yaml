@@ -101,6 +101,21 @@ paths:
         "422": { $ref: "#/components/responses/Invalid" }
         "501": { $ref: "#/components/responses/Unsupported" }
         "503": { $ref: "#/components/responses/Unavailable" }
+    delete:
+      operationId: delete
+      summary: Delete an ended run with all that it stored
+      description: Needs the scope `repair`. Its children are runs of their own, and stay.
+      responses:
+        "200":
+          description: The run is deleted.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Ack" } } }
+        "401": { $ref: "#/components/responses/Unauthenticated" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "409": { $ref: "#/components/responses/Conflict" }
+        "422": { $ref: "#/components/responses/Invalid" }
+        "501": { $ref: "#/components/responses/Unsupported" }
+        "503": { $ref: "#/components/responses/Unavailable" }
 
   /v1/workflows/{uid}/signal:
     parameters: [{ $ref: "#/components/parameters/UID" }]

@@ -36,3 +36,15 @@ func TestRunsAreSearchedAndCounted(t *testing.T) {
 		refused(t, s.get("/v1/counts?group_by=queue"), http.StatusUnprocessableEntity, "group_by")
 	})
 }
+
+func TestAnEndedRunIsDeleted(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.start("Refund", "a/b")
+	erase := func(s site) response { return s.send(http.MethodDelete, "/v1/workflows/a%2Fb", nil) }
+	refused(t, erase(s), http.StatusConflict, "cancel or terminate it first")
+	ok[wire.Ack](t, s.post("/v1/workflows/a%2Fb/terminate", ""))
+	refused(t, erase(s.with("X-API-Key", "clerk-key")), http.StatusForbidden, "repair")
+	assert.True(t, ok[wire.Ack](t, erase(s)).OK)
+	refused(t, erase(s), http.StatusNotFound, "no such run")
+}

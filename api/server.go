@@ -93,6 +93,7 @@ func New(cfg Config) (*Server, error) {
 	s.guarded(http.MethodGet, "/v1/workflows", ScopeRead, s.list)
 	s.guarded(http.MethodGet, "/v1/counts", ScopeRead, s.counts)
 	s.guarded(http.MethodGet, "/v1/workflows/{uid}", ScopeRead, s.describe)
+	s.guarded(http.MethodDelete, "/v1/workflows/{uid}", ScopeRepair, s.delete)
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/signal", ScopeSignal, s.signal)
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/update", ScopeSignal, s.update)
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/cancel", ScopeCancel, s.cancel)

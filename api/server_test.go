@@ -47,7 +47,7 @@ func TestEveryDocumentedRouteIsServedAndGuardedAsDocumented(t *testing.T) {
 		}
 	}
 	refused(t, s.get("/v2/workflows"), http.StatusNotFound, "there is no route")
-	refused(t, s.send(http.MethodDelete, "/v1/workflows", nil), http.StatusMethodNotAllowed, "there is no route DELETE")
+	refused(t, s.send(http.MethodPut, "/v1/workflows", nil), http.StatusMethodNotAllowed, "there is no route PUT")
 	assert.Equal(t, http.StatusOK, s.direct(http.MethodGet, "//v1//workflows", nil).status)
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/retention"
 	"github.com/datalayer/datalayer-durable/internal/buildid"
 	"github.com/datalayer/datalayer-durable/queue"
 	"github.com/datalayer/datalayer-durable/recovery"
@@ -71,6 +72,8 @@ type Config struct {
 	// Retention is how long after its ending a run is deleted, which frees its uid. By default runs are
 	// kept for ever. One worker that sets it deletes the runs of the whole schema.
 	Retention time.Duration
+	// RetentionRules take the place of Retention for some workflows or outcomes. Give every worker the same.
+	RetentionRules []RetentionRule
 	// Codec transforms inputs, results, errors, signals and published values before they are stored.
 	// Every process that uses the schema needs the same one. See [NewAESCodec].
 	Codec Codec
@@ -110,6 +113,8 @@ type (
 	StallObserver = durabletype.StallObserver
 	// Identity is what never changes about a run.
 	Identity = durabletype.Identity
+	// RetentionRule has the ended runs of a Workflow, or of a Status, or of both, kept for its own time, Keep.
+	RetentionRule = durabletype.RetentionRule
 )
 
 // complete fills in the defaults, and checks the result.
@@ -164,6 +169,7 @@ func (c *Config) workerOptions() (engine.WorkerOptions, *queue.Queues, error) {
 	if err != nil {
 		return engine.WorkerOptions{}, nil, err
 	}
+	policy, policyErr := retention.NewPolicy(c.Retention, c.RetentionRules, slices.Collect(maps.Keys(bodies)))
 	served, err := c.queues()
 	queues, signals := queue.New(served), map[string]map[string]string{}
 	for _, h := range c.Workflows {
@@ -172,11 +178,11 @@ func (c *Config) workerOptions() (engine.WorkerOptions, *queue.Queues, error) {
 		}
 	}
 	return engine.WorkerOptions{
-		Name: c.Name, Version: c.Version, DeadAfter: c.DeadAfter, CachedRuns: cachedRuns, Retention: c.Retention,
+		Name: c.Name, Version: c.Version, DeadAfter: c.DeadAfter, CachedRuns: cachedRuns, Retention: policy,
 		Bodies: bodies, Signals: signals, Queues: slices.Collect(maps.Keys(served)), Limits: queues.Limits(),
 		Slots: queues, Quarantine: &recovery.Quarantine{}, Probation: recovery.Probation,
 		Executions: host.Config{StepGrace: c.StepGrace, AtMostOnceGrace: c.AtMostOnceGrace},
-	}, queues, err
+	}, queues, cmp.Or(err, policyErr)
 }
 
 func (c *Config) bodies() (map[string]exec.Body, error) {

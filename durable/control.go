@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/retention"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -42,6 +43,12 @@ func (c *Client) Terminate(ctx context.Context, uid, reason string, options ...O
 		return err
 	}
 	return c.engine.Terminate(ctx, engine.Call{UID: uid, By: s.By, Reason: reason})
+}
+
+// Delete deletes an ended run with all that it stored, which frees its uid. It refuses an open one with [ErrConflict].
+// Its children, its forks and the earlier runs of its uid stay, and so does its parent's copy of its result.
+func (c *Client) Delete(ctx context.Context, uid string) error {
+	return retention.Delete(ctx, c.engine.Runner, uid)
 }
 
 // Accept has a run go on despite the doubt that stalled it, in the way that the stall's message describes.

@@ -48,3 +48,28 @@ func ExampleClient_Count() {
 	// invoice-2
 	// invoice-1
 }
+
+func ExampleClient_Delete() {
+	ctx := context.Background()
+	client := invoiced(ctx)
+	defer client.Stop(ctx)
+
+	check(client.Delete(ctx, "invoice-3"))
+	_, err := client.Describe(ctx, "invoice-3")
+	fmt.Println(err)
+	// Output: no such run
+}
+
+func ExampleRetentionRule() {
+	ctx := context.Background()
+	client := must(durable.NewInMemory(ctx, durable.Config{
+		Workflows:      []durable.Handler{invoice.Handle(func(durable.Context, int) (int, error) { return 0, errOverLimit })},
+		Retention:      time.Millisecond,
+		RetentionRules: []durable.RetentionRule{{Workflow: "Invoice", Status: durable.Failed, Keep: 90 * 24 * time.Hour}},
+	}))
+	defer client.Stop(ctx)
+
+	check(client.Wait(ctx, must(invoice.Start(ctx, client, "kept", 0)).UID))
+	fmt.Println(must(client.Describe(ctx, "kept")).Status)
+	// Output: failed
+}

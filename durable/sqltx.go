@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/datalayer/datalayer-durable/durable/internal/lent"
 	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/sql/stdtx"
@@ -33,7 +34,7 @@ func SQLStep[T any](ctx Context, name string, fn func(ctx context.Context, tx *s
 			})
 		},
 		Run: func(ctx context.Context) (result any, err error) {
-			err = lender.Lend(refusedEnding{}, func(tx *sql.Tx) (err error) {
+			err = lender.Lend(lent.Ending{}, func(tx *sql.Tx) (err error) {
 				result, err = fn(ctx, tx)
 				return err
 			})
@@ -47,9 +48,3 @@ func SQLDo(ctx Context, name string, fn func(ctx context.Context, tx *sql.Tx) er
 	_, err := SQLStep(ctx, name, func(ctx context.Context, tx *sql.Tx) (*struct{}, error) { return nil, fn(ctx, tx) }, options...)
 	return err
 }
-
-// refusedEnding is to a sql.Tx what lentTx is to pgx's.
-type refusedEnding struct{}
-
-func (refusedEnding) Commit() error   { return errOwnCommit }
-func (refusedEnding) Rollback() error { return errOwnRollback }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/datalayer/datalayer-durable/durable/internal/lent"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -39,7 +40,7 @@ func TxStep[T any](ctx Context, name string, fn func(ctx context.Context, tx pgx
 				return tx, err
 			})
 		},
-		Run: func(ctx context.Context) (any, error) { return fn(ctx, lentTx{tx}) },
+		Run: func(ctx context.Context) (any, error) { return fn(ctx, lent.Tx{Tx: tx}) },
 	}, options)
 }
 
@@ -48,17 +49,6 @@ func TxDo(ctx Context, name string, fn func(ctx context.Context, tx pgx.Tx) erro
 	_, err := TxStep(ctx, name, func(ctx context.Context, tx pgx.Tx) (*struct{}, error) { return nil, fn(ctx, tx) }, options...)
 	return err
 }
-
-// lentTx keeps a step from committing its writes apart from its record.
-type lentTx struct{ pgx.Tx }
-
-func (lentTx) Commit(context.Context) error   { return errOwnCommit }
-func (lentTx) Rollback(context.Context) error { return errOwnRollback }
-
-var (
-	errOwnCommit   = ErrMisuse.Withf("a transactional step commits its transaction when its function returns")
-	errOwnRollback = ErrMisuse.Withf("a transactional step rolls its transaction back when its function returns an error")
-)
 
 // beginStep has begin open the transaction of the step that ctx belongs to.
 func beginStep(ctx context.Context, begin sql.Begin) (store.StepTx, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/retention"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 	"github.com/datalayer/datalayer-durable/internal/async"
@@ -61,8 +62,7 @@ type WorkerOptions struct {
 	Probation time.Duration
 	// CachedRuns bounds the parked executions kept in memory.
 	CachedRuns int
-	// Retention is how long ended runs are kept. Zero keeps them for ever.
-	Retention time.Duration
+	Retention  retention.Policy
 	// Executions configures each execution. NewWorker fills in its Coder, Observer, Interceptors, Logger and StepContext.
 	Executions host.Config
 }
@@ -128,7 +128,7 @@ func (w *Worker) Start(ctx context.Context) error {
 	w.Repeat("chores", store.Notice{Kind: store.ChoresToDo}, w.choreTask())
 	w.Repeat("lines", store.Notice{Kind: store.LineMayMove}, e.MoveLines)
 	w.repeat(w.working, "reconcile", store.Notice{Kind: store.OwnershipInDoubt}, w.reconcile)
-	if w.options.Retention > 0 {
+	if w.options.Retention.Deletes() {
 		w.Repeat("retention", store.Notice{Kind: store.NoNotice}, w.purger())
 	}
 	return nil

@@ -106,8 +106,19 @@ func (s *Store) Stranded(ctx context.Context, served []store.Lane, patience time
 
 // Purge implements [store.Finder].
 func (s *Store) Purge(ctx context.Context, age time.Duration, limit int) (int, error) {
+	return s.purge(ctx, age, limit, nil)
+}
+
+// Delete implements [store.Finder].
+func (s *Store) Delete(ctx context.Context, runs []store.Run) (int, error) {
+	return s.purge(ctx, 0, 0, runs)
+}
+
+func (s *Store) purge(ctx context.Context, age time.Duration, limit int, named []store.Run) (int, error) {
+	ids := column(named, func(run store.Run) pgtype.UUID { return toUUID(run.ID) })
+	endedAts := column(named, func(run store.Run) pgtype.Timestamptz { return toTime(run.UpdatedAt) })
 	deleted, err := fetch(ctx, s.schema, s.pool, s.tuneHousekeeping(ctx), func(q *db.Queries) (int64, error) {
-		return q.PurgeRuns(ctx, toInterval(age), int32(limit))
+		return q.PurgeRuns(ctx, toInterval(age), int32(limit), ids, endedAts)
 	})
 	return int(deleted), err
 }

@@ -118,6 +118,8 @@ func TestAPageOfAnySearchReadsLittleWhetherFewRunsMatchOrMany(t *testing.T) {
 		// A walk through the 60,000 touches over 10,000.
 		assert.Less(t, blocks, 2500, name)
 	}
+	expired := store.ListQuery{Filter: filter{Statuses: ended[:1], Limit: 1000}, AnyOrder: true, EndedAgo: time.Hour, ExceptWorkflows: []string{"Flow0", "Flow1", "Flow2"}}
+	assert.Less(t, work(t, s, expired), 2500, "retention walks past the runs that it keeps")
 }
 
 // agreesWith checks two pages and a count against the library's own account of the filter.

@@ -144,6 +144,12 @@ func (c *Client) Terminate(ctx context.Context, uid, reason string) error {
 	return err
 }
 
+// Delete deletes an ended run with all that it stored. An open one gives wire.ErrConflict.
+func (c *Client) Delete(ctx context.Context, uid string) error {
+	_, err := call[wire.Ack](ctx, c, request{method: http.MethodDelete, path: []string{"workflows", uid}})
+	return err
+}
+
 // Because returns a client that gives a reason when it pauses, resumes, retries, accepts or forks a run.
 // The two share their connections.
 func (c *Client) Because(reason string) *Client {

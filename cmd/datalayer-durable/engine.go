@@ -26,7 +26,14 @@ func openEngine(ctx context.Context, p settings.Plan, database settings.Database
 	}
 	config, log := p.Library, p.Library.Logger
 	host := library.New(catalog.Entries, log)
-	config.Workflows = host.Handlers()
+	var names []string
+	for _, entry := range catalog.Entries {
+		names = append(names, entry.Name)
+	}
+	if err := p.KeepRuns.Apply(&config, names); err != nil {
+		return engine{}, err
+	}
+	host.Configure(&config)
 
 	var client *durable.Client
 	var err error

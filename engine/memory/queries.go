@@ -109,15 +109,34 @@ func (*Store) Compact(context.Context) error { return nil }
 // Purge implements [store.Finder].
 func (s *Store) Purge(_ context.Context, age time.Duration, limit int) (deleted int, err error) {
 	defer s.lock()()
-	for id, r := range s.runs {
-		if deleted < limit && s.open[id] == nil && s.chores[id] == nil && now().Sub(r.UpdatedAt) > age {
-			delete(s.runs, id)
-			delete(s.byUID, r.UID)
-			s.forgetKeys(r)
-			deleted++
+	for _, r := range s.runs {
+		if deleted < limit && now().Sub(r.UpdatedAt) > age {
+			deleted += s.delete(r)
 		}
 	}
 	return deleted, nil
+}
+
+// Delete implements [store.Finder].
+func (s *Store) Delete(_ context.Context, runs []store.Run) (deleted int, err error) {
+	defer s.lock()()
+	for _, read := range runs {
+		if r := s.runs[read.ID]; r != nil && r.UpdatedAt.Equal(read.UpdatedAt) {
+			deleted += s.delete(r)
+		}
+	}
+	return deleted, nil
+}
+
+// delete counts the run if it was free to go.
+func (s *Store) delete(r *run) int {
+	if s.open[r.ID] != nil || s.chores[r.ID] != nil {
+		return 0
+	}
+	delete(s.runs, r.ID)
+	delete(s.byUID, r.UID)
+	s.forgetKeys(r)
+	return 1
 }
 
 // SetLimits implements [store.Finder].

@@ -13,7 +13,8 @@ import (
 func (r *run) matches(q *store.ListQuery) bool {
 	serves := func(x durabletype.Executor) bool { return x.Serves(r.Queue, r.Workflow) }
 	return slices.Contains(q.Statuses, r.Status) && q.Matches(new(r.Summary())) &&
-		(len(q.Codes) == 0 || slices.Contains(q.Codes, r.code())) && !slices.ContainsFunc(q.Serving, serves)
+		(len(q.Codes) == 0 || slices.Contains(q.Codes, r.code())) && !slices.ContainsFunc(q.Serving, serves) &&
+		(q.EndedAgo == 0 || now().Sub(r.UpdatedAt) > q.EndedAgo) && !slices.Contains(q.ExceptWorkflows, r.Workflow)
 }
 
 func (r *run) code() string {

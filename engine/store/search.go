@@ -17,6 +17,11 @@ type ListQuery struct {
 	Codes []string
 	// Serving has the workers whose runs Unserved leaves out.
 	Serving []durabletype.Executor
+	// EndedAgo, unless it is zero, selects the runs that ended longer ago than that, by the store's clock.
+	EndedAgo        time.Duration
+	ExceptWorkflows []string
+	// AnyOrder lets the store return whichever runs it finds first.
+	AnyOrder bool
 	// OldestFirst orders by CreatedAt and ID, and is for open statuses only. The other order is by
 	// UpdatedAt and ID, newest first.
 	OldestFirst bool

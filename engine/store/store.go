@@ -79,6 +79,8 @@ type Finder interface {
 	// Purge deletes runs that ended longer ago than age, with all they stored, and counts them.
 	// It keeps those whose cancel is still cascading, or that have chores. A parent has its own copy of a child's outcome.
 	Purge(ctx context.Context, age time.Duration, limit int) (int, error)
+	// Delete is Purge for some ended runs. It also keeps those that are locked, or whose UpdatedAt has changed.
+	Delete(ctx context.Context, runs []Run) (int, error)
 	// SetLimits records a queue's limits, which were worked out from the heartbeats of some executors.
 	// If another executor now polls the queue, it records nothing and reports false.
 	SetLimits(ctx context.Context, queue string, limits durabletype.Limits, from []durabletype.Executor) (bool, error)

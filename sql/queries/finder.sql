@@ -68,6 +68,7 @@ WHERE run.held AND run.queue = (
     SELECT holding.queue FROM holding WHERE holding.queue NOT IN (SELECT limited.name FROM durable.queue AS limited) LIMIT 1)
 LIMIT @at_most::integer;
 
+-- It deletes some that are older than an age, and those that are named and have not changed since they were read.
 -- name: PurgeRuns :execrows
 WITH doomed AS (
     SELECT ARRAY(
@@ -75,6 +76,12 @@ WITH doomed AS (
         WHERE old.status IN ('completed', 'failed', 'cancelled') AND old.updated_at < now() - @age::interval AND NOT old.cascading
             AND NOT EXISTS (SELECT FROM durable.chore WHERE chore.run_id = old.id OFFSET 0)
         LIMIT @at_most::integer FOR UPDATE SKIP LOCKED
+    ) || ARRAY(
+        SELECT named.id FROM durable.run AS named
+        WHERE named.id = ANY(@ids::uuid[]) AND named.updated_at = (@ended_ats::timestamptz[])[array_position(@ids::uuid[], named.id)]
+            AND named.status || '' IN ('completed', 'failed', 'cancelled') AND NOT named.cascading
+            AND NOT EXISTS (SELECT FROM durable.chore WHERE chore.run_id = named.id OFFSET 0)
+        FOR UPDATE SKIP LOCKED
     ) AS ids
 ), records AS (
     DELETE FROM durable.journal WHERE journal.run_id = ANY((SELECT ids FROM doomed)::uuid[])

@@ -2,6 +2,7 @@ package catalog_test
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"testing"
 
@@ -63,5 +64,33 @@ func TestRunsAreSearchedAndCountedOnEachEngine(t *testing.T) {
 		counts, err := s.Backend().(api.Counter).Count(s.Context(), theirs, "status")
 		require.NoError(s, err)
 		assert.Equal(s, "{2 [{cancelled 1} {waiting 1}]}", fmt.Sprint(counts))
+	})
+}
+
+func TestAnEndedRunIsDeletedOnEachEngineOnceItIsCleanedUp(t *testing.T) {
+	onEachEngine(t, func(s *stage) {
+		s.HistoryLimit = 1
+		uids, theirs := s.approvals(2)
+		erase := func(uid string) error { return s.Backend().(api.Deleter).Delete(s.Context(), api.RunRequest{UID: uid}) }
+		assert.Equal(s, http.StatusConflict, statusOf(erase(uids[0])))
+		assert.Equal(s, http.StatusNotFound, statusOf(erase("none")))
+		_, err := s.Cancel(uids[0])
+		require.NoError(s, err)
+		s.UntilEnded(uids[0], wire.Cancelled)
+		require.NoError(s, erase(uids[0]))
+
+		s.worker.stop()
+		require.NoError(s, s.Backend().(api.Terminator).Terminate(s.Context(), api.CancelRequest{UID: uids[1]}))
+		assert.ErrorContains(s, erase(uids[1]), "cleaned up")
+		s.StartWorker()
+		s.Eventually("the terminated run is deleted", func() bool { return erase(uids[1]) == nil })
+		s.untilListed(theirs)
+		s.untilListed(wire.Filter{Workflow: "CleanUp", Limit: 50})
+		for _, uid := range uids {
+			s.Eventually("the run is gone", func() bool {
+				_, err := s.Backend().Describe(s.Context(), uid)
+				return statusOf(err) == http.StatusNotFound
+			})
+		}
 	})
 }

@@ -268,7 +268,7 @@ func statusOf(err error) int {
 	switch {
 	case err == nil:
 		return http.StatusOK
-	case errors.Is(err, durable.ErrEnded), errors.Is(err, durable.ErrSignalClosed):
+	case errors.Is(err, durable.ErrEnded), errors.Is(err, durable.ErrSignalClosed), errors.Is(err, durable.ErrConflict):
 		return http.StatusConflict
 	case errors.Is(err, durable.ErrNotFound):
 		return http.StatusNotFound

@@ -68,6 +68,17 @@ func TestARunIsStartedWatchedAndSignalledFromTheCommandLine(t *testing.T) {
 	assert.Regexp(t, `(?m)^approval +0 +0s +yes$`, cli.run(0, "operations"))
 }
 
+func TestAnEndedRunIsDeletedFromTheCommandLine(t *testing.T) {
+	t.Parallel()
+	cli := serve(t, inMemory().with(env{"DATALAYER_DURABLE_KEEP_RUNS": "30d, approvalworkflow:failed=forever"})).beside()
+	cli.run(0, "start", "ApprovalWorkflow", `{"tool": "deploy"}`, "--uid", "run")
+	assert.Contains(t, cli.run(4, "delete", "run"), "cancel or terminate it first")
+	cli.run(0, "cancel", "run")
+	cli.run(8, "watch", "run")
+	assert.Equal(t, "Deleted run\n", cli.run(0, "delete", "run"))
+	cli.run(3, "describe", "run")
+}
+
 func TestExitCodesSayWhatWentWrong(t *testing.T) {
 	t.Parallel()
 	s := serve(t, withRefusingAgents(t, inMemory()))

@@ -36,6 +36,8 @@ var quick = []string{
 	`history.timerProcessorMaxTimeShift="10ms"`,
 	// The server has one shard, and each shard reads its queues only twenty times a second by default.
 	`history.transferProcessorMaxPollRPS=1000`, `history.timerProcessorMaxPollRPS=1000`,
+	// A deletion waits until the run's ending is acknowledged, which by default is done twice a minute.
+	`history.transferProcessorUpdateAckInterval="500ms"`,
 	`system.namespaceCacheRefreshInterval="200ms"`,
 	`frontend.rps=100000`, `frontend.namespaceRPS=100000`, `frontend.namespaceRPS.visibility=100000`,
 	`frontend.rps.namespaceReplicationInducingAPIs=100000`, `frontend.namespaceRPS.namespaceReplicationInducingAPIs=100000`,

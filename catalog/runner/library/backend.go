@@ -9,7 +9,11 @@ import (
 )
 
 // engine is the library's backend, with runs shown under the arguments that they were started with.
-type engine struct{ *api.Library }
+type engine struct {
+	*api.Library
+	client *durable.Client
+	host   *Host
+}
 
 func withArguments(run wire.Run, err error) (wire.Run, error) {
 	run.Arguments = stateOf(run.Arguments).Run.Arguments

@@ -2,6 +2,7 @@
 package library
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -46,6 +47,17 @@ func (h *Host) Handlers() []durable.Handler {
 	notice, cleanUp := stallNotice, cleanUp
 	notice.Queue, cleanUp.Queue = h.entries[0].Queue, h.entries[0].Queue
 	return append(h.catalogHandlers(), notice.Handle(h.noticeStall, stallOver), cleanUp.Handle(h.cleanUp))
+}
+
+// Configure gives a client's config the Handlers, and what else the catalog needs of it.
+func (h *Host) Configure(config *durable.Config) {
+	config.Workflows = h.Handlers()
+	// A CleanUp must outlast the search for terminated runs, or another would be started.
+	config.RetentionRules = slices.Clone(config.RetentionRules)
+	if config.Retention > 0 || len(config.RetentionRules) > 0 {
+		keep := max(cmp.Or(config.Retention, durable.Forever), service.TerminationsLookBack+time.Hour)
+		config.RetentionRules = append(config.RetentionRules, durable.RetentionRule{Workflow: cleanUp.Name, Keep: keep})
+	}
 }
 
 // entry returns nil for a workflow that is not in the catalog.
@@ -117,7 +129,7 @@ func ending(outcome catalog.Outcome) (json.RawMessage, error) {
 
 // Backend is the catalog's API on the client. Call it once: steps wait until it has been.
 func (h *Host) Backend(client *durable.Client) api.Backend {
-	h.service = service.New(engine{api.NewLibrary(client, h.catalogHandlers())}, h.entries, h.log)
+	h.service = service.New(engine{api.NewLibrary(client, h.catalogHandlers()), client, h}, h.entries, h.log)
 	close(h.connected)
 	return h.service
 }

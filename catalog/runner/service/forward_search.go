@@ -14,3 +14,11 @@ func (b *Backend) Count(ctx context.Context, req api.ListRequest, by wire.Groupi
 	}
 	return wire.Counts{}, wire.ErrUnsupported
 }
+
+// Delete implements api.Deleter.
+func (b *Backend) Delete(ctx context.Context, req api.RunRequest) error {
+	if engine, ok := b.engine.(api.Deleter); ok {
+		return engine.Delete(ctx, req)
+	}
+	return wire.ErrUnsupported
+}

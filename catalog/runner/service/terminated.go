@@ -14,6 +14,9 @@ import (
 // TerminationsLookBack is how far back a new process looks for terminated runs, in case none was there to see them.
 const TerminationsLookBack = 7 * 24 * time.Hour
 
+// ErrCleaningUp refuses the deletion of a run whose termination has yet to be reported.
+var ErrCleaningUp = durabletype.ErrConflict.Withf("the run was terminated, and a worker has yet to see it cleaned up; try again shortly")
+
 // Termination is what an engine knows of a run that was terminated.
 type Termination struct {
 	Run     catalog.Run

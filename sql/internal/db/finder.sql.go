@@ -284,6 +284,12 @@ WITH doomed AS (
         WHERE old.status IN ('completed', 'failed', 'cancelled') AND old.updated_at < now() - $1::interval AND NOT old.cascading
             AND NOT EXISTS (SELECT FROM durable.chore WHERE chore.run_id = old.id OFFSET 0)
         LIMIT $2::integer FOR UPDATE SKIP LOCKED
+    ) || ARRAY(
+        SELECT named.id FROM durable.run AS named
+        WHERE named.id = ANY($3::uuid[]) AND named.updated_at = ($4::timestamptz[])[array_position($3::uuid[], named.id)]
+            AND named.status || '' IN ('completed', 'failed', 'cancelled') AND NOT named.cascading
+            AND NOT EXISTS (SELECT FROM durable.chore WHERE chore.run_id = named.id OFFSET 0)
+        FOR UPDATE SKIP LOCKED
     ) AS ids
 ), records AS (
     DELETE FROM durable.journal WHERE journal.run_id = ANY((SELECT ids FROM doomed)::uuid[])
@@ -295,8 +301,14 @@ WITH doomed AS (
 DELETE FROM durable.run WHERE run.id = ANY((SELECT ids FROM doomed)::uuid[])
 `
 
-func (q *Queries) PurgeRuns(ctx context.Context, age pgtype.Interval, atMost int32) (int64, error) {
-	result, err := q.db.Exec(ctx, purgeRuns, age, atMost)
+// It deletes some that are older than an age, and those that are named and have not changed since they were read.
+func (q *Queries) PurgeRuns(ctx context.Context, age pgtype.Interval, atMost int32, ids []pgtype.UUID, endedAts []pgtype.Timestamptz) (int64, error) {
+	result, err := q.db.Exec(ctx, purgeRuns,
+		age,
+		atMost,
+		ids,
+		endedAts,
+	)
 	if err != nil {
 		return 0, err
 	}

@@ -59,6 +59,9 @@ func (s *search) walk(statuses []durabletype.Status, at, id string) path {
 	} else {
 		p = p.and(s.between(at, s.CreatedAfter, s.CreatedBefore)...)
 	}
+	if s.EndedAgo != 0 {
+		p = p.and(at + " < now() - " + s.arg(s.EndedAgo, "interval"))
+	}
 	state, code := "'open'", stallCode
 	if ended {
 		state, code = quoted[0], errorCode
@@ -104,6 +107,9 @@ func (s *search) between(column string, after, before time.Time) (conditions []s
 func (s *search) onQueue(table string) (conditions []string) {
 	if s.Queue != "" {
 		conditions = append(conditions, table+".queue = "+s.text(s.Queue))
+	}
+	if len(s.ExceptWorkflows) > 0 {
+		conditions = append(conditions, table+".workflow <> ALL ("+s.arg(s.ExceptWorkflows, "text[]")+")")
 	}
 	var served []string
 	for _, x := range s.Serving {

@@ -102,7 +102,7 @@ func (s *search) indexed(status durabletype.Status) (paths []path) {
 		return paths
 	case s.Key != "":
 		return []path{listed}
-	case s.Workflow != "" || s.Version != "" || s.Unserved || !status.Ended():
+	case s.Workflow != "" || len(s.ExceptWorkflows) > 0 || s.Version != "" || s.Unserved || !status.Ended():
 		return []path{s.byKind(status, listed)}
 	case !s.CreatedAfter.IsZero() || !s.CreatedBefore.IsZero():
 		return s.byStart(status, listed)

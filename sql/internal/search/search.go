@@ -46,9 +46,13 @@ func List(query store.ListQuery, indexed bool) Statement {
 		}
 		parts = append(parts, p.read(p.at+" AS listed_at, "+p.id+" AS listed_id", order(p.at, p.id)))
 	}
+	page := order("listed_at", "listed_id")
+	if query.AnyOrder {
+		page = fmt.Sprint(" LIMIT ", query.Limit)
+	}
 	return s.statement(fmt.Sprintf(`SELECT %s FROM (SELECT * FROM (%s) AS found%s) AS page,
 		LATERAL (SELECT * FROM durable.run_state WHERE id = page.listed_id OFFSET 0) AS run%[3]s`,
-		stateColumns, strings.Join(parts, "\nUNION ALL "), order("listed_at", "listed_id")))
+		stateColumns, strings.Join(parts, "\nUNION ALL "), page))
 }
 
 // Count reads rows of a value and a number of runs. A value may come more than once.

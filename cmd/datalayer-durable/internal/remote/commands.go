@@ -28,6 +28,7 @@ type Commands struct {
 	Update     updateCommand     `cmd:"" help:"Call a run, and print its reply."`
 	Cancel     cancelCommand     `cmd:"" help:"Cancel a run."`
 	Terminate  terminateCommand  `cmd:"" help:"End runs at once, with no clean-up."`
+	Delete     deleteCommand     `cmd:"" help:"Delete ended runs with all that they stored."`
 	Pause      pauseCommand      `cmd:"" help:"Stop a run before its next step."`
 	Resume     resumeCommand     `cmd:"" help:"Let a paused run go on."`
 	Retry      retryCommand      `cmd:"" help:"Take a failed or stalled run up again where it stopped."`

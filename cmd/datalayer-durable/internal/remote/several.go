@@ -74,3 +74,9 @@ func (c acceptCommand) Run(ctx context.Context) error {
 		return server.Because(c.Reason).Accept(ctx, uid)
 	})
 }
+
+type deleteCommand struct{ ofRuns }
+
+func (c deleteCommand) Run(ctx context.Context) error {
+	return c.each(ctx, "Deleted", (*client.Client).Delete)
+}

@@ -23,6 +23,8 @@ func (s Server) engine() (string, error) {
 	switch name := normalise(s.Engine); {
 	case name == EngineNone:
 		return EngineNone, nil
+	case name == EngineTemporal && s.KeepRuns != "":
+		return "", fmt.Errorf("%s has no effect on Temporal, where the namespace says how long runs are kept: unset it", keepVariable)
 	case name == EngineTemporal:
 		return EngineTemporal, s.Temporal.Validate()
 	case name == "" && url == "":

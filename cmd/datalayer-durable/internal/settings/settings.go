@@ -51,6 +51,8 @@ type Server struct {
 	Queues string `env:"DATALAYER_DURABLE_QUEUES"`
 	Slots  string `env:"DATALAYER_DURABLE_SLOTS"`
 
+	KeepRuns KeepRuns `env:"DATALAYER_DURABLE_KEEP_RUNS"`
+
 	ExecutorID      string          `env:"DATALAYER_DURABLE_EXECUTOR_ID"`
 	Version         string          `env:"DATALAYER_DURABLE_APPLICATION_VERSION"`
 	DBOSVersion     string          `env:"DBOS_APPLICATION_VERSION"`
@@ -75,6 +77,8 @@ type Plan struct {
 	// Library lacks only its workflows.
 	Library  durable.Config
 	Temporal temporal.Settings
+	// KeepRuns is checked against the catalog when it is applied.
+	KeepRuns KeepRuns
 }
 
 // Check reports every setting that is wrong, each with its fix, before anything is connected.
@@ -82,7 +86,7 @@ type Plan struct {
 func (s Server) Check(e Environment, release string, log *slog.Logger) (Plan, error) {
 	engine, engineErr := s.engine()
 	queues, queuesErr := s.queues(e, log)
-	return Plan{Engine: engine, Temporal: s.Temporal, Library: durable.Config{
+	return Plan{Engine: engine, Temporal: s.Temporal, KeepRuns: s.KeepRuns, Library: durable.Config{
 		Schema: s.Database.Schema, Connections: s.Database.PoolSize, PollOnly: s.Database.PollOnly, Queues: queues, Logger: log, Observer: durableotel.Global(),
 		Name: s.ExecutorID, Version: s.ApplicationVersion(release),
 		Heartbeat: s.Heartbeat.Duration(), DeadAfter: s.DeadAfter.Duration(), CallTimeout: s.Catalog.Platform.CallTimeout.Duration(),

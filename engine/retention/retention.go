@@ -1,0 +1,122 @@
+// Package retention deletes ended runs: one that is named, or those that have outlived their time.
+package retention
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
+	"github.com/datalayer/datalayer-durable/internal/names"
+)
+
+const forever = time.Duration(math.MaxInt64)
+
+// Policy says how long each ended run is kept.
+type Policy struct {
+	// keep has a time for a workflow and a status, either or both of which may be empty.
+	keep map[durabletype.RetentionRule]time.Duration
+	// named lists the workflows that have a rule.
+	named []string
+}
+
+// NewPolicy checks the rules. The runs that none fits are kept for otherwise, or for ever if that is zero.
+// A rule's workflow is spelt as one of the known, if it matches one.
+func NewPolicy(otherwise time.Duration, rules []durabletype.RetentionRule, known []string) (Policy, error) {
+	p := Policy{keep: map[durabletype.RetentionRule]time.Duration{{}: cmp.Or(otherwise, forever)}}
+	for _, rule := range rules {
+		spelt, err := names.Match(rule.Workflow, known)
+		fits := durabletype.RetentionRule{Workflow: cmp.Or(spelt, names.Tidy(rule.Workflow)), Status: rule.Status}
+		switch err = cmp.Or(err, durabletype.CheckOptionalName("a retention rule's workflow", fits.Workflow)); {
+		case err != nil:
+			return p, err
+		case fits == durabletype.RetentionRule{}:
+			return p, durabletype.ErrInvalid.Withf("a retention rule names neither a workflow nor a status; Retention is for all runs")
+		case rule.Status != "" && !rule.Status.Ended():
+			return p, durabletype.ErrInvalid.Withf("a retention rule's status is %q, and must be completed, failed or cancelled", rule.Status)
+		case rule.Keep <= 0:
+			return p, durabletype.ErrInvalid.Withf("a retention rule must keep its runs for more than no time")
+		case p.keep[fits] != 0:
+			return p, durabletype.ErrInvalid.Withf("two retention rules are for the workflow %q and the status %q", fits.Workflow, fits.Status)
+		}
+		if p.keep[fits] = rule.Keep; fits.Workflow != "" && !slices.Contains(p.named, fits.Workflow) {
+			p.named = append(p.named, fits.Workflow)
+		}
+	}
+	return p, nil
+}
+
+// Deletes reports whether any run is kept for less than ever.
+func (p Policy) Deletes() bool { return len(p.expired()) > 0 }
+
+// expired returns the queries for the runs that are past their time.
+func (p Policy) expired() (queries []store.ListQuery) {
+	type rule = durabletype.RetentionRule
+	for _, status := range []durabletype.Status{durabletype.Completed, durabletype.Failed, durabletype.Cancelled} {
+		for _, workflow := range append([]string{""}, p.named...) {
+			query := store.ListQuery{
+				Filter: durabletype.Filter{Workflow: workflow, Statuses: []durabletype.Status{status}}, AnyOrder: true,
+				EndedAgo: cmp.Or(p.keep[rule{Workflow: workflow, Status: status}], p.keep[rule{Workflow: workflow}], p.keep[rule{Status: status}], p.keep[rule{}]),
+			}
+			if workflow == "" {
+				query.ExceptWorkflows = p.named
+			}
+			if query.EndedAgo != 0 && query.EndedAgo != forever {
+				queries = append(queries, query)
+			}
+		}
+	}
+	return queries
+}
+
+// Purger returns the task that deletes the runs which are past their time, a batch at a time. It reports whether there may be more.
+func (p Policy) Purger(s store.Store) func(context.Context) (more bool, err error) {
+	// A pass through the rules that deletes little is followed by a rest of so many times its length.
+	const restFactor = 20
+	batch, queries, next := transition.BatchSize, p.expired(), 0
+	var restUntil time.Time
+	purge := func(ctx context.Context) (int, error) {
+		if len(p.keep) == 1 {
+			return s.Purge(ctx, queries[0].EndedAgo, batch)
+		}
+		deleted, began := 0, time.Now()
+		for range queries {
+			query := queries[next]
+			if query.Limit = batch - deleted; query.Limit == 0 {
+				return deleted, nil
+			}
+			next = (next + 1) % len(queries)
+			runs, err := s.List(ctx, query)
+			if err == nil && len(runs) > 0 {
+				var n int
+				n, err = s.Delete(ctx, runs)
+				deleted += n
+			}
+			if err != nil {
+				return deleted, err
+			}
+		}
+		if deleted < batch {
+			restUntil = time.Now().Add(restFactor * time.Since(began))
+		}
+		return deleted, nil
+	}
+	return func(ctx context.Context) (bool, error) {
+		if time.Now().Before(restUntil) {
+			return false, nil
+		}
+		deleted, err := purge(ctx)
+		switch {
+		case err != nil:
+			batch = max(batch/4, 1) // Their histories may be too long for one transaction.
+		case deleted == batch:
+			batch = min(batch*2, transition.BatchSize)
+			return true, nil
+		}
+		return false, err
+	}
+}
