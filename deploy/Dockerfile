@@ -11,7 +11,7 @@ ARG VERSION=dev
 RUN GOOS=$TARGETOS GOARCH=$TARGETARCH make build VERSION=$VERSION
 
 # Certificates and time zones, and no shell.
-FROM gcr.io/distroless/static-debian12:nonroot
+FROM gcr.io/distroless/static-debian13:nonroot
 COPY --from=build /src/bin/datalayer-durable /usr/local/bin/datalayer-durable
 USER 65532:65532
 EXPOSE 4406

@@ -9,10 +9,13 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 
 	embedded "github.com/fergusstrange/embedded-postgres/v2"
 )
+
+const oldestMajor = 15
 
 // installGlobs are where package managers put a server that is not on PATH.
 var installGlobs = []string{
@@ -27,15 +30,14 @@ var downloadable = map[string]embedded.PostgresVersion{
 	"15": embedded.V15, "16": embedded.V16, "17": embedded.V17, "18": embedded.V18,
 }
 
-// findBinaries returns a folder of programs of the given major version, or of any if it is empty.
+// findBinaries returns a folder of programs of the given major version, or of any that is supported if it is empty.
 func findBinaries(ctx context.Context, major string, as *account) (string, error) {
 	for _, program := range installed() {
 		program, err := filepath.EvalSymlinks(program)
 		if err != nil || !as.reaches(filepath.Dir(program)) {
 			continue
 		}
-		version, err := exec.CommandContext(ctx, program, "--version").Output()
-		if err == nil && (major == "" || strings.Contains(string(version), ") "+major+".")) {
+		if found, err := majorVersion(ctx, program); err == nil && (major == "" && found >= oldestMajor || major == strconv.Itoa(found)) {
 			return filepath.Dir(program), nil
 		}
 	}
@@ -44,7 +46,23 @@ func findBinaries(ctx context.Context, major string, as *account) (string, error
 	if err != nil {
 		return "", fmt.Errorf("PostgreSQL %s is not installed and could not be downloaded; install it and try again: %w", major, err)
 	}
+	if _, err := majorVersion(ctx, filepath.Join(dir, "postgres")); err != nil {
+		return "", fmt.Errorf("the downloaded PostgreSQL, which on Linux needs glibc 2.36, does not run here; install PostgreSQL %d or later: %w", oldestMajor, err)
+	}
 	return dir, nil
+}
+
+// majorVersion reads an answer such as "postgres (PostgreSQL) 15.8" or "postgres (PostgreSQL) 19beta1".
+func majorVersion(ctx context.Context, program string) (major int, err error) {
+	output, err := exec.CommandContext(ctx, program, "--version").CombinedOutput()
+	if err == nil {
+		_, version, _ := strings.Cut(string(output), "(PostgreSQL) ")
+		_, err = fmt.Sscanf(version, "%d", &major)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("%w: %s", err, output)
+	}
+	return major, nil
 }
 
 // installed lists the server on PATH, then the others, newest first.

@@ -321,3 +321,26 @@ func TestEnvironmentIsBuiltByTheExampleBuilder(t *testing.T) {
 		assert.FileExists(s, filepath.Join(folder, fmt.Sprint(e.registry.Artifacts("buildUid", builds[0])[0]["providerArtifactId"]), "pyvenv.cfg"))
 	})
 }
+
+func TestAManagedVariantIsNeverBuiltWithTheWorkersOwnCredentials(t *testing.T) {
+	for name, withhold := range map[string]func(*envStage, *workflows.Settings){
+		"no key": func(_ *envStage, settings *workflows.Settings) { settings.Platform.IAMSecretsAPIKey = "" },
+		"no variables": func(e *envStage, _ *workflows.Settings) {
+			e.Platform.IAM.Answer("GET /secrets/provider/{variant}/value", standin.JSON(http.StatusOK, object{"value": "{}"}))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onOneEngine(t, func(s *stage) {
+				e := newEnvStage(s)
+				s.Configure = func(settings *workflows.Settings) {
+					settings.Environments = e.settings
+					withhold(e, settings)
+				}
+				version := e.registry.AddVersion(object{"compatibility": object{"variants": object{"required": []string{"e2b"}}}})
+				build := e.registry.AddBuild(standin.EnvironmentBuild{VersionUID: version, Variant: "e2b"})
+				assert.Contains(s, s.UntilFailed(e.startBuild(build), builder.CodeSecretUnavailable), "the owner's e2b credentials")
+				assert.False(s, e.builder.Has(build))
+			})
+		})
+	}
+}

@@ -120,3 +120,36 @@ func TestAZooKeeperThatIsAwayIsAnErrorWorthRetrying(t *testing.T) {
 	require.ErrorContains(t, err, "ZooKeeper")
 	assert.False(t, catalog.IsFinal(err))
 }
+
+func TestOneZooKeeperNameThatDoesNotResolveIsPassedOver(t *testing.T) {
+	t.Parallel()
+	// The name is malformed, so no DNS server is asked.
+	p, err := platform.New(platform.Settings{SolrZooKeeper: "no..such," + standin.RealSolr(t).ZooKeeper, CallTimeout: 60}, nil)
+	require.NoError(t, err)
+	defer p.Close()
+	_, err = p.Solr.Records("tasks").Get(t.Context(), "any")
+	assert.NoError(t, err)
+}
+
+func TestAWriteOnTwoShardsNeverOverwritesAnothersUnseen(t *testing.T) {
+	t.Parallel()
+	records, ctx := realSolr(t).Records("tasks"), t.Context()
+	records.Collection = standin.RealSolr(t).NewCollection(t, "sharded-"+rand.Text(), 2)
+	for i := range 16 {
+		id := fmt.Sprint("task-", i)
+		ours, err := records.Put(ctx, id, solr.Fields{"status": "working"}, solr.MustNotExist)
+		require.NoError(t, err)
+		_, err = records.Put(ctx, id, solr.Fields{"status": "working"}, solr.MustNotExist)
+		require.ErrorIs(t, err, solr.ErrConflict)
+		_, err = records.Update(ctx, id, solr.Fields{"status": "cancelled"}, solr.MustExist)
+		require.NoError(t, err)
+		_, err = records.Update(ctx, id, solr.Fields{"status": "completed"}, ours)
+		require.ErrorIs(t, err, solr.ErrConflict, "with the version %d", ours)
+
+		docs, err := records.Get(ctx, id)
+		require.NoError(t, err)
+		require.Len(t, docs, 1)
+		_, err = records.Update(ctx, id, solr.Fields{"tool": "t"}, docs[0].Version)
+		require.NoError(t, err)
+	}
+}

@@ -61,7 +61,7 @@ type BenchmarkLaunch struct {
 // AddEvals adds the routes, and Solr.
 func (p *Platform) AddEvals() *Evals {
 	p.UseSolr()
-	direct, err := client.New(client.Settings{SolrURL: RealSolr(p.T).URL, CallTimeout: 60}, nil)
+	direct, err := client.New(client.Settings{SolrURL: RealSolr(p.T).URL, SolrFieldsFile: p.SolrFieldsFile, CallTimeout: 60}, nil)
 	require.NoError(p.T, err)
 	p.T.Cleanup(direct.Close)
 	e := &Evals{Solr: direct.Solr, platform: p, records: map[string]Object{}, attachments: map[string]Object{}}

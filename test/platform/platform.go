@@ -34,6 +34,8 @@ type Platform struct {
 	Ingress *Service
 	// Solr is in front of the real Solr, once UseSolr was called. Its one route is [SolrRoute].
 	Solr *Service
+	// SolrFieldsFile, if set before they are added, is the mapping by which the stand-ins write to Solr.
+	SolrFieldsFile string
 
 	mu      sync.Mutex
 	secrets map[string][]*Service // each secret, and the services that may be sent it

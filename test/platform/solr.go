@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"embed"
+	"encoding/json"
 	"fmt"
 	"io"
 	"io/fs"
@@ -16,6 +17,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -95,10 +97,29 @@ func startSolr() (SolrCloud, error) {
 	for _, section := range mapping {
 		if err == nil && !made[section.Collection] {
 			made[section.Collection] = true
-			err = cloud.post(context.Background(), "/admin/collections?action=CREATE&numShards=1&collection.configName=platform&name="+section.Collection, nil)
+			err = cloud.create(context.Background(), section.Collection, 1)
 		}
 	}
 	return cloud, err
+}
+
+func (c SolrCloud) create(ctx context.Context, name string, shards int) error {
+	return c.post(ctx, fmt.Sprintf("/admin/collections?action=CREATE&collection.configName=platform&numShards=%d&name=%s", shards, name), nil)
+}
+
+// NewCollection makes a collection for one test, and returns its name.
+func (c SolrCloud) NewCollection(t testing.TB, name string, shards int) string {
+	t.Helper()
+	require.NoError(t, c.create(t.Context(), name, shards))
+	return name
+}
+
+// Add writes documents under their stored names, as another service would, and lets queries see them.
+func (c SolrCloud) Add(t testing.TB, collection string, docs ...Object) {
+	t.Helper()
+	body, err := json.Marshal(append([]Object{}, docs...))
+	require.NoError(t, err)
+	require.NoError(t, c.post(t.Context(), "/"+collection+"/update?softCommit=true", bytes.NewReader(body)))
 }
 
 func exists(path string) bool {
@@ -128,6 +149,9 @@ func (c SolrCloud) post(ctx context.Context, path string, body io.Reader) error 
 		return err
 	}
 	req.Header.Set("Content-Type", "application/octet-stream")
+	if strings.Contains(path, "/update") {
+		req.Header.Set("Content-Type", "application/json")
+	}
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
 		return err

@@ -5,18 +5,9 @@ package solr
 import (
 	"context"
 	"encoding/base64"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
-	"net/url"
-	"path"
-	"strings"
 	"sync"
-	"time"
-
-	"github.com/go-zookeeper/zk"
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
@@ -107,48 +98,4 @@ func (c *Client) liveNode(ctx context.Context) (string, error) {
 	}
 	c.remember(node)
 	return node, nil
-}
-
-type quiet struct{}
-
-func (quiet) Printf(string, ...any) {}
-
-// discover picks any live node: each one forwards a request to the shard that it concerns.
-func discover(ctx context.Context, address string) (string, error) {
-	hosts, root, _ := strings.Cut(strings.ReplaceAll(address, " ", ""), "/")
-	conn, _, err := zk.Connect(strings.Split(hosts, ","), 10*time.Second, zk.WithLogger(quiet{}))
-	if err != nil {
-		return "", err
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, conn.Close)() // its calls take no context
-
-	nodes, _, err := conn.Children(path.Join("/", root, "live_nodes"))
-	if err != nil {
-		return "", err
-	}
-	if len(nodes) == 0 {
-		return "", errors.New("no Solr node is live")
-	}
-	properties := struct {
-		Scheme string `json:"urlScheme"`
-	}{Scheme: "http"}
-	content, _, err := conn.Get(path.Join("/", root, "clusterprops.json"))
-	if err == nil && len(content) > 0 {
-		err = json.Unmarshal(content, &properties)
-	}
-	if err != nil && !errors.Is(err, zk.ErrNoNode) {
-		return "", fmt.Errorf("reading clusterprops.json: %w", err)
-	}
-	return nodeURL(properties.Scheme, nodes[rand.IntN(len(nodes))]) //nolint:gosec // spreads the load
-}
-
-// nodeURL reads a live node's name, which is host:port, an underscore, and the escaped context path.
-func nodeURL(scheme, name string) (string, error) {
-	cut := strings.LastIndex(name, "_")
-	if cut < 0 {
-		return "", fmt.Errorf("%q is not the name of a Solr node", name)
-	}
-	contextPath, err := url.QueryUnescape(name[cut+1:])
-	return strings.TrimSuffix(scheme+"://"+name[:cut]+"/"+contextPath, "/"), err
 }

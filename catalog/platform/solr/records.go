@@ -1,11 +1,13 @@
 package solr
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 	"net/url"
 	"slices"
@@ -24,6 +26,9 @@ const (
 	MustNotExist Version = -1
 	AnyVersion   Version = 0
 	MustExist    Version = 1
+	// Untold is the new version when Solr forwarded the write to another shard, and so did not say. A write on this
+	// condition is a conflict, so that its caller reads the record again.
+	Untold Version = math.MinInt64
 )
 
 // ErrConflict says that a write's Version did not hold.
@@ -181,6 +186,9 @@ func (r Records) Update(ctx context.Context, id string, fields Fields, version V
 }
 
 func (r Records) write(ctx context.Context, id string, doc map[string]any, version Version) (Version, error) {
+	if version == Untold {
+		return 0, ErrConflict
+	}
 	doc["id"], doc["_version_"] = id, version
 	params := url.Values{"wt": {"json"}, "versions": {"true"}, "commitWithin": {"1000"}}
 	if r.visible {
@@ -200,7 +208,7 @@ func (r Records) write(ctx context.Context, id string, doc map[string]any, versi
 	if len(answer.Adds) != 2 || json.Unmarshal(answer.Adds[1], &version) != nil {
 		return 0, fmt.Errorf("the write of record %q was not acknowledged by Solr", id)
 	}
-	return version, nil
+	return cmp.Or(version, Untold), nil
 }
 
 // Refresh lets Find see every write made so far, by anyone.

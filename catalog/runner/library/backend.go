@@ -6,6 +6,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 // engine is the library's backend, with runs shown under the arguments that they were started with.
@@ -46,7 +47,15 @@ func showCancelled(runs []wire.Run) {
 	}
 }
 
+// Fork refuses a step of a run that has continued as new, whose records no longer reach back to its start.
 func (e engine) Fork(ctx context.Context, req api.ForkRequest) (wire.Run, error) {
+	source, err := e.Library.Describe(ctx, req.UID)
+	if err != nil {
+		return wire.Run{}, err
+	}
+	if names.Tidy(req.Step) != "" && stateOf(source.Arguments).Run.UID == source.UID {
+		return wire.Run{}, wire.ErrConflict.Withf("the run has continued with an empty history, so it can be forked only from its start: name no step")
+	}
 	return withArguments(e.Library.Fork(ctx, req))
 }
 

@@ -81,6 +81,10 @@ func (h *Host) catalogHandlers() []durable.Handler {
 		workflow := durable.Workflow[json.RawMessage, json.RawMessage]{Name: entry.Name, Queue: entry.Queue, AlwaysRuns: true}
 		handlers = append(handlers, workflow.Handle(func(ctx durable.Context, input json.RawMessage) (json.RawMessage, error) {
 			state := stateOf(input)
+			// A fork of a run that has continued gets that run's state as its input, with all that it holds.
+			if forked := state.Run.UID != "" && state.Run.UID != ctx.UID(); forked && ctx.Patched("fork-from-the-start") {
+				state = &walker.State{Run: state.Run}
+			}
 			state.Run = catalog.Run{
 				UID: ctx.UID(), Workflow: entry.Name, Arguments: state.Run.Arguments,
 				StartedBy: ctx.StartedBy(), StartedAt: ctx.StartedAt(), Labels: ctx.Labels(),

@@ -64,7 +64,8 @@ func (*Backend) ObeysRedo() {}
 // Fork implements api.Repairer.
 func (b *Backend) Fork(ctx context.Context, req api.ForkRequest) (wire.Run, error) {
 	if engine, ok := b.engine.(api.Repairer); ok {
-		return engine.Fork(ctx, req)
+		run, err := engine.Fork(ctx, req)
+		return b.withSteps(run), err
 	}
 	return wire.Run{}, wire.ErrUnsupported
 }

@@ -98,7 +98,8 @@ func Invoke(ctx context.Context, e *catalog.Entry, in Invocation, worker Worker)
 
 	repeatable := !step.AtMostOnce || in.Resume || catalog.IsNotAttempted(err)
 	reply = Reply{Failure: catalog.FailureOf(err), RetryAfter: catalog.RetryAfter(err)}
-	reply.Retryable = repeatable && !catalog.IsFinal(err) && in.Attempt != step.Retry.Attempts
+	spent := step.Retry.Attempts > 0 && in.Attempt >= step.Retry.Attempts
+	reply.Retryable = repeatable && !catalog.IsFinal(err) && !spent
 	if reply.Retryable {
 		reply.Backoff = step.Retry.Backoff(in.Attempt)
 		// Loading fails only when this worker is losing the run, and then the reply is not recorded.

@@ -3,6 +3,7 @@ package temporal
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	commonpb "go.temporal.io/api/common/v1"
@@ -113,7 +114,10 @@ func summarise(info *workflowpb.WorkflowExecutionInfo) (wire.Run, bool) {
 
 func (s snapshot) describe(run *wire.Run) {
 	run.Status, run.Error, run.Cancel = cmp.Or(s.Status, durabletype.Queued), s.Error, s.Reader.Cancel
-	run.ApplicationVersion, run.Generations, run.UpdatedAt = s.Version, s.Generations, cmp.Or(s.UpdatedAt, run.CreatedAt)
+	run.ApplicationVersion, run.Generations, run.UpdatedAt = s.Version, slices.Clone(s.Generations), cmp.Or(s.UpdatedAt, run.CreatedAt)
+	for i := range run.Generations {
+		run.Generations[i].Number-- // Histories count them from 1, and the API from 0.
+	}
 }
 
 func end(run *wire.Run, status durabletype.Status, at time.Time) {

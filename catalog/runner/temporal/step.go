@@ -22,8 +22,6 @@ const (
 	stepActivity = "datalayer.step"
 	// stoppedError is the type of the error of a call that its worker gave up. Its details are the progress.
 	stoppedError = "datalayer.stopped"
-	// cancelLatency is the longest time between heartbeats, because their answer is how a step hears of a cancel.
-	cancelLatency = time.Second
 )
 
 var errHandedOver = errors.New("the worker is stopping")
@@ -86,7 +84,7 @@ func (e *Engine) step(task context.Context, call stepCall) (stepResult, error) {
 	defer context.AfterFunc(task, func() { a.stopIfOver(context.Cause(task)) })()
 	watching, unwatch := context.WithCancel(context.Background())
 	defer unwatch()
-	go a.keepAlive(watching, min(info.HeartbeatTimeout/3, cancelLatency))
+	go a.keepAlive(watching, info)
 	go a.handOver(watching, unwatch)
 
 	if call.AtMostOnce {
@@ -170,13 +168,6 @@ func (a *attempt) stopIfOver(err error) {
 		a.stop(durabletype.ErrCancelled)
 	case gone || errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset):
 		a.stop(err)
-	}
-}
-
-// keepAlive goes on after a cancel, since the run waits for the step to return.
-func (a *attempt) keepAlive(ctx context.Context, every time.Duration) {
-	for pause(ctx, every) {
-		_ = a.record(ctx, func(*progress) {}) // the next one may get through
 	}
 }
 

@@ -56,6 +56,7 @@ func TestARunStaysOnItsVersionUntilThatHasGoneAndIsThenAdopted(t *testing.T) {
 	assert.Equal(t, "2.0 it's", run.ApplicationVersion)
 	require.Len(t, run.Generations, 1)
 	assert.Equal(t, "1.0", run.Generations[0].ApplicationVersion)
+	assert.Zero(t, run.Generations[0].Number, "generations count from 0, as on the other engines")
 	require.Len(t, run.Steps, 3)
 	assert.JSONEq(t, `"yes"`, string(run.Steps[0].Result), "the signal that woke it was not lost")
 

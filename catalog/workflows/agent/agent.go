@@ -95,7 +95,7 @@ func Workflow(p *platform.Platform) *catalog.Entry {
 			{Name: "await_agent", Run: watcher{p.Settings.Tick}.await},
 			{Name: "release_compute", Run: compute.release, When: catalog.Always},
 		},
-	}, tasks.Options[Arguments]{Access: func(Arguments) (string, []platform.GrantDetail) { return "sandboxes:manage", nil }})
+	}, tasks.Options[Arguments]{Learn: learnSandbox, Access: func(Arguments) (string, []platform.GrantDetail) { return "sandboxes:manage", nil }})
 }
 
 type watcher struct{ tick time.Duration }

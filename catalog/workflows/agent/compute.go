@@ -51,6 +51,10 @@ type owner interface {
 // stepLaunchCompute is read by later steps.
 var stepLaunchCompute = catalog.StepValue[string]{Step: "launch_compute"}
 
+func learnSandbox(call *catalog.Call, subject *tasks.Subject) {
+	subject.RuntimeName, _ = stepLaunchCompute.Get(call) // only a string is ever stored there
+}
+
 // computeSteps hold a sandbox through a child SandboxWorkflow, which is the one place that stops one.
 type computeSteps[A owner] struct{ p *platform.Platform }
 

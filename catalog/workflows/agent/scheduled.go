@@ -77,7 +77,7 @@ func Scheduled(p *platform.Platform) *catalog.Entry {
 			{Name: "release_compute", Run: s.release, When: catalog.Always},
 			{Name: "report_schedule_run", Run: s.report, When: catalog.Ending},
 		},
-	}, tasks.Options[ScheduledArguments]{Unlisted: true, Access: func(args ScheduledArguments) (string, []platform.GrantDetail) {
+	}, tasks.Options[ScheduledArguments]{Unlisted: true, Learn: learnSandbox, Access: func(args ScheduledArguments) (string, []platform.GrantDetail) {
 		return "sandboxes:manage code:execute notebooks:read", []platform.GrantDetail{{Type: "notebook", Identifier: args.NotebookUID, Actions: []string{"read"}}}
 	}})
 }

@@ -38,6 +38,11 @@ type Arguments struct {
 	RuntimeName   string          `json:"runtime_name,omitempty" alias:"pod_name"`
 	ExpiresAt     catalog.Time    `json:"expires_at,omitzero" jsonschema:"when no decision becomes a refusal"`
 	Timeout       catalog.Seconds `json:"timeout,omitempty" jsonschema:"the same, in seconds from the start; 24 hours by default"`
+
+	// What the call concerns, for its task's row.
+	NotebookUID string `json:"notebook_uid,omitempty"`
+	CellID      string `json:"cell_id,omitempty"`
+	SandboxUID  string `json:"sandbox_uid,omitempty"`
 }
 
 // Validate checks what the types cannot.
@@ -118,7 +123,13 @@ func Workflow(p *platform.Platform) *catalog.Entry {
 			{Name: "await_decision", Run: awaitDecision},
 			{Name: "honour_decision", Run: honourDecision, When: catalog.OnFailure, Internal: true},
 		},
-	}, tasks.Options[Arguments]{Access: func(Arguments) (string, []platform.GrantDetail) { return "tools:use", nil }})
+	}, tasks.Options[Arguments]{
+		Access: func(Arguments) (string, []platform.GrantDetail) { return "tools:use", nil },
+		Learn: func(call *catalog.Call, subject *tasks.Subject) {
+			id, _ := stepRequest.Get(call) // only a string is ever stored there
+			subject.ApprovalUID = cmp.Or(subject.ApprovalUID, id)
+		},
+	})
 }
 
 type requester struct{ p *platform.Platform }
@@ -139,7 +150,7 @@ func (r requester) request(ctx context.Context, call *catalog.Call, args Argumen
 	switch {
 	case err == nil:
 		return stepRequest.Done(id)
-	case catalog.IsFinal(err) || call.Attempt == requestAttempts:
+	case catalog.IsFinal(err) || call.Attempt >= requestAttempts:
 		return catalog.Refuse(CodeNotRequested, "the approval could not be put in front of the person: %v", err)
 	default:
 		return catalog.Fail(err)

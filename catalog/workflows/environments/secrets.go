@@ -27,10 +27,10 @@ func (s steps) buildSecrets(ctx context.Context, v version) (map[string]string, 
 	return secrets, nil
 }
 
-// providerCredentials fetches the owner's account at a managed provider. With no key for IAM's secrets, the
-// builder is left to use credentials of its own.
+// providerCredentials fetches the owner's account at a managed provider. It never answers with none, since
+// the builder would then use the worker's own, and put one owner's artifact in another's account.
 func (s steps) providerCredentials(ctx context.Context, variant, ownerUID string) (variables map[string]string, err error) {
-	if variant == "" || variant == ownVariant || s.platform.Settings.IAMSecretsAPIKey == "" {
+	if variant == "" || variant == ownVariant {
 		return nil, nil
 	}
 	what := "the owner's " + variant + " credentials"
@@ -41,7 +41,7 @@ func (s steps) providerCredentials(ctx context.Context, variant, ownerUID string
 	if decoded, err := base64.StdEncoding.DecodeString(value); err == nil {
 		value = string(decoded)
 	}
-	if json.Unmarshal([]byte(value), &variables) != nil {
+	if json.Unmarshal([]byte(value), &variables) != nil || len(variables) == 0 {
 		return nil, catalog.Refusal(builder.CodeSecretUnavailable, "%s are not a JSON object of variables", what)
 	}
 	return variables, nil

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"sync/atomic"
 	"time"
 
@@ -56,10 +57,18 @@ func (a *attempt) question(request worker.PermissionRequest) question {
 		input = json.RawMessage(`{"input":` + string(input) + `}`)
 	}
 	return question{execution.DerivedID("tsk_", identity...), approval.Arguments{
-		Owner:       tasks.Owner{UserUID: a.UserUID, AgentID: e.Agent.ID, Tool: worker.Summary(cmp.Or(call.Title, call.ID, "tool call")), Traceparent: a.Traceparent},
+		Owner:       tasks.Owner{UserUID: a.UserUID, OrgUID: a.orgUID(), AgentID: e.Agent.ID, Tool: worker.Summary(cmp.Or(call.Title, call.ID, "tool call")), Traceparent: a.Traceparent},
 		ApprovalUID: execution.DerivedID("apr_", identity...), ToolCallID: call.ID, ToolArguments: input,
-		ExpiresAt: catalog.Time{Time: *cmp.Or(e.Policy.Deadline, new(execution.Now().Add(approvalLife)))},
+		ExpiresAt: catalog.Time{Time: *cmp.Or(e.Deadline(), new(execution.Now().Add(approvalLife)))},
 	}}
+}
+
+// orgUID is the execution's account, unless that is the person's own.
+func (a *attempt) orgUID() string {
+	if a.AccountUID == a.UserUID {
+		return ""
+	}
+	return a.AccountUID
 }
 
 // Permission asks the person, and holds the execution as waiting until they decide.
@@ -136,10 +145,12 @@ func (a *attempt) open(ctx context.Context, q question) error {
 	if _, err := a.record.UpdateClaim(ctx, a.number, func(c *store.Claim) { c.Approval = q.taskUID }); err != nil {
 		return err
 	}
-	err := tasks.NewStore(a.platform).Create(ctx, q.taskUID, solr.Fields{
-		"status": tasks.InputRequired, "tool": q.Tool, "initiating_user": a.UserUID, "approval_uid": q.ApprovalUID,
+	row := tasks.Subject{ApprovalUID: q.ApprovalUID, OrgUID: q.OrgUID, Traceparent: q.Traceparent}.Fields()
+	maps.Copy(row, solr.Fields{
+		"status": tasks.InputRequired, "tool": q.Tool, "initiating_user": a.UserUID,
 		"workflow_id": q.taskUID, "workflow_engine": a.platform.Settings.Engine, "queue": "approval",
 	})
+	err := tasks.NewStore(a.platform).Create(ctx, q.taskUID, row)
 	if err == nil {
 		_, err = a.call.Runs.Start(ctx, approval.Name, q.taskUID, q.Arguments)
 	}

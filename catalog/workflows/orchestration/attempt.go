@@ -113,8 +113,7 @@ func (a *attempt) over(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	if e := a.execution(); e.Overdue() && !e.Status.Terminal() {
-		late := execution.Errorf(execution.DeadlineExceeded, "The deadline, %s, has passed.", e.Policy.Deadline.Format(time.RFC3339))
-		if err := a.fail(ctx, late); err != nil {
+		if err := a.fail(ctx, overdueError(e)); err != nil {
 			return false, err
 		}
 	}
@@ -187,7 +186,7 @@ func (a *attempt) announce(ctx context.Context, executionID string) {
 func (a *attempt) await(since time.Time, state any) (catalog.Answer, error) {
 	tick := a.platform.Settings.Tick
 	wait := catalog.Wait{Signals: commands, For: min(max(tick, time.Since(since)/150), 30*tick), State: state}
-	if deadline := a.execution().Policy.Deadline; deadline != nil && time.Until(*deadline) > 0 {
+	if deadline := a.execution().Deadline(); deadline != nil && time.Until(*deadline) > 0 {
 		wait.For = min(wait.For, max(time.Until(*deadline), time.Millisecond))
 	}
 	return catalog.Await(wait)

@@ -69,7 +69,7 @@ func (a *attempt) executionToken(ctx context.Context, needed bool) (rest.Secret,
 		return "", err
 	}
 	until, e := holdings.GrantIssuedAt.Add(grantLife), a.execution()
-	for _, limit := range []*time.Time{e.Policy.Deadline, e.Context.ExpiresAt} {
+	for _, limit := range []*time.Time{e.Deadline(), e.Context.ExpiresAt} {
 		if limit != nil && limit.Before(until) {
 			until = *limit
 		}

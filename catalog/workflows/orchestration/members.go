@@ -118,7 +118,7 @@ func (a *attempt) place(ctx context.Context, definition team.Team, member team.M
 		}
 	}
 	// The budget is left out: ai-agents gives a child that names no share what its parent has left.
-	policy := execution.Data{"deadline": root.Policy.Deadline, "permissions": root.Policy.Permissions, "limits": root.Policy.Limits}
+	policy := execution.Data{"deadline": root.Deadline(), "permissions": root.Policy.Permissions, "limits": root.Policy.Limits}
 	var receipt struct {
 		Execution execution.Execution `json:"execution"`
 	}

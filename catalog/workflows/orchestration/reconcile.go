@@ -95,7 +95,7 @@ func (a *attempt) retry(ctx context.Context, claim store.Claim) (catalog.Answer,
 		return catalog.Fail(err)
 	}
 	due := cmp.Or(this.EndedAt, new(time.Time)).Add(policy.Backoff(lost))
-	if deadline := a.execution().Policy.Deadline; deadline != nil && deadline.Before(due) {
+	if deadline := a.execution().Deadline(); deadline != nil && deadline.Before(due) {
 		due = *deadline
 	}
 	if left := time.Until(due); left > 0 {

@@ -55,6 +55,9 @@ func (a *attempt) resolveWorker(ctx context.Context) (catalog.Answer, error) {
 	if _, _, err := a.members(); err != nil {
 		return catalog.Fail(err)
 	}
+	if err := a.checkTools(); err != nil {
+		return catalog.Fail(err)
+	}
 	if _, err := a.try(ctx, store.Change{Message: "Assigned to " + agent.ID + "."}, execution.Assign); err != nil {
 		return catalog.Fail(err)
 	}
@@ -138,8 +141,8 @@ func (a *attempt) sandboxArguments(ctx context.Context) (sandbox.Arguments, erro
 		Launch: platform.Launch{GivenName: a.runtimeName(), Environment: platform.Environment{Name: a.settings.WorkerEnvironment}},
 		TTL:    a.settings.WorkerLifetime,
 	}
-	if e.Policy.Deadline != nil {
-		args.TTL = catalog.Seconds(min(time.Until(*e.Policy.Deadline)+time.Minute, grantLife).Seconds())
+	if deadline := e.Deadline(); deadline != nil {
+		args.TTL = catalog.Seconds(min(time.Until(*deadline)+time.Minute, grantLife).Seconds())
 	}
 	tree, err := a.treeBalance(ctx)
 	if err != nil || tree == nil {

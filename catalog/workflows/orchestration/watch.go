@@ -47,7 +47,9 @@ func (a *attempt) watch(ctx context.Context, remote *remote, handle worker.Handl
 				w.err = catalog.Refusal(catalog.CodePanic, "%v", cause)
 			}
 		}()
-		w.ending, w.err = follow(following, w.observer)
+		if w.ending, w.err = follow(following, w.observer); w.err == nil {
+			w.ending, w.err = w.accepted(following, w.ending)
+		}
 	}()
 	stop, err := w.supervise(ctx)
 	if stop || ctx.Err() != nil {

@@ -85,7 +85,13 @@ func Workflow(p *platform.Platform) *catalog.Entry {
 			{Name: stepAwaitExpiry.Step, Run: s.awaitExpiry},
 			{Name: "terminate", Run: s.terminate, When: catalog.Always},
 		},
-	}, tasks.Options[Arguments]{Access: func(Arguments) (string, []platform.GrantDetail) { return "sandboxes:manage", nil }})
+	}, tasks.Options[Arguments]{
+		Access: func(Arguments) (string, []platform.GrantDetail) { return "sandboxes:manage", nil },
+		Learn: func(call *catalog.Call, subject *tasks.Subject) {
+			launched, _ := stepLaunch.Get(call) // The steps report a value that can't be read.
+			subject.SandboxUID, subject.RuntimeName = launched.RuntimeUID, launched.RuntimeName
+		},
+	})
 }
 
 type steps struct{ p *platform.Platform }

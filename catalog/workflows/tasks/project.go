@@ -26,7 +26,7 @@ func (t tracker[A]) projectActivity(ctx context.Context, call *catalog.Call, arg
 	if activity.ForPerson {
 		fields["status"] = InputRequired
 	}
-	return t.write(ctx, call.Run, owner, change{fields: fixed(fields)})
+	return t.write(ctx, call.Run, owner, change{fields: fixed(fields), subject: t.subject(call).Fields()})
 }
 
 func (t tracker[A]) projectEnding(ctx context.Context, call *catalog.Call, args A) (catalog.Answer, error) {
@@ -34,7 +34,7 @@ func (t tracker[A]) projectEnding(ctx context.Context, call *catalog.Call, args 
 	if err := t.addResult(call, fields); err != nil {
 		call.Log.Error("the task is projected without its result", "error", err)
 	}
-	return catalog.Answer{}, t.write(ctx, call.Run, args.TaskOwner(), change{fields: fixed(fields), ending: true})
+	return catalog.Answer{}, t.write(ctx, call.Run, args.TaskOwner(), change{fields: fixed(fields), subject: t.subject(call).Fields(), ending: true})
 }
 
 func endingFields(status durabletype.Status, failure *durabletype.Error) solr.Fields {
@@ -77,11 +77,14 @@ func (t tracker[A]) write(ctx context.Context, run catalog.Run, owner Owner, c c
 	if !t.p.Solr.Configured() {
 		return nil
 	}
+	if c.subject == nil {
+		c.subject = subjectOf(run).Fields()
+	}
 	// A run that another run started is a task only if its starter made a row for it.
 	if !run.IsChild() {
 		c.initial = solr.Fields{
 			"created_at": run.StartedAt, "tool": rest.Cut(cmp.Or(owner.Tool, run.Workflow), maxShortField),
-			"initiating_user": rest.Cut(owner.UserUID, maxShortField), "org_uid": rest.Cut(owner.OrgUID, maxShortField),
+			"initiating_user":   rest.Cut(owner.UserUID, maxShortField),
 			"initiating_client": rest.Cut(owner.ClientID, maxShortField),
 			"workflow_id":       run.UID, "workflow_engine": t.p.Settings.Engine, "queue": t.queue,
 		}

@@ -103,6 +103,8 @@ type change struct {
 	fields func(row Task) (solr.Fields, error)
 	// initial is the rest of a row, should there be none. If it is nil, none is made.
 	initial solr.Fields
+	// subject fills the gaps of a row whose id is the uid, as ours is.
+	subject solr.Fields
 	// ending replaces any status. Another change never reopens a task, as a worker that lost its run might try to.
 	ending bool
 }
@@ -145,6 +147,7 @@ func (s Store) applyToNew(ctx context.Context, uid string, c change) error {
 	if err != nil || fields == nil {
 		return err
 	}
+	maps.Copy(c.initial, c.subject)
 	maps.Copy(c.initial, fields)
 	return s.create(ctx, uid, c.initial)
 }
@@ -154,7 +157,13 @@ func (s Store) applyToRow(ctx context.Context, row Task, c change) error {
 	if err != nil || fields == nil {
 		return err
 	}
+	fields = maps.Clone(fields)
 	fields["last_updated_at"] = time.Now()
+	for name, value := range c.subject {
+		if row.ID == row.String("uid") && row.String(name) == "" {
+			fields[name] = value
+		}
+	}
 	version := row.Version
 	if c.ending {
 		version = solr.MustExist

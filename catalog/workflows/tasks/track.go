@@ -47,6 +47,8 @@ type Options[A any] struct {
 	Access func(args A) (scopes string, details []platform.GrantDetail)
 	// Render, if set, replaces the default text of the task's result, which is the run's result as JSON.
 	Render func(call *catalog.Call) (Rendering, error)
+	// Learn, if set, adds to the subject what the steps so far have found out.
+	Learn func(call *catalog.Call, subject *Subject)
 	// Unlisted leaves project_task out of the published steps.
 	Unlisted bool
 }

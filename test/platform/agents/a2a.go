@@ -8,31 +8,39 @@ import (
 	"iter"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"path"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
 
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/worker"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 
-func (w *Worker) newA2A() http.Handler {
-	server := a2asrv.NewHandler(executor{w}, a2asrv.WithLogger(slog.New(slog.DiscardHandler)))
-	rpc := a2asrv.NewJSONRPCHandler(server)
+func (w *Worker) newRPC(options ...a2asrv.RequestHandlerOption) http.Handler {
+	server := a2asrv.NewHandler(executor{w}, append(options, a2asrv.WithLogger(slog.New(slog.DiscardHandler)))...)
 	switch w.binding {
 	case A2Av03:
-		rpc = a2av0.NewJSONRPCHandler(server)
+		return a2av0.NewJSONRPCHandler(server)
 	case A2AHybrid:
-		rpc = hybrid(rpc)
+		return hybrid(a2asrv.NewJSONRPCHandler(server))
+	default:
+		return a2asrv.NewJSONRPCHandler(server)
 	}
+}
+
+func (w *Worker) newA2A() http.Handler {
+	rpc := w.newRPC()
 	return http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		switch last := path.Base(r.URL.Path); {
 		case last == "agent-card.json":
-			w.serveCard(rw, r)
+			w.serveCard(rw, r, strings.TrimSuffix(r.URL.Path, a2asrv.WellKnownAgentCardPath), "")
 		case last == "pause", last == "steer", last == "terminate":
 			w.serveCommand(rw, r, last)
 		// Datalayer's workers are mounted with a trailing slash, and the SDK's examples without.
@@ -44,12 +52,32 @@ func (w *Worker) newA2A() http.Handler {
 	})
 }
 
-func (w *Worker) serveCard(rw http.ResponseWriter, r *http.Request) {
-	endpoint := strings.TrimSuffix(r.URL.Path, "/.well-known/agent-card.json")
+// InvokePath is where the SDK's examples serve JSON-RPC, and Tenant what the card of such a worker asks to be sent.
+const (
+	InvokePath = "/invoke"
+	Tenant     = "tenant-1"
+)
+
+// NewSDKWorker starts a worker laid out as the SDK's examples are, with its card at the root. Its endpoint is its origin.
+func NewSDKWorker(p *standin.Platform, binding Binding, script Script) *Worker {
+	w, mux := newWorker(p, binding, script), http.NewServeMux()
+	mux.HandleFunc(a2asrv.WellKnownAgentCardPath, func(rw http.ResponseWriter, r *http.Request) { w.serveCard(rw, r, InvokePath, Tenant) })
+	rpc := sync.OnceValue(func() http.Handler {
+		return w.newRPC(a2asrv.WithCapabilityChecks(&a2a.AgentCapabilities{Streaming: !w.Unary.Load()}))
+	})
+	mux.HandleFunc(InvokePath, func(rw http.ResponseWriter, r *http.Request) { rpc().ServeHTTP(rw, r) })
+	server := httptest.NewServer(mux)
+	p.T.Cleanup(server.Close)
+	w.Agent.Endpoint = execution.Text(server.URL)
+	return w
+}
+
+func (w *Worker) serveCard(rw http.ResponseWriter, r *http.Request, endpoint, tenant string) {
 	card := &a2a.AgentCard{
 		Name: w.Agent.ID, Capabilities: a2a.AgentCapabilities{Streaming: !w.Unary.Load()},
 		SupportedInterfaces: []*a2a.AgentInterface{a2a.NewAgentInterface("http://"+r.Host+endpoint, a2a.TransportProtocolJSONRPC)},
 	}
+	card.SupportedInterfaces[0].Tenant = tenant
 	if w.Extended.Load() {
 		routes := standin.Object{"pause": endpoint + "/pause", "steer": endpoint + "/steer"}
 		card.Capabilities.Extensions = []a2a.AgentExtension{{URI: worker.ExtensionURI, Params: routes}}
@@ -121,7 +149,7 @@ func (e executor) Execute(_ context.Context, task *a2asrv.ExecutorContext) iter.
 	return func(yield func(a2a.Event, error) bool) {
 		heard := true
 		emit := func(event a2a.Event) { heard = heard && yield(event, nil) }
-		job := &Job{Handle: string(task.TaskID), Prompt: task.Message.Parts[0].Text(), Header: http.Header{}}
+		job := &Job{Handle: string(task.TaskID), Tenant: task.Tenant, Prompt: task.Message.Parts[0].Text(), Header: http.Header{}}
 		job.Meta, _ = task.Message.Metadata["datalayer"].(standin.Object)
 		for name, values := range task.ServiceParams.List() {
 			job.Header[http.CanonicalHeaderKey(name)] = values

@@ -32,7 +32,7 @@ type ControlPlane struct {
 // NewControlPlane connects to the real Solr, past the proxy where tests cause outages.
 func NewControlPlane(p *standin.Platform) *ControlPlane {
 	p.UseSolr()
-	direct, err := platform.New(platform.Settings{SolrURL: standin.RealSolr(p.T).URL, CallTimeout: 60}, nil)
+	direct, err := platform.New(platform.Settings{SolrURL: standin.RealSolr(p.T).URL, SolrFieldsFile: p.SolrFieldsFile, CallTimeout: 60}, nil)
 	require.NoError(p.T, err)
 	p.T.Cleanup(direct.Close)
 	c := &ControlPlane{Account: "account-" + rand.Text(), Store: store.New(direct.Solr, ""), p: p}

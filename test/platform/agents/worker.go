@@ -67,6 +67,8 @@ type Job struct {
 	Number int
 	// Handle is the task's or the session's id.
 	Handle, Prompt string
+	// Tenant is the one that an A2A request named.
+	Tenant string
 	// Meta is what was sent under the key "datalayer".
 	Meta standin.Object
 	// Header is the request's, or the handshake's.

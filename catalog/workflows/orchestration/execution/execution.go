@@ -17,6 +17,9 @@ const (
 	ACP Protocol = "acp"
 )
 
+// century, in seconds, keeps a conversion to a Duration from overflowing.
+const century = 100 * 365 * 24 * 3600
+
 // Execution is one durable unit of delegated work.
 type Execution struct {
 	ID               string    `json:"executionId"`
@@ -63,9 +66,21 @@ func (e *Execution) UnmarshalJSON(data []byte) error {
 // IsRoot reports whether e is the top of its tree.
 func (e Execution) IsRoot() bool { return e.ParentID == "" }
 
+// Deadline is the earlier of the policy's deadline and the end of its wallClockSeconds, or nil if it has neither.
+func (e Execution) Deadline() *time.Time {
+	if seconds := e.Policy.Budget.WallClockSeconds; seconds != nil {
+		spent := e.CreatedAt.Add(time.Duration(min(max(*seconds, 0), century)) * time.Second)
+		if e.Policy.Deadline == nil || spent.Before(*e.Policy.Deadline) {
+			return &spent
+		}
+	}
+	return e.Policy.Deadline
+}
+
 // Overdue reports whether e has a deadline and it has passed.
 func (e Execution) Overdue() bool {
-	return e.Policy.Deadline != nil && !time.Now().Before(*e.Policy.Deadline)
+	deadline := e.Deadline()
+	return deadline != nil && !time.Now().Before(*deadline)
 }
 
 // Agent binds an execution to a worker.
@@ -140,7 +155,6 @@ type RetryPolicy struct {
 
 // Backoff is the wait after the given number of lost attempts, from 1.
 func (p RetryPolicy) Backoff(lost int) time.Duration {
-	const century = 100 * 365 * 24 * 3600 // keeps the conversion below from overflowing
 	seconds := min(p.InitialBackoffSeconds*math.Pow(p.BackoffMultiplier, float64(lost-1)), p.MaxBackoffSeconds, century)
 	if math.IsNaN(seconds) || seconds < 0 {
 		return 0

@@ -13,9 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/uuid"
-
-	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/worker"
 )
@@ -37,7 +34,7 @@ type Adapter struct {
 	link *worker.Link
 
 	// Meet sets the rest.
-	rpc          *url.URL
+	rpc          place
 	dialect      dialect
 	streams      bool
 	routes       map[worker.Operation]*url.URL
@@ -47,27 +44,14 @@ type Adapter struct {
 // New returns an adapter for the worker at the link's endpoint.
 func New(link *worker.Link) *Adapter { return &Adapter{link: link} }
 
-type card struct {
-	ProtocolVersion     string            `json:"protocolVersion"`
-	SupportedInterfaces []json.RawMessage `json:"supportedInterfaces"`
-	Capabilities        struct {
-		Streaming  *bool `json:"streaming"`
-		Extensions []struct {
-			URI    string         `json:"uri"`
-			Params map[string]any `json:"params"`
-		} `json:"extensions"`
-	} `json:"capabilities"`
-}
+func (a *Adapter) onDatalayer() bool { return strings.Contains(a.link.Endpoint.Path, AgentsPath) }
 
-// Meet reads the agent card, if there is one, and works out the worker's dialect.
-// No URL in the card is followed: tokens go only to the endpoint's own origin.
+// Meet reads the agent card, if there is one, and works out where the worker listens and its dialect.
 func (a *Adapter) Meet(ctx context.Context) (worker.Capabilities, error) {
-	var card card
-	content, err := a.fetch(ctx, http.MethodGet, a.link.Endpoint.JoinPath(".well-known/agent-card.json"), nil)
-	if status := rest.StatusOf(err); err != nil && (status == 0 || status > http.StatusInternalServerError) {
+	card, err := a.findCard(ctx)
+	if err != nil {
 		return worker.Capabilities{}, worker.Unreachable(execution.A2A, err)
 	}
-	_ = json.Unmarshal(content, &card) // a worker without a readable card is a plain one
 
 	extended := false
 	lacks := map[worker.Operation]string{worker.Steer: "A2A can't add instructions to a running task"}
@@ -87,30 +71,12 @@ func (a *Adapter) Meet(ctx context.Context) (worker.Capabilities, error) {
 	}
 	a.capabilities = worker.Describe(execution.A2A, extended, lacks, "No lease: a task whose stream is lost is followed by polling.")
 
-	a.rpc, a.dialect, a.streams = a.link.Endpoint.JoinPath("/"), hybrid, true
-	if !strings.Contains(a.link.Endpoint.Path, AgentsPath) {
-		a.streams = extended || card.Capabilities.Streaming == nil || *card.Capabilities.Streaming
+	a.rpc, a.dialect, a.streams = place{address: a.link.Endpoint.JoinPath("/")}, hybrid, true
+	if !a.onDatalayer() {
+		a.streams = extended || !card.found || card.Capabilities.Streaming
 		a.probe(ctx, card)
 	}
 	return a.capabilities, nil
-}
-
-// probe asks for a task that can't exist, to learn where the worker listens and
-// which method names it knows without risking the objective on a guess.
-func (a *Adapter) probe(ctx context.Context, card card) {
-	_, err := a.callTask(ctx, hybrid.get, uuid.NewString())
-	if status := rest.StatusOf(err); status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status/100 == 3 {
-		bare := *a.rpc
-		bare.Path, bare.RawPath = strings.TrimSuffix(bare.Path, "/"), strings.TrimSuffix(bare.RawPath, "/")
-		a.rpc = &bare
-		_, err = a.callTask(ctx, hybrid.get, uuid.NewString())
-	}
-	switch {
-	case hasCode(err, worker.MethodNotFound, versionNotSupported):
-		a.dialect = v1
-	case strings.HasPrefix(card.ProtocolVersion, "0."), card.ProtocolVersion == "" && card.SupportedInterfaces == nil:
-		a.dialect = v03
-	}
 }
 
 func hasCode(err error, codes ...int) bool {

@@ -20,7 +20,7 @@ const missedPolls = 5
 func (a *Adapter) Dispatch(ctx context.Context, delegation worker.Delegation, observer worker.Observer) (worker.Ending, error) {
 	a.link.Conceal(delegation.Credential)
 	task := &task{adapter: a, observer: observer}
-	response, err := a.open(ctx, a.rpc, a.delegate(delegation))
+	response, err := a.open(ctx, a.rpc.address, a.delegate(delegation))
 	if err != nil {
 		return task.broken(ctx, err)
 	}
@@ -65,7 +65,7 @@ func (a *Adapter) delegate(delegation worker.Delegation) rest.Request {
 			params["configuration"] = execution.Data{"returnImmediately": true}
 		}
 	}
-	return rest.Request{Method: http.MethodPost, Header: header, JSON: worker.Request(1, method, params)}
+	return rest.Request{Method: http.MethodPost, Header: header, JSON: a.request(method, params)}
 }
 
 // broken says what a failed request or stream comes to.

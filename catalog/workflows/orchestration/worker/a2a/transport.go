@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/worker"
 )
 
@@ -28,6 +29,9 @@ func (a *Adapter) open(ctx context.Context, target *url.URL, request rest.Reques
 	request.Header = http.Header{"Accept": {cmp.Or(request.Header.Get("Accept"), "application/json")}}
 	if a.dialect.version != "" {
 		request.Header.Set("A2A-Version", a.dialect.version)
+	}
+	if a.capabilities.Extended() {
+		request.Header.Set(cmp.Or(a.dialect.extensions, "A2A-Extensions"), worker.ExtensionURI)
 	}
 	response, err := rest.Service{Client: a.link.Client, Name: "the worker", URL: address.String()}.Stream(ctx, request)
 	if failed, ok := errors.AsType[*rest.Error](err); ok {
@@ -62,9 +66,17 @@ func (a *Adapter) fetch(ctx context.Context, method string, target *url.URL, bod
 	return a.readAll(response.Body)
 }
 
+// request adds the tenant, which a server that hosts several agents at one address routes by.
+func (a *Adapter) request(method string, params execution.Data) worker.RPCRequest {
+	if a.rpc.tenant != "" {
+		params["tenant"] = a.rpc.tenant
+	}
+	return worker.Request(1, method, params)
+}
+
 // callTask calls a method that takes a task's id and answers with the task.
 func (a *Adapter) callTask(ctx context.Context, method, taskID string) (object, error) {
-	answer, err := a.fetch(ctx, http.MethodPost, a.rpc, worker.Request(1, method, map[string]string{"id": taskID}))
+	answer, err := a.fetch(ctx, http.MethodPost, a.rpc.address, a.request(method, execution.Data{"id": taskID}))
 	if err != nil {
 		return object{}, err
 	}

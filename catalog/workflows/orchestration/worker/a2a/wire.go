@@ -17,10 +17,12 @@ type dialect struct {
 	tagged bool
 	// version is sent as the A2A-Version header.
 	version string
+	// extensions is the header that activates extensions, if it is not A2A-Extensions.
+	extensions string
 }
 
 var (
-	v03 = dialect{stream: "message/stream", send: "message/send", get: "tasks/get", cancel: "tasks/cancel", role: "user", tagged: true}
+	v03 = dialect{stream: "message/stream", send: "message/send", get: "tasks/get", cancel: "tasks/cancel", role: "user", tagged: true, extensions: "X-A2A-Extensions"}
 	// hybrid is what Datalayer's workers speak: the names of 0.3 on the objects of 1.0.
 	hybrid = dialect{stream: v03.stream, send: v03.send, get: v03.get, cancel: v03.cancel, role: v03.role}
 	v1     = dialect{stream: "SendStreamingMessage", send: "SendMessage", get: "GetTask", cancel: "CancelTask", role: "ROLE_USER", version: "1.0"}
