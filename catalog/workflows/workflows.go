@@ -9,7 +9,6 @@ import (
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform"
-	"github.com/datalayer/datalayer-durable/catalog/platform/check"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/agent"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/approval"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/contents"
@@ -33,11 +32,6 @@ type Settings struct {
 func (s Settings) Validate() error {
 	_, err := New(s, slog.New(slog.DiscardHandler))
 	return err
-}
-
-// CheckTargets is what package check has to try for the workflows.
-func (s Settings) CheckTargets() check.Targets {
-	return check.Targets{OrchestrationCollection: s.Orchestration.Collection, Builder: s.Environments.Builder}
 }
 
 // Catalog is the workflows, with the clients that they call.

@@ -19,8 +19,8 @@ type commands struct {
 	Serve   serveCommand   `cmd:"" aliases:"server" help:"Serve the API and run workflows. Settings come from the environment."`
 	Dev     devCommand     `cmd:"" help:"Serve on loopback, with a PostgreSQL and a key of its own."`
 	Migrate migrateCommand `cmd:"" help:"Create or upgrade the database's schema, then exit."`
-	Check   checkCommand   `cmd:"" help:"Try every configured URL, key and collection, changing nothing."`
 	Link    linkCommand    `cmd:"" help:"Print the link that signs a browser in to the console of the server beside you."`
+	Check   checkCommand   `cmd:"" help:"Try every URL, key, collection and caller's name, changing nothing."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 
 	Remote     remote.Commands   `embed:"" group:"Commands that call a server:"`

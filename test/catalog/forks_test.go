@@ -12,6 +12,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 
@@ -22,14 +23,18 @@ func (s *stage) fork(uid, step string) (wire.Run, error) {
 func TestAForkOfARunThatHasContinuedStartsFromItsBeginning(t *testing.T) {
 	onTheLibrary(t, func(s *stage) {
 		s.HistoryLimit = 1
-		source := s.runningSandbox("ai-agents")
+		untilParked := func(uid string) {
+			s.Eventually(uid+" waits", func() bool { return s.Describe(uid).Status == wire.Waiting })
+		}
+		source := s.Start("ai-agents", sandbox.Name, nil)
+		untilParked(source)
 		require.Positive(s, s.cluster.(libraryCluster).Describe(source).Round)
 		_, err := s.fork(source, "await_expiry")
 		assert.Equal(s, http.StatusConflict, statusOf(err))
 
 		fork, err := s.fork(source, "")
 		require.NoError(s, err)
-		s.UntilWaiting(fork.UID, "await_expiry")
+		untilParked(fork.UID)
 		sourcesOwn := s.Platform.Runtimes.All()[0].Name
 		require.NoError(s, s.Signal(fork.UID, "expiry", nil))
 		assert.NotContains(s, string(s.UntilEnded(fork.UID, wire.Completed).Result), sourcesOwn)

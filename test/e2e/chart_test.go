@@ -29,7 +29,11 @@ const chart = "../../deploy/helm/datalayer-durable"
 func helm(t *testing.T, command string, sets ...string) (string, error) {
 	args := append(strings.Fields(command), chart)
 	for _, set := range sets {
-		args = append(args, "--set", set)
+		if strings.HasPrefix(set, "--") {
+			args = append(args, set)
+		} else {
+			args = append(args, "--set", set)
+		}
 	}
 	output, err := exec.Command(platform.FindProgram(t, "helm", "kubernetes-helm"), args...).CombinedOutput()
 	return string(output), err
@@ -159,6 +163,7 @@ func TestTheChartRefusesValuesThatWouldFailLater(t *testing.T) {
 	t.Parallel()
 	for set, message := range map[string]string{
 		"queues.notebook.replicas=2": "108 connections", "engine=temporal": "temporal.address", "engine=none": "must be postgres",
+		"adminTokens=true": "DATALAYER_IAM_URL", "names.a=b": "--set-file",
 	} {
 		output, err := helm(t, "template", set)
 		require.Error(t, err, set)

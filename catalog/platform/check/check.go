@@ -1,4 +1,5 @@
-// Package check tries a deployment's settings against the services that they name, and changes nothing there.
+// Package check tries a deployment's settings, and its guesses about names, against the services, their records and
+// their callers' past requests. It changes nothing there.
 package check
 
 import (
@@ -46,13 +47,15 @@ func Judge(subject string, err error, detail string) Finding {
 // nothing is the id asked for: being told that there is no such thing shows that the route and the key are right.
 const nothing = "durable-check-names-nothing"
 
-// Targets are what the workflows' own settings name, beside the platform's services. Either may be empty.
+// Targets are what the workflows' own settings name, beside the platform's services, and what they expect in Solr.
 type Targets struct {
 	OrchestrationCollection string
 	Builder                 string
+	// Layouts is by section of the mapping.
+	Layouts map[string]Layout
 }
 
-// Run makes every try at once, and returns the findings in a fixed order.
+// Run tries every service at once, and returns the findings in a fixed order.
 func Run(ctx context.Context, p *platform.Platform, targets Targets) []Finding {
 	get := func(path string) rest.Request { return rest.Request{Method: http.MethodGet, Path: path} }
 	secret := get("/secrets/" + nothing + "/value")
@@ -77,12 +80,7 @@ func Run(ctx context.Context, p *platform.Platform, targets Targets) []Finding {
 	for _, probe := range probes {
 		tries = append(tries, func() []Finding { return []Finding{probe.try(ctx)} })
 	}
-	tries = append(tries,
-		func() []Finding {
-			return collections(ctx, p.Solr, strings.TrimSpace(targets.OrchestrationCollection))
-		},
-		func() []Finding { return programs(ctx, p, strings.TrimSpace(targets.Builder)) },
-	)
+	tries = append(tries, func() []Finding { return programs(ctx, p, strings.TrimSpace(targets.Builder)) })
 
 	found := make([][]Finding, len(tries))
 	var trying sync.WaitGroup

@@ -5,9 +5,13 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/datalayer/datalayer-durable/catalog"
 )
 
 //go:embed fields.json
@@ -18,11 +22,13 @@ type Mapping map[string]Section
 
 // Section is one kind of record.
 type Section struct {
-	Collection string `json:"collection"`
+	Collection string `json:"collection,omitempty"`
 	// Type, if set, is written to the field "type" of new records, and queries select on it.
 	Type string `json:"type,omitempty"`
+	// ID, if set, is the template of a record's id. See [Section.IDOf].
+	ID string `json:"id,omitempty"`
 	// Fields maps the names that code uses to stored names.
-	Fields map[string]string `json:"fields"`
+	Fields map[string]string `json:"fields,omitempty"`
 }
 
 var storedName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
@@ -50,7 +56,30 @@ func LoadMapping(path string) (Mapping, error) {
 			return nil, fmt.Errorf("section %q: %w", name, err)
 		}
 	}
-	return mapping, nil
+	return mapping, mapping.checkIDsDiffer()
+}
+
+// Changes is the file that makes m of base.
+func (m Mapping) Changes(base Mapping) Mapping {
+	changed := func(value, was string) string {
+		if value == was {
+			return ""
+		}
+		return value
+	}
+	changes := Mapping{}
+	for name, section := range m {
+		was := base[name]
+		change := Section{
+			Collection: changed(section.Collection, was.Collection), Type: changed(section.Type, was.Type), ID: changed(section.ID, was.ID),
+			Fields: maps.Clone(section.Fields),
+		}
+		maps.DeleteFunc(change.Fields, func(field, stored string) bool { return stored == was.Fields[field] })
+		if change.Collection+change.Type+change.ID != "" || len(change.Fields) > 0 {
+			changes[name] = change
+		}
+	}
+	return changes
 }
 
 func parseMapping(content []byte) (mapping Mapping, err error) {
@@ -61,6 +90,15 @@ func parseMapping(content []byte) (mapping Mapping, err error) {
 }
 
 func (s Section) with(change Section) (Section, error) {
+	if slices.Contains(slices.AppendSeq([]string{change.Type, change.ID}, maps.Values(change.Fields)), catalog.Undecided) {
+		return s, fmt.Errorf("a %q is still to be decided", catalog.Undecided)
+	}
+	if change.ID != "" {
+		if err := s.CheckID(change.ID); err != nil {
+			return s, err
+		}
+		s.ID = change.ID
+	}
 	s.Collection, s.Type = cmp.Or(change.Collection, s.Collection), cmp.Or(change.Type, s.Type)
 	for name, stored := range change.Fields {
 		if _, ok := s.Fields[name]; !ok {

@@ -128,6 +128,9 @@ func (r Records) Find(ctx context.Context, query Query) ([]Doc, error) {
 
 var quoter = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
+// Equals is the query for a stored field's value, which stays text.
+func Equals(field, value string) string { return field + `:"` + quoter.Replace(value) + `"` }
+
 func (r Records) params(query Query) (url.Values, error) {
 	where, err := r.rename(query.Where, true)
 	if err != nil {
@@ -141,7 +144,7 @@ func (r Records) params(query Query) (url.Values, error) {
 		}
 		clauses := []string{"(*:* -*:*)"} // so that no values match nothing
 		for _, value := range values {
-			clauses = append(clauses, field+`:"`+quoter.Replace(value)+`"`)
+			clauses = append(clauses, Equals(field, value))
 		}
 		params.Add("fq", strings.Join(clauses, " OR "))
 	}

@@ -8,11 +8,17 @@ import (
 	"net/url"
 
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/platform"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/environments/builder"
 )
 
 const secretsKeySetting = "DATALAYER_DURABLE_IAM_API_KEY"
+
+// RequireSecrets is nil if owners' secrets can be read, and otherwise names the setting.
+func RequireSecrets(p *platform.Platform) error {
+	return catalog.RequireSetting(p.Settings.IAMSecretsAPIKey, secretsKeySetting, "build secrets and managed providers")
+}
 
 // buildSecrets fetches the secrets that a version names, for one operation of the builder.
 func (s steps) buildSecrets(ctx context.Context, v version) (map[string]string, error) {

@@ -39,6 +39,14 @@ func active(status string) bool {
 	return slices.Contains([]string{"", statusQueued, statusWaiting, statusProvisioning, statusRunning, statusScoring}, status)
 }
 
+// Statuses lists every status of a launch, a run or a task. Any other would be taken for an ending.
+func Statuses() []string {
+	return []string{
+		statusQueued, statusWaiting, statusProvisioning, statusRunning, statusScoring,
+		statusCompleted, statusPassed, statusFailed, statusReview, statusBlocked, statusCancelled,
+	}
+}
+
 // The stages at which a task fails with no answer.
 const (
 	stageExecution      = "runtime_execution"
@@ -108,6 +116,10 @@ type reply struct {
 }
 
 func (e *evaluation) taskID(caseID string) string { return e.RunUID + ":" + caseID }
+
+func (e *evaluation) recordID(caseID string) string {
+	return e.taskRecords().IDOf(solr.IDParts{"run": e.RunUID, "case": caseID})
+}
 
 func (e *evaluation) taskRecords() solr.Records { return e.p.Solr.Records("eval_tasks") }
 
@@ -183,7 +195,7 @@ func (t task) compact() task {
 
 // readTask asks for one id, since Solr may answer several with stale records while it commits.
 func (e *evaluation) readTask(ctx context.Context, label caseLabel) (task, error) {
-	docs, err := e.taskRecords().Get(ctx, e.taskID(label.ID))
+	docs, err := e.taskRecords().Get(ctx, e.recordID(label.ID))
 	if len(docs) == 0 {
 		return task{caseLabel: label, version: solr.MustNotExist, Status: statusWaiting}, err
 	}
@@ -208,7 +220,7 @@ func (e *evaluation) saveTask(ctx context.Context, t *task) error {
 
 func (e *evaluation) putTask(ctx context.Context, t *task) error {
 	for {
-		version, err := e.taskRecords().Put(ctx, e.taskID(t.ID), e.fieldsOf(*t), t.version)
+		version, err := e.taskRecords().Put(ctx, e.recordID(t.ID), e.fieldsOf(*t), t.version)
 		if !errors.Is(err, solr.ErrConflict) {
 			t.version = cmp.Or(version, t.version)
 			return err

@@ -38,7 +38,7 @@ func (a *attempt) checkTools() error {
 // the execution was stopped meanwhile.
 func (o *observer) accepted(ctx context.Context, ending worker.Ending) (worker.Ending, error) {
 	e := o.execution()
-	if ending.Move != execution.Complete || !e.Policy.ApprovalRequired {
+	if ending.Move != execution.Complete || !e.Policy.ApprovalRequired || e.Status.Terminal() {
 		return ending, nil
 	}
 	// Only a running execution can wait. One that already does is being asked again, after a lost process.

@@ -3,7 +3,7 @@ name: datalayer-durable
 
 image:
   repository: datalayer/durable
-  # Defaults to the chart's appVersion. If set, it is the application's version too.
+  # Defaults to the chart's appVersion. If set, it is the application's version too. Quote it: YAML reads 1.10 as 1.1.
   tag: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
@@ -68,6 +68,20 @@ keys:
     - DATALAYER_SOLR_USERNAME
     - DATALAYER_SOLR_PASSWORD
     - DATALAYER_OTEL_API_KEY
+
+# Accept a platform administrator's own token, which IAM checks. Without it Datalayer's CLI gets 401.
+adminTokens: false
+
+# Addresses and CIDR ranges, beside the public ones, at which an execution may name its worker.
+workerNetworks: []
+
+# The teams that orchestration can run, by file name: --set-file teams.review=review.yaml, or the definition itself.
+teams: {}
+
+# What `datalayer-durable check` prints for DATALAYER_DURABLE_NAMES_FILE and DATALAYER_SOLR_FIELDS_FILE.
+# Give each with --set-file: in a values file, Helm may drop the nulls that ignore a name.
+names: ""
+solrFields: ""
 
 # Any other setting of docs/configuration.md and docs/telemetry.md. Keys don't belong here.
 env:

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"strconv"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/catalog"
@@ -180,8 +179,11 @@ func createOnce[T any](ctx context.Context, r *Record, records solr.Records, id 
 	return first.value, false, err
 }
 
+// ownID is the id of the execution's own document.
+func (r *Record) ownID() string { return r.entryID(r.store.executions, 0) }
+
 func (r *Record) entryID(records solr.Records, n int) string {
-	return r.id + ":" + records.Type + ":" + strconv.Itoa(n)
+	return records.IDOf(solr.ExecutionID(r.account, r.id, n))
 }
 
 // probe returns the entries at from+stride, from+2*stride and so on, up to size of them or the list's end.

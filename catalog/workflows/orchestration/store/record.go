@@ -51,13 +51,13 @@ func (r *Record) remember(e execution.Execution, err error) (execution.Execution
 
 // Refresh reads the execution again.
 func (r *Record) Refresh(ctx context.Context) (execution.Execution, error) {
-	e, err := read[execution.Execution](ctx, r, r.store.executions, r.id)
+	e, err := read[execution.Execution](ctx, r, r.store.executions, r.ownID())
 	return r.remember(e.value, err)
 }
 
 // change is the only way an execution is rewritten, and no caller touches its root, parent or depth.
 func (r *Record) change(ctx context.Context, apply func(*execution.Execution) (changed bool)) (execution.Execution, error) {
-	return r.remember(update(ctx, r, r.store.executions, r.id, false, func(e *execution.Execution) {
+	return r.remember(update(ctx, r, r.store.executions, r.ownID(), false, func(e *execution.Execution) {
 		if apply(e) {
 			e.UpdatedAt = execution.Now()
 		}

@@ -2,7 +2,7 @@
 //
 // Two services write there, so every write is conditional on the version that
 // was read. An execution's attempts, events, acknowledgements and artifacts are
-// numbered lists: entry n is the document <execution>:<type>:<n>, which only one
+// numbered lists: entry n has an id with n in it, which only one
 // writer can create. They are read by id, which never waits for a Solr commit.
 package store
 
@@ -65,7 +65,7 @@ func (s *Store) Create(ctx context.Context, account, key string, e execution.Exe
 		return nil, conflict
 	}
 	r.id, r.current = first.ID, first
-	stored, created, err := createOnce(ctx, r, s.executions.Visible(), first.ID, first)
+	stored, created, err := createOnce(ctx, r, s.executions.Visible(), r.ownID(), first)
 	if errors.Is(err, ErrNotFound) || err == nil && !sameWork(stored, e) {
 		return nil, conflict
 	}
@@ -108,7 +108,11 @@ func (s *Store) List(ctx context.Context, account string, filter Filter) ([]*Rec
 	}
 	var records []*Record
 	for _, doc := range found {
-		record, err := s.Open(ctx, account, doc.ID)
+		listed, err := decode[execution.Execution](doc)
+		if err != nil {
+			return nil, err
+		}
+		record, err := s.Open(ctx, account, listed.value.ID)
 		if err != nil {
 			return nil, err
 		}

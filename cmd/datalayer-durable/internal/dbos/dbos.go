@@ -1,4 +1,4 @@
-// Package dbos finds the runs that the Python service left open in DBOS's tables.
+// Package dbos reads the Python service's tables: the runs that it left open, and what its callers sent.
 package dbos
 
 import (
@@ -19,10 +19,15 @@ const checkTimeout = time.Minute
 // CheckDrained returns an error if DBOS has open runs, or if its tables can't be read. This service can't
 // execute those runs, so they would wait for ever once it had replaced that one.
 func CheckDrained(ctx context.Context, config *pgx.ConnConfig) error {
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-	defer cancel()
-	open, err := openRuns(ctx, config)
-	if len(open) == 0 {
+	open := map[string]int64{}
+	err := eachDatabase(ctx, config, func(ctx context.Context, queries *db.Queries, database string) error {
+		count, err := queries.OpenDBOSRuns(ctx)
+		if count > 0 {
+			open[database] = count
+		}
+		return err
+	})
+	if err != nil || len(open) == 0 {
 		return err
 	}
 	var counts []string
@@ -32,24 +37,26 @@ func CheckDrained(ctx context.Context, config *pgx.ConnConfig) error {
 	return fmt.Errorf("DBOS still has open runs, which this service cannot execute: %s", strings.Join(counts, " and "))
 }
 
-// openRuns counts the unfinished workflows that DBOS has in a database and in its sibling, whose
-// name ends in _dbos_sys. It leaves out a database that has none.
-func openRuns(ctx context.Context, config *pgx.ConnConfig) (byDatabase map[string]int64, err error) {
-	byDatabase = map[string]int64{}
+type reader func(ctx context.Context, queries *db.Queries, database string) error
+
+// eachDatabase reads DBOS's tables in a database and in its sibling, whose name ends in _dbos_sys. It leaves out one that has none.
+func eachDatabase(ctx context.Context, config *pgx.ConnConfig, read reader) error {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
 	config = config.Copy()
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec // Prepares nothing, for a pooler's sake.
-	sibling, err := countRuns(ctx, config, byDatabase)
+	sibling, err := readDatabase(ctx, config, read)
 	if err == nil && sibling != "" {
 		config.Database = sibling
-		_, err = countRuns(ctx, config, byDatabase)
+		_, err = readDatabase(ctx, config, read)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading DBOS's tables in the database %q: %w", config.Database, err)
+		return fmt.Errorf("reading DBOS's tables in the database %q: %w", config.Database, err)
 	}
-	return byDatabase, nil
+	return nil
 }
 
-func countRuns(ctx context.Context, config *pgx.ConnConfig, byDatabase map[string]int64) (sibling string, err error) {
+func readDatabase(ctx context.Context, config *pgx.ConnConfig, read reader) (sibling string, err error) {
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return "", err
@@ -60,9 +67,5 @@ func countRuns(ctx context.Context, config *pgx.ConnConfig, byDatabase map[strin
 	if err != nil || !found.Here {
 		return found.Sibling, err
 	}
-	open, err := queries.OpenDBOSRuns(ctx)
-	if open > 0 {
-		byDatabase[found.Database] = open
-	}
-	return found.Sibling, err
+	return found.Sibling, read(ctx, queries, found.Database)
 }

@@ -6,3 +6,21 @@ SELECT (to_regclass('dbos.workflow_status') IS NOT NULL)::boolean AS here, curre
 
 -- name: OpenDBOSRuns :one
 SELECT count(*) FROM dbos.workflow_status WHERE status IN ('PENDING', 'ENQUEUED', 'DELAYED', 'SUSPENDED');
+
+-- Newer versions of DBOS keep inputs in a table of their own.
+-- name: FindDBOSTables :one
+SELECT (to_regclass('dbos.workflow_input') IS NOT NULL)::boolean AS inputs, (to_regclass('dbos.notifications') IS NOT NULL)::boolean AS notifications;
+
+-- It leaves out the runs that the Python service is known to start for itself, whose arguments no caller sends.
+-- name: LatestDBOSRuns :many
+SELECT workflow_uuid AS uid, coalesce(CASE WHEN octet_length(inputs) <= 1048576 THEN inputs END, '')::text AS inputs
+FROM dbos.workflow_status WHERE name = $1 AND workflow_uuid !~ '(:compute|:attempt-[0-9]+)$|^orchestration-worker:'
+ORDER BY created_at DESC LIMIT 200;
+
+-- name: DBOSInputs :one
+SELECT coalesce(max(inputs), '')::text FROM dbos.workflow_input WHERE workflow_uuid = $1 AND octet_length(inputs) <= 1048576;
+
+-- name: LatestDBOSSignals :many
+SELECT coalesce(n.topic, '')::text AS topic, coalesce(CASE WHEN octet_length(n.message) <= 1048576 THEN n.message END, '')::text AS message
+FROM dbos.notifications n JOIN dbos.workflow_status w ON w.workflow_uuid = n.destination_uuid
+WHERE w.name = $1 ORDER BY n.created_at_epoch_ms DESC LIMIT 200;

@@ -14,6 +14,12 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 
 {{/* Refuses values that would fail later, and somewhere else. */}}
 {{- define "durable.check" -}}
+{{- if kindIs "float64" .Values.image.tag }}
+  {{- fail "image.tag was read as a number, which loses digits: put it in quotes" }}
+{{- end }}
+{{- if and .Values.adminTokens (not .Values.env.DATALAYER_IAM_URL) }}
+  {{- fail "adminTokens has IAM check each token: set env.DATALAYER_IAM_URL" }}
+{{- end }}
 {{- if eq .Values.engine "temporal" }}
   {{- $_ := required "the engine temporal needs temporal.address" .Values.temporal.address }}
 {{- else if has .Values.engine (list "postgres" "dbos") }}
@@ -31,6 +37,22 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 {{- end }}
 
+{{/* The operator's files, by name, as JSON. Teams and mappings are apart, since every file of the teams' folder is a team. */}}
+{{- define "durable.files" -}}
+{{- $files := dict "teams" dict "mappings" dict }}
+{{- range $name, $team := .Values.teams }}
+  {{- $_ := set $files.teams (printf "%s.yaml" $name) (ternary $team (toJson $team) (kindIs "string" $team)) }}
+{{- end }}
+{{- range $name, $file := dict "names" .Values.names "solrFields" .Values.solrFields }}
+  {{- if not (kindIs "string" ($file | default "")) }}
+    {{- fail (printf "%s must be the text of a JSON file: give it with --set-file" $name) }}
+  {{- else if $file }}
+    {{- $_ := set $files.mappings (printf "%s.json" $name) $file }}
+  {{- end }}
+{{- end }}
+{{- toJson $files }}
+{{- end }}
+
 {{/* The variables of one queue's pods. It takes root, queue and settings. */}}
 {{- define "durable.env" -}}
 {{- $values := .root.Values }}
@@ -42,6 +64,11 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
   "DATALAYER_DURABLE_PORT" $values.port
   "DATALAYER_DURABLE_METRICS_PORT" ($values.metrics.port | default "")
   "DATALAYER_DURABLE_AT_MOST_ONCE_GRACE_SECONDS" $values.drainSeconds }}
+{{- $_ := set $env "DATALAYER_DURABLE_ADMIN_TOKENS" ($values.adminTokens | default "") }}
+{{- $_ := set $env "DATALAYER_DURABLE_WORKER_NETWORKS" (join "," $values.workerNetworks) }}
+{{- if $values.teams }}{{ $_ := set $env "DATALAYER_DURABLE_TEAMS_DIR" "/etc/datalayer-durable/teams" }}{{ end }}
+{{- if $values.names }}{{ $_ := set $env "DATALAYER_DURABLE_NAMES_FILE" "/etc/datalayer-durable/mappings/names.json" }}{{ end }}
+{{- if $values.solrFields }}{{ $_ := set $env "DATALAYER_SOLR_FIELDS_FILE" "/etc/datalayer-durable/mappings/solrFields.json" }}{{ end }}
 {{- range $values.keys.callers }}
   {{- $_ := set $env (printf "%s_FILE" .) (printf "/etc/datalayer-durable/keys/%s" .) }}
 {{- end }}
@@ -73,6 +100,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
     secretKeyRef: { name: {{ $values.keys.secret | quote }}, key: {{ . }}, optional: true }
 {{- end }}
 {{- range $name, $value := $env }}
+{{- if and (hasSuffix "_VERSION" $name) (kindIs "float64" $value) }}
+  {{- fail (printf "%s was read as a number, which loses digits: put it in quotes" $name) }}
+{{- end }}
 {{- /* Through JSON, which writes a large number without an exponent. */}}
 {{- $text := ternary $value (toJson $value) (kindIs "string" $value) }}
 {{- if not (has $text (list "" "null")) }}

@@ -1,4 +1,5 @@
 {{- include "durable.check" . }}
+{{- $files := include "durable.files" . }}
 {{- range $queue, $settings := .Values.queues }}
 {{- if $settings }}
 ---
@@ -21,7 +22,8 @@ spec:
       labels:
         {{- include "durable.labels" $ | nindent 8 }}
         app.kubernetes.io/component: {{ $queue }}
-      annotations: {{ toJson $.Values.podAnnotations }}
+      # The files are read at start, so a change to one has to replace the pods.
+      annotations: {{ toJson (merge (dict "checksum/files" (sha256sum $files)) ($.Values.podAnnotations | default dict)) }}
     spec:
       # After the drain come the requests in flight, and the last telemetry.
       terminationGracePeriodSeconds: {{ add $.Values.drainSeconds 60 }}
@@ -78,6 +80,11 @@ spec:
           volumeMounts:
             - { name: keys, mountPath: /etc/datalayer-durable/keys, readOnly: true }
             - { name: tmp, mountPath: /tmp }
+            {{- range $folder, $content := fromJson $files }}
+            {{- if $content }}
+            - { name: {{ $folder }}, mountPath: /etc/datalayer-durable/{{ $folder }}, readOnly: true }
+            {{- end }}
+            {{- end }}
       volumes:
         # It also holds the admin port's token, which "datalayer-durable link" prints.
         - name: tmp
@@ -89,5 +96,11 @@ spec:
               {{- range concat $.Values.keys.callerSecrets (list $.Values.temporal.apiKeySecret $.Values.keys.secret) | compact | uniq }}
               - secret: { name: {{ . | quote }}, optional: true }
               {{- end }}
+        {{- range $folder, $content := fromJson $files }}
+        {{- if $content }}
+        - name: {{ $folder }}
+          configMap: { name: {{ $.Values.name }}-{{ $folder }} }
+        {{- end }}
+        {{- end }}
 {{- end }}
 {{- end }}

@@ -7,6 +7,17 @@ import (
 	"context"
 )
 
+const dBOSInputs = `-- name: DBOSInputs :one
+SELECT coalesce(max(inputs), '')::text FROM dbos.workflow_input WHERE workflow_uuid = $1 AND octet_length(inputs) <= 1048576
+`
+
+func (q *Queries) DBOSInputs(ctx context.Context, workflowUuid string) (string, error) {
+	row := q.db.QueryRow(ctx, dBOSInputs, workflowUuid)
+	var column_1 string
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const findDBOS = `-- name: FindDBOS :one
 SELECT (to_regclass('dbos.workflow_status') IS NOT NULL)::boolean AS here, current_database()::text AS database,
     coalesce((SELECT datname FROM pg_catalog.pg_database WHERE datname = (current_database() || '_dbos_sys')::name
@@ -25,6 +36,86 @@ func (q *Queries) FindDBOS(ctx context.Context) (FindDBOSRow, error) {
 	var i FindDBOSRow
 	err := row.Scan(&i.Here, &i.Database, &i.Sibling)
 	return i, err
+}
+
+const findDBOSTables = `-- name: FindDBOSTables :one
+SELECT (to_regclass('dbos.workflow_input') IS NOT NULL)::boolean AS inputs, (to_regclass('dbos.notifications') IS NOT NULL)::boolean AS notifications
+`
+
+type FindDBOSTablesRow struct {
+	Inputs        bool
+	Notifications bool
+}
+
+// Newer versions of DBOS keep inputs in a table of their own.
+func (q *Queries) FindDBOSTables(ctx context.Context) (FindDBOSTablesRow, error) {
+	row := q.db.QueryRow(ctx, findDBOSTables)
+	var i FindDBOSTablesRow
+	err := row.Scan(&i.Inputs, &i.Notifications)
+	return i, err
+}
+
+const latestDBOSRuns = `-- name: LatestDBOSRuns :many
+SELECT workflow_uuid AS uid, coalesce(CASE WHEN octet_length(inputs) <= 1048576 THEN inputs END, '')::text AS inputs
+FROM dbos.workflow_status WHERE name = $1 AND workflow_uuid !~ '(:compute|:attempt-[0-9]+)$|^orchestration-worker:'
+ORDER BY created_at DESC LIMIT 200
+`
+
+type LatestDBOSRunsRow struct {
+	Uid    string
+	Inputs string
+}
+
+// It leaves out the runs that the Python service is known to start for itself, whose arguments no caller sends.
+func (q *Queries) LatestDBOSRuns(ctx context.Context, name string) ([]LatestDBOSRunsRow, error) {
+	rows, err := q.db.Query(ctx, latestDBOSRuns, name)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []LatestDBOSRunsRow
+	for rows.Next() {
+		var i LatestDBOSRunsRow
+		if err := rows.Scan(&i.Uid, &i.Inputs); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const latestDBOSSignals = `-- name: LatestDBOSSignals :many
+SELECT coalesce(n.topic, '')::text AS topic, coalesce(CASE WHEN octet_length(n.message) <= 1048576 THEN n.message END, '')::text AS message
+FROM dbos.notifications n JOIN dbos.workflow_status w ON w.workflow_uuid = n.destination_uuid
+WHERE w.name = $1 ORDER BY n.created_at_epoch_ms DESC LIMIT 200
+`
+
+type LatestDBOSSignalsRow struct {
+	Topic   string
+	Message string
+}
+
+func (q *Queries) LatestDBOSSignals(ctx context.Context, name string) ([]LatestDBOSSignalsRow, error) {
+	rows, err := q.db.Query(ctx, latestDBOSSignals, name)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []LatestDBOSSignalsRow
+	for rows.Next() {
+		var i LatestDBOSSignalsRow
+		if err := rows.Scan(&i.Topic, &i.Message); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const openDBOSRuns = `-- name: OpenDBOSRuns :one
