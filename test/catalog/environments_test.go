@@ -296,8 +296,8 @@ func TestEnvironmentBuildThatHasEndedIsLeftAlone(t *testing.T) {
 
 func TestEnvironmentStartsAreRefusedWithoutABuilder(t *testing.T) {
 	onOneEngine(t, func(s *stage) {
-		for _, workflow := range []string{environments.BuildName, environments.RetentionName} {
-			_, err := s.TryStart("runtimes", workflow, newUID(), object{"build_uid": "b"})
+		for workflow, arguments := range map[string]object{environments.BuildName: {"build_uid": "b"}, environments.RetentionName: nil} {
+			_, err := s.TryStart("runtimes", workflow, newUID(), arguments)
 			require.ErrorContains(s, err, "DATALAYER_DURABLE_BUILDER")
 		}
 	})

@@ -27,6 +27,7 @@ func (o *orchestra) rawWorker(protocol execution.Protocol, route standin.Route) 
 	service := o.Platform.NewService("worker", "")
 	o.Platform.AllowPersonsAt(service)
 	service.Handle("/agent/", standin.Anyone, route)
+	service.Handle("GET /.well-known/agent-card.json", standin.Anyone, func(*standin.Request) standin.Reply { return http.NotFoundHandler() })
 	return execution.Agent{ID: "raw", Protocol: protocol, Endpoint: execution.Text(service.URL + "/agent/")}
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
+	"github.com/stretchr/testify/assert"
 
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/execution"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/worker"
@@ -63,7 +64,9 @@ func NewSDKWorker(p *standin.Platform, binding Binding, script Script) *Worker {
 	w, mux := newWorker(p, binding, script), http.NewServeMux()
 	mux.HandleFunc(a2asrv.WellKnownAgentCardPath, func(rw http.ResponseWriter, r *http.Request) { w.serveCard(rw, r, InvokePath, Tenant) })
 	rpc := sync.OnceValue(func() http.Handler {
-		return w.newRPC(a2asrv.WithCapabilityChecks(&a2a.AgentCapabilities{Streaming: !w.Unary.Load()}))
+		enforcer, err := a2asrv.NewAgentCardEnforcer(&a2a.AgentCard{Capabilities: a2a.AgentCapabilities{Streaming: !w.Unary.Load()}})
+		assert.NoError(p.T, err)
+		return w.newRPC(a2asrv.WithCallInterceptors(enforcer))
 	})
 	mux.HandleFunc(InvokePath, func(rw http.ResponseWriter, r *http.Request) { rpc().ServeHTTP(rw, r) })
 	server := httptest.NewServer(mux)

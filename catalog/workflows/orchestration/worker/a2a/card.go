@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
+	"github.com/tidwall/gjson"
 
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/orchestration/worker"
@@ -84,7 +85,8 @@ func (a *Adapter) readCard(ctx context.Context, address *url.URL) (read card, er
 		return read, err
 	}
 	_ = json.Unmarshal(content, &read) // a worker without a readable card is a plain one
-	read.found = json.Valid(content)
+	// An RPC handler may answer any path with JSON of its own.
+	read.found = gjson.GetBytes(content, "capabilities").Exists() || len(read.places()) > 0
 	return read, nil
 }
 
