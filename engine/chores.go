@@ -16,9 +16,12 @@ import (
 // choresPerPass bounds the runs whose chores are under way at once. Their transitions share commits.
 const choresPerPass = 256
 
-// doChore does all that must follow a run's ending. Any worker may do so at any time, and more than once.
+// doChore gives the answers that a run owes, and does all that must follow its ending. Any worker may do so at any time, and more than once.
 // The run may have been retried since it was read.
 func (e *Engine) doChore(ctx context.Context, run *store.Row) error {
+	if err := messages.TellOwed(ctx, e.Runner, run); err != nil || !run.Status.Ended() {
+		return err
+	}
 	if run.MayRestart {
 		if err := e.Do(ctx, 0, messages.StartNext(run.ID)); err != nil {
 			return err
@@ -32,7 +35,7 @@ func (e *Engine) doChore(ctx context.Context, run *store.Row) error {
 	return effects.EndChildren(ctx, e.Runner, run)
 }
 
-// choreTask returns the task that works through the runs whose endings have left something to do.
+// choreTask returns the task that works through the runs that have left something to do.
 // Each has a goroutine of its own, so that one which waits for a lock holds up no other.
 func (w *Worker) choreTask() Task {
 	e := w.engine
@@ -52,7 +55,7 @@ func (w *Worker) choreTask() Task {
 				}
 				if underWay.Delete(run.ID); err == nil {
 					e.Notices.Publish(store.Notice{Kind: store.ChoresToDo}, nil) // The list may have more, or this run again.
-				} else if ctx.Err() == nil && !errors.Is(err, durabletype.ErrNotFound) {
+				} else if ctx.Err() == nil && !errors.Is(err, durabletype.ErrNotFound) && !errors.Is(err, transition.ErrFenced) {
 					e.Outages.Note(ctx, "chores", err)
 				}
 			})
@@ -61,10 +64,11 @@ func (w *Worker) choreTask() Task {
 	}
 }
 
-// choreDone takes a run off the list, unless it has moved on since it was read, and so may have ended again.
+// choreDone takes a run off the list, unless it owes another answer, or has ended anew since it was read.
 func choreDone(read *store.Row) transition.Stage {
 	return transition.WithRun(store.Ref{ID: read.ID}, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
-		if r.Generation == read.Generation && r.Status == read.Status && r.Was == read.Status {
+		sameEnding := r.Generation == read.Generation && r.Status == read.Status && r.Was == read.Status
+		if len(r.Owed) == 0 && (sameEnding || !r.Status.Ended()) {
 			t.Batch.ChoresDone = append(t.Batch.ChoresDone, r.ID)
 		}
 		return nil, nil

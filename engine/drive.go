@@ -71,10 +71,6 @@ func (w *Worker) newExecution(run *store.Run) *exec.Execution {
 func (c *claim) record(ending *host.Ending) {
 	var apply func(*transition.Txn, *transition.Run)
 	size := 0
-	// The next round keeps nothing by which the callers could be told.
-	if next := ending.Next; next != nil && !next.SawCancel && messages.TellCallers(next.Unanswered, forgotten, c.write) != nil {
-		ending = &host.Ending{Release: true}
-	}
 	switch {
 	case ending.Outcome != nil:
 		apply, size = func(t *transition.Txn, r *transition.Run) { end(t, r, ending, c.worker.build()) }, ending.Outcome.Size()
@@ -165,6 +161,7 @@ func continueAsNew(t *transition.Txn, r *transition.Run, next *host.NextRound, b
 	for _, call := range next.Unanswered {
 		reply(t, r, call.Token, forgotten)
 	}
+	messages.Owe(t, r, next.Unanswered...)
 	// A cancel that this round never saw is left for the next, which can clean up after it.
 	r.NewRound = &store.NewRound{Run: r.ID, Through: next.LastMessage, Keep: next.Unread}
 	r.Round, r.EarlierLabelChanges = r.Round+1, r.LabelChanges

@@ -48,7 +48,7 @@ func (e *Engine) prepareSignal(ctx context.Context, tx store.Tx, signal messages
 func (c *claim) Reply(record *store.Record, call store.Call) (bool, error) {
 	outcome := record.Outcome
 	return c.appendWith(record, 2*outcome.Size(), func(t *transition.Txn, r *transition.Run, write func(store.Outcome)) transition.Stage {
-		return messages.TellCaller(t, call, outcome.Value, func(t *transition.Txn) {
+		return messages.TellCaller(t, r, call, outcome.Value, func(t *transition.Txn) {
 			reply(t, r, call.Token, outcome.Value)
 			write(outcome)
 		})

@@ -3,7 +3,6 @@ package effects
 import (
 	"cmp"
 	"errors"
-	"strings"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
@@ -33,7 +32,7 @@ func Send(b *exec.Branch, m *Message) error {
 	}
 	return ops.Do(b, &ops.Effect{
 		Kind: durabletype.KindStep, Name: name, Content: m.content, IgnoresCancel: m.IgnoresCancel, Edit: m.Edit,
-		Change: m.deliver(func() string { return m.content(b) }), Intercept: m.intercept,
+		Change: m.deliver(func() any { return ops.HashContent(m.content()) }), Intercept: m.intercept,
 	}, nil)
 }
 
@@ -43,10 +42,10 @@ func (m *Message) name(verb, preposition string) (string, error) {
 	return name, cmp.Or(durabletype.CheckName("the name of the signal or update", sent), err)
 }
 
-// content hashes the value. A fork has its source's records under another uid, which the value may hold.
-func (m *Message) content(b *exec.Branch) string {
+// content returns the value as JSON.
+func (m *Message) content() string {
 	text, _ := payload.Coder{}.Encode(m.Signal.Value)
-	return store.DerivedID(store.ID{}, strings.ReplaceAll(string(text), b.Identity().UID, "")).String()
+	return string(text)
 }
 
 func (m *Message) intercept(b *exec.Branch, write intercepted.Write) intercepted.Write {
@@ -61,7 +60,7 @@ func (m *Message) intercept(b *exec.Branch, write intercepted.Write) intercepted
 }
 
 // deliver is the effect that stores the message, and leaves a digest in its record.
-func (m *Message) deliver(digest func() string) Effect {
+func (m *Message) deliver(digest func() any) Effect {
 	return func(c Claim, record *store.Record) (bool, error) {
 		sending, err := m.prepare(c)
 		if errors.Is(err, durabletype.ErrUnavailable) || c.Context.Err() != nil {

@@ -94,7 +94,7 @@ func (b *Branch) start(code func() error, conclude func(error)) {
 				return
 			}
 			if cause != nil {
-				err = b.panicked(cause)
+				err = b.Panicked(cause)
 			}
 			b.checkReturn()
 			b.awaitBranches()
@@ -104,9 +104,7 @@ func (b *Branch) start(code func() error, conclude func(error)) {
 		x.mu.Lock()
 		b.goroutine = goid.Get()
 		x.mu.Unlock()
-		if cause, err = failure.Call(code); cause == nil {
-			b.closeRecovered()
-		}
+		cause, err = failure.Call(code)
 	}()
 }
 
@@ -189,7 +187,6 @@ func (b *Branch) Enter() error {
 		b.misused = true
 		return errInsideStep
 	}
-	b.closeRecovered()
 	b.x.mu.Lock()
 	if b.dead {
 		b.x.mu.Unlock()
@@ -254,7 +251,7 @@ func (b *Branch) Logger() *slog.Logger { return b.x.config.Logger }
 func (b *Branch) Replaying() bool {
 	b.x.mu.Lock()
 	defer b.x.mu.Unlock()
-	return b.replaying || b.dead || b.x.rehearsal != nil
+	return b.replaying && b.stopStep == nil || b.dead || b.x.rehearsal != nil
 }
 
 // Operations counts the durable operations that this branch has begun. Replay arrives at the same count.

@@ -26,33 +26,13 @@ func (b *Branch) AwaitSection(s *sections.Section) {
 	}
 }
 
-// CloseSection takes mu itself. Unless the section returned or its branch was cut, it is panicking, and the run keeps the lock for now.
-func (b *Branch) CloseSection(s *sections.Section, returned bool) {
+// CloseSection takes mu itself.
+func (b *Branch) CloseSection(s *sections.Section) {
 	b.x.mu.Lock()
 	defer b.x.mu.Unlock()
-	if returned || b.dead {
-		b.closeSection(s)
-	} else {
-		s.Panicked = true
-	}
-}
-
-func (b *Branch) closeSection(s *sections.Section) {
 	b.section = s.Outer
 	b.x.locks.Close(s)
 	b.x.leave(s)
-}
-
-// closeRecovered closes the sections that the branch has left by a panic, now that it has gone on. It takes mu itself.
-func (b *Branch) closeRecovered() {
-	for s := b.section; s != nil && s.Ticket.Owner == b.cursor.Path && s.Panicked; s = b.section {
-		func() {
-			b.x.mu.Lock()
-			defer b.x.mu.Unlock()
-			b.AwaitSection(s)
-			b.closeSection(s)
-		}()
-	}
 }
 
 // leave gives up a closed section's lock, or with nil all that no section needs, once the replay is sure of that.

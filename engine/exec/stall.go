@@ -34,9 +34,9 @@ func (b *Branch) StallUnlessAccepted(doubt string, cause func() *durabletype.Err
 // stop blocks the branch until it is killed.
 func (b *Branch) stop() { b.block(Blocker{ready: func() bool { return false }}) }
 
-// panicked stalls the run for a panic in the branch's code, and doesn't return, unless the library's first
+// Panicked stalls the run for a panic in the branch's code, and doesn't return, unless the library's first
 // version recorded the panic as the branch's error.
-func (b *Branch) panicked(cause *durabletype.Error) error {
+func (b *Branch) Panicked(cause *durabletype.Error) error {
 	key := durabletype.Key{Branch: b.cursor.Path, Kind: durabletype.KindMark, Name: journal.Panic}
 	if op := b.x.journal.Find(key); op != nil && op.Done != nil {
 		return b.Open(key, op.Done.Outcome, nil)

@@ -1,8 +1,11 @@
 package messages
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -12,63 +15,101 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
 
-// This file takes the answers to updates back to the runs that called them.
+// This file takes the answers to updates back to the runs that called them. The key of such a message is its topic.
 
 // callersAtOnce bounds the callers whose answers are on their way, and can share commits.
 const callersAtOnce = 256
 
-// TellCaller gives an answer to the run that made a call, if one did and it has had none, and then calls next.
-func TellCaller(t *transition.Txn, call store.Call, answer store.Payload, next func(*transition.Txn)) transition.Stage {
+// TellCaller gives a run's answer to the run that made the call, if one did, and then calls next.
+// A caller whose lock is held is told later, so that it holds up no other.
+func TellCaller(t *transition.Txn, r *transition.Run, call store.Call, answer store.Payload, next func(*transition.Txn)) transition.Stage {
 	if call.Caller == (store.ID{}) {
 		next(t)
 		return nil
 	}
-	return tell(t, call, store.Message{Topic: call.Topic, Key: call.Topic, Outcome: store.Outcome{Value: answer}}, next)
+	return tell(t, call, call.Topic, answer, func(t *transition.Txn, busy error) error {
+		if busy != nil {
+			Owe(t, r, call)
+		}
+		next(t)
+		return nil
+	})
 }
 
-// tell delivers a message to a call's caller, unless that has it already or has the answer.
-func tell(t *transition.Txn, call store.Call, message store.Message, next func(*transition.Txn)) transition.Stage {
+// Owe has a chore give the callers that are runs the answers that a run has stored for them.
+func Owe(t *transition.Txn, r *transition.Run, calls ...store.Call) {
+	if calls = fromRuns(calls); len(calls) > 0 {
+		r.Owed = slices.Concat(r.Owed, calls)
+		t.Touch(r)
+		t.AddChore(r)
+	}
+}
+
+func fromRuns(calls []store.Call) []store.Call {
+	return slices.DeleteFunc(slices.Clone(calls), func(call store.Call) bool { return call.Caller == store.ID{} })
+}
+
+// tell delivers a reply under a key, unless the caller has that already or has its answer. done is given ErrBusy if it can't.
+func tell(t *transition.Txn, call store.Call, key string, reply store.Payload, done func(t *transition.Txn, busy error) error) transition.Stage {
 	ref := store.Ref{ID: call.Caller}
 	t.Lock(ref)
 	return func(t *transition.Txn) (transition.Stage, error) {
 		caller, err := t.Locked(ref)
 		if errors.Is(err, durabletype.ErrNotFound) {
-			next(t)
-			return nil, nil
+			return nil, done(t, nil)
 		} else if err != nil {
-			return nil, err
+			return nil, done(t, err)
 		}
 		sending := store.Receipt{UID: caller.UID, Key: call.Topic}
-		answer, same := sending, store.Receipt{UID: caller.UID, Key: message.Key}
+		answer, same := sending, store.Receipt{UID: caller.UID, Key: key}
 		t.Batch.Receipts = append(t.Batch.Receipts, &answer, &same)
 		return func(t *transition.Txn) (transition.Stage, error) {
 			if t.Sent[sending] || caller.UID != sending.UID {
-				return nil, transition.ErrBusy
+				return nil, done(t, transition.ErrBusy)
 			}
 			if answer.Run == (store.ID{}) && same.Run == (store.ID{}) && caller.MayGoOn() {
+				message := store.Message{Topic: call.Topic, Key: key, Outcome: store.Outcome{Value: reply}}
 				if caller.InboxBytes+message.Size() > durabletype.MaxHistoryBytes {
 					message.Value = noRoom
 				}
 				t.NoteSent(sending)
 				t.Deliver(caller, message)
 			}
-			next(t)
-			return nil, nil
+			return nil, done(t, nil)
 		}, nil
 	}
 }
 
+func untilFree(_ *transition.Txn, busy error) error { return busy }
+
 var noRoom = store.PlainValue(store.Reply{Failure: durabletype.ErrTooLarge.Withf(
 	"the run has no room for the answer, since its messages hold at most %d bytes; use ContinueAsNew", durabletype.MaxHistoryBytes)}).Value
 
-// TellCallers gives one answer to the runs that made some calls, each through a write of its own.
-func TellCallers(calls []store.Call, answer store.Payload, write func(size int, next transition.RunStage) error) error {
-	return eachFromRun(calls, func(call store.Call) error {
-		return write(0, func(t *transition.Txn, _ *transition.Run) (transition.Stage, error) {
-			return TellCaller(t, call, answer, func(*transition.Txn) {}), nil
+// TellOwed gives the answers that a run owes.
+func TellOwed(ctx context.Context, runner *transition.Runner, run *store.Row) error {
+	return eachCall(run.Owed, func(call store.Call) error {
+		return runner.Do(ctx, 0, func(t *transition.Txn) (transition.Stage, error) {
+			stored := &store.Receipt{UID: run.UID, Key: call.Key(), WithReply: true}
+			t.Batch.Receipts = append(t.Batch.Receipts, stored)
+			return transition.WithRun(store.Ref{ID: run.ID}, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+				if r.UID != run.UID {
+					return nil, transition.ErrFenced // Its uid has been started again since it was read.
+				}
+				return func(t *transition.Txn) (transition.Stage, error) {
+					return tell(t, call, call.Topic, cmp.Or(stored.Reply, forgottenAnswer), func(t *transition.Txn, busy error) error {
+						if busy == nil {
+							r.Owed = slices.DeleteFunc(slices.Clone(r.Owed), func(owed store.Call) bool { return owed == call })
+							t.Touch(r)
+						}
+						return busy
+					}), nil
+				}, nil
+			})(t)
 		})
 	})
 }
+
+var forgottenAnswer = store.PlainValue(store.Reply{Failure: durabletype.ErrNotFound.Withf("the run has answered, and its answer is no longer stored")}).Value
 
 // TellCallersOfEnding tells the runs that wait for a run's answers that it has ended. That is not its last word: a retry may yet answer.
 func TellCallersOfEnding(ctx context.Context, runner *transition.Runner, id store.ID) error {
@@ -91,20 +132,41 @@ func TellCallersOfEnding(ctx context.Context, runner *transition.Runner, id stor
 		}
 	}
 	notice, _ := runner.Coder.EncodeReply(store.Reply{Failure: unanswered(runner, ended.Run)}, nil)
-	return eachFromRun(calls, func(call store.Call) error {
+	return eachCall(fromRuns(calls), func(call store.Call) error {
 		return runner.Do(ctx, len(notice), func(t *transition.Txn) (transition.Stage, error) {
-			return tell(t, call, store.Message{Topic: call.Topic, Key: call.Topic + "/ended", Outcome: store.Outcome{Value: notice}}, func(*transition.Txn) {}), nil
+			return tell(t, call, fmt.Sprintf("%s/%s@%d", call.Topic, id, ended.Run.Generation), notice, untilFree), nil
 		})
 	})
 }
 
-func eachFromRun(calls []store.Call, tell func(store.Call) error) error {
+func eachCall(calls []store.Call, tell func(store.Call) error) error {
 	var group errgroup.Group
 	group.SetLimit(callersAtOnce)
 	for _, call := range calls {
-		if call.Caller != (store.ID{}) {
-			group.Go(func() error { return tell(call) })
-		}
+		group.Go(func() error { return tell(call) })
 	}
 	return group.Wait()
+}
+
+// UnlessAbandoned calls next if a locked run has the answer to a call that it made, or may yet get it. Otherwise it says why not.
+func UnlessAbandoned(t *transition.Txn, caller *store.Row, call store.Call, next func() error) transition.Stage {
+	uid := store.CalledUID(call.Topic)
+	told, sent := &store.Receipt{UID: caller.UID, Key: call.Topic}, &store.Receipt{UID: uid, Key: call.Key(), WithReply: true}
+	t.Batch.Receipts = append(t.Batch.Receipts, told, sent)
+	return func(t *transition.Txn) (transition.Stage, error) {
+		switch {
+		case told.Run != store.ID{} || sent.Reply != "":
+			return nil, next()
+		case sent.Run == store.ID{}:
+			return nil, durabletype.ErrNotFound.Withf("%q had the request, and has been deleted; to call anew, fork this run from this step", uid)
+		}
+		holder := &store.Lookup{Ref: store.Ref{ID: sent.Run}}
+		t.Batch.Lookups = append(t.Batch.Lookups, holder)
+		return func(*transition.Txn) (transition.Stage, error) {
+			if run := holder.Run; run == nil || run.Status.Ended() && !run.MayRestart && !slices.Contains(run.Owed, call) {
+				return nil, durabletype.ErrEnded.Withf("%q has ended without answering; retry it first or, to call anew, fork this run from this step", uid)
+			}
+			return nil, next()
+		}, nil
+	}
 }

@@ -39,10 +39,13 @@ func (s *Signal) misspelt(run *store.Row, executors []durabletype.Executor) erro
 			known = append(known, declaredName(topic))
 		}
 	}
-	written := s.DeclaredName()
-	name, err := names.Match(written, known)
+	written, wanted := s.Name, s.Name
+	if s.Update && !slices.Contains(known, s.DeclaredName()) {
+		wanted = names.Tidy(wanted)
+	}
+	name, err := names.Match((&Signal{Name: wanted, Update: s.Update}).DeclaredName(), known)
 	if s.Update {
-		name, written = strings.TrimPrefix(name, store.UpdatePrefix), s.Name
+		name = strings.TrimPrefix(name, store.UpdatePrefix)
 	}
 	switch {
 	case name == "" || name == written:

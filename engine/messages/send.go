@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -136,6 +137,9 @@ func (s *Sending) address() {
 func (s *Sending) checkStart() error {
 	if s.Once {
 		return durabletype.ErrInvalid.Withf("the signal %q is Once, which is a rule for one run, so it can't start another; give it an idempotency key instead", s.Name)
+	}
+	if slices.ContainsFunc(s.Start.Rules, func(rule store.Rule) bool { return rule.Overlap == durabletype.OverlapSkip }) {
+		return durabletype.ErrInvalid.Withf("a run that a %s starts can't be one to skip, since the %[1]s would be lost; use Throttle or OverlapWait", s.kind())
 	}
 	return CheckUID(s.UID)
 }

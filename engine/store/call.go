@@ -15,10 +15,10 @@ const (
 
 // Call says where the answer to an update goes.
 type Call struct {
-	Token ID
+	Token ID `json:"token"`
 	// Caller and Topic are set if a run made the call. Any other caller reads the answer itself.
-	Caller ID
-	Topic  string
+	Caller ID     `json:"caller"`
+	Topic  string `json:"topic"`
 }
 
 // AnswerTopic is the topic of the answer to a call on a uid.

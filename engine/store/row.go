@@ -134,6 +134,8 @@ type Detail struct {
 	MayRestart bool `json:"may_restart,omitzero"`
 	// HasCallers is set once it has had an update from another run, which its ending must not leave waiting.
 	HasCallers bool `json:"has_callers,omitzero"`
+	// Owed lists the calls that it has answered, and whose callers a chore has yet to tell.
+	Owed []Call `json:"owed,omitempty"`
 	// StartedWith counts the messages that it was created with, until it has another that may start the next run.
 	StartedWith int `json:"started_with,omitzero"`
 	// Previous is the uid that the run before it now has, and Lineage is the ID of its uid's first run, if it is not that itself.

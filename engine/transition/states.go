@@ -110,8 +110,7 @@ func (t *Txn) End(r *Run, outcome store.Outcome) {
 	r.Build, r.Position, r.Expects, r.StalledOn = "", nil, nil, nil
 	t.announce(store.Notice{Kind: store.RunEnded, ID: r.ID}, &outcome)
 	if r.HasChores() {
-		t.Batch.Chores = append(t.Batch.Chores, r.ID)
-		t.Notify(store.Notice{Kind: store.ChoresToDo})
+		t.AddChore(r)
 	}
 	if observer := t.runner.Observer; observer != nil {
 		t.Then(func() { observer.Ended(r.Workflow, status) })
@@ -119,6 +118,12 @@ func (t *Txn) End(r *Run, outcome store.Outcome) {
 	if parent := t.rows[r.Parent]; parent != nil && parent.MayGoOn() {
 		t.Deliver(parent, t.Report(&r.Row, outcome, parent.InboxBytes))
 	}
+}
+
+// AddChore lists a run among those that have left something for any worker to do.
+func (t *Txn) AddChore(r *Run) {
+	t.Batch.Chores = append(t.Batch.Chores, r.ID)
+	t.Notify(store.Notice{Kind: store.ChoresToDo})
 }
 
 // Report is the message that tells a parent, whose inbox holds so many bytes, of its child's ending.

@@ -143,26 +143,6 @@ func TestARetryOfACallerRepeatsOnlyACallThatWasRefused(t *testing.T) {
 	})
 }
 
-func TestACallerIsRetriedAfterTheRunThatItCalled(t *testing.T) {
-	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		var mended atomic.Bool
-		r.Worker(addsOnce, flow.Handle(func(ctx durable.Context, _ int) (int, error) {
-			call, _ := add.Receive(ctx, durable.Forever)
-			if !mended.Load() {
-				return 0, errDeclined
-			}
-			return 0, call.Reply(ctx, 5)
-		}))
-		target, run := rig.Start(r, flow, "target", 0), rig.Start(r, adder, "run", 0)
-		_ = rig.Failure(r, run, durable.ErrEnded)
-		mended.Store(true)
-		require.NoError(t, r.Client().Retry(r.Ctx, "target"))
-		rig.Result(r, target)
-		require.NoError(t, r.Client().Retry(r.Ctx, "run"))
-		assert.Equal(t, 5, rig.Result(r, run))
-	})
-}
-
 func TestAForkNeitherWaitsForItsSourcesAnswerNorGivesOne(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
@@ -203,15 +183,16 @@ func TestARetryGivesNoCallTheAnswerToAnotherRequest(t *testing.T) {
 				if !mended.Load() {
 					return 0, errDeclined
 				}
-				return 7, nil
+				return 70, nil
 			})
 			sum, _ := add.CallFrom(ctx, "target", n, durable.Forever, flow.OrStart(0))
 			return sum, err
 		}))
-		run := rig.Start(r, adder, "run", 0)
+		// Without the uid, the two requests would be alike.
+		run := rig.Start(r, adder, "7", 0)
 		_ = rig.Failure(r, run, errDeclined)
 		mended.Store(true)
-		require.NoError(t, r.Client().Retry(r.Ctx, "run"))
+		require.NoError(t, r.Client().Retry(r.Ctx, "7"))
 		assert.Contains(t, rig.Stall(r, run, durable.ErrMismatch).Message, "had another value")
 	})
 }
@@ -244,8 +225,13 @@ func TestMistakesWithCallsGetErrors(t *testing.T) {
 			}
 			assert.ErrorIs(t, call(ctx, "nobody"), durable.ErrNotFound)
 			assert.ErrorIs(t, call(durable.Context{}, "target"), durable.ErrMisuse)
+			_, err := durable.Update[int, int]{Name: " ADD "}.CallFrom(ctx, "target", 0, durable.Forever)
+			assert.NoError(t, err)
 			_, undeclared := durable.Update[int, int]{Name: "other"}.CallFrom(ctx, "target", 0, durable.Forever)
-			for i, err := range []error{undeclared, call(ctx, ""), call(ctx, ctx.UID()), call(ctx, "target", durable.IdempotencyKey("key"))} {
+			for i, err := range []error{
+				undeclared, call(ctx, ""), call(ctx, ctx.UID()),
+				call(ctx, "target", durable.IdempotencyKey("key")), call(ctx, "new", flow.OrStart(0, durable.RateLimit("k", 1, time.Hour))),
+			} {
 				assert.ErrorIs(t, err, durable.ErrInvalid, fmt.Sprint(i))
 			}
 			return 0, durable.Sleep(ctx, 20*time.Millisecond)

@@ -187,8 +187,8 @@ func TestAWorkflowsLogHandlerSeesItsCarriedValuesAndItsInterceptors(t *testing.T
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		handler := tenantHandler{slog.DiscardHandler, make(chan string, 1)}
 		config := handlers(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
-			ctx.Logger().Info("from the workflow")
-			return 0, nil
+			log := ctx.Logger()
+			return 0, durable.Do(ctx, "log", func(context.Context) error { log.Info("from the workflow"); return nil })
 		}))
 		config.Logger = slog.New(handler)
 		config.Interceptors = []durable.Interceptor{{Run: func(ctx context.Context, _ *durable.Identity, next func(context.Context) error) error {

@@ -258,20 +258,16 @@ func TestAStalledRunKeepsItsLock(t *testing.T) {
 	})
 }
 
-func TestALockIsReleasedOnceAPanicInsideItIsRecovered(t *testing.T) {
+func TestAPanicInsideALockStallsTheRunThoughItsCallerWouldRecover(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
-		recovering := func(ctx durable.Context) (int, error) {
-			defer func() { _ = recover() }()
-			return 0, underLock(ctx, func(durable.Context) error { panic("halfway") })
-		}
-		r.Worker(holdsForPing, flow.Handle(func(ctx durable.Context, _ int) (int, error) {
-			_, _ = durable.Go(ctx, "aside", recovering).Wait(ctx)
-			_, _ = recovering(ctx)
+		r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			func() {
+				defer func() { _ = recover() }()
+				_ = underLock(ctx, func(durable.Context) error { panic("halfway") })
+			}()
 			return 0, awaitPing(ctx)
 		}))
-		rig.Start(r, flow, "run", 0)
-		waitsFor(r, "run", "signal")
-		startHolder(r, "next", 1, "signal")
+		assert.Contains(t, rig.Stall(r, rig.Start(r, flow, "run", 0), durable.ErrPanic).Message, "halfway")
 	})
 }
 

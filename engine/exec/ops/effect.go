@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -21,8 +22,8 @@ type Effect struct {
 	Anonymous bool
 	// Digest is set if it is found by that too. Its record must then hold it.
 	Digest string
-	// Content hashes what it sends, if its name doesn't say. Its record must then hold that.
-	Content func(*exec.Branch) string
+	// Content returns what it sends, if its name doesn't say. Its record must then hold the [HashContent] of that.
+	Content func() string
 	// Kind is a mark's if a retry may do it again whenever it followed the failure, and a step's if its record is then to answer.
 	Kind          durabletype.Kind
 	IgnoresCancel bool
@@ -65,18 +66,22 @@ func Do(b *exec.Branch, e *Effect, out any) error {
 	if e.HasValue = done.Value != ""; e.Content != nil && e.HasValue && b.Journal().LastStanding != journal.Required {
 		var recorded string
 		_ = b.Open(done.Key, done.Outcome, &recorded)
-		CheckContent(b, done, recorded, e.Content(b))
+		CheckContent(b, done.Key, done.Seq, recorded, e.Content())
 	}
 	return b.Open(done.Key, done.Outcome, out)
 }
 
+// HashContent is what a record keeps of the value that was sent.
+func HashContent(content string) string { return store.DerivedID(store.ID{}, content).String() }
+
 // CheckContent stalls the run at a record that a retry or a change has left behind, if it is of other content. It may be another effect's.
-func CheckContent(b *exec.Branch, done *store.Record, recorded, content string) {
-	if recorded != content {
-		b.StallUnlessAccepted("content:"+strconv.Itoa(done.Seq), func() *durabletype.Error {
+// A fork has its source's records under another uid, which the content may hold.
+func CheckContent(b *exec.Branch, key durabletype.Key, seq int, recorded, content string) {
+	if !slices.ContainsFunc(append(b.Journal().UnderFormerUIDs(content), content), func(c string) bool { return HashContent(c) == recorded }) {
+		b.StallUnlessAccepted("content:"+strconv.Itoa(seq), func() *durabletype.Error {
 			return durabletype.ErrMismatch.Withf("the recorded %s had another value than the one at %s, so it may be another\n"+
 				"  to settle:   if this one is to be sent too, send it yourself, and accept\n"+
-				"  if accepted: the record answers, and nothing is sent", verdict.Describe(done.Key, ""), b.Site()())
+				"  if accepted: the record answers, and nothing is sent", verdict.Describe(key, ""), b.Site()())
 		})
 	}
 }

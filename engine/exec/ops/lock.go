@@ -7,6 +7,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
+	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/sections"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -36,21 +37,20 @@ func Hold(b *exec.Branch, l Lock, code func() error) error {
 		b.End()
 		return err
 	}
-	returned := false
-	defer func() { b.CloseSection(section, returned) }()
-	if err = l.acquire(b, book, section); err == nil {
-		err = code()
-		awaitBranches(b, section)
+	defer b.CloseSection(section)
+	if err = l.acquire(b, book, section); err != nil {
+		return err
 	}
-	returned = true
-	return err
-}
-
-func awaitBranches(b *exec.Branch, section *sections.Section) {
+	// Code that recovered outside could neither keep the lock nor give it up, since the section's branches may be open.
+	panicked, err := failure.Call(code)
 	if b.Enter() == nil {
 		defer b.End()
+		if panicked != nil {
+			return b.Panicked(panicked)
+		}
 		b.AwaitSection(section)
 	}
+	return err
 }
 
 // acquire ends the call that Hold began.

@@ -87,7 +87,7 @@ func (c *Cursor) follows(other *Cursor) bool {
 // contested is set if branches that run at once both claim the records of its former name.
 func (c *Cursor) Enter(kind durabletype.Kind, name, digest string, was *Former) (op *Operation, contested bool) {
 	key, found, contested := c.formerKey(kind, name, was)
-	for _, former := range c.journal.underFormerUIDs(name) {
+	for _, former := range c.journal.UnderFormerUIDs(name) {
 		// A name that the source had too holds the uid by chance.
 		if own := c.own(kind, name); !found && (own == nil || own.Seq > c.journal.forkedAt) {
 			key, found = c.takeFormer(durabletype.Key{Branch: c.Path, Kind: kind, Name: former}, own)
@@ -119,8 +119,8 @@ func (c *Cursor) own(kind durabletype.Kind, name string) *Operation {
 	return c.journal.Find(durabletype.Key{Branch: c.Path, Kind: kind, Name: name, Occurrence: c.begun[series{kind, name}]})
 }
 
-// underFormerUIDs returns what a name would have been in the runs that this one was forked from, if it is made from the uid.
-func (j *Journal) underFormerUIDs(name string) (names []string) {
+// UnderFormerUIDs returns what a name would have been in the runs that this one was forked from, if it is made from the uid.
+func (j *Journal) UnderFormerUIDs(name string) (names []string) {
 	if j.FormerUIDs == nil || !strings.Contains(name, j.uid) {
 		return nil
 	}
@@ -189,7 +189,7 @@ func (c *Cursor) takeFormer(first durabletype.Key, own *Operation) (durabletype.
 
 // NextPath takes the path of the next branch started under a name, or under its former name if that has records.
 func (c *Cursor) NextPath(name string, was *Former) string {
-	formerNames := c.journal.underFormerUIDs(name)
+	formerNames := c.journal.UnderFormerUIDs(name)
 	if formerNames != nil {
 		// The index of a Map's item, or a name that the source had too, holds the uid by chance.
 		if own := c.firstBelow(name); strings.Trim(name, "0123456789") == "" || own != 0 && own < c.journal.forkedAt {

@@ -47,21 +47,23 @@ func Before(coder payload.Coder, j *journal.Journal, source *store.Row, history 
 	amendment := journal.Amendment{
 		Change: fmt.Sprintf("forks %q from step %q", source.UID, step), FormerUIDs: append(slices.Clone(j.FormerUIDs), source.OwnUID()), Digests: map[int]string{},
 	}
+	ended := journal.New(coder, "", "")
+	for _, record := range history.Records {
+		if (record.Kind == durabletype.KindCut || record.Kind == durabletype.KindAccepted) && float64(record.Seq) < c.place {
+			past.Records = append(past.Records, record)
+			ended.Apply(&record)
+		}
+	}
 	for _, op := range j.Loaded() {
 		if kept := c.keep(op, records[op]); len(kept) > 0 {
-			if op.Kind == durabletype.KindStep && kept[len(kept)-1].Phase == store.PhaseTimer {
-				return nil, durabletype.ErrConflict.Withf("step %q had begun before that one, and has had no answer; let it end, or fork from no later than it", op.Name)
+			if op.Kind == durabletype.KindStep && kept[len(kept)-1].Phase == store.PhaseTimer && !journal.Below(ended.Cuts, op.Branch) {
+				return nil, durabletype.ErrConflict.Withf("step %q had begun before that one, and has had no answer; fork from no later than it, or once it has one", op.Name)
 			}
 			past.Records = append(past.Records, kept...)
 			amendment.Restate(op, kept[0].Seq)
 			if op.Place < c.place {
 				past.UpTo = max(past.UpTo, op.Place)
 			}
-		}
-	}
-	for _, record := range history.Records {
-		if (record.Kind == durabletype.KindCut || record.Kind == durabletype.KindAccepted) && float64(record.Seq) < c.place {
-			past.Records = append(past.Records, record)
 		}
 	}
 	if len(past.Records) == 0 {

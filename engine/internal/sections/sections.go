@@ -16,8 +16,6 @@ import (
 type Section struct {
 	Ticket store.Ticket
 	Closed bool
-	// Panicked is set if its code has ended in a panic. Only the branch that opened it may touch this.
-	Panicked bool
 	// Entered is set once the wait for the lock is over.
 	Entered bool
 	// Joined is set if this very section made the ticket, which otherwise may be that of a later one.
