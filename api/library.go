@@ -32,6 +32,7 @@ var _ interface {
 	Inspector
 	Counter
 	Deleter
+	Outliner
 } = (*Library)(nil)
 
 // NewLibrary returns a Backend that starts and signals the given workflows, and reads all of the
@@ -93,7 +94,7 @@ func (l *Library) checkQueue(ctx context.Context, queue string) error {
 // Describe implements Backend.
 func (l *Library) Describe(ctx context.Context, uid string) (wire.Run, error) {
 	description, err := l.client.Describe(ctx, uid)
-	if err != nil {
+	if err != nil && (description == nil || !description.Encrypted) {
 		return wire.Run{}, err
 	}
 	return wireDescription(description), nil
@@ -172,14 +173,14 @@ func (l *Library) State(ctx context.Context, uid, name string) (json.RawMessage,
 	if err == nil && !found {
 		return nil, wire.ErrNotFound.Withf("the run has published no state named %q", name)
 	}
-	return value, err
+	return value, asEncrypted(err)
 }
 
 // Follow implements Watcher.
 func (l *Library) Follow(ctx context.Context, uid, name string, after int) iter.Seq2[wire.Event, error] {
 	return func(yield func(wire.Event, error) bool) {
 		for item, err := range (durable.Stream[json.RawMessage]{Name: name}).Follow(ctx, l.client, uid, after) {
-			if !yield(wire.Event{Offset: item.Offset, Value: item.Value}, err) {
+			if !yield(wire.Event{Offset: item.Offset, Value: item.Value}, asEncrypted(err)) {
 				return
 			}
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/backendrule"
 )
 
@@ -20,7 +21,7 @@ func (l *Library) Operations(ctx context.Context) (wire.Operations, error) {
 	o := wire.Operations{
 		Engine: "postgres", Durable: state.Durable, Serving: state.Serving, Versioned: state.Durable,
 		ApplicationVersion: state.Version, SynchronousReplication: state.Replicated, Stalled: state.Stalled,
-		Queues: l.wireQueues(state.Queues), RecentRuns: mapped(state.Recent, wireSummary), CheckedAt: time.Now().UTC(),
+		Queues: l.wireQueues(state.Queues, state.Unserved), RecentRuns: mapped(state.Recent, wireSummary), CheckedAt: time.Now().UTC(),
 		Catalog: mapped(l.handlers, func(h durable.Handler) wire.Workflow {
 			return wire.Workflow{Name: h.Name, Queue: h.Queue, Signals: h.Signals, Updates: h.Updates}
 		}),
@@ -39,9 +40,18 @@ func (l *Library) Operations(ctx context.Context) (wire.Operations, error) {
 }
 
 // wireQueues adds the workflows' queues that are idle and unpolled, of which the store knows nothing.
-func (l *Library) wireQueues(active []durable.QueueInfo) []wire.Queue {
+func (l *Library) wireQueues(active []durable.QueueInfo, unserved []durabletype.Backlog) []wire.Queue {
 	queues := mapped(active, func(q durable.QueueInfo) wire.Queue {
-		return wire.Queue{Name: q.Name, Backlog: int64(q.Backlog), OldestWaitSeconds: q.OldestWait.Seconds(), Polled: q.Pollers > 0}
+		queue := wire.Queue{
+			Name: q.Name, Backlog: int64(q.Backlog), OldestWaitSeconds: q.OldestWait.Seconds(), Polled: q.Pollers > 0, Unserved: map[string]int{},
+			Limits: wire.Limits{Concurrency: q.Limits.Concurrency, PerKey: q.Limits.PerKey, Rate: q.Limits.Rate, PeriodSeconds: q.Limits.Period.Seconds()},
+		}
+		for _, backlog := range unserved {
+			if backlog.Queue == q.Name {
+				queue.Unserved[backlog.Workflow] = backlog.Runs
+			}
+		}
+		return queue
 	})
 	for _, name := range l.queues() {
 		if !slices.ContainsFunc(queues, func(q wire.Queue) bool { return q.Name == name }) {

@@ -21,7 +21,10 @@ func wireSummary(s durable.Summary) wire.Run {
 		run.EndedAt = run.UpdatedAt
 	}
 	if s.Cancel != nil {
-		run.Cancel = &wire.Cancellation{Reason: s.Cancel.Reason, RequestedBy: s.Cancel.By, RequestedAt: s.Cancel.At.UTC(), Terminated: s.Cancel.Terminated}
+		run.Cancel = &wire.Cancellation{
+			Reason: s.Cancel.Reason, RequestedBy: s.Cancel.By, RequestedAt: s.Cancel.At.UTC(),
+			Terminated: s.Cancel.Terminated, Expired: s.Cancel.Expired, Skipped: s.Cancel.Skipped,
+		}
 	}
 	if stall := s.Stalled; stall != nil {
 		run.Stalled = &wire.Stall{
@@ -35,9 +38,15 @@ func wireSummary(s durable.Summary) wire.Run {
 func wireDescription(d *durable.Description) wire.Run {
 	run := wireSummary(d.Summary)
 	run.Arguments, run.Result = d.Input, d.Result
+	if d.Encrypted && d.Input == nil {
+		run.ArgumentsOmitted = &wire.Omitted{Encrypted: true}
+	}
+	if d.Encrypted && d.Result == nil && d.Status == durable.Completed {
+		run.ResultOmitted = &wire.Omitted{Encrypted: true}
+	}
 	run.Steps, run.StepsTruncated, run.WaitingOn = mapped(d.Steps, wireStep), d.Earlier != 0, d.Conditions
 	run.Signals = mapped(d.Signals, func(s durable.SignalInfo) wire.Signal {
-		return wire.Signal{Name: s.Name, Payload: s.Value, SentBy: s.By, SentAt: s.At.UTC(), Unread: s.Unread, Update: s.Update}
+		return wire.Signal{Name: s.Name, Payload: s.Value, Omitted: s.Omitted, SentBy: s.By, SentAt: s.At.UTC(), Unread: s.Unread, Update: s.Update}
 	})
 	run.Interventions = mapped(d.Interventions, wireIntervention)
 	return run
@@ -49,8 +58,8 @@ func wireIntervention(i durable.Intervention) wire.Intervention {
 
 func wireStep(s durable.StepInfo) wire.Step {
 	step := wire.Step{
-		Name: s.Name, Kind: string(s.Kind), Branch: s.Branch, Occurrence: s.Occurrence, Status: s.Status,
-		Attempts: s.Attempts, Result: s.Result, Error: s.Error, StartedAt: s.StartedAt.UTC(), Earlier: mapped(s.Earlier, wireStep),
+		Name: s.Name, Kind: string(s.Kind), Branch: s.Branch, Occurrence: s.Occurrence, Status: s.Status, Position: s.Position,
+		Attempts: s.Attempts, Result: s.Result, Omitted: s.Omitted, Error: s.Error, StartedAt: s.StartedAt.UTC(), Earlier: mapped(s.Earlier, wireStep),
 	}
 	if s.Status.Ended() {
 		step.EndedAt = s.UpdatedAt.UTC()

@@ -93,6 +93,7 @@ paths:
           in: query
           description: Wait this long for the run to end or stall, then describe it as it is. Seconds or a duration, up to `5m`.
           schema: { type: string }
+        - { name: values, in: query, description: "`brief` leaves out arguments or a result over 16 KiB, and marks them so.", schema: { type: string } }
       responses:
         "200": { $ref: "#/components/responses/Run" }
         "401": { $ref: "#/components/responses/Unauthenticated" }
@@ -293,6 +294,76 @@ paths:
                   steps: { type: array, items: { $ref: "#/components/schemas/Step" } }
                   earlier: { type: integer, description: Absent on the first page. }
 
+  /v1/workflows/{uid}/outline:
+    parameters: [{ $ref: "#/components/parameters/UID" }]
+    get:
+      operationId: outline
+      summary: List the names of all of a run's steps, and its failures
+      description: Needs the scope `read`. Each list has at most 1000 entries, oldest first.
+      responses:
+        <<: *watch
+        "200":
+          description: The outline.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [steps, causes, failures]
+                properties:
+                  steps: { type: array, items: { type: string } }
+                  causes: { type: array, description: "The failures that a failed run's ending is made of, where that is known.", items: { $ref: "#/components/schemas/Step" } }
+                  failures: { type: array, description: The latest of its other failures., items: { $ref: "#/components/schemas/Step" } }
+
+  /v1/workflows/{uid}/values/{name}:
+    parameters: [{ $ref: "#/components/parameters/UID" }, { $ref: "#/components/parameters/Name" }]
+    get:
+      operationId: value
+      summary: Read one value whole
+      description: Needs the scope `read`. The name is `arguments`, `result`, or the one in an `omitted`.
+      responses:
+        <<: *watch
+        "200":
+          description: The value.
+          content: { application/json: { schema: { $ref: "#/components/schemas/JSON" } } }
+        "409": { $ref: "#/components/responses/Conflict" }
+
+  /v1/workflows/{uid}/published:
+    parameters: [{ $ref: "#/components/parameters/UID" }]
+    get:
+      operationId: published
+      summary: List the names of a run's states and streams
+      description: Needs the scope `read`.
+      responses:
+        <<: *watch
+        "200":
+          description: At most 1000 of each.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [states, streams]
+                properties: { states: { type: array, items: { type: string } }, streams: { type: array, items: { type: string } } }
+
+  /v1/session:
+    get:
+      operationId: session
+      summary: Say who the caller is, and what this server would do for them
+      description: Needs the scope `read`.
+      responses:
+        "200":
+          description: The session.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [caller, scopes, abilities]
+                properties:
+                  caller: { type: string }
+                  scopes: { type: array, items: { type: string } }
+                  abilities: { type: array, description: The optional parts of the API that the engine has., items: { type: string } }
+        "401": { $ref: "#/components/responses/Unauthenticated" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+
   /v1/throughput:
     get:
       operationId: throughput
@@ -322,6 +393,35 @@ paths:
           content:
             application/json:
               schema: { type: object, required: [items], properties: { items: { type: array, items: { $ref: "#/components/schemas/Schedule" } } } }
+    post:
+      operationId: createSchedule
+      summary: Create a schedule
+      description: Needs the scopes `repair` and `start`. 409 if the name is in use.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, cron, workflow]
+              properties:
+                name: { type: string }
+                cron: { type: string }
+                time_zone: { type: string, default: UTC }
+                overlap: { type: string, description: "skip, which is the default, wait or allow." }
+                catch_up: { type: string, description: "latest, which is the default, all or none." }
+                workflow: { type: string }
+                queue: { type: string, description: Empty for the workflow's own queue. }
+                arguments: { $ref: "#/components/schemas/JSON" }
+      responses: *command
+
+  /v1/schedules/{name}:
+    parameters: [{ $ref: "#/components/parameters/Name" }]
+    delete:
+      operationId: deleteSchedule
+      summary: Delete a schedule, and leave its runs as they are
+      description: Needs the scope `repair`.
+      responses: *command
 
   /v1/schedules/{name}/pause:
     parameters: [{ $ref: "#/components/parameters/Name" }]
@@ -605,6 +705,9 @@ components:
         result: { $ref: "#/components/schemas/JSON" }
         error: { $ref: "#/components/schemas/Error" }
         steps: { type: array, items: { $ref: "#/components/schemas/Step" } }
+        arguments_omitted: { $ref: "#/components/schemas/Omitted" }
+        result_omitted: { $ref: "#/components/schemas/Omitted" }
+        no_retry: { type: string, description: "Why a retry of this failed run would be refused, if that is certain." }
         steps_truncated: { type: boolean, description: "`steps` holds only the latest of a long history." }
         waiting_on:
           type: array
@@ -625,6 +728,7 @@ components:
             properties:
               name: { type: string }
               payload: { $ref: "#/components/schemas/JSON" }
+              omitted: { $ref: "#/components/schemas/Omitted" }
               sent_by: { type: string }
               sent_at: { $ref: "#/components/schemas/Time" }
               unread: { type: boolean, description: "The run has not received it. One that has completed or been cancelled never will." }
@@ -642,6 +746,8 @@ components:
             requested_by: { type: string }
             requested_at: { $ref: "#/components/schemas/Time" }
             terminated: { type: boolean, description: "The run was ended at once, with no clean-up." }
+            expired: { type: boolean, description: The run's deadline made the request. }
+            skipped: { type: boolean, description: Another run had its turn. }
         stalled: { $ref: "#/components/schemas/Stall" }
         paused: { type: boolean }
         unserved: { type: boolean, description: The run is open and no live worker could execute it. }
@@ -690,6 +796,13 @@ components:
         application_version: { type: string, description: The version that the run stalled on. }
         since: { $ref: "#/components/schemas/Time" }
         acceptable: { type: boolean, description: "The cause is a doubt, which `accept` settles." }
+    Omitted:
+      type: object
+      description: It stands for a value that is left out, because it is over 16 KiB or is encrypted.
+      properties:
+        name: { type: string, description: "What to read it by, under `values`." }
+        bytes: { type: integer }
+        encrypted: { type: boolean }
     Step:
       type: object
       required: [name, kind, occurrence, status]
@@ -700,6 +813,8 @@ components:
         occurrence: { type: integer }
         status: { $ref: "#/components/schemas/Status" }
         attempts: { type: integer }
+        omitted: { $ref: "#/components/schemas/Omitted" }
+        position: { type: integer, description: That of its latest record in the journal. }
         result: { $ref: "#/components/schemas/JSON" }
         error: { $ref: "#/components/schemas/Error" }
         started_at: { $ref: "#/components/schemas/Time" }
@@ -748,6 +863,7 @@ components:
         time_zone: { type: string }
         next: { $ref: "#/components/schemas/Time" }
         last_uid: { type: string }
+        skipped: { type: integer, description: The ticks that it has dropped because that run was open. }
         paused: { type: boolean }
         backfill:
           type: object
@@ -803,6 +919,10 @@ components:
               backlog: { type: integer }
               oldest_wait_seconds: { type: number }
               polled: { type: boolean }
+              unserved: { type: object, description: "The runs of the backlog that no live worker can take, by workflow.", additionalProperties: { type: integer } }
+              limits:
+                type: object
+                properties: { concurrency: { type: integer }, per_key: { type: integer }, rate: { type: integer }, period_seconds: { type: number } }
         executors:
           type: array
           items:

@@ -8,10 +8,24 @@ import (
 )
 
 func (s *Server) describe(r *request) error {
-	if err := s.awaitEnd(r); err != nil {
+	values, err := r.param("values")
+	brief := normalise(values) == "brief"
+	if err == nil && values != "" && !brief {
+		err = wire.ErrInvalid.Withf("values must be brief, or be left out, not %q", values)
+	}
+	if err == nil {
+		err = s.awaitEnd(r)
+	}
+	if err != nil {
 		return err
 	}
-	return replyRun(r, func(ctx context.Context) (wire.Run, error) { return s.cfg.Backend.Describe(ctx, r.uid()) })
+	return replyRun(r, func(ctx context.Context) (wire.Run, error) {
+		run, err := s.cfg.Backend.Describe(ctx, r.uid())
+		if brief {
+			run = run.Brief()
+		}
+		return run, err
+	})
 }
 
 // awaitEnd waits as long as ?wait= asks. Running out of time is no error: the run is then described as it is.

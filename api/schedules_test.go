@@ -41,3 +41,20 @@ func TestAScheduleIsPausedTriggeredAndBackfilled(t *testing.T) {
 	refused(t, s.post("/v1/schedules/none/pause", ""), http.StatusNotFound, "no such schedule")
 	refused(t, s.with(api.KeyHeader, "auditor-key").post("/v1/schedules/none/pause", ""), http.StatusForbidden, "repair")
 }
+
+func TestAScheduleIsCreatedAndDeleted(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	create := func(fields string) response {
+		return s.post("/v1/schedules", `{"name": " eu/daily ", "cron": "@daily", "workflow": "refund", `+fields+`}`)
+	}
+	refused(t, create(`"arguments": {"amount": "five"}`), http.StatusUnprocessableEntity, "arguments")
+	refused(t, create(`"overlap": "never"`), http.StatusUnprocessableEntity, "never")
+	refused(t, create(`"queue": "attic"`), http.StatusUnprocessableEntity, "attic")
+	ok[wire.Ack](t, create(`"arguments": {"amount": 5}, "time_zone": "Europe/Paris", "overlap": "Allow"`))
+	refused(t, create(`"arguments": {"amount": 6}`), http.StatusConflict, "already")
+	assert.JSONEq(t, `{"amount": 5}`, string(ok[wire.Run](t, s.post("/v1/schedules/eu%2Fdaily/trigger", `{"task_uid": "a"}`)).Arguments))
+
+	ok[wire.Ack](t, s.send(http.MethodDelete, "/v1/schedules/eu%2Fdaily", nil))
+	refused(t, s.send(http.MethodDelete, "/v1/schedules/eu%2Fdaily", nil), http.StatusNotFound, "no such schedule")
+}

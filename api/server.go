@@ -82,9 +82,12 @@ func New(cfg Config) (*Server, error) {
 	s.public("/v1/ping", s.ping)
 	s.public("/openapi.json", func(c echo.Context) error { return c.JSONBlob(http.StatusOK, document) })
 
+	s.guarded(http.MethodGet, "/v1/session", ScopeRead, s.session)
 	s.guarded(http.MethodGet, "/v1/operations", ScopeRead, s.operations)
 	s.guarded(http.MethodGet, "/v1/throughput", ScopeRead, s.throughput)
 	s.guarded(http.MethodGet, "/v1/schedules", ScopeRead, s.schedules)
+	s.guarded(http.MethodPost, "/v1/schedules", ScopeRepair, s.createSchedule)
+	s.guarded(http.MethodDelete, "/v1/schedules/{name}", ScopeRepair, s.deleteSchedule)
 	s.guarded(http.MethodPost, "/v1/schedules/{name}/pause", ScopeRepair, s.scheduleCommand(pauseOrResume(Scheduler.PauseSchedule)))
 	s.guarded(http.MethodPost, "/v1/schedules/{name}/resume", ScopeRepair, s.scheduleCommand(pauseOrResume(Scheduler.ResumeSchedule)))
 	s.guarded(http.MethodPost, "/v1/schedules/{name}/trigger", ScopeRepair, s.scheduleCommand(triggerSchedule))
@@ -104,6 +107,9 @@ func New(cfg Config) (*Server, error) {
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/accept", ScopeRepair, s.accept)
 	s.guarded(http.MethodPost, "/v1/workflows/{uid}/terminate", ScopeRepair, s.terminate)
 	s.guarded(http.MethodGet, "/v1/workflows/{uid}/journal", ScopeRead, s.journal)
+	s.guarded(http.MethodGet, "/v1/workflows/{uid}/outline", ScopeRead, s.outline)
+	s.guarded(http.MethodGet, "/v1/workflows/{uid}/values/{name}", ScopeRead, s.value)
+	s.guarded(http.MethodGet, "/v1/workflows/{uid}/published", ScopeRead, s.published)
 	s.guarded(http.MethodGet, "/v1/workflows/{uid}/state/{name}", ScopeRead, s.state)
 	s.guarded(http.MethodGet, "/v1/workflows/{uid}/streams/{name}", ScopeRead, s.stream)
 	for _, lookup := range cfg.Lookups {

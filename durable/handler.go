@@ -86,9 +86,12 @@ func (h Handler) Start(ctx context.Context, client *Client, uid string, input js
 	return &Description{Summary: *started.Created, Input: input}, nil
 }
 
+func (h Handler) untyped() Workflow[json.RawMessage, json.RawMessage] {
+	return Workflow[json.RawMessage, json.RawMessage]{Name: h.Name, Queue: h.Queue, AlwaysRuns: h.alwaysRuns}
+}
+
 func (h Handler) describe(uid string, input json.RawMessage, options []Option) (settings, error) {
-	workflow := Workflow[json.RawMessage, json.RawMessage]{Name: h.Name, Queue: h.Queue, AlwaysRuns: h.alwaysRuns}
-	start, err := workflow.describe(verbStart, uid, input, options)
+	start, err := h.untyped().describe(verbStart, uid, input, options)
 	return start, asInvalid("arguments", cmp.Or(err, h.check(input)))
 }
 

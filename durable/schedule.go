@@ -2,6 +2,7 @@ package durable
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -58,6 +59,14 @@ func (w Workflow[In, Out]) Schedule(ctx context.Context, client *Client, schedul
 	}, start.Start)
 }
 
+// Schedule is [Workflow.Schedule] for an input in JSON, with the checks of [Handler.Start].
+func (h Handler) Schedule(ctx context.Context, client *Client, schedule Schedule, input json.RawMessage, options ...Option) error {
+	if err := h.check(input); err != nil {
+		return asInvalid("arguments", err)
+	}
+	return h.untyped().Schedule(ctx, client, schedule, input, options...)
+}
+
 // Unschedule deletes a schedule. The runs it has started go on.
 func (c *Client) Unschedule(ctx context.Context, name string) error {
 	return c.engine.Schedules().Delete(ctx, name)
@@ -71,6 +80,8 @@ type ScheduleInfo struct {
 	Next time.Time
 	// LastUID is the uid of the latest run that it started under its overlap policy.
 	LastUID string
+	// Skipped counts the ticks that it has dropped since then, because that run was open.
+	Skipped int
 	Paused  bool
 	// Backfill is nil unless one is under way.
 	Backfill *Backfill
@@ -85,7 +96,7 @@ func (c *Client) Schedules(ctx context.Context) ([]ScheduleInfo, error) {
 	for i, s := range stored {
 		infos[i] = ScheduleInfo{
 			Schedule: Schedule{s.Name, s.Cron, s.TimeZone, s.Overlap, s.CatchUp},
-			Workflow: s.Workflow, Queue: s.Queue, Next: s.Next, LastUID: s.LastUID, Paused: s.Paused,
+			Workflow: s.Workflow, Queue: s.Queue, Next: s.Next, LastUID: s.LastUID, Skipped: s.Skipped, Paused: s.Paused,
 		}
 		if s.Backfill != nil {
 			infos[i].Backfill = new(s.Backfill.Backfill)

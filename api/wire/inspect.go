@@ -47,6 +47,8 @@ type Schedule struct {
 	Next    time.Time `json:"next"`
 	LastUID string    `json:"last_uid,omitempty"`
 	Paused  bool      `json:"paused,omitempty"`
+	// Skipped counts the ticks that it has dropped since it started LastUID, because that run was open.
+	Skipped int `json:"skipped,omitempty"`
 	// Backfill is nil unless one is under way.
 	Backfill *durabletype.Backfill `json:"backfill,omitempty"`
 	// Interventions are its latest pauses, resumes, triggers and backfills, oldest first.

@@ -59,6 +59,17 @@ type Queue struct {
 	OldestWaitSeconds float64 `json:"oldest_wait_seconds"`
 	// Polled is true when a live worker takes from the queue.
 	Polled bool `json:"polled"`
+	// Unserved counts, by workflow, the runs of the backlog that no live worker can take.
+	Unserved map[string]int `json:"unserved,omitempty"`
+	Limits   Limits         `json:"limits,omitzero"`
+}
+
+// Limits bound a queue across all workers. A zero field is no limit.
+type Limits struct {
+	Concurrency   int     `json:"concurrency,omitempty"`
+	PerKey        int     `json:"per_key,omitempty"`
+	Rate          int     `json:"rate,omitempty"`
+	PeriodSeconds float64 `json:"period_seconds,omitempty"`
 }
 
 // Executor is a live worker process.

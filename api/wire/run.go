@@ -41,6 +41,11 @@ type Run struct {
 	Arguments json.RawMessage `json:"arguments,omitzero"`
 	Result    json.RawMessage `json:"result,omitzero"`
 	Error     *Error          `json:"error"`
+	// These are set if Arguments or Result is left out: in a brief answer, or because it is encrypted.
+	ArgumentsOmitted *Omitted `json:"arguments_omitted,omitempty"`
+	ResultOmitted    *Omitted `json:"result_omitted,omitempty"`
+	// NoRetry says why a retry of this failed run would be refused, if that is certain.
+	NoRetry string `json:"no_retry,omitempty"`
 
 	Steps []Step `json:"steps,omitzero"`
 	// StepsTruncated is true when Steps holds only the latest of a long history.
@@ -112,6 +117,10 @@ type Step struct {
 	Error      *Error          `json:"error,omitempty"`
 	StartedAt  time.Time       `json:"started_at,omitzero"`
 	EndedAt    time.Time       `json:"ended_at,omitzero"`
+	// Omitted is set if Result is left out.
+	Omitted *Omitted `json:"omitted,omitempty"`
+	// Position is that of its latest record. The journal's page before Position+1 ends with it.
+	Position int `json:"position,omitempty"`
 	// Earlier describes it as it was before each retry of the run that had it done again, oldest first.
 	Earlier []Step `json:"earlier,omitempty"`
 }
@@ -137,6 +146,8 @@ type Signal struct {
 	Payload json.RawMessage `json:"payload,omitempty"`
 	SentBy  string          `json:"sent_by"`
 	SentAt  time.Time       `json:"sent_at"`
+	// Omitted is set if Payload is left out.
+	Omitted *Omitted `json:"omitted,omitempty"`
 	// Unread is true while the run has not received it. One that has completed or been cancelled never will.
 	Unread bool `json:"unread,omitempty"`
 	// Update is true if it is an update's request.
@@ -176,6 +187,9 @@ type Cancellation struct {
 	RequestedAt time.Time `json:"requested_at,omitzero"`
 	// Terminated is true if the run was ended at once, with no clean-up.
 	Terminated bool `json:"terminated,omitempty"`
+	// Expired is true if the run's deadline made the request, and Skipped if another run had its turn.
+	Expired bool `json:"expired,omitempty"`
+	Skipped bool `json:"skipped,omitempty"`
 }
 
 // Generation is a retired stretch of a run's life.

@@ -56,7 +56,9 @@ func (s service) listenOnSidePorts(log *slog.Logger) (ports sidePorts, err error
 	return ports, nil
 }
 
-func (p sidePorts) adminPort() int { return int(netip.MustParseAddrPort(p.admin.Addr().String()).Port()) }
+func (p sidePorts) adminPort() int {
+	return int(netip.MustParseAddrPort(p.admin.Addr().String()).Port())
+}
 
 // link signs a browser in to the console. It is never logged.
 func (p sidePorts) link() string { return admintoken.Link(p.adminPort(), p.token) }

@@ -57,7 +57,9 @@ type QueueInfo struct {
 	OldestWait time.Duration
 	// Pollers counts the live workers that take runs from it.
 	Pollers int
+	// Limited is set if Limits has any.
 	Limited bool
+	Limits  Limits
 }
 
 // Backlog measures the runs of one workflow on one queue that are due and unclaimed.

@@ -60,6 +60,9 @@ type Summary struct {
 type Description struct {
 	Summary
 	Input, Result json.RawMessage
+	// Encrypted is set if Input or Result is missing because this client's codec, or its lack of one, can't open it.
+	// The description then comes with ErrBadValue.
+	Encrypted bool
 	// Conditions lists what would wake a waiting run: its timer, and at most 32 other things.
 	Conditions []Condition
 	// Interventions holds the latest 20, oldest first.

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Timeline is a page of a run's history, oldest first. Values over 16 KiB are left out.
+// Timeline is a page of a run's history, oldest first. Values over 16 KiB are left out, and marked so.
 type Timeline struct {
 	Steps []StepInfo
 	// Signals holds the latest 1,000 that the run accepted.
@@ -24,6 +24,10 @@ type StepInfo struct {
 	Attempts int
 	// Result is a step's result, a wait's winner or a child's id, uid and workflow.
 	Result json.RawMessage
+	// Omitted is set if Result is left out.
+	Omitted *Omitted
+	// Position is that of its latest record. The timeline's page before Position+1 ends with it.
+	Position int
 	// Error is the latest attempt's.
 	Error *Error
 	// StartedAt is when it began or, if a retry of the run had it done again, when it last did.
@@ -37,6 +41,8 @@ type SignalInfo struct {
 	Name, By string
 	Value    json.RawMessage
 	At       time.Time
+	// Omitted is set if Value is left out.
+	Omitted *Omitted
 	// Update is set if it is an update's request.
 	Update bool
 	// Unread is set while no receive has taken it. In a run that has completed or been cancelled, none will.

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -24,9 +25,9 @@ const (
 // Summarise describes a run as a list shows it.
 func (in Inspector) Summarise(run *store.Run) durabletype.Summary {
 	s := run.Summary()
-	s.Error = in.runner.Coder.Failure(run.Failure)
+	s.Error = in.failure(run.Failure)
 	if stall := run.StallCause(); stall != nil {
-		s.Stalled = &durabletype.Stall{Cause: in.runner.Coder.Failure(stall.Cause), Version: stall.Version, Since: run.UpdatedAt, Acceptable: stall.Doubt != ""}
+		s.Stalled = &durabletype.Stall{Cause: in.failure(stall.Cause), Version: stall.Version, Since: run.UpdatedAt, Acceptable: stall.Doubt != ""}
 	}
 	s.Unserved = run.NeedsWorker() && !in.runner.LastFleet().Serves(&run.Row)
 	return s
@@ -39,23 +40,23 @@ func (in Inspector) Describe(ctx context.Context, uid string) (*durabletype.Desc
 		return nil, err
 	}
 	d := &durabletype.Description{Summary: in.Summarise(run)}
-	if d.Input, err = in.runner.Coder.Plain(run.Input); err != nil {
-		return nil, err
-	}
-	if d.Result, err = in.runner.Coder.Plain(run.Value); err != nil {
-		return nil, err
-	}
+	input, inputErr := in.runner.Coder.Plain(run.Input)
+	result, resultErr := in.runner.Coder.Plain(run.Value)
+	unreadable := cmp.Or(inputErr, resultErr)
+	d.Input, d.Result, d.Encrypted = input, result, unreadable != nil
 	for _, noted := range run.Interventions {
-		noted.Error = in.runner.Coder.Failure(noted.Failure)
+		noted.Error = in.failure(noted.Failure)
 		d.Interventions = append(d.Interventions, noted.Intervention)
 	}
 	if d.Conditions, err = in.conditions(ctx, &run.Row); err != nil {
 		return nil, err
 	}
 	if run.HasPast() || run.Inbox > 0 {
-		d.Timeline, err = in.timeline(ctx, run.ID, 0)
+		if d.Timeline, err = in.timeline(ctx, run.ID, 0); err != nil {
+			return nil, err
+		}
 	}
-	return d, err
+	return d, unreadable
 }
 
 // conditions says what a run waits for. Its row knows a child only by ID.
@@ -119,9 +120,10 @@ func (in Inspector) timeline(ctx context.Context, id store.ID, before int) (dura
 		}
 		page.Steps = in.fold(records)
 		for _, signal := range signals {
-			value, _ := in.runner.Coder.Plain(signal.Value)
+			value, omitted := in.shown(signal.Value, ofSignal, signal.Seq)
 			page.Signals = append(page.Signals, durabletype.SignalInfo{
-				Name: store.SentName(signal.Topic), Update: strings.HasPrefix(signal.Topic, store.UpdatePrefix), By: signal.By, Value: value, At: signal.At, Unread: !signal.Taken,
+				Name: store.SentName(signal.Topic), Update: strings.HasPrefix(signal.Topic, store.UpdatePrefix), By: signal.By,
+				Value: value, Omitted: omitted, At: signal.At, Unread: !signal.Taken,
 			})
 		}
 		return page, err
@@ -147,12 +149,12 @@ func (in Inspector) fold(records []store.Record) (steps []durabletype.StepInfo) 
 		if seen && (record.Phase == store.PhaseReset || undone[record.Key]) && step.Status != durabletype.Queued {
 			earlier := *step
 			earlier.Earlier = nil
-			step.Earlier, step.Result = append(step.Earlier, earlier), nil
+			step.Earlier, step.Result, step.Omitted = append(step.Earlier, earlier), nil, nil
 		}
 		if !seen || undone[record.Key] {
 			step.StartedAt = record.At.Add(-record.Took)
 		}
-		step.UpdatedAt, undone[record.Key] = record.At, record.Phase == store.PhaseReset
+		step.UpdatedAt, step.Position, undone[record.Key] = record.At, record.Seq, record.Phase == store.PhaseReset
 		switch record.Phase {
 		case store.PhaseBegun, store.PhaseStarted:
 			step.Status = durabletype.Running
@@ -162,11 +164,11 @@ func (in Inspector) fold(records []store.Record) (steps []durabletype.StepInfo) 
 			step.Status = durabletype.Queued
 		case store.PhaseRetry, store.PhaseDone:
 			step.Attempts++
-			step.Result, _ = in.runner.Coder.Plain(record.Value)
+			step.Result, step.Omitted = in.shown(record.Value, ofRecord, record.Seq)
 			if record.Failure != "" || record.Kind == durabletype.KindMark && journal.FoundByDigest(record.Key) {
-				step.Result = nil // It is only a digest.
+				step.Result, step.Omitted = nil, nil // It is only a digest.
 			}
-			step.Error, step.Status = in.runner.Coder.Failure(record.Failure), durabletype.Completed
+			step.Error, step.Status = in.failure(record.Failure), durabletype.Completed
 			if record.Phase == store.PhaseRetry {
 				step.Status = durabletype.Waiting
 			} else if step.Error != nil {

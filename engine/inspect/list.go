@@ -164,7 +164,7 @@ func (in Inspector) all(ctx context.Context, query store.ListQuery) iter.Seq2[*s
 }
 
 func (in Inspector) codeOf(run *store.Run) string {
-	if failure := in.runner.Coder.Failure(run.Trouble()); failure != nil {
+	if failure := in.failure(run.Trouble()); failure != nil {
 		return failure.Code
 	}
 	return ""

@@ -52,7 +52,7 @@ func (in Inspector) Overview(ctx context.Context) (o durabletype.Overview, err e
 	}
 	for _, name := range slices.Sorted(maps.Keys(queues)) {
 		queue := queues[name]
-		queue.Name, queue.Limited = name, fleet.Limits(name)
+		queue.Name, queue.Limited, queue.Limits = name, fleet.Limits(name), fleet.Limited[name]
 		o.Queues = append(o.Queues, queue)
 	}
 	return o, nil

@@ -165,7 +165,7 @@ func (s *Store) Timeline(_ context.Context, q store.TimelineQuery) (records []st
 	}
 	trim := func(value *store.Payload) {
 		if len(*value) > q.MaxValue {
-			*value = ""
+			*value = store.LeftOut(len(*value))
 		}
 	}
 	end, _ := r.recordAt(q.Before)

@@ -65,7 +65,7 @@ func backfill(t *transition.Txn, s *store.Schedule, previousOpen bool) error {
 		s.DueAt = earlier(s.DueAt, t.Now.Add(overlapPoll))
 		return nil
 	} else if oneAtATime {
-		count, s.LastUID, s.LastBackfilled = 1, tickUID(s, b.Next), true
+		count, s.LastUID, s.LastBackfilled, s.Skipped = 1, tickUID(s, b.Next), true, 0
 	}
 	for range count {
 		t.Insert(runAt(s, b.Next, b.By))

@@ -134,7 +134,7 @@ func (k Keeper) Trigger(ctx context.Context, call Call, uid string) (store.Start
 					return nil, transition.ErrBusy // A start took the uid in between.
 				}
 				if started = (store.Started{ID: id, UID: run.UID, Workflow: run.Workflow}); !call.Overlapping {
-					s.LastUID, s.LastBackfilled = run.UID, false
+					s.LastUID, s.LastBackfilled, s.Skipped = run.UID, false, 0
 				}
 				s.save(t)
 				return nil, nil

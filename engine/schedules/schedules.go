@@ -155,7 +155,9 @@ func tick(t *transition.Txn, s *store.Schedule, previousOpen bool) (bool, error)
 			run := runAt(s, s.Next, "")
 			run.LastCompleted = s.LastCompleted
 			t.Insert(run)
-			s.LastUID, s.LastBackfilled, previousOpen = run.UID, false, true
+			s.LastUID, s.LastBackfilled, s.Skipped, previousOpen = run.UID, false, 0, true
+		} else if previousOpen {
+			s.Skipped++
 		}
 		s.Next = cmp.Or(ticks.After(s.Next), store.Never)
 	}

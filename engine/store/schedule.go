@@ -40,6 +40,8 @@ type ScheduleState struct {
 	LastBackfilled bool   `json:"last_backfilled,omitzero"`
 	// LastCompleted is the latest of those runs to have been seen completed, but for a backfill's.
 	LastCompleted ID `json:"last_completed,omitzero"`
+	// Skipped counts the ticks that were dropped because that run was open.
+	Skipped int `json:"skipped,omitzero"`
 	// While Paused, Next stays behind.
 	Paused        bool           `json:"paused,omitzero"`
 	Backfill      *Backfill      `json:"backfill,omitzero"`

@@ -106,6 +106,7 @@ func (d *Due) Note(at, now time.Time) (come bool) {
 
 // Inspector answers people's questions.
 type Inspector interface {
+	Outliner
 	// List returns runs without their Input and Value.
 	List(ctx context.Context, query ListQuery) ([]Run, error)
 	// Count counts all the runs that a query selects, in groups that may repeat. A status may be [Stalled], and a code [SealedCode].
@@ -131,7 +132,7 @@ type Inspector interface {
 }
 
 // TimelineQuery selects the last Limit records before a Seq and the last Limit signals, oldest first.
-// A Value longer than MaxValue is left out.
+// A Value longer than MaxValue becomes a [LeftOut].
 type TimelineQuery struct {
 	Run                     ID
 	Before, Limit, MaxValue int

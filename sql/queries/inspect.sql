@@ -1,10 +1,11 @@
+-- A value that is too large becomes a store.LeftOut.
 -- name: LatestRecords :many
 SELECT run_id, at, took_ns, seq, occurrence, message, branch, kind, name, phase,
-    (CASE WHEN octet_length(value) <= @max_value::integer THEN value ELSE '' END)::text AS value, error
+    (CASE WHEN octet_length(value) <= @max_value::integer THEN value ELSE '#' || octet_length(value) END)::text AS value, error
 FROM durable.journal WHERE run_id = @run_id AND seq < @before::integer ORDER BY seq DESC LIMIT @at_most::integer;
 
 -- name: LatestSignals :many
-SELECT at, seq, topic, sent_by, (CASE WHEN octet_length(value) <= @max_value::integer THEN value ELSE '' END)::text AS value,
+SELECT at, seq, topic, sent_by, (CASE WHEN octet_length(value) <= @max_value::integer THEN value ELSE '#' || octet_length(value) END)::text AS value,
     (seq IN (SELECT journal.message FROM durable.journal WHERE journal.run_id = @run_id AND journal.message <> 0
         GROUP BY journal.message HAVING sum(CASE journal.phase WHEN 'void' THEN -1 ELSE 1 END) > 0))::boolean AS taken
 FROM durable.message WHERE message.run_id = @run_id AND NOT spent AND (starts_with(topic, @signal_prefix::text) OR starts_with(topic, @update_prefix::text))

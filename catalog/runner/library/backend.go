@@ -18,7 +18,17 @@ type engine struct {
 
 func withArguments(run wire.Run, err error) (wire.Run, error) {
 	run.Arguments = stateOf(run.Arguments).Run.Arguments
-	return asCancelled(run), err
+	return shown(run), err
+}
+
+func shown(run wire.Run) wire.Run {
+	run = asCancelled(run)
+	// A retry is for a stalled run, or one that an earlier release failed for the same causes. One that a step
+	// failed has cleaned up and told everyone so.
+	if run.Status == wire.Failed && run.Error.Code != durable.ErrMismatch.Code && run.Error.Code != durable.ErrQuarantined.Code {
+		run.NoRetry = "the run has released what it held and published its failure; fork it, or start another"
+	}
+	return run
 }
 
 func (e engine) Start(ctx context.Context, req api.StartRequest) (wire.Run, error) {
@@ -31,19 +41,19 @@ func (e engine) Describe(ctx context.Context, uid string) (wire.Run, error) {
 
 func (e engine) List(ctx context.Context, req api.ListRequest) (wire.Page, error) {
 	page, err := e.Library.List(ctx, req)
-	showCancelled(page.Items)
+	showAll(page.Items)
 	return page, err
 }
 
 func (e engine) Operations(ctx context.Context) (wire.Operations, error) {
 	operations, err := e.Library.Operations(ctx)
-	showCancelled(operations.RecentRuns)
+	showAll(operations.RecentRuns)
 	return operations, err
 }
 
-func showCancelled(runs []wire.Run) {
+func showAll(runs []wire.Run) {
 	for i, run := range runs {
-		runs[i] = asCancelled(run)
+		runs[i] = shown(run)
 	}
 }
 
@@ -59,15 +69,13 @@ func (e engine) Fork(ctx context.Context, req api.ForkRequest) (wire.Run, error)
 	return withArguments(e.Library.Fork(ctx, req))
 }
 
-// Retry is for a stalled run, or one that an earlier release failed for the same causes. One that a step failed has
-// cleaned up and told everyone so.
 func (e engine) Retry(ctx context.Context, req api.RunRequest) error {
 	run, err := e.Describe(ctx, req.UID)
 	if err != nil {
 		return err
 	}
-	if run.Status == wire.Failed && run.Error.Code != durable.ErrMismatch.Code && run.Error.Code != durable.ErrQuarantined.Code {
-		return wire.ErrConflict.Withf("the run has released what it held and published its failure; fork it, or start another")
+	if run.NoRetry != "" {
+		return wire.ErrConflict.Withf("%s", run.NoRetry)
 	}
 	return e.Library.Retry(ctx, req)
 }

@@ -8,7 +8,37 @@ import (
 	"github.com/datalayer/datalayer-durable/api/wire"
 )
 
-var _ api.Scheduler = (*Backend)(nil)
+var _ interface {
+	api.Scheduler
+	api.ScheduleEditor
+} = (*Backend)(nil)
+
+// CreateSchedule implements api.ScheduleEditor, with the checks of a start.
+func (b *Backend) CreateSchedule(ctx context.Context, req api.NewSchedule) error {
+	engine, ok := b.engine.(api.ScheduleEditor)
+	if !ok {
+		return wire.ErrUnsupported
+	}
+	entry, err := b.entry(req.Workflow)
+	if err != nil {
+		return err
+	}
+	if req.Arguments, err = entry.Arguments.Check(req.Arguments, namesOf(req.Origin, entry).Arguments); err == nil {
+		err = entry.Ready(req.Arguments)
+	}
+	if err != nil {
+		return invalid("arguments", err)
+	}
+	return engine.CreateSchedule(ctx, req)
+}
+
+// DeleteSchedule implements api.ScheduleEditor.
+func (b *Backend) DeleteSchedule(ctx context.Context, name string) error {
+	if engine, ok := b.engine.(api.ScheduleEditor); ok {
+		return engine.DeleteSchedule(ctx, name)
+	}
+	return wire.ErrUnsupported
+}
 
 // PauseSchedule implements api.Scheduler.
 func (b *Backend) PauseSchedule(ctx context.Context, req api.ScheduleRequest) error {

@@ -67,6 +67,7 @@ func fold(step, invocation wire.Step) wire.Step {
 		step.Attempts++
 	}
 	step.Status, step.Error, step.EndedAt = invocation.Status, invocation.Error, invocation.EndedAt
+	step.Position, step.Omitted = invocation.Position, invocation.Omitted
 	var reply stepcall.Reply
 	if invocation.Status == wire.Completed && json.Unmarshal(invocation.Result, &reply) == nil {
 		step.Result, step.Error = reply.Value, reply.Failure

@@ -86,7 +86,7 @@ func (q *Queries) CountStalled(ctx context.Context) ([]CountStalledRow, error) {
 
 const latestRecords = `-- name: LatestRecords :many
 SELECT run_id, at, took_ns, seq, occurrence, message, branch, kind, name, phase,
-    (CASE WHEN octet_length(value) <= $1::integer THEN value ELSE '' END)::text AS value, error
+    (CASE WHEN octet_length(value) <= $1::integer THEN value ELSE '#' || octet_length(value) END)::text AS value, error
 FROM durable.journal WHERE run_id = $2 AND seq < $3::integer ORDER BY seq DESC LIMIT $4::integer
 `
 
@@ -105,6 +105,7 @@ type LatestRecordsRow struct {
 	Error      string
 }
 
+// A value that is too large becomes a store.LeftOut.
 func (q *Queries) LatestRecords(ctx context.Context, maxValue int32, runID pgtype.UUID, before int32, atMost int32) ([]LatestRecordsRow, error) {
 	rows, err := q.db.Query(ctx, latestRecords,
 		maxValue,
@@ -144,7 +145,7 @@ func (q *Queries) LatestRecords(ctx context.Context, maxValue int32, runID pgtyp
 }
 
 const latestSignals = `-- name: LatestSignals :many
-SELECT at, seq, topic, sent_by, (CASE WHEN octet_length(value) <= $1::integer THEN value ELSE '' END)::text AS value,
+SELECT at, seq, topic, sent_by, (CASE WHEN octet_length(value) <= $1::integer THEN value ELSE '#' || octet_length(value) END)::text AS value,
     (seq IN (SELECT journal.message FROM durable.journal WHERE journal.run_id = $2 AND journal.message <> 0
         GROUP BY journal.message HAVING sum(CASE journal.phase WHEN 'void' THEN -1 ELSE 1 END) > 0))::boolean AS taken
 FROM durable.message WHERE message.run_id = $2 AND NOT spent AND (starts_with(topic, $3::text) OR starts_with(topic, $4::text))

@@ -32,7 +32,9 @@ func FolderOf(e settings.Environment) Folder {
 }
 
 // File is where a port's token is kept.
-func (f Folder) File(port int) string { return filepath.Join(string(f), fmt.Sprintf(filePattern, port)) }
+func (f Folder) File(port int) string {
+	return filepath.Join(string(f), fmt.Sprintf(filePattern, port))
+}
 
 // Keep writes a port's token, and keeps it there until remove is called. Call both while the port is held.
 func (f Folder) Keep(port int, token string) (remove func(), err error) {

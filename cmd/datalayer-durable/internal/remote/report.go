@@ -96,8 +96,8 @@ func (r *report) run(run wire.Run) {
 	r.fact("Parent", run.Parent)
 	r.fact("Forked from", run.ForkedFrom)
 	r.fact("Previous run", run.Previous)
-	r.fact("Arguments", string(run.Arguments))
-	r.fact("Result", string(run.Result))
+	r.fact("Arguments", valueText(run.Arguments, run.ArgumentsOmitted))
+	r.fact("Result", valueText(run.Result, run.ResultOmitted))
 	r.fact("Error", errorText(run.Error))
 	if run.Stalled != nil {
 		r.stall(run.Stalled)
@@ -125,7 +125,7 @@ func (r *report) run(run wire.Run) {
 		if signal.Unread {
 			signal.Name += " (unread)"
 		}
-		r.row(signal.Name, dateTime(signal.SentAt), orDash(signal.SentBy), orDash(string(signal.Payload)))
+		r.row(signal.Name, dateTime(signal.SentAt), orDash(signal.SentBy), orDash(valueText(signal.Payload, signal.Omitted)))
 	}
 	if len(run.Interventions) > 0 {
 		r.heading("ACTION", "AT", "BY", "REASON", "AFTER")
@@ -261,4 +261,15 @@ func rounded(d time.Duration) string {
 		return d.Round(time.Millisecond).String()
 	}
 	return d.Round(time.Second).String()
+}
+
+func valueText(value []byte, omitted *wire.Omitted) string {
+	switch {
+	case omitted == nil:
+		return string(value)
+	case omitted.Encrypted:
+		return "(encrypted)"
+	default:
+		return fmt.Sprintf("(%d bytes, not shown)", omitted.Bytes)
+	}
 }

@@ -1,0 +1,46 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+
+	"github.com/datalayer/datalayer-durable/api/wire"
+)
+
+// ScheduleEditor lets an operator add and remove schedules. A Backend that doesn't implement it answers 501 there.
+type ScheduleEditor interface {
+	// CreateSchedule returns wire.ErrConflict if the name is in use.
+	CreateSchedule(ctx context.Context, req NewSchedule) error
+	// DeleteSchedule leaves the schedule's runs as they are.
+	DeleteSchedule(ctx context.Context, name string) error
+}
+
+// NewSchedule asks for a schedule. Workflow, Queue and Arguments are as in a [StartRequest], and the others as in a durable.Schedule.
+type NewSchedule struct {
+	Origin
+	Name, Cron, TimeZone, Overlap, CatchUp string
+	Workflow, Queue                        string
+	Arguments                              json.RawMessage
+}
+
+func (s *Server) createSchedule(r *request) error {
+	b := r.body()
+	req := NewSchedule{
+		Origin: r.origin, Name: b.text("name", requireName), Cron: b.text("cron", requireName), TimeZone: b.text("time_zone", checkName),
+		Overlap: normalise(b.text("overlap", checkName)), CatchUp: normalise(b.text("catch_up", checkName)),
+		Workflow: b.text("workflow", requireName), Queue: b.text("queue", checkName), Arguments: b.payload("arguments", "{}"),
+	}
+	if err := cmp.Or(r.caller.need(ScopeStart), b.done()); err != nil {
+		return err
+	}
+	return replyIfAble(s, r, "create a schedule", func(ctx context.Context, editor ScheduleEditor) (wire.Ack, error) {
+		return wire.Ack{OK: true}, editor.CreateSchedule(ctx, req)
+	})
+}
+
+func (s *Server) deleteSchedule(r *request) error {
+	return replyIfAble(s, r, "delete a schedule", func(ctx context.Context, editor ScheduleEditor) (wire.Ack, error) {
+		return wire.Ack{OK: true}, editor.DeleteSchedule(ctx, r.written.path["name"])
+	})
+}
