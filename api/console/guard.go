@@ -11,7 +11,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api/wire"
 )
 
-const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
 // Guard keeps other sites in the operator's browser from reading or driving next. The console has it

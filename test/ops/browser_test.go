@@ -11,16 +11,20 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/internal/pgtest"
+	standin "github.com/datalayer/datalayer-durable/test/platform"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
 func TestMain(m *testing.M) {
-	defer func() { closeBrowser() }()
+	defer func() { closeBrowser(); removeBinary() }()
+	defer standin.Stop()
 	pgtest.Main(m)
 }
 
@@ -131,12 +135,29 @@ func (b tab) lists(selector string, wanted ...string) {
 	b.until(selector, func(c *assert.CollectT, texts []string) { assert.Equal(c, append([]string{}, wanted...), texts) })
 }
 
-// act runs a statement on an element e, once there is one that is enabled. The page redraws as it
-// pleases, so finding and acting are one script.
+// holds waits until an expression is true.
+func (b tab) holds(format string, args ...any) {
+	b.t.Helper()
+	require.EventuallyWithT(b.t, func(c *assert.CollectT) {
+		holds, err := evaluate[bool](b, "Boolean("+format+")", args...)
+		require.NoError(c, err)
+		assert.True(c, holds)
+	}, rig.Patience, 50*time.Millisecond, fmt.Sprintf(format, args...))
+}
+
+// read returns an expression's value now.
+func read[T any](b tab, format string, args ...any) T {
+	b.t.Helper()
+	value, err := evaluate[T](b, format, args...)
+	require.NoError(b.t, err)
+	return value
+}
+
+// act runs a statement on an element e, once there is one that is enabled.
 func (b tab) act(selector, statement string) {
 	b.t.Helper()
 	require.EventuallyWithT(b.t, func(c *assert.CollectT) {
-		done, err := evaluate[bool](b, `((e) => Boolean(e && !e.disabled) && (%s, true))(document.querySelector(%q))`, statement, selector)
+		done, err := evaluate[bool](b, `((e) => Boolean(e && e.ariaDisabled !== "true") && (%s, true))(document.querySelector(%q))`, statement, selector)
 		require.NoError(c, err)
 		assert.True(c, done)
 	}, rig.Patience, 50*time.Millisecond, selector)
@@ -150,6 +171,38 @@ func (b tab) click(selector string) {
 func (b tab) fill(selector, value string) {
 	b.t.Helper()
 	b.act(selector, fmt.Sprintf(`e.value = %q, e.dispatchEvent(new Event("input")), e.dispatchEvent(new Event("change"))`, value))
+}
+
+// refresh has the page read the server now, as it does when its tab is shown again.
+func (b tab) refresh() {
+	b.t.Helper()
+	read[bool](b, `document.dispatchEvent(new Event("visibilitychange"))`)
+}
+
+// press types real keys.
+func (b tab) press(keys string) {
+	b.t.Helper()
+	b.do(chromedp.KeyEvent(keys))
+}
+
+// tabTo presses Tab until the focus is on an element that a selector finds.
+func (b tab) tabTo(selector string) {
+	b.t.Helper()
+	b.holds(`document.querySelector(%q)`, selector)
+	for presses := 0; !read[bool](b, `document.activeElement.matches(%q)`, selector); presses++ {
+		require.Less(b.t, presses, 100, "Tab never reaches %s", selector)
+		b.press(kb.Tab)
+	}
+}
+
+// mouseAt returns a function that sends a real event of the mouse to where an element is now.
+func (b tab) mouseAt(selector string) func(event input.DispatchMouseEventType, clicks int) {
+	b.t.Helper()
+	b.holds(`document.querySelector(%q)`, selector)
+	at := read[[2]float64](b, `((box) => [box.x + box.width / 2, box.y + box.height / 2])(document.querySelector(%q).getBoundingClientRect())`, selector)
+	return func(event input.DispatchMouseEventType, clicks int) {
+		b.do(chromedp.MouseEvent(event, at[0], at[1], chromedp.ButtonLeft, chromedp.ClickCount(clicks)))
+	}
 }
 
 // confirm submits the open dialog, and waits until it has closed.

@@ -25,14 +25,8 @@ func setUp(t *testing.T) (tab, *shop) {
 
 func TestRunsAreFilteredSearchedAndPaged(t *testing.T) {
 	b, s := setUp(t)
-	var all []string
-	for i := range 52 {
-		all = append(all, fmt.Sprintf("pack-%02d", i))
-		rig.Result(s.Rig, rig.Start(s.Rig, pack, all[i], "box"))
-	}
-	slices.Reverse(all)
-	rig.Start(s.Rig, charge, "charge-1", "no funds")
-	s.Until("charge-1", durable.Failed)
+	all := s.packed(52)
+	s.declined("charge-1")
 
 	b.open(s.url)
 	b.lists(uids, append([]string{"charge-1"}, all[:49]...)...)
@@ -66,7 +60,7 @@ func TestARunIsFollowedLiveThroughASignalAndAnAdoption(t *testing.T) {
 
 	s.worker.Stop(t.Context())
 	s.work("v2")
-	b.click("#signal")
+	b.click("[name=signal]")
 	b.fill("dialog textarea", `{"total": `)
 	b.click("dialog [type=submit]")
 	b.shows("dialog .notice", "not JSON")
@@ -85,21 +79,21 @@ func TestButtonsPauseResumeCancelRetryAndFork(t *testing.T) {
 	b, s := setUp(t)
 	s.awaitDecision("o", `{}`)
 	b.open(s.runURL("o"))
-	b.click("#pause")
+	b.click("[name=pause]")
 	b.confirm()
 	assert.True(t, s.Describe("o").Paused)
 	b.shows("#why", "Paused")
-	b.click("#resume")
+	b.click("[name=resume]")
 	b.confirm()
 	assert.False(t, s.Describe("o").Paused)
 
-	b.click("#cancel")
+	b.click("[name=cancel]")
 	b.fill("dialog [name=reason]", "wrong address")
 	b.confirm()
 	assert.Equal(t, "wrong address", s.Until("o", durable.Cancelled).Cancel.Reason)
 	b.lists("#actions button", "Fork", "Start again")
 
-	b.click("#fork")
+	b.click("[name=fork]")
 	b.fill("dialog [name=task_uid]", "o-box")
 	b.click("dialog [type=submit]")
 	b.shows("dialog .notice", "o-box")
@@ -110,7 +104,7 @@ func TestButtonsPauseResumeCancelRetryAndFork(t *testing.T) {
 
 	rig.Start(s.Rig, charge, "c", "no funds")
 	b.open(s.runURL("c"))
-	b.click("#retry")
+	b.click("[name=retry]")
 	s.bankIsUp.Store(true)
 	b.confirm()
 	b.shows("#values", `"paid"`)
@@ -141,12 +135,12 @@ func TestQueuesExecutorsAndSchedulesAreShown(t *testing.T) {
 
 	b.open(s.url + "#/queues")
 	b.lists(".queue h2", "atticno worker", "orders", "warehouse")
-	b.shows(".queue:first-child", "Backlog1", "Workers0")
+	b.shows(".queue:first-of-type", "Backlog1", "Workers0")
 	b.shows(".queue:last-child g:has(rect.completed)", "1 completed")
 	b.click(`nav a[href$=executors]`)
 	b.shows("#executors", "worker-v1servingv1orders, warehouse", "no worker polls the queue attic")
 	b.click(`nav a[href$=schedules]`)
-	b.shows("#schedules", "restockPackwarehouse0 3 1 1 *Europe/Paris")
+	b.shows("#schedules", "restock", "WorkflowPackQueuewarehouseCron0 3 1 1 *Time zoneEurope/Paris")
 	b.open(s.runURL("stuck"))
 	b.shows("#why", "No live worker can run this")
 }
@@ -157,10 +151,11 @@ func TestALongRunIsDrawnAPageAtATime(t *testing.T) {
 	b.open(s.runURL("long"))
 	b.shows("#views", "These are the latest")
 	b.click("#journal")
+	b.lists("#views [aria-current]", "Journal")
 	branches := map[string]bool{}
 	for {
 		var last bool
-		b.until("#earlier:disabled, .event small", func(c *assert.CollectT, texts []string) {
+		b.until("#earlier[aria-disabled=true], .event small", func(c *assert.CollectT, texts []string) {
 			last = slices.Contains(texts, "Earlier")
 			texts = slices.DeleteFunc(texts, func(text string) bool { return text == "Earlier" })
 			require.NotEmpty(c, texts)
@@ -195,9 +190,9 @@ func TestThePageOutlastsAnOutageAndAnEngineWithoutExtras(t *testing.T) {
 	away.Store(true)
 	b.shows("#problem", "502")
 	away.Store(false)
-	b.lists("#problem:not([hidden])")
+	b.lists("#problem")
 	b.open(url + "/#/run?uid=nothing")
-	b.shows("#problem", "No such run")
+	b.shows(".problem", "No such run")
 }
 
 func TestAPageOfAnotherSiteCanNeitherReadNorDriveIt(t *testing.T) {

@@ -22,20 +22,20 @@ func TestTheConsoleAsksWhyAndShowsWhoIntervened(t *testing.T) {
 		b.fill("dialog [name=reason]", reason)
 		b.confirm()
 	}
-	act("#pause", "an audit")
+	act("[name=pause]", "an audit")
 	b.shows("#why", "Paused by console: an audit")
 	for range 2 {
 		require.NoError(t, decision.Send(t.Context(), s.Client(), "o", json.RawMessage(`1`)))
 	}
-	act("#resume", "it is over")
+	act("[name=resume]", "it is over")
 	b.lists("#status .badge", "completed")
 	b.shows(".event", "pausedan auditby console", "resumedit is overby console")
 	b.until(".event .name", func(c *assert.CollectT, texts []string) {
 		assert.Subset(c, texts, []string{"decision", "decisionunread"})
 	})
-	act("#fork", "a trial")
+	act("[name=fork]", "a trial")
 	b.shows(".event", "forkeda trialby console")
-	act("#cancel", "no need")
+	act("[name=cancel]", "no need")
 	b.lists(".event:has(.track.cancelled .moment) .name", "no needby console")
 }
 
@@ -58,7 +58,7 @@ func TestTheConsoleTellsARetryWhatToRedo(t *testing.T) {
 	}))
 	rig.Start(s.Rig, payout, "p", 0)
 	b.open(s.runURL("p"))
-	b.click("#retry")
+	b.click("[name=retry]")
 	b.click("dialog [type=submit]")
 	b.shows("dialog .notice", `"wire", "cheque"`)
 	b.click("dialog [name=none]")
@@ -67,7 +67,7 @@ func TestTheConsoleTellsARetryWhatToRedo(t *testing.T) {
 	s.Until("p", durable.Failed)
 
 	b.open(s.runURL("p"))
-	b.click("#retry")
+	b.click("[name=retry]")
 	b.fill("dialog [name=names]", "cheque\n")
 	b.fill("dialog [name=reason]", "new chequebook")
 	b.confirm()

@@ -1,11 +1,14 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -57,17 +60,45 @@ func newShop(t *testing.T, r *rig.Rig) *shop {
 	}
 	s.worker = s.work("v1")
 	s.backend = api.NewLibrary(r.Client(), s.handlers)
-	page, err := console.New(console.Config{Backend: s.backend})
-	require.NoError(t, err)
-	mux := http.NewServeMux()
-	mux.Handle("/ops/", http.StripPrefix("/ops", page))
-	s.url = serve(t, mux) + "/ops/"
+	s.url = s.mount(console.Config{}, nil)
 	return s
+}
+
+// mount serves another console of the shop, and returns its address. before, if set, sees each request first, and says whether it goes on.
+func (s *shop) mount(config console.Config, before func(http.ResponseWriter, *http.Request) bool) string {
+	config.Backend = cmp.Or[api.Backend](config.Backend, s.backend)
+	page, err := console.New(config)
+	require.NoError(s.T, err)
+	mux := http.NewServeMux()
+	mux.HandleFunc("/ops/", func(w http.ResponseWriter, r *http.Request) {
+		if before == nil || before(w, r) {
+			http.StripPrefix("/ops", page).ServeHTTP(w, r)
+		}
+	})
+	return serve(s.T, mux) + "/ops/"
+}
+
+// packed stores completed runs, and returns their uids as a list has them.
+func (s *shop) packed(runs int) (uids []string) {
+	for i := range runs {
+		uids = slices.Insert(uids, 0, fmt.Sprintf("pack-%02d", i))
+		rig.Result(s.Rig, rig.Start(s.Rig, pack, uids[0], "box"))
+	}
+	return uids
+}
+
+// declined stores a run that has failed.
+func (s *shop) declined(uid string, options ...durable.Option) {
+	rig.Start(s.Rig, charge, uid, "no funds", options...)
+	s.Until(uid, durable.Failed)
 }
 
 func serve(t *testing.T, handler http.Handler) string {
 	server := httptest.NewServer(handler)
-	t.Cleanup(server.Close)
+	t.Cleanup(func() {
+		_ = server.Config.Close() // A page may still be following a stream.
+		server.Close()
+	})
 	return server.URL
 }
 

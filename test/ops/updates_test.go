@@ -15,7 +15,7 @@ func TestARunIsUpdatedAndStartedAgainFromTheConsole(t *testing.T) {
 	b.open(s.runURL(uid))
 	b.shows("#why", "the update withdraw")
 
-	b.click("#update")
+	b.click("[name=update]")
 	for _, try := range [][2]string{{"two", "not JSON"}, {"9007199254740996", "The workflow refused. INVALID: only 9007199254740995 is left"}} {
 		b.fill("dialog [name=payload]", try[0])
 		b.click("dialog [type=submit]")
@@ -27,9 +27,9 @@ func TestARunIsUpdatedAndStartedAgainFromTheConsole(t *testing.T) {
 	b.click("dialog:has(#reply) button")
 	b.shows("#timeline", "updatewithdraw")
 
-	b.click("#terminate")
+	b.click("[name=terminate]")
 	b.confirm()
-	b.click("#start-again")
+	b.click("[name=start-again]")
 	b.confirm()
 	b.shows("#summary", "Previous run", uid+"~")
 	b.shows("#values", "9007199254740995")

@@ -1,54 +1,84 @@
-// Chooses the page from the address's fragment, and keeps it up to date.
+// The frame around every page: who is signed in, whether the server answers, and the one dialog.
 
-import { tickClocks } from "./format.js";
-import { executorsPage, schedulesPage } from "./fleet.js";
-import { queuesPage } from "./queues.js";
-import { runPage } from "./run.js";
-import { runsPage } from "./runs.js";
-import { takeTokenFromLink } from "./session.js";
+import { get, readiness } from "./core/api.js";
+import { Console, permissions } from "./core/context.js";
+import { refreshAll, useRead } from "./core/read.js";
+import { useRoute } from "./core/route.js";
+import "./core/steady.js";
+import { BulkPage } from "./pages/bulk.js";
+import { ExecutorsPage } from "./pages/executors.js";
+import { FailuresPage } from "./pages/failures.js";
+import { QueuesPage } from "./pages/queues.js";
+import { RunPage } from "./pages/run/page.js";
+import { RunsPage } from "./pages/runs/page.js";
+import { SchedulesPage } from "./pages/schedules/page.js";
+import { SignInPage } from "./pages/sign-in.js";
+import { notice } from "./parts/basics.js";
+import { useEffect, useLayoutEffect, useState } from "./preact/hooks.js";
+import { h, render } from "./preact/preact.js";
 
-// A page is a function of the query and of `refresh`. It returns its element, its title, and `load`,
-// which reads the server and redraws.
-const pages = new Map(Object.entries({ runs: runsPage, run: runPage, queues: queuesPage, executors: executorsPage, schedules: schedulesPage }));
+const pages = new Map([
+  ["runs", { Page: RunsPage, title: "Runs" }],
+  ["failures", { Page: FailuresPage, title: "Failures" }],
+  ["queues", { Page: QueuesPage, title: "Queues" }],
+  ["executors", { Page: ExecutorsPage, title: "Executors" }],
+  ["schedules", { Page: SchedulesPage, title: "Schedules" }],
+  ["bulk", { Page: BulkPage, title: "Bulk", needs: "bulk" }],
+]);
 
-const problem = document.querySelector("#problem");
-const live = document.querySelector("#live");
-let page, loading, timer;
-
-function navigate() {
-  takeTokenFromLink();
-  const [, wanted, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
-  const name = pages.has(wanted) ? wanted : "runs";
-  document.querySelector("dialog")?.close();
-  page = pages.get(name)(new URLSearchParams(query), refresh);
-  document.title = `${page.title} · Durable`;
-  document.querySelector("main").replaceChildren(page.element);
-  for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.hash.startsWith(`#/${name}`) ? "page" : null;
-  }
-  problem.hidden = true;
-  refresh();
+function pageOf({ page, query }) {
+  const uid = query.get("uid");
+  if (page === "run" && uid?.trim()) return { Page: RunPage, title: uid, tab: "runs", key: uid };
+  const tab = pages.has(page) ? page : "runs";
+  return { ...pages.get(tab), tab };
 }
 
-async function refresh() {
-  clearTimeout(timer);
-  loading?.abort();
-  loading = new AbortController();
-  const { signal } = loading;
-  const began = performance.now();
-  const failure = await page.load(signal).then(() => null, (error) => error);
-  if (signal.aborted) return;
-
-  problem.hidden = !failure;
-  problem.textContent = failure?.message ?? "";
-  live.textContent = failure ? "Retrying" : "Live";
-  live.className = failure ? "failed" : "completed";
-  // A slow answer is asked for less often, so that an open tab never keeps the database busy.
-  const pause = Math.min(30_000, Math.max(page.every ?? 2000, 5 * (performance.now() - began)));
-  timer = setTimeout(() => document.hidden || refresh(), pause);
+// useOutage says why the pages can't be kept up to date, if so. It asks readyz, which answers within
+// seconds, because a page's own read waits for the database far longer.
+function useOutage() {
+  const { data, error } = useRead(readiness, [], { every: 1500, evenIfSlow: true });
+  const outage = error?.message ?? (data?.parts.database.ready === false ? `The database is unavailable: ${data.parts.database.detail}` : null);
+  const down = Boolean(outage);
+  useEffect(() => (down ? refreshAll : undefined), [down]);
+  return outage;
 }
 
-addEventListener("hashchange", navigate);
-document.addEventListener("visibilitychange", () => document.hidden || refresh());
-setInterval(tickClocks, 1000);
-navigate();
+function App() {
+  const route = useRoute(), { Page, title, tab, key } = pageOf(route);
+  const outage = useOutage();
+  const session = useRead((signal) => get("session", {}, signal), []);
+  const refused = [401, 403].includes(session.error?.status) ? session.error : null;
+  const { data: operations } = useRead((signal) => get("operations", {}, signal), [], { every: 15_000, when: session.data && !refused });
+  const [dialog, openDialog] = useState(null), [refusal, showRefusal] = useState(null);
+
+  useLayoutEffect(() => {
+    document.title = `${title} · Durable`;
+    openDialog(null);
+    showRefusal(null);
+  }, [title, tab]);
+
+  const context = { ...permissions(session.data), catalog: operations?.catalog ?? [], encrypted: operations?.encrypted, outage, openDialog, showRefusal };
+  return h(Console.Provider, { value: context },
+    header(tab, outage, refused ? null : session.data),
+    h("main", { tabIndex: -1 },
+      outage && h("div", { id: "problem", class: "notice failed", role: "alert" }, outage, " What is shown may be out of date."),
+      refusal && h("div", { id: "refusal", class: "notice failed dismissible", role: "alert" },
+        h("p", {}, refusal), h("button", { onClick: () => showRefusal(null) }, "Dismiss")),
+      operations?.encrypted && h("div", { id: "encrypted" }, notice("waiting", h("strong", {}, "Values are encrypted."),
+        " This console lacks the program's codec, so it can't show them, start a run or send a signal.")),
+      refused ? h(SignInPage, { refused }) : session.data && h(Page, { key, query: route.query }),
+      !refused && !session.data && !outage && session.error && notice("failed", session.error.message)),
+    dialog);
+}
+
+function header(tab, outage, session) {
+  const [tone, state] = (outage && ["failed", "Retrying"]) || (session ? ["completed", "Live"] : ["cancelled", "Not signed in"]);
+  return h("header", { class: "top" },
+    h("button", { class: "skip", onClick: () => document.querySelector("main").focus() }, "Skip to the content"),
+    h("a", { class: "brand", href: "#/runs" }, h("img", { src: "icon.svg", alt: "", width: 22, height: 22 }), "Durable"),
+    h("nav", {}, [...pages].filter(([, { needs }]) => !needs || session?.abilities.includes(needs))
+      .map(([name, { title }]) => h("a", { href: `#/${name}`, "aria-current": name === tab ? "page" : null }, title))),
+    h("span", { class: "session" }, session && h("span", { id: "caller" }, session.caller), h("span", { id: "live", class: tone, role: "status" }, state)));
+}
+
+render(h(App), document.querySelector("#app"));

@@ -2,11 +2,9 @@
 
 const key = `token ${location.pathname}`;
 
-export function takeTokenFromLink() {
-  const token = location.hash.match(/^#token=(\w+)/)?.[1];
-  if (!token) return;
-  localStorage.setItem(key, token);
-  history.replaceState(null, "", "#/runs");
-}
+// tokenIn finds the token in a link, or in its fragment.
+export const tokenIn = (link) => link.match(/#token=(\w+)/)?.[1];
+
+export const keepToken = (token) => localStorage.setItem(key, token);
 
 export const credential = () => (localStorage.getItem(key) ? { Authorization: `Bearer ${localStorage.getItem(key)}` } : {});

@@ -1,0 +1,27 @@
+// Keeps updates from getting in the reader's way. Preact changes elements in place, but a row that
+// moves would still lose the focus, or slip from under a click.
+
+import { options } from "../preact/preact.js";
+
+// A menu or a drag can swallow the pointer's release.
+const longestPress = 3000;
+
+let released = Promise.resolve(), release = () => {};
+
+addEventListener("pointerdown", () => {
+  release();
+  released = new Promise((resolve) => {
+    release = resolve;
+    setTimeout(resolve, longestPress);
+  });
+}, true);
+
+// The click comes after pointerup, so the release waits a turn.
+for (const end of ["pointerup", "pointercancel", "input"]) addEventListener(end, () => setTimeout(release), true);
+
+options.debounceRendering = async (draw) => {
+  await released;
+  const focused = document.activeElement;
+  draw();
+  if (focused.isConnected && document.activeElement === document.body) focused.focus({ preventScroll: true });
+};

@@ -1,0 +1,187 @@
+package ops
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/internal/pgtest"
+	"github.com/datalayer/datalayer-durable/test/temporaltest"
+)
+
+var removeBinary = func() {}
+
+var binary = sync.OnceValues(func() (string, error) {
+	dir, err := os.MkdirTemp("", "ops-")
+	if err != nil {
+		return "", err
+	}
+	removeBinary = func() { _ = os.RemoveAll(dir) }
+	path := filepath.Join(dir, "datalayer-durable")
+	if output, err := exec.Command("go", "build", "-o", path, "../../cmd/datalayer-durable").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w: %s", err, output)
+	}
+	return path, nil
+})
+
+// machine runs the program as one user, who has no other server.
+type machine struct {
+	t   *testing.T
+	env []string
+}
+
+func newMachine(t *testing.T, env ...string) machine {
+	return machine{t, append(env, "DATALAYER_DURABLE_RUNTIME_DIR="+t.TempDir(), "DATALAYER_DURABLE_ADMIN_PORT=0")}
+}
+
+func (m machine) command(args ...string) *exec.Cmd {
+	path, err := binary()
+	require.NoError(m.t, err)
+	command := exec.CommandContext(m.t.Context(), path, args...)
+	command.Env = m.env
+	return command
+}
+
+// run returns what a command printed, once it has exited with the code.
+func (m machine) run(code int, args ...string) string {
+	m.t.Helper()
+	command := m.command(args...)
+	output, _ := command.CombinedOutput()
+	require.Equal(m.t, code, command.ProcessState.ExitCode(), "%s", output)
+	return strings.TrimSpace(string(output))
+}
+
+// launch starts a server, which lasts as long as the test, and returns the first match of a pattern in what it prints.
+func (m machine) launch(pattern string, args ...string) string {
+	m.t.Helper()
+	command := m.command(args...)
+	output, err := command.StdoutPipe()
+	require.NoError(m.t, err)
+	command.Stderr = command.Stdout
+	require.NoError(m.t, command.Start())
+	m.t.Cleanup(func() { _ = command.Wait() })
+	var printed []string
+	for lines := bufio.NewScanner(output); lines.Scan(); printed = append(printed, lines.Text()) {
+		if match := regexp.MustCompile(pattern).FindString(lines.Text()); match != "" {
+			go func() { _, _ = io.Copy(io.Discard, output) }()
+			return match
+		}
+	}
+	require.FailNow(m.t, "the server exited", printed)
+	return ""
+}
+
+// serveCatalog starts the server, and returns the link to its console.
+func serveCatalog(t *testing.T, env ...string) (machine, string) {
+	m := newMachine(t, append(env, "DATALAYER_DURABLE_BIND=127.0.0.1", "DATALAYER_DURABLE_PORT=0", "DATALAYER_DURABLE_PROJECTION=none")...)
+	m.launch("serving the API", "serve")
+	return m, m.run(0, "link")
+}
+
+func onPostgres(t *testing.T) []string {
+	return []string{"DATALAYER_DURABLE_DATABASE_URL=" + pgtest.URL(t), "DATALAYER_DURABLE_SCHEMA=" + pgtest.Schema(t)}
+}
+
+func TestOnlyTheLinkOrItsTokenSignsABrowserIn(t *testing.T) {
+	t.Parallel()
+	b := newTab(t)
+	m, link := serveCatalog(t, "DATALAYER_DURABLE_ENGINE=none")
+	m.run(0, "start", "ApprovalWorkflow", `{"tool": "deploy"}`, "--uid", "demo")
+	address, token, _ := strings.Cut(link, "#token=")
+
+	b.open(address + "#/run?uid=demo")
+	b.shows("#sign-in", "datalayer-durable link")
+	b.fill("[name=token]", "another")
+	b.click("#sign-in [type=submit]")
+	b.shows("#sign-in", "not accepted")
+	b.isLegible("sign-in")
+	b.fill("[name=token]", " "+token+" ")
+	b.click("#sign-in [type=submit]")
+	b.shows("#why", "the signal input")
+
+	read[bool](b, `(localStorage.clear(), true)`)
+	b.open(link)
+	b.lists(uids, "demo")
+	assert.NotContains(t, read[string](b, `location.href + document.cookie`), token)
+	b.open(address)
+	b.lists(uids, "demo")
+}
+
+func TestTheCatalogIsOperatedOnEitherEngine(t *testing.T) {
+	t.Parallel()
+	for engine, env := range map[string]func(*testing.T) []string{
+		"postgres": onPostgres,
+		"temporal": func(t *testing.T) []string {
+			at := temporaltest.Shared(t).Namespace(t).Settings
+			return []string{"DATALAYER_DURABLE_ENGINE=temporal", "DATALAYER_TEMPORAL_ADDRESS=" + at.Address, "DATALAYER_TEMPORAL_NAMESPACE=" + at.Namespace}
+		},
+	} {
+		t.Run(engine, func(t *testing.T) {
+			t.Parallel()
+			b := newTab(t)
+			agents := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnprocessableEntity) }))
+			m, link := serveCatalog(t, append(env(t), "DATALAYER_DURABLE_QUEUES=approval", "DATALAYER_DURABLE_APPLICATION_VERSION=v1",
+				"DATALAYER_AI_AGENTS_URL="+agents, "DATALAYER_AI_AGENTS_API_KEY=key")...)
+			address, _, _ := strings.Cut(link, "#")
+			m.run(0, "start", "ApprovalWorkflow", `{"tool": "deploy"}`, "--uid", "unwanted")
+			m.run(7, "start", "ApprovalWorkflow", `{"tool": "deploy", "user_uid": "usr_1"}`, "--uid", "refused", "--wait")
+
+			b.open(link)
+			b.click("[name=start-a-run]")
+			b.fill("dialog [name=workflow]", "ApprovalWorkflow")
+			b.fill("dialog [name=task_uid]", "demo")
+			b.fill(key("tool"), "deploy")
+			b.isLegible("start-on-" + engine)
+			b.confirm()
+			b.shows("#why", "the signal input")
+			b.click("[name=signal]")
+			b.fill(key("approved"), "true")
+			b.confirm()
+			b.shows("#values", `"decision": "approved"`)
+			b.shows("#doings", "adminstarted", "adminsent the signal input")
+
+			b.open(address + "#/executors")
+			b.shows("#versions", "v11 open run")
+			b.click("#versions a")
+			b.lists(uids, "unwanted")
+			b.click(uids + " a")
+			b.click("[name=cancel]")
+			b.fill("dialog [name=reason]", "a mistake")
+			b.confirm()
+			b.shows("#why", "Cancelled by admin: a mistake")
+
+			b.open(address + "#/runs")
+			b.shows("#counts", "3 runs", "completed 1", "failed 1", "cancelled 1")
+			b.click("#counts .failed")
+			b.lists(uids, "refused")
+			b.click(uids + " a")
+			b.shows("#why", "APPROVAL_NOT_REQUESTED")
+			if engine == "postgres" {
+				b.lists("#actions button", "Fork")
+				b.click("nav a[href$=failures]")
+				b.shows("#failed", "APPROVAL_NOT_REQUESTED1 run")
+				b.lists("[name=retry-all]")
+				return
+			}
+			b.lists("#actions button, #journal, .problem")
+			b.open(address + "#/runs?key=acme")
+			b.shows(".problem", "by key")
+			b.lists(uids)
+			b.click("nav a[href$=schedules]")
+			b.shows("#schedules", "This engine has no schedules")
+			b.click("nav a[href$=queues]")
+			b.shows("#queues", "approval", "does not measure throughput")
+		})
+	}
+}
