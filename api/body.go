@@ -9,8 +9,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/datalayer/datalayer-durable/api/internal/jsonobject"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/internal/names"
 )
@@ -37,68 +37,8 @@ func (r *request) body() *body {
 	if err != nil {
 		return &body{err: &wire.Refusal{Status: http.StatusBadRequest, Detail: "the body could not be read: " + err.Error()}}
 	}
-	fields, err := parseObject(text)
+	fields, err := jsonobject.Parse(text, MaxDepth)
 	return &body{fields: fields, err: err}
-}
-
-func parseObject(text []byte) (map[string]json.RawMessage, error) {
-	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
-	switch {
-	case len(text) == 0 || string(text) == "null":
-		return nil, nil
-	case !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0:
-		return nil, wire.ErrInvalid.Withf("the body must be JSON encoded as UTF-8")
-	case nestsDeeperThan(text, MaxDepth):
-		return nil, wire.ErrInvalid.Withf("the body nests deeper than the limit of %d levels", MaxDepth)
-	case text[0] != '{':
-		return nil, wire.ErrInvalid.Withf("the body must be a JSON object")
-	}
-	if syntax, bad := errors.AsType[*json.SyntaxError](json.Unmarshal(text, &struct{}{})); bad {
-		return nil, wire.ErrInvalid.Withf("the body is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
-	}
-
-	// Token by token, because decoding into a map would hide a repeated field.
-	fields := map[string]json.RawMessage{}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	if _, err := decoder.Token(); err != nil {
-		return nil, err
-	}
-	for decoder.More() {
-		key, err := decoder.Token()
-		if err != nil {
-			return nil, err
-		}
-		var value json.RawMessage
-		if err := decoder.Decode(&value); err != nil {
-			return nil, err
-		}
-		name := normalise(key.(string))
-		if _, twice := fields[name]; twice {
-			return nil, wire.ErrInvalid.Withf("%s is given twice", name)
-		}
-		if string(value) != "null" {
-			fields[name] = value
-		}
-	}
-	return fields, nil
-}
-
-func nestsDeeperThan(text []byte, limit int) bool {
-	depth, inString := 0, false
-	for i := 0; i < len(text) && depth <= limit; i++ {
-		switch c := text[i]; {
-		case c == '"':
-			inString = !inString
-		case inString && c == '\\':
-			i++
-		case inString:
-		case c == '{' || c == '[':
-			depth++
-		case c == '}' || c == ']':
-			depth--
-		}
-	}
-	return depth > limit
 }
 
 func (b *body) fail(err error) {

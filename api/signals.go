@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 
+	"github.com/datalayer/datalayer-durable/api/internal/jsonobject"
 	"github.com/datalayer/datalayer-durable/api/wire"
 )
 
@@ -55,7 +56,7 @@ func (b *body) orStart() *wire.OrStart {
 			b.fail(wire.ErrInvalid.Withf("%s belongs inside or_start", field))
 		}
 	}
-	fields, err := parseObject(raw)
+	fields, err := jsonobject.Parse(raw, MaxDepth)
 	inner := &body{fields: fields, err: err}
 	start := &wire.OrStart{Workflow: inner.text("workflow", requireName), Queue: inner.text("queue", checkName), Arguments: inner.payload("arguments", "{}")}
 	if err := inner.done(); err != nil {

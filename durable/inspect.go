@@ -2,6 +2,7 @@ package durable
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -127,4 +128,28 @@ type Operations struct {
 func (c *Client) Operations(ctx context.Context) (Operations, error) {
 	overview, err := c.engine.Inspector.Overview(ctx)
 	return Operations{Overview: overview, Durable: c.postgres != nil, Serving: c.worker.Claims(), Version: c.config.Version}, err
+}
+
+// Outline sums up a run's whole history, of which [Client.Describe] has only the latest page.
+func (c *Client) Outline(ctx context.Context, uid string) (durabletype.Outline, error) {
+	return c.engine.Inspector.Outline(ctx, uid)
+}
+
+// Published lists the names under which a run has published.
+func (c *Client) Published(ctx context.Context, uid string) (durabletype.Published, error) {
+	return c.engine.Inspector.Published(ctx, uid)
+}
+
+// WholeValue reads a step's result or a signal's value that a timeline has left out, by the name in its Omitted.
+func (c *Client) WholeValue(ctx context.Context, uid, name string) (json.RawMessage, error) {
+	return c.engine.Inspector.WholeValue(ctx, uid, name)
+}
+
+// Throughput counts the runs that ended lately, by queue, status and interval.
+type Throughput = durabletype.Throughput
+
+// Throughput counts the runs that ended in each of the last 60 intervals, which are whole seconds
+// up to a day. It reads at most the latest 50,000 runs of each status, and says if there were more.
+func (c *Client) Throughput(ctx context.Context, interval time.Duration) (Throughput, error) {
+	return c.engine.Inspector.Throughput(ctx, interval)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/catalog/runner/service"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/internal/names"
 )
@@ -18,17 +19,7 @@ type engine struct {
 
 func withArguments(run wire.Run, err error) (wire.Run, error) {
 	run.Arguments = stateOf(run.Arguments).Run.Arguments
-	return shown(run), err
-}
-
-func shown(run wire.Run) wire.Run {
-	run = asCancelled(run)
-	// A retry is for a stalled run, or one that an earlier release failed for the same causes. One that a step
-	// failed has cleaned up and told everyone so.
-	if run.Status == wire.Failed && run.Error.Code != durable.ErrMismatch.Code && run.Error.Code != durable.ErrQuarantined.Code {
-		run.NoRetry = "the run has released what it held and published its failure; fork it, or start another"
-	}
-	return run
+	return asCancelled(run), err
 }
 
 func (e engine) Start(ctx context.Context, req api.StartRequest) (wire.Run, error) {
@@ -41,19 +32,19 @@ func (e engine) Describe(ctx context.Context, uid string) (wire.Run, error) {
 
 func (e engine) List(ctx context.Context, req api.ListRequest) (wire.Page, error) {
 	page, err := e.Library.List(ctx, req)
-	showAll(page.Items)
+	showCancelled(page.Items)
 	return page, err
 }
 
 func (e engine) Operations(ctx context.Context) (wire.Operations, error) {
 	operations, err := e.Library.Operations(ctx)
-	showAll(operations.RecentRuns)
+	showCancelled(operations.RecentRuns)
 	return operations, err
 }
 
-func showAll(runs []wire.Run) {
+func showCancelled(runs []wire.Run) {
 	for i, run := range runs {
-		runs[i] = shown(run)
+		runs[i] = asCancelled(run)
 	}
 }
 
@@ -74,8 +65,8 @@ func (e engine) Retry(ctx context.Context, req api.RunRequest) error {
 	if err != nil {
 		return err
 	}
-	if run.NoRetry != "" {
-		return wire.ErrConflict.Withf("%s", run.NoRetry)
+	if why := service.NoRetry(run); why != "" {
+		return wire.ErrConflict.Withf("%s; fork it, or start another", why)
 	}
 	return e.Library.Retry(ctx, req)
 }

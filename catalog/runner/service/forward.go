@@ -26,11 +26,6 @@ var _ interface {
 // Unwrap implements api.Wrapper.
 func (b *Backend) Unwrap() api.Backend { return b.engine }
 
-// List implements api.Backend.
-func (b *Backend) List(ctx context.Context, req api.ListRequest) (wire.Page, error) {
-	return b.engine.List(ctx, req)
-}
-
 // Health implements api.Backend.
 func (b *Backend) Health(ctx context.Context) api.Health { return b.engine.Health(ctx) }
 

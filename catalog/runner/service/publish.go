@@ -42,6 +42,7 @@ func (b *Backend) withSteps(run wire.Run) wire.Run {
 		return run
 	}
 	run = withChildren(run)
+	run.NoRetry = NoRetry(run)
 	var steps []wire.Step
 	for _, invocation := range run.Steps {
 		invocation.Name = entry.CurrentName(invocation.Name)
@@ -66,8 +67,7 @@ func fold(step, invocation wire.Step) wire.Step {
 	if step.Attempts == 0 || step.Error != nil && invocation.Kind == "step" {
 		step.Attempts++
 	}
-	step.Status, step.Error, step.EndedAt = invocation.Status, invocation.Error, invocation.EndedAt
-	step.Position, step.Omitted = invocation.Position, invocation.Omitted
+	step.Status, step.Error, step.EndedAt, step.Omitted = invocation.Status, invocation.Error, invocation.EndedAt, invocation.Omitted
 	var reply stepcall.Reply
 	if invocation.Status == wire.Completed && json.Unmarshal(invocation.Result, &reply) == nil {
 		step.Result, step.Error = reply.Value, reply.Failure

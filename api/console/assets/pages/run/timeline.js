@@ -79,7 +79,7 @@ export function Timeline({ run, query, outline, childRuns }) {
   }[view];
 
   const at = (view, before) => address("run", { uid: run.uid, view, before });
-  const isLatest = (position) => run.steps.every((step) => step.position < position);
+  const isLatest = (position) => !run.steps.some((step) => step.position >= position);
   return panel(null, "Timeline", h("div", { id: "views", class: "controls" },
     view === "steps" && run.steps_truncated && h("small", {}, "These are the latest. The journal has them all."),
     view === "journal" && (journal?.earlier || before > 0) && [

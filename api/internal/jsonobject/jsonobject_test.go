@@ -1,8 +1,9 @@
-package api
+package jsonobject
 
 import (
 	"bytes"
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -15,13 +16,13 @@ func FuzzABodyIsReadFaithfullyOrRefusedAsInvalid(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		fields, err := parseObject(text)
+		fields, err := Parse(text, 200)
 		if err != nil {
 			require.ErrorIs(t, err, wire.ErrInvalid)
 			return
 		}
 		for name, value := range fields {
-			require.Equal(t, normalise(name), name)
+			require.Equal(t, strings.ToLower(strings.TrimSpace(name)), name)
 			require.True(t, json.Valid(value) && bytes.Contains(text, value), "%s", value)
 		}
 	})
