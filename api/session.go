@@ -11,7 +11,7 @@ import (
 var abilities = map[string]func(Backend) bool{
 	"repair": has[Repairer], "redo": has[Redoer], "terminate": has[Terminator], "accept": has[Accepter],
 	"restart": has[Restarter], "update": has[Updater], "watch": has[Watcher], "inspect": has[Inspector],
-	"outline": has[Outliner], "schedule": has[Scheduler], "edit_schedules": has[ScheduleEditor], "count": has[Counter],
+	"outline": has[Outliner], "schedule": has[Scheduler], "edit_schedules": has[ScheduleEditor], "count": has[Counter], "delete": has[Deleter],
 }
 
 func has[T any](backend Backend) bool {

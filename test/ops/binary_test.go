@@ -168,13 +168,13 @@ func TestTheCatalogIsOperatedOnEitherEngine(t *testing.T) {
 			b.click(uids + " a")
 			b.shows("#why", "APPROVAL_NOT_REQUESTED")
 			if engine == "postgres" {
-				b.lists("#actions button", "Fork")
+				b.lists("#actions button", "Fork", "Delete")
 				b.click("nav a[href$=failures]")
 				b.shows("#failed", "APPROVAL_NOT_REQUESTED1 run")
 				b.lists("[name=retry-all]")
 				return
 			}
-			b.lists("#actions button, #journal, .problem")
+			b.lists("#actions button, #journal, .problem", "Delete")
 			b.open(address + "#/runs?key=acme")
 			b.shows(".problem", "by key")
 			b.lists(uids)

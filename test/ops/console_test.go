@@ -91,7 +91,7 @@ func TestButtonsPauseResumeCancelRetryAndFork(t *testing.T) {
 	b.fill("dialog [name=reason]", "wrong address")
 	b.confirm()
 	assert.Equal(t, "wrong address", s.Until("o", durable.Cancelled).Cancel.Reason)
-	b.lists("#actions button", "Fork", "Start again")
+	b.lists("#actions button", "Fork", "Start again", "Delete")
 
 	b.click("[name=fork]")
 	b.fill("dialog [name=task_uid]", "o-box")

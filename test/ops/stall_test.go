@@ -52,7 +52,7 @@ func TestAStalledRunIsTerminatedWithAReason(t *testing.T) {
 	b.confirm()
 	b.lists("#status .badge", "cancelled", "terminated")
 	b.lists("#why .notice", "Terminated by console: beyond repair")
-	b.lists("#actions button", "Fork", "Start again")
+	b.lists("#actions button", "Fork", "Start again", "Delete")
 }
 
 func TestADoubtIsAcceptedAndTheJournalSaysByWhom(t *testing.T) {
