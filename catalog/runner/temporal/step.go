@@ -14,6 +14,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
+	"github.com/datalayer/datalayer-durable/catalog/runner/temporal/internal/heartbeat"
 	"github.com/datalayer/datalayer-durable/durable/durableotel"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
@@ -84,7 +85,8 @@ func (e *Engine) step(task context.Context, call stepCall) (stepResult, error) {
 	defer context.AfterFunc(task, func() { a.stopIfOver(context.Cause(task)) })()
 	watching, unwatch := context.WithCancel(context.Background())
 	defer unwatch()
-	go a.keepAlive(watching, info)
+	// It goes on after a cancel, since the run waits for the step to return.
+	go heartbeat.Keep(watching, e.client, info, func() error { return a.record(watching, func(*progress) {}) })
 	go a.handOver(watching, unwatch)
 
 	if call.AtMostOnce {
