@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"io"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/api/internal/jsonobject"
+	"github.com/datalayer/datalayer-durable/api/internal/transfer"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/internal/names"
 )
@@ -26,13 +26,12 @@ type body struct {
 
 // body reads the request's body, whatever its Content-Type. One that is empty or null has no fields.
 func (r *request) body() *body {
-	tooLarge := &body{err: wire.ErrTooLarge.Withf("the body is larger than the limit of %d bytes", MaxBody)}
-	if r.Request().ContentLength > MaxBody {
-		return tooLarge
-	}
-	text, err := io.ReadAll(http.MaxBytesReader(r.Response().Writer, r.Request().Body, MaxBody))
+	text, err := r.received.Read(r.Response().Writer, r.Request(), MaxBody, r.timeout)
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return tooLarge
+		return &body{err: wire.ErrTooLarge.Withf("the body is larger than the limit of %d bytes", MaxBody)}
+	}
+	if errors.Is(err, transfer.ErrNoRoom) {
+		return &body{err: errNoRoom}
 	}
 	if err != nil {
 		return &body{err: &wire.Refusal{Status: http.StatusBadRequest, Detail: "the body could not be read: " + err.Error()}}

@@ -31,7 +31,7 @@ func (s *Server) describe(r *request) error {
 // awaitEnd waits as long as ?wait= asks. Running out of time is no error: the run is then described as it is.
 func (s *Server) awaitEnd(r *request) error {
 	wait, given, err := r.wait()
-	if err != nil || !given {
+	if err != nil || !given || r.repeated {
 		return err
 	}
 	watcher, err := optional[Watcher](s.cfg.Backend, "wait for a run's ending")

@@ -15,6 +15,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/datalayer/datalayer-durable/api/internal/transfer"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/names"
@@ -51,6 +52,10 @@ type request struct {
 	// rawQuery shows which parameters came with no "=".
 	rawQuery string
 	timeout  time.Duration
+	// received and sent are its shares of the server's room for large bodies and for large answers.
+	received, sent transfer.Share
+	// repeated is set once it has been answered in vain, for lack of room.
+	repeated bool
 }
 
 var traceparent = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
@@ -108,7 +113,7 @@ func reply[T any](r *request, ask func(context.Context) (T, error)) error {
 	if err != nil {
 		return err
 	}
-	return answer(r, http.StatusOK, value)
+	return r.answer(http.StatusOK, value)
 }
 
 // param returns a query parameter, or "" if there is none.

@@ -19,6 +19,7 @@ import (
 	"github.com/labstack/echo/v4"
 	"github.com/labstack/echo/v4/middleware"
 
+	"github.com/datalayer/datalayer-durable/api/internal/transfer"
 	"github.com/datalayer/datalayer-durable/api/wire"
 )
 
@@ -53,6 +54,8 @@ type Server struct {
 	cfg      Config
 	router   *echo.Echo
 	draining atomic.Bool
+	// bodies and answers bound the large ones in flight.
+	bodies, answers *transfer.Room
 	// open ends when the requests that wait or stream must return.
 	open  context.Context
 	close context.CancelFunc
@@ -70,7 +73,7 @@ func New(cfg Config) (*Server, error) {
 		return nil, err
 	}
 
-	s := &Server{cfg: cfg, router: echo.New()}
+	s := &Server{cfg: cfg, router: echo.New(), bodies: transfer.NewRoom(roomForBodies), answers: transfer.NewRoom(roomForAnswers)}
 	s.open, s.close = context.WithCancel(context.Background())
 	s.router.HTTPErrorHandler = s.answerError
 	s.router.Pre(tidyPath)
@@ -153,7 +156,7 @@ func (s *Server) guarded(method, path string, scope Scope, handle func(*request)
 		if err != nil {
 			return err
 		}
-		return handle(r)
+		return s.withinRoom(r, handle)
 	})
 }
 

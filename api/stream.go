@@ -3,7 +3,7 @@ package api
 import (
 	"cmp"
 	"fmt"
-	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -83,7 +83,7 @@ type eventWriter struct {
 	failed  func()
 }
 
-func (w *eventWriter) comment() { w.write(":\n\n") }
+func (w *eventWriter) comment() { w.write([]byte(":\n\n")) }
 
 func (w *eventWriter) event(head string, data any) {
 	line, err := encode(data)
@@ -91,20 +91,15 @@ func (w *eventWriter) event(head string, data any) {
 		w.failed()
 		return
 	}
-	w.write(head + "\ndata: " + string(line) + "\n")
+	w.write(slices.Concat([]byte(head+"\ndata: "), line, []byte("\n")))
 }
 
-func (w *eventWriter) write(text string) {
+func (w *eventWriter) write(text []byte) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	response := w.request.Response()
-	control := http.NewResponseController(response.Writer)
-	// A caller that stops reading must not hold the request for ever. Not every writer has deadlines.
-	_ = control.SetWriteDeadline(time.Now().Add(w.request.timeout))
-	if _, err := response.Write([]byte(text)); err != nil || control.Flush() != nil {
+	if w.request.send(text) != nil {
 		w.failed()
 	}
-	_ = control.SetWriteDeadline(time.Time{})
 }
 
 // keepAlive writes comments until the function that it returns is called.

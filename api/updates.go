@@ -79,5 +79,5 @@ func (s *Server) update(r *request) error {
 	default:
 		return err
 	}
-	return answer(r, status, result)
+	return r.answer(status, result)
 }
