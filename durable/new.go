@@ -119,7 +119,7 @@ func (c *Client) startWorker(ctx context.Context, options engine.WorkerOptions, 
 			inMemory.Poll(ctx, feed)
 			return nil
 		}
-		return queue.PollRiver(ctx, c.postgres.RiverDriver(), feed, queue.RiverOptions{Schema: c.config.Schema, PollOnly: c.config.idlePoll(), Logger: c.config.Logger})
+		return queue.PollRiver(ctx, c.postgres, feed, queue.RiverOptions{Schema: c.config.Schema, PollOnly: c.config.idlePoll(), Logger: c.config.Logger})
 	}
 	return c.worker.Start(ctx, c.engine, serving.Options{Worker: options, Queues: queues, Poll: poll, Heartbeat: c.config.Heartbeat, RestartGrace: c.config.restartGrace()})
 }

@@ -8,15 +8,31 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
-const maxCacheBytes = 64 << 20
+const (
+	maxSmallBytes, maxLargeBytes = 64 << 20, 192 << 20
+	// An execution of over largeBytes is large. It is costly to replay, so no number of small ones may push it out.
+	largeBytes = 8 << 20
+)
 
 // cache keeps the executions that parked most recently, so that waking one needs no replay.
 type cache struct {
-	mu      sync.Mutex
-	limit   int
-	bytes   int
-	entries map[store.ID]*list.Element
-	oldest  list.List
+	mu           sync.Mutex
+	limit        int
+	entries      map[store.ID]*list.Element
+	small, large tier
+}
+
+// tier is the executions of one size, oldest first.
+type tier struct {
+	list.List
+	bytes int
+}
+
+func (c *cache) tierOf(bytes int) *tier {
+	if bytes > largeBytes {
+		return &c.large
+	}
+	return &c.small
 }
 
 // parked is an execution in the cache, with the state of its run when it was last claimed.
@@ -40,8 +56,9 @@ func (c *cache) put(run *store.Row, x *exec.Execution, bytes int) {
 	if stale := c.remove(run.ID); stale != nil {
 		stale.execution.Evict()
 	}
-	c.entries[run.ID] = c.oldest.PushBack(&parked{x, run.ID, run.Epoch, run.Round, run.Generation, run.Build, bytes})
-	c.bytes += bytes
+	tier := c.tierOf(bytes)
+	c.entries[run.ID] = tier.PushBack(&parked{x, run.ID, run.Epoch, run.Round, run.Generation, run.Build, bytes})
+	tier.bytes += bytes
 	c.trim()
 }
 
@@ -66,10 +83,15 @@ func (c *cache) close() {
 	c.trim()
 }
 
-// trim keeps a lone execution whatever its size: it fitted while it ran, and it is the costliest to replay.
 func (c *cache) trim() {
-	for len(c.entries) > c.limit || len(c.entries) > 1 && c.bytes > maxCacheBytes {
-		c.remove(c.oldest.Front().Value.(*parked).id).execution.Evict()
+	c.trimTier(&c.small, maxSmallBytes)
+	c.trimTier(&c.large, maxLargeBytes)
+}
+
+// trimTier keeps a lone execution whatever its size: it fitted while it ran, and it is the costliest to replay.
+func (c *cache) trimTier(t *tier, maxBytes int) {
+	for t.Len() > c.limit || t.Len() > 1 && t.bytes > maxBytes {
+		c.remove(t.Front().Value.(*parked).id).execution.Evict()
 	}
 }
 
@@ -79,7 +101,9 @@ func (c *cache) remove(id store.ID) *parked {
 		return nil
 	}
 	delete(c.entries, id)
-	p := c.oldest.Remove(element).(*parked)
-	c.bytes -= p.bytes
+	p := element.Value.(*parked)
+	tier := c.tierOf(p.bytes)
+	tier.Remove(element)
+	tier.bytes -= p.bytes
 	return p
 }

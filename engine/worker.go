@@ -127,7 +127,7 @@ func (w *Worker) Start(ctx context.Context) error {
 	w.Repeat("cascade", store.Notice{Kind: store.CancelToPassOn}, w.cascade)
 	w.Repeat("chores", store.Notice{Kind: store.ChoresToDo}, w.choreTask())
 	w.Repeat("lines", store.Notice{Kind: store.LineMayMove}, e.MoveLines)
-	w.repeat(w.working, "reconcile", store.Notice{Kind: store.OwnershipInDoubt}, w.reconcile)
+	w.repeat(w.working, "reconcile", store.Notice{Kind: store.OwnershipInDoubt}, e.IdlePoll, 0, w.reconcile)
 	if w.options.Retention.Deletes() {
 		w.Repeat("retention", store.Notice{Kind: store.NoNotice}, w.purger())
 	}
@@ -139,24 +139,36 @@ type Task func(context.Context) (again time.Duration, err error)
 
 // Repeat calls a task until the worker drains: on a notice, when the task asked for it, and at each poll.
 func (w *Worker) Repeat(activity string, notice store.Notice, task Task) {
-	w.repeat(w.claiming, activity, notice, task)
+	w.repeat(w.claiming, activity, notice, w.engine.IdlePoll, 0, task)
 }
 
-func (w *Worker) repeat(ctx context.Context, activity string, notice store.Notice, task Task) {
+// OnNotice is Repeat with no poll, for one of many tasks. A single other task must poll for all of them, and publish their notices.
+func (w *Worker) OnNotice(activity string, notice store.Notice, task Task) {
+	w.repeat(w.claiming, activity, notice, AtNextPoll, AtNextPoll, task)
+}
+
+func (w *Worker) repeat(ctx context.Context, activity string, notice store.Notice, poll, first time.Duration, task Task) {
 	e := w.engine
 	sub := e.Notices.Subscribe(notice)
 	w.loops.Go(func() {
 		defer e.Notices.Unsubscribe(sub, notice)
-		for ctx.Err() == nil {
-			again, err := transition.Ask(ctx, e.FlushTimeout, task)
-			e.Outages.Note(ctx, activity, err)
-			if again = min(again, e.IdlePoll); err != nil {
-				again = transition.PollInterval
+		for pause := first; ; {
+			var due <-chan time.Time
+			if pause != AtNextPoll {
+				due = time.After(pause)
 			}
 			select {
 			case <-sub:
-			case <-time.After(again):
+			case <-due:
 			case <-ctx.Done():
+			}
+			if ctx.Err() != nil {
+				return
+			}
+			again, err := transition.Ask(ctx, e.FlushTimeout, task)
+			e.Outages.Note(ctx, activity, err)
+			if pause = min(again, poll); err != nil {
+				pause = transition.PollInterval
 			}
 		}
 	})

@@ -21,11 +21,26 @@ const (
 type admitter struct {
 	worker *engine.Worker
 	queue  string
+	routes []string
 	slots  *slots
 	// further grows while passes fall short, as they do when many runs of one key have just come or gone.
 	further int
 	// skipped holds the runs that the last pass could not lock. The next pass leaves them out.
 	skipped []store.ID
+}
+
+// pollAdmissions is the one poll of all a worker's admitters. It wakes those whose queues have runs waiting.
+func pollAdmissions(e *engine.Engine) engine.Task {
+	return func(ctx context.Context) (time.Duration, error) {
+		if len(e.LastFleet().Limited) == 0 {
+			return engine.AtNextPoll, nil
+		}
+		queues, err := e.Store.QueuesToAdmit(ctx)
+		for _, queue := range queues {
+			e.Notices.Publish(store.AdmitNotice(queue), nil)
+		}
+		return engine.AtNextPoll, err
+	}
 }
 
 func (a *admitter) admit(ctx context.Context) (again time.Duration, err error) {
@@ -46,11 +61,10 @@ func (a *admitter) admit(ctx context.Context) (again time.Duration, err error) {
 	if len(free) == 0 {
 		return engine.AtNextPoll, nil // Giving up a slot sends a notice.
 	}
-	executor := w.Executor()
 	var locked lockedQueue
 	var busy []store.ID
 	err = w.Engine().Do(ctx, 0, func(t *transition.Txn) (transition.Stage, error) {
-		locked = lockedQueue{QueueLock: store.QueueLock{Queue: a.queue, Routes: store.Routes(executor), Room: len(free) + len(a.skipped), Further: a.further}}
+		locked = lockedQueue{QueueLock: store.QueueLock{Queue: a.queue, Routes: a.routes, Room: len(free) + len(a.skipped), Further: a.further}}
 		t.Batch.QueueLocks = append(t.Batch.QueueLocks, &locked.QueueLock)
 		t.ReadFleet()
 		return func(t *transition.Txn) (transition.Stage, error) {

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -26,32 +27,51 @@ type limitKeeper struct {
 	logged durabletype.Limits
 }
 
+// limitKeepers are those of all a worker's queues. They share each reading of the fleet.
+type limitKeepers struct {
+	runner *transition.Runner
+	each   []*limitKeeper
+}
+
 // start puts the worker's limits in force. It writes even if they seem to be, since another
 // worker that has not seen this one's heartbeat may be lifting them.
-func (k *limitKeeper) start(ctx context.Context) error {
-	for {
-		fleet, err := k.runner.ReadFleet(ctx)
+func (all limitKeepers) start(ctx context.Context) error {
+	for left := all.each; len(left) > 0; {
+		fleet, err := all.runner.ReadFleet(ctx)
 		if err != nil {
 			return err
 		}
-		if stored, err := k.runner.Store.SetLimits(ctx, k.queue, k.decide(ctx, fleet.Fleet, time.Now()), fleet.Executors); stored || err != nil {
-			return err
+		for ; len(left) > 0; left = left[1:] {
+			k := left[0]
+			stored, err := all.runner.Store.SetLimits(ctx, k.queue, k.decide(ctx, fleet.Fleet, time.Now()), fleet.Executors)
+			if err != nil {
+				return err
+			} else if !stored {
+				break
+			}
 		}
 	}
+	return nil
 }
 
 // keep is the [engine.Task] that follows the workers as they come and go.
-func (k *limitKeeper) keep(ctx context.Context) (time.Duration, error) {
-	fleet, err := k.runner.RecentFleet(ctx)
+func (all limitKeepers) keep(ctx context.Context) (time.Duration, error) {
+	fleet, err := all.runner.RecentFleet(ctx)
 	if err != nil {
-		// No worker can restart during an outage, so that is no part of the grace.
-		k.looserSince = time.Time{}
+		for _, k := range all.each {
+			k.looserSince = time.Time{} // No worker can restart during an outage, so that is no part of the grace.
+		}
 		return 0, err
 	}
-	if limits := k.decide(ctx, fleet.Fleet, time.Now()); limits != fleet.Limited[k.queue] {
-		if _, err = k.runner.Store.SetLimits(ctx, k.queue, limits, fleet.Executors); err == nil {
-			_, err = k.runner.ReadFleet(ctx)
+	changed := false
+	for _, k := range all.each {
+		if limits := k.decide(ctx, fleet.Fleet, time.Now()); limits != fleet.Limited[k.queue] {
+			_, refused := all.runner.Store.SetLimits(ctx, k.queue, limits, fleet.Executors)
+			changed, err = true, cmp.Or(err, refused)
 		}
+	}
+	if changed && err == nil {
+		_, err = all.runner.ReadFleet(ctx)
 	}
 	return engine.AtNextPoll, err
 }

@@ -53,13 +53,14 @@ func (q *Queues) Limits() map[string]durabletype.Limits {
 // KeepLimits puts a worker's limits in force, after its first heartbeat and before it starts. From then on the
 // worker also lifts the limits that no heartbeat has declared for as long as grace.
 func (q *Queues) KeepLimits(ctx context.Context, w *engine.Worker, grace time.Duration) error {
+	keepers := limitKeepers{runner: w.Engine().Runner}
 	for name, queue := range q.queues {
-		keeper := &limitKeeper{runner: w.Engine().Runner, queue: name, own: queue.Limits, grace: grace}
-		if err := keeper.start(ctx); err != nil {
-			return err
-		}
-		w.Repeat("limits", store.Notice{Kind: store.NoNotice}, keeper.keep)
+		keepers.each = append(keepers.each, &limitKeeper{runner: keepers.runner, queue: name, own: queue.Limits, grace: grace})
 	}
+	if err := keepers.start(ctx); err != nil {
+		return err
+	}
+	w.Repeat("limits", store.Notice{Kind: store.NoNotice}, keepers.keep)
 	return nil
 }
 
@@ -70,8 +71,9 @@ func (q *Queues) Feed(w *engine.Worker) store.Poller {
 	poller := store.Poller{Executor: executor.ID, Routes: store.Routes(executor), Slots: map[string]int{}}
 	for name, queue := range q.queues {
 		poller.Slots[name] = queue.Slots
-		w.Repeat("admit", store.AdmitNotice(name), (&admitter{worker: w, queue: name, slots: q.slots[name]}).admit)
+		w.OnNotice("admit", store.AdmitNotice(name), (&admitter{worker: w, queue: name, routes: poller.Routes, slots: q.slots[name]}).admit)
 	}
+	w.Repeat("find admissions", store.Notice{Kind: store.NoNotice}, pollAdmissions(w.Engine()))
 	poller.Deliver = func(queue string, run store.ID, waited time.Duration) { deliver(w, q.slots[queue], run, waited) }
 	return poller
 }

@@ -1,13 +1,12 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/riverqueue/river"
-	"github.com/riverqueue/river/riverdriver"
 
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/internal/outage"
@@ -34,7 +33,7 @@ type RiverOptions struct {
 }
 
 // PollRiver fetches jobs from the poller's queues until ctx ends. Deliveries in flight then go on.
-func PollRiver(ctx context.Context, driver riverdriver.Driver[pgx.Tx], poller store.Poller, options RiverOptions) error {
+func PollRiver(ctx context.Context, jobs Jobs, poller store.Poller, options RiverOptions) error {
 	workers := river.NewWorkers()
 	for _, route := range poller.Routes {
 		river.AddWorkerArgs(workers, jobArgs{route: route}, river.WorkFunc(func(_ context.Context, job *river.Job[jobArgs]) error {
@@ -46,8 +45,8 @@ func PollRiver(ctx context.Context, driver riverdriver.Driver[pgx.Tx], poller st
 	for name, slots := range poller.Slots {
 		queues[name] = river.QueueConfig{MaxWorkers: slots}
 	}
-	client, err := river.NewClient(driver, &river.Config{
-		ID: poller.Executor, Schema: options.Schema, Queues: queues, Workers: workers, FetchOnlyKnownKinds: true,
+	client, err := river.NewClient(newFetcher(jobs, poller, cmp.Or(options.PollOnly, river.FetchPollIntervalDefault)), &river.Config{
+		ID: poller.Executor, Schema: options.Schema, Queues: queues, Workers: workers,
 		PollOnly: options.PollOnly > 0, FetchPollInterval: options.PollOnly,
 		// The default of 100 ms would be every run's latency.
 		FetchCooldown: time.Millisecond,

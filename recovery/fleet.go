@@ -1,7 +1,6 @@
 package recovery
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -41,18 +40,21 @@ func (f fleet) Route(run *store.Row) string {
 	return store.Route(run.Workflow, "")
 }
 
-// lanes lists all that some worker fetches from.
-func (f fleet) lanes() []store.Lane {
-	lanes := map[store.Lane]bool{}
-	for _, x := range f {
-		if x.Draining {
-			continue
-		}
-		for _, route := range store.Routes(x) {
-			for _, queue := range x.Queues {
-				lanes[store.Lane{Queue: queue, Route: route}] = true
+// fetches returns a test of whether some worker fetches from a lane. To list the lanes would take one for each pair of a queue and a workflow.
+func (f fleet) fetches() func(store.Lane) bool {
+	routes := make([][]string, len(f))
+	return func(lane store.Lane) bool {
+		for i, x := range f {
+			if x.Draining || !slices.Contains(x.Queues, lane.Queue) {
+				continue
+			}
+			if routes[i] == nil {
+				routes[i] = store.Routes(x)
+			}
+			if slices.Contains(routes[i], lane.Route) {
+				return true
 			}
 		}
+		return false
 	}
-	return slices.Collect(maps.Keys(lanes))
 }

@@ -84,7 +84,7 @@ func RerouteStranded(ctx context.Context, runner *transition.Runner, patience ti
 	if err != nil {
 		return 0, 0, err
 	}
-	stranded, err := runner.Store.Stranded(ctx, fleet(live.Executors).lanes(), patience, transition.BatchSize)
+	stranded, err := runner.Store.Stranded(ctx, fleet(live.Executors).fetches(), patience, transition.BatchSize)
 	if err != nil {
 		return 0, 0, err
 	}

@@ -88,13 +88,25 @@ func (s *Store) Stalled(ctx context.Context, afterTime time.Time, afterID store.
 }
 
 // Stranded implements [store.Finder].
-func (s *Store) Stranded(ctx context.Context, served []store.Lane, patience time.Duration, limit int) (ids []store.ID, err error) {
-	lanes := column(served, func(lane store.Lane) string { return lane.Queue + " " + lane.Route })
+func (s *Store) Stranded(ctx context.Context, isServed func(store.Lane) bool, patience time.Duration, limit int) (ids []store.ID, err error) {
+	lanes, err := fetch(ctx, s.schema, s.pool, s.tuneHousekeeping(ctx), func(q *db.Queries) ([]db.LanesWithRunsRow, error) { return q.LanesWithRuns(ctx) })
+	if err != nil {
+		return nil, err
+	}
+	var served, abandoned []store.Lane
+	for _, row := range lanes {
+		if lane := store.Lane(row); isServed(lane) {
+			served = append(served, lane)
+		} else if lane.Pinned() {
+			abandoned = append(abandoned, lane)
+		}
+	}
 	p := &pipeline{schema: s.schema}
 	p.exec(s.tuneHousekeeping(ctx))
 	for _, find := range append([]runFinder{
 		func(q *db.Queries) ([]pgtype.UUID, error) {
-			return q.RunsOnUnservedLanes(ctx, store.PinnedPrefix, lanes, int32(limit))
+			queues, routes := laneColumns(abandoned)
+			return q.RunsOnLanes(ctx, queues, routes, int32(limit))
 		},
 		func(q *db.Queries) ([]pgtype.UUID, error) { return q.RunsToAdmitWithoutLimits(ctx, int32(limit)) },
 	}, jobFinders(ctx, served, patience, limit)...) {
@@ -102,6 +114,15 @@ func (s *Store) Stranded(ctx context.Context, served []store.Lane, patience time
 	}
 	err = p.commit(ctx, s.pool)
 	return ids, err
+}
+
+func laneColumns(lanes []store.Lane) (queues, routes []string) {
+	return column(lanes, func(lane store.Lane) string { return lane.Queue }), column(lanes, func(lane store.Lane) string { return lane.Route })
+}
+
+// QueuesToAdmit implements [store.Finder].
+func (s *Store) QueuesToAdmit(ctx context.Context) ([]string, error) {
+	return fetch(ctx, s.schema, s.pool, s.tuneHousekeeping(ctx), func(q *db.Queries) ([]string, error) { return q.QueuesWithCandidates(ctx) })
 }
 
 // Purge implements [store.Finder].

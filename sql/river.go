@@ -11,14 +11,15 @@ import (
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver"
 	"github.com/riverqueue/river/rivermigrate"
+	"github.com/riverqueue/river/rivertype"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
 
-// All that knows of River's tables, notices and migrations is here and in queries/river.sql, but for the first
-// migration, which tunes its job table. Package queue runs River's fetch, through river_driver.go.
+// All that knows of River's tables, notices and migrations is here and in queries/river.sql, but for the
+// migrations that tune and index its job table. Package queue runs River's fetch, through river_driver.go.
 
 // riverTables are those whose presence shows that a River uses the schema.
 var riverTables = []string{"river_job", "river_migration"}
@@ -103,10 +104,41 @@ func (x *exchange) jobNotices() (channels, payloads []string) {
 	return channels, payloads
 }
 
+// FetchJobs marks as running the first jobs of a queue that are on one of the routes, and returns them.
+func (s *Store) FetchJobs(ctx context.Context, queue string, routes []string, limit int) ([]*rivertype.JobRow, error) {
+	jobs, err := askForRiver(ctx, s, func(q *db.Queries) ([]db.FetchJobsRow, error) { return q.FetchJobs(ctx, queue, routes, int32(limit)) })
+	return column(jobs, func(job db.FetchJobsRow) *rivertype.JobRow {
+		return &rivertype.JobRow{
+			ID: job.ID, Kind: job.Kind, Queue: queue, EncodedArgs: job.Args, Metadata: []byte("{}"), State: rivertype.JobStateRunning,
+			Attempt: 1, MaxAttempts: 1, ScheduledAt: job.ScheduledAt.Time, AttemptedAt: &job.AttemptedAt.Time,
+		}
+	}), err
+}
+
+// LanesWithJobs lists the lanes that have a job to fetch.
+func (s *Store) LanesWithJobs(ctx context.Context) ([]store.Lane, error) {
+	lanes, err := askForRiver(ctx, s, func(q *db.Queries) ([]db.LanesWithJobsRow, error) { return q.LanesWithJobs(ctx) })
+	return column(lanes, func(lane db.LanesWithJobsRow) store.Lane { return store.Lane(lane) }), err
+}
+
+// askForRiver bounds a query, since River's fetch has no deadline. A fetch that did not commit has no jobs.
+func askForRiver[T any](ctx context.Context, s *Store, call func(*db.Queries) ([]T, error)) ([]T, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
+	defer cancel()
+	var rows []T
+	p := &pipeline{schema: s.schema}
+	p.exec(func(q *db.Queries) error { return q.Tune(ctx, "0", s.idleTimeout, true) })
+	p.exec(allowSorts(ctx, false))
+	query(p, call, into(&rows))
+	if err := p.commit(ctx, s.pool); err != nil {
+		return nil, err
+	}
+	return rows, nil
+}
+
 // jobFinders find the queued runs whose job was fetched longer ago than patience, or is gone.
 func jobFinders(ctx context.Context, served []store.Lane, patience time.Duration, limit int) []runFinder {
-	queues := column(served, func(lane store.Lane) string { return lane.Queue })
-	routes := column(served, func(lane store.Lane) string { return lane.Route })
+	queues, routes := laneColumns(served)
 	return []runFinder{
 		func(q *db.Queries) ([]pgtype.UUID, error) {
 			return q.RunsWithStaleJobs(ctx, toInterval(patience), int32(limit))

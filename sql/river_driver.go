@@ -57,7 +57,7 @@ func (p riverPool) Begin(ctx context.Context) (pgx.Tx, error) {
 }
 
 func (p riverPool) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	// River's fetch has no deadline, and on a connection that has gone silent it would never return.
+	// Not all of River's queries have a deadline, and on a connection that has gone silent one would never return.
 	ctx, cancel := context.WithTimeout(ctx, p.store.timeout)
 	settings := p.settings(ctx)
 	settings.queue()

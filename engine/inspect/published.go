@@ -98,13 +98,20 @@ func (in Inspector) ReadStream(ctx context.Context, query StreamQuery, each func
 		_, err := drain()
 		return err
 	}
+	readThrough := 0
 	return in.runner.Watch(ctx, func(*store.Outcome) (bool, error) {
 		// The status is read first, so that the items of a run seen as ended are all there.
 		current, err := in.runner.Lookup(ctx, nil, store.Lookup{Ref: store.Ref{ID: run.ID}})
 		if err != nil {
 			return false, err
 		}
+		if current.StreamItems == readThrough && !current.Status.Ended() {
+			return false, nil
+		}
 		stopped, err := drain()
+		if err == nil {
+			readThrough = current.StreamItems
+		}
 		return stopped || err == nil && current.Status.Ended(), err
 	}, store.Notice{Kind: store.StreamGrew, ID: run.ID}, store.Notice{Kind: store.RunEnded, ID: run.ID})
 }

@@ -95,12 +95,19 @@ func (s *Store) Orphans(_ context.Context, limit int) ([]store.Row, error) {
 }
 
 // Stranded implements [store.Finder].
-func (s *Store) Stranded(_ context.Context, served []store.Lane, patience time.Duration, limit int) ([]store.ID, error) {
+func (s *Store) Stranded(_ context.Context, served func(store.Lane) bool, patience time.Duration, limit int) ([]store.ID, error) {
 	return s.searchIDs(limit, func(r *run) bool {
-		return strings.HasPrefix(r.Route, store.PinnedPrefix) && !slices.Contains(served, store.Lane{Queue: r.Queue, Route: r.Route}) ||
+		lane := store.Lane{Queue: r.Queue, Route: r.Route}
+		return lane.Pinned() && !served(lane) ||
 			r.NeedsAdmission && s.queues[r.Queue] == nil ||
 			r.Job != 0 && !r.fetchedAt.IsZero() && now().Sub(r.fetchedAt) > patience
 	}), nil
+}
+
+// QueuesToAdmit implements [store.Finder].
+func (s *Store) QueuesToAdmit(context.Context) ([]string, error) {
+	defer s.lock()()
+	return slices.Collect(maps.Keys(s.queues)), nil
 }
 
 // Compact implements [store.Finder]. A fetch has already dropped the spent jobs.

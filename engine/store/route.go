@@ -3,12 +3,13 @@ package store
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"strings"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
-// PinnedPrefix starts every route that only one version takes. It sorts after all other routes.
-const PinnedPrefix = "pinned:"
+// pinnedPrefix starts every route that only one version takes.
+const pinnedPrefix = "pinned:"
 
 // Route names the workers that may take a run: those that have its workflow and, unless it is empty, its version.
 // It is a hash because it serves as a River job kind, which allows few characters.
@@ -17,7 +18,7 @@ func Route(workflow, version string) string {
 	if version == "" {
 		return "any:" + hex.EncodeToString(sum[:8])
 	}
-	return PinnedPrefix + hex.EncodeToString(sum[:8])
+	return pinnedPrefix + hex.EncodeToString(sum[:8])
 }
 
 // Routes lists the routes that an executor takes runs from, on each of its queues.
@@ -31,3 +32,6 @@ func Routes(x durabletype.Executor) []string {
 
 // Lane is a route on a queue.
 type Lane struct{ Queue, Route string }
+
+// Pinned reports whether only one version takes the lane's runs.
+func (l Lane) Pinned() bool { return strings.HasPrefix(l.Route, pinnedPrefix) }

@@ -71,7 +71,9 @@ type Finder interface {
 	Orphans(ctx context.Context, limit int) ([]Row, error)
 	// Stranded lists queued runs that nothing will fetch: those pinned to a lane that is not served,
 	// those that await admission to a queue without limits, and those whose job is gone, or was fetched longer ago than patience.
-	Stranded(ctx context.Context, served []Lane, patience time.Duration, limit int) ([]ID, error)
+	Stranded(ctx context.Context, served func(Lane) bool, patience time.Duration, limit int) ([]ID, error)
+	// QueuesToAdmit lists the queues with limits on which a run may be waiting for admission.
+	QueuesToAdmit(ctx context.Context) ([]string, error)
 	// Stalled pages through the stalled runs, by UpdatedAt and then ID.
 	Stalled(ctx context.Context, afterTime time.Time, afterID ID, limit int) ([]Row, error)
 	// Compact frees the room of spent jobs and candidates, if they have piled up.

@@ -112,13 +112,15 @@ func (r *Runner) Watch(ctx context.Context, look func(*store.Outcome) (done bool
 	r.Listen()
 	sub := r.Notices.Subscribe(notices...)
 	defer r.Notices.Unsubscribe(sub, notices...)
-	poll := time.NewTicker(r.IdlePoll)
+	poll := time.NewTimer(r.IdlePoll)
 	defer poll.Stop()
 	for outcome := (*store.Outcome)(nil); ; {
 		done, err := look(outcome)
 		if done || err != nil && !errors.Is(err, durabletype.ErrUnavailable) {
 			return err
 		}
+		// All watchers poll at the same moment, so that their reads share a query.
+		poll.Reset(r.IdlePoll - time.Since(r.began)%r.IdlePoll)
 		select {
 		case outcome = <-sub:
 		case <-poll.C:

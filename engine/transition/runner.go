@@ -54,6 +54,7 @@ type Runner struct {
 	fleet                  atomic.Pointer[Fleet]
 	onWoken                atomic.Pointer[func(*Txn, *Run)]
 	stop                   context.CancelFunc
+	began                  time.Time
 }
 
 // work is a transition in a committer.
@@ -68,7 +69,7 @@ type request = commit.Request[work]
 // NewRunner returns a runner that has read from its store once.
 func NewRunner(ctx context.Context, s store.Store, options Options) (*Runner, error) {
 	options.IdlePoll = cmp.Or(options.IdlePoll, PollInterval)
-	r := &Runner{Options: options, Store: s, Coder: payload.Coder{Codec: options.Codec}, Outages: outage.NewLog(options.Logger)}
+	r := &Runner{Options: options, Store: s, Coder: payload.Coder{Codec: options.Codec}, Outages: outage.NewLog(options.Logger), began: time.Now()}
 	r.Life, r.stop = context.WithCancel(context.WithoutCancel(ctx))
 	r.Listen = sync.OnceFunc(func() { go s.Listen(r.Life, r.Notices.Hear) })
 	r.keepFleet(&store.Fleet{}, time.Time{})

@@ -107,6 +107,14 @@ func (s faultyStore) RemoveSilent(ctx context.Context, patience time.Duration) (
 	return names, err
 }
 
+func (s faultyStore) QueuesToAdmit(ctx context.Context) (queues []string, err error) {
+	err = s.unlessCut(func() (err error) {
+		queues, err = s.Store.QueuesToAdmit(ctx)
+		return err
+	})
+	return queues, err
+}
+
 // faultyTx fails only before its first batch or after its commit, since the memory store can't roll back.
 type faultyTx struct {
 	store.Tx

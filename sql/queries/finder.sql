@@ -50,10 +50,25 @@ LIMIT @at_most::integer;
 SELECT * FROM durable.run_state WHERE status = 'stalled' AND (updated_at, id) > (@after_time::timestamptz, @after_id::uuid)
 ORDER BY updated_at, id LIMIT @at_most::integer;
 
--- name: RunsOnUnservedLanes :many
-SELECT id FROM durable.run
-WHERE route <> '' AND route > @pinned_prefix::text AND queue || ' ' || route <> ALL(@lanes::text[])
-LIMIT @at_most::integer;
+-- The recursion visits one index entry for each lane that has queued runs.
+-- name: LanesWithRuns :many
+WITH RECURSIVE lanes (route, queue) AS (
+    (SELECT first.route, first.queue FROM durable.run AS first WHERE first.route <> '' ORDER BY first.route, first.queue LIMIT 1)
+    UNION ALL
+    SELECT head.route, head.queue FROM lanes, LATERAL (
+        SELECT next.route, next.queue FROM durable.run AS next WHERE next.route <> '' AND (next.route, next.queue) > (lanes.route, lanes.queue)
+        ORDER BY next.route, next.queue LIMIT 1) AS head
+)
+SELECT lanes.queue::text AS queue, lanes.route::text AS route FROM lanes;
+
+-- name: RunsOnLanes :many
+SELECT head.id FROM (SELECT unnest(@queues::text[]) AS queue, unnest(@routes::text[]) AS route) AS lane, LATERAL (
+    SELECT run.id FROM durable.run WHERE run.route <> '' AND run.route = lane.route AND run.queue = lane.queue
+    ORDER BY run.updated_at LIMIT @at_most::integer
+) AS head LIMIT @at_most::integer;
+
+-- name: QueuesWithCandidates :many
+SELECT name FROM durable.queue WHERE EXISTS (SELECT FROM durable.candidate WHERE NOT candidate.behind AND candidate.queue = queue.name OFFSET 0);
 
 -- The recursion visits one index entry for each queue whose runs wait for admission.
 -- name: RunsToAdmitWithoutLimits :many

@@ -6,6 +6,51 @@ SELECT job_id, jsonb_build_object('run', id), route, queue, 3 - priority, 1, que
 FROM durable.run WHERE run.id = ANY(@run_ids::uuid[]) AND job_id IS NOT NULL
 ON CONFLICT (id) DO NOTHING;
 
+-- The first jobs of a queue, on some routes. The recursion visits one index entry for each route that has any.
+-- The best of all those routes are locked. If other workers hold some of them, later ones make up the number.
+-- name: FetchJobs :many
+WITH RECURSIVE heads (kind, priority, scheduled_at) AS (
+    (SELECT first.kind, first.priority, first.scheduled_at FROM durable.river_job AS first WHERE first.state = 'available' AND first.queue = @queue::text
+        ORDER BY first.kind, first.priority, first.scheduled_at LIMIT 1)
+    UNION ALL
+    SELECT head.kind, head.priority, head.scheduled_at FROM heads, LATERAL (
+        SELECT next.kind, next.priority, next.scheduled_at FROM durable.river_job AS next
+        WHERE next.state = 'available' AND next.queue = @queue::text AND next.kind > heads.kind
+        ORDER BY next.kind, next.priority, next.scheduled_at LIMIT 1) AS head
+), served AS MATERIALIZED (
+    SELECT heads.kind FROM heads WHERE heads.kind = ANY(@routes::text[]) ORDER BY heads.priority, heads.scheduled_at
+), best AS MATERIALIZED (
+    -- Only our own index has the order of these ranges, so no plan takes River's.
+    SELECT front.address FROM (SELECT served.kind FROM served LIMIT @at_most::integer) AS lane, LATERAL (
+        SELECT job.ctid::tid AS address, job.priority, job.scheduled_at, job.id FROM durable.river_job AS job
+        WHERE job.state = 'available' AND job.queue = @queue::text AND job.kind >= lane.kind AND job.kind <= lane.kind
+        ORDER BY job.kind, job.priority, job.scheduled_at, job.id LIMIT @at_most::integer) AS front
+    ORDER BY front.priority, front.scheduled_at, front.id LIMIT @at_most::integer
+), locked AS MATERIALIZED (
+    SELECT job.ctid::tid AS address FROM durable.river_job AS job
+    WHERE job.ctid = ANY(ARRAY(SELECT best.address FROM best)) AND (job.state = 'available') IS TRUE FOR UPDATE SKIP LOCKED
+), later AS MATERIALIZED (
+    SELECT more.address FROM served, LATERAL (
+        SELECT job.ctid::tid AS address FROM durable.river_job AS job
+        WHERE job.state = 'available' AND job.queue = @queue::text AND job.kind >= served.kind AND job.kind <= served.kind
+            AND job.ctid <> ALL(ARRAY(SELECT best.address FROM best))
+        ORDER BY job.kind, job.priority, job.scheduled_at, job.id LIMIT @at_most::integer FOR UPDATE SKIP LOCKED) AS more
+    LIMIT (SELECT count(*) FROM best) - (SELECT count(*) FROM locked)
+)
+UPDATE durable.river_job SET state = 'running', attempted_at = now()
+WHERE river_job.ctid = ANY(ARRAY(SELECT locked.address FROM locked UNION ALL SELECT later.address FROM later))
+RETURNING id, args, kind, scheduled_at, attempted_at;
+
+-- name: LanesWithJobs :many
+WITH RECURSIVE lanes (queue, kind) AS (
+    (SELECT first.queue, first.kind FROM durable.river_job AS first WHERE first.state = 'available' ORDER BY first.queue, first.kind LIMIT 1)
+    UNION ALL
+    SELECT head.queue, head.kind FROM lanes, LATERAL (
+        SELECT next.queue, next.kind FROM durable.river_job AS next WHERE next.state = 'available' AND (next.queue, next.kind) > (lanes.queue, lanes.kind)
+        ORDER BY next.queue, next.kind LIMIT 1) AS head
+)
+SELECT lanes.queue::text AS queue, lanes.kind::text AS route FROM lanes;
+
 -- name: DeleteJobs :exec
 DELETE FROM durable.river_job WHERE id = ANY(@ids::bigint[]);
 

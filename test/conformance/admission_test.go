@@ -105,6 +105,8 @@ func TestAnAdmissionGivesItsSlotsBackOnceTheLimitsAreLifted(t *testing.T) {
 			}
 			return nil
 		})
+		_, err := child.Start(r.Ctx, worker.Client, "", 0) // This calls for an admission.
+		require.NoError(t, err)
 		rig.Await(r, lifted)
 		assert.Equal(t, 1, rig.Result(r, rig.Start(r, flow, "", 1)))
 		assert.LessOrEqual(t, int(admissions.Load()), 2, "it went on trying to lock a queue that has no limits")

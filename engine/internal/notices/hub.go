@@ -66,7 +66,10 @@ func (h *Hub) Hear(notices []store.Notice) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, subs := range h.subscribers {
+	for notice, subs := range h.subscribers {
+		if notice.Kind == store.QueueMayAdmit {
+			continue // One task looks for all the queues.
+		}
 		for _, sub := range subs {
 			async.Offer(sub, nil)
 		}

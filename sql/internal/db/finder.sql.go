@@ -153,6 +153,43 @@ func (q *Queries) DueRuns(ctx context.Context, atMost int32) ([]pgtype.UUID, err
 	return items, nil
 }
 
+const lanesWithRuns = `-- name: LanesWithRuns :many
+WITH RECURSIVE lanes (route, queue) AS (
+    (SELECT first.route, first.queue FROM durable.run AS first WHERE first.route <> '' ORDER BY first.route, first.queue LIMIT 1)
+    UNION ALL
+    SELECT head.route, head.queue FROM lanes, LATERAL (
+        SELECT next.route, next.queue FROM durable.run AS next WHERE next.route <> '' AND (next.route, next.queue) > (lanes.route, lanes.queue)
+        ORDER BY next.route, next.queue LIMIT 1) AS head
+)
+SELECT lanes.queue::text AS queue, lanes.route::text AS route FROM lanes
+`
+
+type LanesWithRunsRow struct {
+	Queue string
+	Route string
+}
+
+// The recursion visits one index entry for each lane that has queued runs.
+func (q *Queries) LanesWithRuns(ctx context.Context) ([]LanesWithRunsRow, error) {
+	rows, err := q.db.Query(ctx, lanesWithRuns)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []LanesWithRunsRow
+	for rows.Next() {
+		var i LanesWithRunsRow
+		if err := rows.Scan(&i.Queue, &i.Route); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const nextDue = `-- name: NextDue :one
 SELECT now()::timestamptz AS now,
     (SELECT least(wake_at, deadline) FROM durable.run WHERE least(wake_at, deadline) > now()
@@ -315,6 +352,30 @@ func (q *Queries) PurgeRuns(ctx context.Context, age pgtype.Interval, atMost int
 	return result.RowsAffected(), nil
 }
 
+const queuesWithCandidates = `-- name: QueuesWithCandidates :many
+SELECT name FROM durable.queue WHERE EXISTS (SELECT FROM durable.candidate WHERE NOT candidate.behind AND candidate.queue = queue.name OFFSET 0)
+`
+
+func (q *Queries) QueuesWithCandidates(ctx context.Context) ([]string, error) {
+	rows, err := q.db.Query(ctx, queuesWithCandidates)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var name string
+		if err := rows.Scan(&name); err != nil {
+			return nil, err
+		}
+		items = append(items, name)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const removeChores = `-- name: RemoveChores :exec
 DELETE FROM durable.chore WHERE run_id = ANY($1::uuid[])
 `
@@ -324,14 +385,15 @@ func (q *Queries) RemoveChores(ctx context.Context, runIds []pgtype.UUID) error 
 	return err
 }
 
-const runsOnUnservedLanes = `-- name: RunsOnUnservedLanes :many
-SELECT id FROM durable.run
-WHERE route <> '' AND route > $1::text AND queue || ' ' || route <> ALL($2::text[])
-LIMIT $3::integer
+const runsOnLanes = `-- name: RunsOnLanes :many
+SELECT head.id FROM (SELECT unnest($1::text[]) AS queue, unnest($2::text[]) AS route) AS lane, LATERAL (
+    SELECT run.id FROM durable.run WHERE run.route <> '' AND run.route = lane.route AND run.queue = lane.queue
+    ORDER BY run.updated_at LIMIT $3::integer
+) AS head LIMIT $3::integer
 `
 
-func (q *Queries) RunsOnUnservedLanes(ctx context.Context, pinnedPrefix string, lanes []string, atMost int32) ([]pgtype.UUID, error) {
-	rows, err := q.db.Query(ctx, runsOnUnservedLanes, pinnedPrefix, lanes, atMost)
+func (q *Queries) RunsOnLanes(ctx context.Context, queues []string, routes []string, atMost int32) ([]pgtype.UUID, error) {
+	rows, err := q.db.Query(ctx, runsOnLanes, queues, routes, atMost)
 	if err != nil {
 		return nil, err
 	}

@@ -59,6 +59,76 @@ func (q *Queries) DeleteJobs(ctx context.Context, ids []int64) error {
 	return err
 }
 
+const fetchJobs = `-- name: FetchJobs :many
+WITH RECURSIVE heads (kind, priority, scheduled_at) AS (
+    (SELECT first.kind, first.priority, first.scheduled_at FROM durable.river_job AS first WHERE first.state = 'available' AND first.queue = $1::text
+        ORDER BY first.kind, first.priority, first.scheduled_at LIMIT 1)
+    UNION ALL
+    SELECT head.kind, head.priority, head.scheduled_at FROM heads, LATERAL (
+        SELECT next.kind, next.priority, next.scheduled_at FROM durable.river_job AS next
+        WHERE next.state = 'available' AND next.queue = $1::text AND next.kind > heads.kind
+        ORDER BY next.kind, next.priority, next.scheduled_at LIMIT 1) AS head
+), served AS MATERIALIZED (
+    SELECT heads.kind FROM heads WHERE heads.kind = ANY($2::text[]) ORDER BY heads.priority, heads.scheduled_at
+), best AS MATERIALIZED (
+    -- Only our own index has the order of these ranges, so no plan takes River's.
+    SELECT front.address FROM (SELECT served.kind FROM served LIMIT $3::integer) AS lane, LATERAL (
+        SELECT job.ctid::tid AS address, job.priority, job.scheduled_at, job.id FROM durable.river_job AS job
+        WHERE job.state = 'available' AND job.queue = $1::text AND job.kind >= lane.kind AND job.kind <= lane.kind
+        ORDER BY job.kind, job.priority, job.scheduled_at, job.id LIMIT $3::integer) AS front
+    ORDER BY front.priority, front.scheduled_at, front.id LIMIT $3::integer
+), locked AS MATERIALIZED (
+    SELECT job.ctid::tid AS address FROM durable.river_job AS job
+    WHERE job.ctid = ANY(ARRAY(SELECT best.address FROM best)) AND (job.state = 'available') IS TRUE FOR UPDATE SKIP LOCKED
+), later AS MATERIALIZED (
+    SELECT more.address FROM served, LATERAL (
+        SELECT job.ctid::tid AS address FROM durable.river_job AS job
+        WHERE job.state = 'available' AND job.queue = $1::text AND job.kind >= served.kind AND job.kind <= served.kind
+            AND job.ctid <> ALL(ARRAY(SELECT best.address FROM best))
+        ORDER BY job.kind, job.priority, job.scheduled_at, job.id LIMIT $3::integer FOR UPDATE SKIP LOCKED) AS more
+    LIMIT (SELECT count(*) FROM best) - (SELECT count(*) FROM locked)
+)
+UPDATE durable.river_job SET state = 'running', attempted_at = now()
+WHERE river_job.ctid = ANY(ARRAY(SELECT locked.address FROM locked UNION ALL SELECT later.address FROM later))
+RETURNING id, args, kind, scheduled_at, attempted_at
+`
+
+type FetchJobsRow struct {
+	ID          int64
+	Args        []byte
+	Kind        string
+	ScheduledAt pgtype.Timestamptz
+	AttemptedAt pgtype.Timestamptz
+}
+
+// The first jobs of a queue, on some routes. The recursion visits one index entry for each route that has any.
+// The best of all those routes are locked. If other workers hold some of them, later ones make up the number.
+func (q *Queries) FetchJobs(ctx context.Context, queue string, routes []string, atMost int32) ([]FetchJobsRow, error) {
+	rows, err := q.db.Query(ctx, fetchJobs, queue, routes, atMost)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []FetchJobsRow
+	for rows.Next() {
+		var i FetchJobsRow
+		if err := rows.Scan(
+			&i.ID,
+			&i.Args,
+			&i.Kind,
+			&i.ScheduledAt,
+			&i.AttemptedAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const insertJobs = `-- name: InsertJobs :exec
 INSERT INTO durable.river_job (id, args, kind, queue, priority, max_attempts, scheduled_at)
 SELECT job_id, jsonb_build_object('run', id), route, queue, 3 - priority, 1, queued_at
@@ -71,6 +141,42 @@ ON CONFLICT (id) DO NOTHING
 func (q *Queries) InsertJobs(ctx context.Context, runIds []pgtype.UUID) error {
 	_, err := q.db.Exec(ctx, insertJobs, runIds)
 	return err
+}
+
+const lanesWithJobs = `-- name: LanesWithJobs :many
+WITH RECURSIVE lanes (queue, kind) AS (
+    (SELECT first.queue, first.kind FROM durable.river_job AS first WHERE first.state = 'available' ORDER BY first.queue, first.kind LIMIT 1)
+    UNION ALL
+    SELECT head.queue, head.kind FROM lanes, LATERAL (
+        SELECT next.queue, next.kind FROM durable.river_job AS next WHERE next.state = 'available' AND (next.queue, next.kind) > (lanes.queue, lanes.kind)
+        ORDER BY next.queue, next.kind LIMIT 1) AS head
+)
+SELECT lanes.queue::text AS queue, lanes.kind::text AS route FROM lanes
+`
+
+type LanesWithJobsRow struct {
+	Queue string
+	Route string
+}
+
+func (q *Queries) LanesWithJobs(ctx context.Context) ([]LanesWithJobsRow, error) {
+	rows, err := q.db.Query(ctx, lanesWithJobs)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []LanesWithJobsRow
+	for rows.Next() {
+		var i LanesWithJobsRow
+		if err := rows.Scan(&i.Queue, &i.Route); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const runsWithStaleJobs = `-- name: RunsWithStaleJobs :many

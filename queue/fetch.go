@@ -1,0 +1,124 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/riverqueue/river/riverdriver"
+	"github.com/riverqueue/river/rivertype"
+
+	"github.com/datalayer/datalayer-durable/engine/store"
+)
+
+const (
+	// quietAfter is how long a queue must have had no job and no notice for its polls to be shared with others'.
+	quietAfter = 10 * time.Second
+	// surveysPerPoll bounds the queries of all the quiet queues together. It adds that fraction of a poll to a lost notice's delay.
+	surveysPerPoll = 5
+)
+
+// Jobs is the store's side of a fetch.
+type Jobs interface {
+	RiverDriver() riverdriver.Driver[pgx.Tx]
+	// FetchJobs marks as running the first jobs of a queue that are on one of the routes, and returns them.
+	FetchJobs(ctx context.Context, queue string, routes []string, limit int) ([]*rivertype.JobRow, error)
+	// LanesWithJobs lists the lanes that have a job to fetch.
+	LanesWithJobs(ctx context.Context) ([]store.Lane, error)
+}
+
+// fetcher is River's driver, with two changes. A fetch reads only the worker's routes. And where River polls
+// each queue by itself, the quiet ones share one survey.
+type fetcher struct {
+	riverdriver.Driver[pgx.Tx]
+	jobs Jobs
+	// routes are sorted.
+	routes    []string
+	surveyAge time.Duration
+	// lastActive has, for each of the worker's queues, when it last had a job or a notice.
+	lastActive map[string]*moment
+
+	mu       sync.Mutex
+	surveyed time.Time
+	withJobs map[string]bool
+	failure  error
+}
+
+func newFetcher(jobs Jobs, poller store.Poller, poll time.Duration) *fetcher {
+	f := &fetcher{
+		Driver: jobs.RiverDriver(), jobs: jobs, routes: slices.Sorted(slices.Values(poller.Routes)),
+		surveyAge: poll / surveysPerPoll, lastActive: map[string]*moment{},
+	}
+	for queue := range poller.Slots {
+		f.lastActive[queue] = &moment{}
+	}
+	return f
+}
+
+// mayHaveJobs reports whether a queue is worth a query of its own.
+func (f *fetcher) mayHaveJobs(ctx context.Context, queue string) (bool, error) {
+	if f.lastActive[queue].within(quietAfter) {
+		return true, nil
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if time.Since(f.surveyed) > f.surveyAge {
+		lanes, err := f.jobs.LanesWithJobs(ctx)
+		f.surveyed, f.withJobs, f.failure = time.Now(), map[string]bool{}, err
+		for _, lane := range lanes {
+			if _, served := slices.BinarySearch(f.routes, lane.Route); served {
+				f.withJobs[lane.Queue] = true
+			}
+		}
+	}
+	return f.withJobs[queue], f.failure
+}
+
+func (f *fetcher) GetExecutor() riverdriver.Executor { return executor{f.Driver.GetExecutor(), f} }
+
+func (f *fetcher) GetListener(params *riverdriver.GetListenenerParams) riverdriver.Listener {
+	return listener{f.Driver.GetListener(params), f}
+}
+
+type executor struct {
+	riverdriver.Executor
+	fetcher *fetcher
+}
+
+func (e executor) JobGetAvailable(ctx context.Context, params *riverdriver.JobGetAvailableParams) (*riverdriver.JobGetAvailableResult, error) {
+	f := e.fetcher
+	if worth, err := f.mayHaveJobs(ctx, params.Queue); !worth {
+		return &riverdriver.JobGetAvailableResult{}, err
+	}
+	jobs, err := f.jobs.FetchJobs(ctx, params.Queue, f.routes, params.MaxToLock)
+	if len(jobs) > 0 {
+		f.lastActive[params.Queue].mark()
+	}
+	return &riverdriver.JobGetAvailableResult{Jobs: jobs}, err
+}
+
+// QueueGet is River's poll of a queue's settings. It takes nil for no change.
+func (e executor) QueueGet(ctx context.Context, params *riverdriver.QueueGetParams) (*rivertype.Queue, error) {
+	if worth, err := e.fetcher.mayHaveJobs(ctx, params.Name); !worth {
+		return nil, err
+	}
+	return e.Executor.QueueGet(ctx, params)
+}
+
+// listener marks a queue as active before River hears its notice, so that the fetch which follows is not answered from a survey.
+type listener struct {
+	riverdriver.Listener
+	fetcher *fetcher
+}
+
+func (l listener) WaitForNotification(ctx context.Context) (*riverdriver.Notification, error) {
+	heard, err := l.Listener.WaitForNotification(ctx)
+	var about struct{ Queue string }
+	if err == nil && json.Unmarshal([]byte(heard.Payload), &about) == nil && l.fetcher.lastActive[about.Queue] != nil {
+		l.fetcher.lastActive[about.Queue].mark()
+	}
+	return heard, err
+}
