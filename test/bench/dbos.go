@@ -12,8 +12,9 @@ const peerResultPoll = time.Millisecond
 
 // peer is DBOS. Without a queue, it runs each workflow at once in the process that starts it.
 type peer struct {
-	ctx   dbos.Context
-	queue dbos.Queue
+	ctx    dbos.Context
+	queue  dbos.Queue
+	source *dbos.DataSource
 }
 
 func peerSteps(ctx dbos.Context, n int) (sum int, err error) {
@@ -49,25 +50,38 @@ func (p *peer) fanOut(ctx dbos.Context, n int) (sum int, err error) {
 // openPeer gives DBOS a queue that it polls so often, or none if that is zero.
 func openPeer(queuePoll time.Duration) opener {
 	return func(ctx context.Context, database string) (system, error) {
-		pool, err := openPool(ctx, database, *peerPool)
+		return launchPeer(ctx, database, queuePoll)
+	}
+}
+
+func launchPeer(ctx context.Context, database string, queuePoll time.Duration) (*peer, error) {
+	pool, err := openPool(ctx, database, *peerPool)
+	if err != nil {
+		return nil, err
+	}
+	p := &peer{}
+	if p.ctx, err = dbos.NewContext(ctx, dbos.Config{AppName: "bench", SystemDBPool: pool, Logger: slog.New(slog.DiscardHandler)}); err != nil {
+		return nil, err
+	}
+	// Given its own pool, DBOS commits a transaction and its record together.
+	if p.source, err = dbos.NewDataSource(p.ctx, pool); err != nil {
+		return nil, err
+	}
+	dbos.RegisterWorkflow(p.ctx, peerSteps)
+	dbos.RegisterWorkflow(p.ctx, peerWaiter)
+	dbos.RegisterWorkflow(p.ctx, p.fanOut)
+	dbos.RegisterWorkflow(p.ctx, dbosOrder)
+	dbos.RegisterWorkflow(p.ctx, dbosEventChat)
+	dbos.RegisterWorkflow(p.ctx, dbosStreamChat)
+	dbos.RegisterWorkflow(p.ctx, dbosStream)
+	dbos.RegisterWorkflow(p.ctx, p.ledger)
+	if queuePoll > 0 {
+		p.queue, err = dbos.RegisterQueue(p.ctx, "default", dbos.WithWorkerConcurrency(slots), dbos.WithQueueBasePollingInterval(queuePoll))
 		if err != nil {
 			return nil, err
 		}
-		p := &peer{}
-		if p.ctx, err = dbos.NewContext(ctx, dbos.Config{AppName: "bench", SystemDBPool: pool, Logger: slog.New(slog.DiscardHandler)}); err != nil {
-			return nil, err
-		}
-		dbos.RegisterWorkflow(p.ctx, peerSteps)
-		dbos.RegisterWorkflow(p.ctx, peerWaiter)
-		dbos.RegisterWorkflow(p.ctx, p.fanOut)
-		if queuePoll > 0 {
-			p.queue, err = dbos.RegisterQueue(p.ctx, "default", dbos.WithWorkerConcurrency(slots), dbos.WithQueueBasePollingInterval(queuePoll))
-			if err != nil {
-				return nil, err
-			}
-		}
-		return p, dbos.Launch(p.ctx)
 	}
+	return p, dbos.Launch(p.ctx)
 }
 
 func (p *peer) options() []dbos.WorkflowOption {

@@ -21,7 +21,7 @@ const (
 type serviceOpener func(ctx context.Context, database string) (service, error)
 
 // on makes a trial of a work.
-func (w work) on(open serviceOpener) func(context.Context, string) (figures, error) {
+func (w work) on(open serviceOpener) trial {
 	return func(ctx context.Context, database string) (figures, error) {
 		conn, err := pgx.Connect(ctx, database)
 		if err != nil {
@@ -52,14 +52,13 @@ func (w work) measure(ctx context.Context, s service, conn *pgx.Conn) (figures, 
 	if err := conn.QueryRow(ctx, "SELECT pg_current_wal_insert_lsn()::text").Scan(&walBefore); err != nil {
 		return nil, err
 	}
-	cpuBefore, began := cpuSoFar(), time.Now()
+	spent := startMeter()
 	jobs, err := w.repeat(ctx, s, w.size, *window)
 	if err != nil {
 		return nil, err
 	}
-	took, units := time.Since(began), len(jobs)*w.size
-	result := cpuSoFar().since(cpuBefore).each(units)
-	result[""] = float64(units) / took.Seconds()
+	units := len(jobs) * w.size
+	result := spent().of(units)
 	if w.callers == 1 {
 		result[unitTime] = quantile(jobs, 0.5) / float64(w.size)
 	}

@@ -1,4 +1,4 @@
-// Command bench measures the library against DBOS Go, and against itself, on one PostgreSQL with fsync on.
+// Command bench measures the library against DBOS Go and Restate, and against itself, on one PostgreSQL with fsync on.
 // Each trial gets a process and a database of its own, the sides take turns, and every result is checked.
 package main
 
@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	only     = flag.String("only", "", `comparisons to run, separated by commas, or "all"; by default those against DBOS`)
+	only     = flag.String("only", "", `comparisons to run, separated by commas, or "all"; by default those against the peers`)
 	rounds   = flag.Int("rounds", 3, "trials of each side")
 	oursOnly = flag.Bool("ours", false, "skip the peers")
 	peerPool = flag.Int("peer-pool", 40, "connections in DBOS's pool")
@@ -33,6 +33,7 @@ var (
 	window   = flag.Duration("window", 2*time.Second, "how long the callers of a work go on starting jobs")
 	soakFor  = flag.Duration("soak", 10*time.Minute, "length of the soak")
 	openRuns = flag.Int("open-runs", 100_000, "runs that replay-check stores")
+	distance = flag.Duration("distance", 2300*time.Microsecond, "what a distant database adds to each round trip")
 	// These are how the program calls itself.
 	trialName  = flag.String("trial", "", "internal")
 	postmaster = flag.Int("postmaster", 0, "internal")
@@ -49,12 +50,16 @@ type comparison struct {
 	settings map[string]string
 	// sides holds ours first.
 	sides []side
+	// leftOut names a peer that has no side, and says why.
+	leftOut string
 }
 
 type side struct {
 	name  string
-	trial func(ctx context.Context, database string) (figures, error)
+	trial trial
 }
+
+type trial = func(ctx context.Context, database string) (figures, error)
 
 // figures holds a trial's measurement under the empty name, and any others that it reports.
 type figures map[string]float64
@@ -152,6 +157,9 @@ func compare(ctx context.Context, admin *pgx.Conn, c comparison) error {
 		fmt.Println()
 	}
 	if len(medians) > 1 {
+		if c.leftOut != "" {
+			fmt.Println("  left out:", c.leftOut)
+		}
 		peer := slices.Max(medians[1:])
 		ratio := medians[0] / peer
 		if c.lowerIsBetter {
@@ -194,12 +202,12 @@ func runTrial(ctx context.Context) error {
 	name, number, _ := strings.Cut(*trialName, "/")
 	index, _ := strconv.Atoi(number)
 	all := comparisons()
-	trial := all[slices.IndexFunc(all, func(c comparison) bool { return c.name == name })].sides[index].trial
+	measure := all[slices.IndexFunc(all, func(c comparison) bool { return c.name == name })].sides[index].trial
 	if index > 0 {
 		*profile = ""
 	}
 	return profiled(func() error {
-		result, err := trial(ctx, *server)
+		result, err := measure(ctx, *server)
 		if err != nil {
 			return err
 		}

@@ -144,11 +144,11 @@ func startFleet(ctx context.Context, database string, workers int) (_ *fleet, er
 		return nil, err
 	}
 	for i := range workers {
-		workerProfile := ""
+		var flags []string
 		if *profile != "" && i == 0 {
-			workerProfile = *profile + ".worker"
+			flags = []string{"-cpuprofile", *profile + ".worker"}
 		}
-		_, stop, err := startHelper(ctx, workerRole, database, workerProfile)
+		_, stop, err := startHelper(ctx, workerRole, database, flags...)
 		if err != nil {
 			return nil, err
 		}

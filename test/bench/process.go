@@ -11,25 +11,35 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // helper is a role that a trial gives to another process. It calls serve once it is ready, with anything that the
 // trial must know. serve returns when the trial has no more use for it.
 type helper func(ctx context.Context, database string, serve func(address string) error) error
 
-func helpers() map[string]helper { return map[string]helper{workerRole: serveAsWorker} }
+func helpers() map[string]helper {
+	return map[string]helper{workerRole: serveAsWorker, restateWorkerRole: serveAsRestateWorker, proxyRole: serveAsProxy}
+}
 
-// self is this program, with the same flags, as one trial or helper.
-func self(ctx context.Context, role, database string, flags ...string) *exec.Cmd {
-	own := []string{"-trial", role, "-database", database, "-postmaster", strconv.Itoa(*postmaster)}
-	command := exec.CommandContext(ctx, os.Args[0], slices.Concat(os.Args[1:], own, flags)...)
+// interruptible is a command that is given time to clean up when ctx ends.
+func interruptible(ctx context.Context, program string, arguments ...string) *exec.Cmd {
+	command := exec.CommandContext(ctx, program, arguments...)
+	command.Cancel = func() error { return command.Process.Signal(os.Interrupt) }
+	command.WaitDelay = 10 * time.Second
 	command.Stderr = os.Stderr
 	return command
 }
 
-// startHelper returns once the helper is ready. It writes a CPU profile if it is given a file.
-func startHelper(ctx context.Context, role, database, profile string) (address string, stop func(), err error) {
-	command := self(ctx, role, database, "-cpuprofile", profile)
+// self is this program, with the same flags, as one trial or helper.
+func self(ctx context.Context, role, database string, flags ...string) *exec.Cmd {
+	own := []string{"-trial", role, "-database", database, "-postmaster", strconv.Itoa(*postmaster)}
+	return interruptible(ctx, os.Args[0], slices.Concat(os.Args[1:], own, flags)...)
+}
+
+// startHelper returns once the helper is ready. It writes a CPU profile only if its own flags ask for one.
+func startHelper(ctx context.Context, role, database string, flags ...string) (address string, stop func(), err error) {
+	command := self(ctx, role, database, append([]string{"-cpuprofile="}, flags...)...)
 	input, _ := command.StdinPipe()
 	output, _ := command.StdoutPipe()
 	if err := command.Start(); err != nil {

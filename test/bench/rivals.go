@@ -32,11 +32,11 @@ func comparisons() []comparison {
 	slowDisk := map[string]string{"commit_delay": "1000", "commit_siblings": "0"}
 	return slices.Concat(workComparisons(), []comparison{
 		{name: "runs", unit: "3-step runs a second", sides: append(versus(openOurs, measureRuns), eagerPeer(measureRuns))},
-		{name: "runs-remote", unit: "3-step runs a second, ours started by a client with no worker", sides: versus(openRemote, measureRuns)},
+		{name: "runs-remote", unit: "3-step runs a second, ours started by a client with no worker", extra: true, sides: versus(openRemote, measureRuns)},
 		{name: "steps", unit: "steps a second", sides: versus(openOurs, measureSteps(slots, 100))},
 		{name: "serial", unit: "steps a second", sides: versus(openOurs, measureSteps(1, 3000))[:2]},
-		{name: "latency", unit: "ms at p50", lowerIsBetter: true, sides: append(versus(openOurs, measureLatency), eagerPeer(measureLatency))},
-		{name: "signal", unit: "ms at p50", lowerIsBetter: true, sides: versus(openOurs, measureSignal)[:2]},
+		{name: "latency", unit: "ms at p50", extra: true, lowerIsBetter: true, sides: append(versus(openOurs, measureLatency), eagerPeer(measureLatency))},
+		{name: "signal", unit: "ms at p50", extra: true, lowerIsBetter: true, sides: versus(openOurs, measureSignal)[:2]},
 		{name: "fanout", unit: "children a second", sides: versus(openOurs, measureFanOut(1000))},
 		{name: "waiting", unit: "MB resident", lowerIsBetter: true, once: true, sides: versus(openOurs, measureWaiting)[:2]},
 		{name: "runs-slow-disk", unit: "3-step runs a second", extra: true, settings: slowDisk, sides: versus(openOurs, measureRuns)},
@@ -60,9 +60,9 @@ func awaitEndings(ctx context.Context, s system, before int64, n int) error {
 
 // timeRuns starts up to n runs, for no longer than window, and times them from the first start to
 // the last ending. It then checks their results.
-func timeRuns(ctx context.Context, s system, n, steps int, window time.Duration) (started int, took time.Duration, err error) {
+func timeRuns(ctx context.Context, s system, n, steps int, window time.Duration) (started int, took cost, err error) {
 	batch, results := rand.Text()[:6], make(chan result, n)
-	before, began := bodiesDone.Load(), time.Now()
+	before, spent, began := bodiesDone.Load(), startMeter(), time.Now()
 	err = inParallel(ctx, starters, n, func(ctx context.Context, i int) error {
 		if time.Since(began) > window {
 			return nil
@@ -74,8 +74,8 @@ func timeRuns(ctx context.Context, s system, n, steps int, window time.Duration)
 	if started = len(results); err == nil {
 		err = awaitEndings(ctx, s, before, started)
 	}
-	if took = time.Since(began); err != nil {
-		return 0, 0, err
+	if took = spent(); err != nil {
+		return 0, took, err
 	}
 	return started, took, inParallel(ctx, slots, started, func(ctx context.Context, _ int) error { return (<-results).check(ctx, sumTo(steps)) })
 }
@@ -91,7 +91,7 @@ func measureRuns(ctx context.Context, s system) (figures, error) {
 		return nil, err
 	}
 	runs, took, err := timeRuns(ctx, s, 200_000, 3, startWindow)
-	return figures{"": float64(runs) / took.Seconds()}, err
+	return took.of(runs), err
 }
 
 func measureSteps(runs, steps int) measurement {
@@ -99,15 +99,15 @@ func measureSteps(runs, steps int) measurement {
 		if err := warmUp(ctx, s); err != nil {
 			return nil, err
 		}
-		var total time.Duration
+		total := cost{cpu: cpuTimes{}}
 		batches := 0
-		for ; total < startWindow/2; batches++ {
+		for ; total.took < startWindow/2; batches++ {
 			_, took, err := timeRuns(ctx, s, runs, steps, time.Hour)
-			if total += took; err != nil {
+			if total.add(took); err != nil {
 				return nil, err
 			}
 		}
-		return figures{"": float64(batches*runs*steps) / total.Seconds()}, nil
+		return total.of(batches * runs * steps), nil
 	}
 }
 
@@ -116,14 +116,16 @@ func sample(ctx context.Context, s system, n int, timing func(i int) (time.Durat
 	if err := warmUp(ctx, s); err != nil {
 		return nil, err
 	}
-	times := make([]float64, n)
+	times, spent := make([]float64, n), startMeter()
 	for i := range times {
 		took, err := timing(i)
 		if times[i] = milliseconds(took); err != nil {
 			return nil, err
 		}
 	}
-	return figures{"": quantile(times, 0.5), "p99": quantile(times, 0.99)}, nil
+	result := spent().of(n)
+	result[""], result["p99"] = quantile(times, 0.5), quantile(times, 0.99)
+	return result, nil
 }
 
 func measureLatency(ctx context.Context, s system) (figures, error) {
@@ -158,12 +160,12 @@ func measureFanOut(children int) measurement {
 		if err := warmUp(ctx, s); err != nil {
 			return nil, err
 		}
-		began := time.Now()
+		spent := startMeter()
 		r, err := s.startFanOut(ctx, "parent", children)
 		if err == nil {
 			err = r.check(ctx, children)
 		}
-		return figures{"": float64(children) / time.Since(began).Seconds()}, err
+		return spent().of(children), err
 	}
 }
 

@@ -85,15 +85,9 @@ func measureLoaded(ctx context.Context, o *ours) (figures, error) {
 		"list by uid ms": list(durable.Filter{UID: stored}),
 		"list ended ms":  list(durable.Filter{Statuses: []durable.Status{durable.Completed}}),
 	} {
-		times := make([]float64, 21)
-		for i := range times {
-			began := time.Now()
-			if err := call(); err != nil {
-				return nil, err
-			}
-			times[i] = milliseconds(time.Since(began))
+		if result[name], err = medianMilliseconds(21, call); err != nil {
+			return nil, err
 		}
-		result[name] = quantile(times, 0.5)
 	}
 	return result, nil
 }
@@ -136,8 +130,8 @@ func measureSoak(ctx context.Context, database string) (figures, error) {
 			runs, spent := 0, time.Duration(0)
 			for began := time.Now(); time.Since(began) < *soakFor/10; {
 				for _, starter := range []system{local, remote} {
-					n, took, err := timeRuns(ctx, starter, 5000, 3, time.Hour)
-					if runs, spent = runs+n, spent+took; err != nil {
+					n, batch, err := timeRuns(ctx, starter, 5000, 3, time.Hour)
+					if runs, spent = runs+n, spent+batch.took; err != nil {
 						return nil, err
 					}
 				}

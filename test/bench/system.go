@@ -96,3 +96,16 @@ func until(ctx context.Context, holds func() (bool, error)) error {
 }
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
+
+// medianMilliseconds times n calls, one after another.
+func medianMilliseconds(n int, call func() error) (float64, error) {
+	times := make([]float64, n)
+	for i := range times {
+		began := time.Now()
+		if err := call(); err != nil {
+			return 0, err
+		}
+		times[i] = milliseconds(time.Since(began))
+	}
+	return quantile(times, 0.5), nil
+}

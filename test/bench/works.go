@@ -37,6 +37,8 @@ type work struct {
 	postgresOnly bool
 	// insertsRows works leave a row in the ledger for each unit.
 	insertsRows bool
+	// converses is true of chats, which DBOS can answer in two ways.
+	converses bool
 }
 
 func works() []work {
@@ -44,8 +46,8 @@ func works() []work {
 		{name: "orders", unit: "runs", callers: 256, size: 1, do: placeOrder(10)},
 		{name: "order", unit: "runs", callers: 1, size: 1, do: placeOrder(10)},
 		{name: "large", unit: "runs", callers: 8, size: 1, do: placeOrder(2500)},
-		{name: "chats", unit: "turns", callers: 128, size: 25, do: converse},
-		{name: "chat", unit: "turns", callers: 1, size: 25, do: converse},
+		{name: "chats", unit: "turns", callers: 128, size: 25, do: converse, converses: true},
+		{name: "chat", unit: "turns", callers: 1, size: 25, do: converse, converses: true},
 		{name: "streams", unit: "tokens", callers: 64, size: 500, do: followStream, postgresOnly: true},
 		{name: "stream", unit: "tokens", callers: 1, size: 500, do: followStream, postgresOnly: true},
 		{name: "tx", unit: "steps", callers: 64, size: txSteps, do: transact, postgresOnly: true, insertsRows: true},
@@ -54,9 +56,32 @@ func works() []work {
 
 func workComparisons() (all []comparison) {
 	for _, w := range works() {
-		all = append(all, comparison{name: w.name, unit: w.unit + " a second", sides: []side{{"ours", w.on(openOurService)}}})
+		if all = append(all, w.comparison()); w.callers == 1 {
+			all = append(all, w.distantComparison())
+		}
 	}
 	return all
+}
+
+func (w work) comparison() comparison {
+	c := comparison{name: w.name, unit: w.unit + " a second", sides: append([]side{{"ours", w.on(openOurService)}}, w.dbosSides(w.on)...)}
+	switch {
+	case w.postgresOnly:
+		c.leftOut = "Restate, which has neither streams nor transactional steps"
+	case !restateInstalled():
+		c.leftOut = "Restate, since " + restateProgram + " is not on PATH"
+	default:
+		c.sides = append(c.sides, side{"Restate", w.on(openRestateService)})
+	}
+	return c
+}
+
+// dbosSides has a side for each way in which DBOS can do the work.
+func (w work) dbosSides(on func(serviceOpener) trial) []side {
+	if w.converses {
+		return []side{{"DBOS, replies as events", on(openDBOSService)}, {"DBOS, replies streamed", on(openDBOSStreamedReplies)}}
+	}
+	return []side{{"DBOS", on(openDBOSService)}}
 }
 
 func placeOrder(lines int) func(context.Context, service, job) error {

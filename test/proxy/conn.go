@@ -51,14 +51,18 @@ func (p *Proxy) serve(client net.Conn) {
 		c.close()
 		return
 	}
-	pump := func(forward func(*bufio.Reader, *bufio.Writer), from, to net.Conn) {
+	pump := func(forward func(*bufio.Reader, *bufio.Writer), from io.Reader, to net.Conn) {
 		out := bufio.NewWriterSize(passage{c, to}, bufferSize)
 		forward(bufio.NewReaderSize(from, bufferSize), out)
 		_ = out.Flush()
 		p.awaitPassage(c)
 		c.close()
 	}
-	p.serving.Go(func() { pump(c.forwardReplies, server, client) })
+	p.serving.Go(func() {
+		replies := p.delayed(server)
+		defer func() { _ = replies.Close() }()
+		pump(c.forwardReplies, replies, client)
+	})
 	pump(c.forwardRequests, client, server)
 }
 

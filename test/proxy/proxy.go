@@ -10,12 +10,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 )
 
 // Proxy forwards connections to one server.
 type Proxy struct {
 	listener net.Listener
 	server   url.URL
+	delay    time.Duration
 	serving  sync.WaitGroup
 
 	mu sync.Mutex
@@ -29,7 +31,11 @@ type Proxy struct {
 }
 
 // Start listens for connections to the server at a postgres:// URL.
-func Start(serverURL string) (*Proxy, error) {
+func Start(serverURL string) (*Proxy, error) { return StartDistant(serverURL, 0) }
+
+// StartDistant is Start for a proxy that adds so much to each round trip. It holds back what the server sends for
+// the whole of that time, which no client can tell from half of it each way.
+func StartDistant(serverURL string, roundTrip time.Duration) (*Proxy, error) {
 	server, err := url.Parse(serverURL)
 	if err != nil {
 		return nil, fmt.Errorf("proxy: %w", err)
@@ -38,7 +44,7 @@ func Start(serverURL string) (*Proxy, error) {
 	if err != nil {
 		return nil, fmt.Errorf("proxy: %w", err)
 	}
-	p := &Proxy{listener: listener, server: *server, conns: map[*Conn]struct{}{}, holes: map[*Selector]struct{}{}}
+	p := &Proxy{listener: listener, server: *server, delay: roundTrip, conns: map[*Conn]struct{}{}, holes: map[*Selector]struct{}{}}
 	p.healed.L = &p.mu
 	p.serving.Go(func() {
 		for {

@@ -2,6 +2,7 @@ package proxy_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -89,4 +90,21 @@ func TestAStalledWriteHasNotCommitted(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, <-seen)
 	assert.Equal(t, []string{"late"}, notes(t, direct))
+}
+
+func TestADistantProxyDelaysEachReplyAndKeepsItWhole(t *testing.T) {
+	t.Parallel()
+	const roundTrip = 100 * time.Millisecond
+	p, err := proxy.StartDistant(pgtest.Private(t, map[string]string{"fsync": "off"}).URL(), roundTrip)
+	require.NoError(t, err)
+	t.Cleanup(p.Close)
+	conn := connect(t, p.URL())
+
+	began := time.Now()
+	require.NoError(t, conn.Ping(t.Context()))
+	assert.GreaterOrEqual(t, time.Since(began), roundTrip)
+
+	var text string
+	require.NoError(t, conn.QueryRow(t.Context(), "SELECT repeat('abc', 100000)").Scan(&text))
+	assert.Equal(t, strings.Repeat("abc", 100000), text)
 }

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"os"
+	"time"
 
 	"github.com/prometheus/procfs"
 )
@@ -18,12 +20,13 @@ func cpuSoFar() cpuTimes {
 	processes, _ := procfs.AllProcs()
 	for _, process := range processes {
 		stat, err := process.Stat()
+		role := cmp.Or(metered[stat.PID], metered[stat.PPID]) // From npm, Restate is the child of a launcher.
 		switch {
 		case err != nil: // It has just ended.
 		case stat.PID == os.Getpid():
 			times["caller"] += stat.CPUTime()
-		case metered[stat.PID] != "":
-			times[metered[stat.PID]] += stat.CPUTime()
+		case role != "":
+			times[role] += stat.CPUTime()
 		case *postmaster != 0 && (stat.PID == *postmaster || stat.PPID == *postmaster):
 			// A backend's time passes to the postmaster when it ends.
 			stat.UTime += uint(stat.CUTime + stat.CSTime)
@@ -33,17 +36,35 @@ func cpuSoFar() cpuTimes {
 	return times
 }
 
-func (t cpuTimes) since(before cpuTimes) cpuTimes {
-	for role := range t {
-		t[role] -= before[role]
-	}
-	return t
+// cost is what some work took.
+type cost struct {
+	took time.Duration
+	cpu  cpuTimes
 }
 
-// each shares the times among so many units of work.
-func (t cpuTimes) each(units int) figures {
-	result := figures{}
-	for role, seconds := range t {
+// startMeter returns a function that gives the cost so far.
+func startMeter() func() cost {
+	before, began := cpuSoFar(), time.Now()
+	return func() cost {
+		c := cost{time.Since(began), cpuSoFar()}
+		for role := range c.cpu {
+			c.cpu[role] -= before[role]
+		}
+		return c
+	}
+}
+
+func (c *cost) add(other cost) {
+	c.took += other.took
+	for role, seconds := range other.cpu {
+		c.cpu[role] += seconds
+	}
+}
+
+// of gives the rate of so many units of work, and the CPU for each.
+func (c cost) of(units int) figures {
+	result := figures{"": float64(units) / c.took.Seconds()}
+	for role, seconds := range c.cpu {
 		result[role+" CPU µs"] = seconds * 1e6 / float64(units)
 	}
 	return result
