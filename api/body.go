@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/api/internal/jsonobject"
+	"github.com/datalayer/datalayer-durable/api/internal/params"
 	"github.com/datalayer/datalayer-durable/api/internal/transfer"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/internal/names"
@@ -71,7 +72,7 @@ func (b *body) written(field string, check func(field, value string) error) stri
 // uid returns the uid for a new run, as it was written.
 func (b *body) uid(field string) string {
 	raw := b.fields[field]
-	uid := b.written(field, requireNewUID)
+	uid := b.written(field, params.RequireNewUID)
 	// Unpaired surrogates all decode as this character, so two uids would collide.
 	sent := bytes.Count(raw, []byte("\uFFFD")) + bytes.Count(bytes.ToLower(raw), []byte(`\ufffd`))
 	if strings.Count(uid, "\uFFFD") > sent {
@@ -90,6 +91,17 @@ func (b *body) list(field string) (list []string) {
 		b.fail(wire.ErrInvalid.Withf("%s must be a list of strings", field))
 	}
 	return list
+}
+
+// number returns a field that is a whole number, or nil if it is absent.
+func (b *body) number(field string, least int) *int {
+	raw := b.take(field)
+	if raw == nil {
+		return nil
+	}
+	number, err := params.WholeNumber(field, string(raw), least)
+	b.fail(err)
+	return &number
 }
 
 // payload returns a field of any JSON, or absent if there is none.

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 
+	"github.com/datalayer/datalayer-durable/api/internal/params"
 	"github.com/datalayer/datalayer-durable/api/wire"
 )
 
@@ -10,9 +11,9 @@ func (s *Server) start(r *request) error {
 	b := r.body()
 	req := StartRequest{
 		Origin:    r.origin,
-		Workflow:  b.text("workflow", requireName),
+		Workflow:  b.text("workflow", params.RequireName),
 		UID:       b.uid("task_uid"),
-		Queue:     b.text("queue", checkName),
+		Queue:     b.text("queue", params.CheckName),
 		Arguments: b.payload("arguments", "{}"),
 		Again:     b.flag("again"),
 	}
@@ -66,15 +67,8 @@ func (s *Server) terminate(r *request) error {
 func (r *request) cancelRequest() (CancelRequest, error) {
 	b := r.body()
 	b.expect("reason")
-	req := CancelRequest{Origin: r.origin, UID: r.uid(), Reason: b.text("reason", checkReason)}
+	req := CancelRequest{Origin: r.origin, UID: r.uid(), Reason: b.text("reason", params.CheckReason)}
 	return req, b.done()
-}
-
-func checkReason(field, reason string) error {
-	if len(reason) > MaxReason {
-		return wire.ErrInvalid.Withf("%s is %d bytes long; the limit is %d", field, len(reason), MaxReason)
-	}
-	return nil
 }
 
 func (s *Server) repair(command func(Repairer, context.Context, RunRequest) error) func(*request) error {
@@ -112,7 +106,7 @@ func (s *Server) accept(r *request) error {
 }
 
 func replyRepair(r *request, b *body, do func(context.Context, RunRequest) error) error {
-	req := RunRequest{Origin: r.origin, UID: r.uid(), Reason: b.text("reason", checkReason)}
+	req := RunRequest{Origin: r.origin, UID: r.uid(), Reason: b.text("reason", params.CheckReason)}
 	if err := b.done(); err != nil {
 		return err
 	}
@@ -127,7 +121,7 @@ func (s *Server) fork(r *request) error {
 	b := r.body()
 	b.expect("step")
 	req := ForkRequest{
-		Origin: r.origin, UID: r.uid(), NewUID: b.uid("task_uid"), Step: b.text("step", checkName), Reason: b.text("reason", checkReason),
+		Origin: r.origin, UID: r.uid(), NewUID: b.uid("task_uid"), Step: b.text("step", params.CheckName), Reason: b.text("reason", params.CheckReason),
 	}
 	if err := b.done(); err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/datalayer/datalayer-durable/api/internal/params"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/internal/seconds"
 )
@@ -17,7 +18,7 @@ func (s *Server) journal(r *request) error {
 	if err != nil {
 		return err
 	}
-	before, err := wholeNumber("before", cmp.Or(text, "0"), 0)
+	before, err := params.WholeNumber("before", cmp.Or(text, "0"), 0)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/api/internal/towire"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -33,10 +35,11 @@ var _ interface {
 	Counter
 	Deleter
 	Outliner
+	Bulker
 } = (*Library)(nil)
 
 // NewLibrary returns a Backend that starts and signals the given workflows, and reads all of the
-// client's runs. The client need not be the one that executes them.
+// client's runs. The client need not be the one that executes them. Given none, it takes those that the live workers publish.
 func NewLibrary(client *durable.Client, workflows []durable.Handler) *Library {
 	return &Library{client: client, handlers: slices.Clone(workflows)}
 }
@@ -44,6 +47,22 @@ func NewLibrary(client *durable.Client, workflows []durable.Handler) *Library {
 // Handler finds a workflow by its name, in any letter case. It returns wire.ErrInvalid if there is none.
 func (l *Library) Handler(name string) (durable.Handler, error) {
 	return backendrule.Workflow(name, l.handlers, func(h durable.Handler) string { return h.Name })
+}
+
+// workflows are those that it was given, or else those that the live workers publish.
+func (l *Library) workflows(ctx context.Context) ([]durable.Handler, error) {
+	if len(l.handlers) > 0 {
+		return l.handlers, nil
+	}
+	return l.client.Handlers(ctx)
+}
+
+func (l *Library) workflow(ctx context.Context, name string) (durable.Handler, error) {
+	handlers, err := l.workflows(ctx)
+	if err != nil || len(handlers) == 0 {
+		return durable.Handler{}, cmp.Or(err, wire.ErrInvalid.Withf("workflow %q is unknown, since no live worker publishes its workflows; start one", name))
+	}
+	return NewLibrary(l.client, handlers).Handler(name)
 }
 
 // Start implements Backend.
@@ -59,12 +78,12 @@ func (l *Library) Start(ctx context.Context, req StartRequest) (wire.Run, error)
 	if err != nil {
 		return wire.Run{}, err
 	}
-	return wireDescription(run), nil
+	return towire.Description(run), nil
 }
 
 // prepareStart checks the workflow and the queue that a caller names, and returns the options of their start.
 func (l *Library) prepareStart(ctx context.Context, origin Origin, workflow, queue string) (durable.Handler, []durable.Option, error) {
-	handler, err := l.Handler(workflow)
+	handler, err := l.workflow(ctx, workflow)
 	if queue = names.Queue(queue); err == nil {
 		err = l.checkQueue(ctx, queue)
 	}
@@ -72,7 +91,7 @@ func (l *Library) prepareStart(ctx context.Context, origin Origin, workflow, que
 }
 
 func (l *Library) queues() []string {
-	return distinct(mapped(l.handlers, func(h durable.Handler) string { return h.Queue }))
+	return distinct(towire.Each(l.handlers, func(h durable.Handler) string { return h.Queue }))
 }
 
 // checkQueue accepts a workflow's own queue without asking the store, and any other only if a worker polls it.
@@ -97,7 +116,7 @@ func (l *Library) Describe(ctx context.Context, uid string) (wire.Run, error) {
 	if err != nil && (description == nil || !description.Encrypted) {
 		return wire.Run{}, err
 	}
-	return wireDescription(description), nil
+	return towire.Description(description), nil
 }
 
 // Cancel implements Backend.
@@ -108,7 +127,7 @@ func (l *Library) Cancel(ctx context.Context, req CancelRequest) (wire.Ack, erro
 // List implements Backend.
 func (l *Library) List(ctx context.Context, req ListRequest) (wire.Page, error) {
 	page, err := l.client.List(ctx, l.filter(req))
-	return wire.Page{Items: mapped(page.Runs, wireSummary), NextCursor: page.Next}, err
+	return wire.Page{Items: towire.Each(page.Runs, towire.Summary), NextCursor: page.Next}, err
 }
 
 func (l *Library) filter(req ListRequest) durable.Filter {
@@ -190,7 +209,7 @@ func (l *Library) Follow(ctx context.Context, uid, name string, after int) iter.
 // Journal implements Inspector.
 func (l *Library) Journal(ctx context.Context, uid string, before int) (wire.Journal, error) {
 	page, err := l.client.Timeline(ctx, uid, before)
-	return wire.Journal{Steps: mapped(page.Steps, wireStep), Earlier: page.Earlier}, err
+	return wire.Journal{Steps: towire.Each(page.Steps, towire.Step), Earlier: page.Earlier}, err
 }
 
 // Throughput implements Inspector.
@@ -198,8 +217,10 @@ func (l *Library) Throughput(ctx context.Context, interval time.Duration) (wire.
 	t, err := l.client.Throughput(ctx, interval)
 	return wire.Throughput{
 		Since: t.Since.UTC(), IntervalSeconds: int(interval.Seconds()), Intervals: durabletype.ThroughputIntervals, PartialUntil: t.PartialUntil.UTC(),
-		Endings: mapped(t.Endings, func(e durabletype.Endings) wire.Endings {
+		Endings: towire.Each(t.Endings, func(e durabletype.Endings) wire.Endings {
 			return wire.Endings{Queue: e.Queue, Status: e.Status, Start: e.Start.UTC(), Runs: e.Runs}
 		}),
 	}, err
 }
+
+func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }

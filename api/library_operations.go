@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/api/internal/towire"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -18,17 +19,23 @@ func (l *Library) Operations(ctx context.Context) (wire.Operations, error) {
 	if err != nil {
 		return wire.Operations{}, err
 	}
+	handlers, err := l.workflows(ctx)
+	if err != nil {
+		return wire.Operations{}, err
+	}
 	o := wire.Operations{
 		Engine: "postgres", Durable: state.Durable, Serving: state.Serving, Versioned: state.Durable,
 		ApplicationVersion: state.Version, SynchronousReplication: state.Replicated, Stalled: state.Stalled,
-		Queues: l.wireQueues(state.Queues, state.Unserved), RecentRuns: mapped(state.Recent, wireSummary), CheckedAt: time.Now().UTC(),
-		Catalog: mapped(l.handlers, func(h durable.Handler) wire.Workflow {
-			return wire.Workflow{Name: h.Name, Queue: h.Queue, Signals: h.Signals, Updates: h.Updates}
+		Queues: l.wireQueues(state.Queues, state.Unserved), RecentRuns: towire.Each(state.Recent, towire.Summary), CheckedAt: time.Now().UTC(),
+		Encrypted: slices.ContainsFunc(handlers, durable.Handler.Encrypted),
+		Catalog: towire.Each(handlers, func(h durable.Handler) wire.Workflow {
+			schemas := h.Schemas()
+			return wire.Workflow{Name: h.Name, Queue: h.Queue, Signals: h.Signals, Updates: h.Updates, Arguments: schemas.Input, SignalPayloads: schemas.Signals, UpdatePayloads: schemas.Updates}
 		}),
-		Executors: mapped(state.Executors, func(x durable.Executor) wire.Executor {
+		Executors: towire.Each(state.Executors, func(x durable.Executor) wire.Executor {
 			return wire.Executor{ID: x.ID, Name: x.Name, ApplicationVersion: x.Version, Queues: x.Queues, Draining: x.Draining, LastSeen: x.LastSeen.UTC()}
 		}),
-		WorkerVersions: distinct(mapped(state.Executors, func(x durable.Executor) string { return x.Version })),
+		WorkerVersions: distinct(towire.Each(state.Executors, func(x durable.Executor) string { return x.Version })),
 	}
 
 	found := backendrule.Findings{TakesWork: o.Serving, Stalled: o.Stalled, Unserved: state.Unserved}
@@ -41,7 +48,7 @@ func (l *Library) Operations(ctx context.Context) (wire.Operations, error) {
 
 // wireQueues adds the workflows' queues that are idle and unpolled, of which the store knows nothing.
 func (l *Library) wireQueues(active []durable.QueueInfo, unserved []durabletype.Backlog) []wire.Queue {
-	queues := mapped(active, func(q durable.QueueInfo) wire.Queue {
+	queues := towire.Each(active, func(q durable.QueueInfo) wire.Queue {
 		queue := wire.Queue{
 			Name: q.Name, Backlog: int64(q.Backlog), OldestWaitSeconds: q.OldestWait.Seconds(), Polled: q.Pollers > 0, Unserved: map[string]int{},
 			Limits: wire.Limits{Concurrency: q.Limits.Concurrency, PerKey: q.Limits.PerKey, Rate: q.Limits.Rate, PeriodSeconds: q.Limits.Period.Seconds()},

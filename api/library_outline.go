@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 
+	"github.com/datalayer/datalayer-durable/api/internal/towire"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable"
 )
@@ -22,7 +23,7 @@ func asEncrypted(err error) error {
 // Outline implements Outliner.
 func (l *Library) Outline(ctx context.Context, uid string) (wire.Outline, error) {
 	o, err := l.client.Outline(ctx, uid)
-	return wire.Outline{Steps: o.Steps, Causes: mapped(o.Causes, wireStep), Failures: mapped(o.Failures, wireStep)}, err
+	return wire.Outline{Steps: o.Steps, Causes: towire.Each(o.Causes, towire.Step), Failures: towire.Each(o.Failures, towire.Step)}, err
 }
 
 // Published implements Outliner.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/api/internal/towire"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/internal/names"
@@ -19,10 +20,10 @@ var _ interface {
 // Schedules implements Inspector.
 func (l *Library) Schedules(ctx context.Context) ([]wire.Schedule, error) {
 	schedules, err := l.client.Schedules(ctx)
-	return mapped(schedules, func(s durable.ScheduleInfo) wire.Schedule {
+	return towire.Each(schedules, func(s durable.ScheduleInfo) wire.Schedule {
 		return wire.Schedule{
 			Name: s.Name, Workflow: s.Workflow, Queue: s.Queue, Cron: s.Cron, TimeZone: cmp.Or(s.TimeZone, "UTC"), Next: s.Next.UTC(), LastUID: s.LastUID,
-			Skipped: s.Skipped, Paused: s.Paused, Backfill: s.Backfill, Interventions: mapped(s.Interventions, wireIntervention),
+			Skipped: s.Skipped, Paused: s.Paused, Backfill: s.Backfill, Interventions: towire.Each(s.Interventions, towire.Intervention),
 		}
 	}), err
 }

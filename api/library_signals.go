@@ -46,7 +46,7 @@ func (l *Library) deliver(ctx context.Context, req SignalRequest, send func(dura
 		return durable.ErrNotFound
 	}
 	run := page.Runs[0]
-	handler, err := l.Handler(run.Workflow)
+	handler, err := l.workflow(ctx, run.Workflow)
 	if err == nil {
 		// An ended run is tried too: a repeat of what it accepted gets the same answer.
 		err = send(handler, options...)

@@ -51,6 +51,8 @@ func TestEveryFilterGoesFromTheClientToTheLibrary(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, sent, received)
 
+	assert.Equal(t, sent, wire.FilterOf(sent.Library()))
+
 	values := func(filter any) (texts []string) {
 		for _, value := range reflect.ValueOf(filter).Fields() {
 			if bound, ok := value.Interface().(wire.Time); ok {

@@ -26,6 +26,7 @@ paths:
         "200": { $ref: "#/components/responses/Run" }
         "401": { $ref: "#/components/responses/Unauthenticated" }
         "403": { $ref: "#/components/responses/Forbidden" }
+        "409": { $ref: "#/components/responses/Conflict" }
         "413": { $ref: "#/components/responses/TooLarge" }
         "422": { $ref: "#/components/responses/Invalid" }
         "501": { $ref: "#/components/responses/Unsupported" }
@@ -364,6 +365,48 @@ paths:
         "401": { $ref: "#/components/responses/Unauthenticated" }
         "403": { $ref: "#/components/responses/Forbidden" }
 
+  /v1/bulk:
+    post:
+      operationId: startBulk
+      summary: Count the runs that an action would reach, or with confirm start it
+      description: Needs the scope `repair`, and also `cancel` or `signal` for those actions. An empty filter, `limit` and `cursor` are refused.
+      parameters: *filters
+      requestBody:
+        required: true
+        content: { application/json: { schema: { $ref: "#/components/schemas/BulkRequest" } } }
+      responses: &bulk
+        <<: *command
+        "200":
+          description: The bulk action as it now is.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Bulk" } } }
+    get:
+      operationId: bulks
+      summary: List the latest 100 bulk actions, newest first
+      description: Needs the scope `read`.
+      responses:
+        <<: *command
+        "200":
+          description: The bulk actions.
+          content:
+            application/json:
+              schema: { type: object, required: [items], properties: { items: { type: array, items: { $ref: "#/components/schemas/Bulk" } } } }
+
+  /v1/bulk/{id}:
+    parameters: &bulkID [{ name: id, in: path, required: true, schema: { type: string } }]
+    get:
+      operationId: bulk
+      summary: Read how far a bulk action has come
+      description: Needs the scope `read`.
+      responses: *bulk
+
+  /v1/bulk/{id}/stop:
+    parameters: *bulkID
+    post:
+      operationId: stopBulk
+      summary: Stop a bulk action for good
+      description: Needs the scope `repair`. The runs of the second that is under way are still acted on.
+      responses: *bulk
+
   /v1/throughput:
     get:
       operationId: throughput
@@ -688,6 +731,41 @@ components:
             type: object
             required: [value, runs]
             properties: { value: { type: string }, runs: { type: integer } }
+    BulkAction: { type: string, enum: [cancel, terminate, retry, pause, resume, signal, delete] }
+    BulkRequest:
+      type: object
+      required: [action]
+      properties:
+        action: { $ref: "#/components/schemas/BulkAction" }
+        confirm: { type: integer, description: "A preview's `total`. Without it nothing is done. If more runs match, the answer is 409." }
+        id: { type: string, description: Makes a repeat safe. }
+        all: { type: boolean, description: Must be true if there is no filter. }
+        reason: { type: string }
+        name: { type: string, description: The signal's. }
+        payload: { $ref: "#/components/schemas/JSON" }
+        rate: { type: integer, minimum: 1, maximum: 1000, default: 100, description: The most runs in a second. }
+    Bulk:
+      type: object
+      required: [id, action, filter, rate, state, total, done, refused, refusals, requested_by]
+      properties:
+        id: { type: string }
+        action: { $ref: "#/components/schemas/BulkAction" }
+        filter: { type: string, description: "A query string, with only the statuses that the action is for." }
+        name: { type: string }
+        reason: { type: string }
+        rate: { type: integer }
+        state: { type: string, enum: [preview, running, stopped, completed] }
+        total: { type: integer, description: How many runs matched at the start. }
+        done: { type: integer }
+        refused: { type: integer }
+        refusals:
+          type: array
+          description: The first 100.
+          items: { type: object, required: [uid, detail], properties: { uid: { type: string }, detail: { type: string } } }
+        requested_by: { type: string }
+        stopped_by: { type: string }
+        created_at: { $ref: "#/components/schemas/Time" }
+        updated_at: { $ref: "#/components/schemas/Time" }
     WholeRun:
       allOf:
         - $ref: "#/components/schemas/Run"
@@ -889,6 +967,7 @@ components:
         serving: { type: boolean, description: This process takes work from its queues. }
         versioned: { type: boolean, description: Runs stay with the application version that began them. }
         restarts: { type: boolean, description: "The server takes `again` and `or_start`." }
+        encrypted: { type: boolean, description: The workers store values through a codec that this process lacks. }
         healthy: { type: boolean, description: "The engine answers, no backlog lacks a worker, and no run is stalled." }
         detail: { type: string }
         application_version: { type: string }
@@ -908,6 +987,7 @@ components:
               summary: { type: string }
               heartbeat_seconds: { type: number }
               arguments: { description: A JSON Schema. }
+              update_payloads: { type: object, additionalProperties: { description: A JSON Schema. } }
               signal_payloads: { type: object, additionalProperties: { description: A JSON Schema. } }
         queues:
           type: array

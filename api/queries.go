@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 
+	"github.com/datalayer/datalayer-durable/api/internal/params"
 	"github.com/datalayer/datalayer-durable/api/wire"
 )
 
@@ -57,18 +58,18 @@ func (s *Server) whileOpen(r *request) (context.Context, func()) {
 
 func (s *Server) lookup(lookup Lookup) func(*request) error {
 	return func(r *request) error {
-		params := maps.Clone(r.path)
+		given := maps.Clone(r.path)
 		for _, name := range lookup.Query {
 			value, err := r.param(name)
 			if err == nil {
-				err = requireName(name, value)
+				err = params.RequireName(name, value)
 			}
 			if err != nil {
 				return err
 			}
-			params[name] = value
+			given[name] = value
 		}
-		return replyRun(r, func(ctx context.Context) (wire.Run, error) { return lookup.Find(ctx, params) })
+		return replyRun(r, func(ctx context.Context) (wire.Run, error) { return lookup.Find(ctx, given) })
 	}
 }
 

@@ -7,14 +7,12 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/datalayer/datalayer-durable/api/internal/params"
 	"github.com/datalayer/datalayer-durable/api/internal/transfer"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -33,7 +31,7 @@ const (
 	// MaxName bounds a uid or any other name, in bytes.
 	MaxName = durabletype.MaxName
 	// MaxReason bounds the reason of a cancel or a repair, in bytes.
-	MaxReason = 4 << 10
+	MaxReason = params.MaxReason
 	// MaxPage is the most runs that one list returns, whatever its limit.
 	MaxPage = durabletype.MaxPage
 	// MaxWait bounds how long a describe waits for the run's ending, or an update for its answer.
@@ -73,7 +71,7 @@ func newRequest(c echo.Context, caller Caller, timeout time.Duration) (*request,
 	for _, name := range c.ParamNames() {
 		value, _ := url.PathUnescape(c.Param(name)) // tidyPath escaped it.
 		r.path[name], r.written.path[name] = names.Tidy(value), value
-		if err := requireName(name, r.path[name]); err != nil && (name != "uid" || !names.MayBeStored(value)) {
+		if err := params.RequireName(name, r.path[name]); err != nil && (name != "uid" || !names.MayBeStored(value)) {
 			return nil, err
 		}
 	}
@@ -122,7 +120,7 @@ func (r *request) param(name string) (string, error) {
 	if slices.ContainsFunc(values, func(value string) bool { return value != values[0] }) {
 		return "", wire.ErrInvalid.Withf("%s is given twice, with different values", name)
 	}
-	return r.query.Get(name), checkName(name, r.query.Get(name))
+	return r.query.Get(name), params.CheckName(name, r.query.Get(name))
 }
 
 // wait returns the time that ?wait= asks for, if it is given.
@@ -140,38 +138,5 @@ func (r *request) wait() (wait time.Duration, given bool, err error) {
 	return wait, true, nil
 }
 
-func wholeNumber(field, text string, least int) (int, error) {
-	number, err := strconv.Atoi(text)
-	if err != nil || number < least {
-		return 0, wire.ErrInvalid.Withf("%s must be a whole number of at least %d, not %q", field, least, text)
-	}
-	return number, nil
-}
-
 // normalise makes a word that may come in any letter case comparable.
 func normalise(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
-
-func requireName(field, value string) error {
-	if value == "" {
-		return wire.ErrInvalid.Withf("%s is required", field)
-	}
-	return checkName(field, value)
-}
-
-func checkName(field, value string) error {
-	if len(value) > MaxName {
-		return wire.ErrInvalid.Withf("%s is %d bytes long; the limit is %d", field, len(value), MaxName)
-	}
-	if !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl) {
-		return wire.ErrInvalid.Withf("%s holds a control character or is not valid Unicode: %q", field, value)
-	}
-	return nil
-}
-
-// requireNewUID also refuses the uids that no URL could name afterwards.
-func requireNewUID(field, uid string) error {
-	if uid == "." || uid == ".." {
-		return wire.ErrInvalid.Withf("%s cannot be %q, which has another meaning in a URL", field, uid)
-	}
-	return requireName(field, uid)
-}

@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"testing"
@@ -177,7 +178,10 @@ func TestOperationsDescribesTheDeployment(t *testing.T) {
 		assert.Equal(t, o.Durable, o.Detail == "", o.Detail)
 		assert.True(t, o.Serving && o.Healthy)
 		assert.Equal(t, []string{"v1"}, o.WorkerVersions)
-		assert.Contains(t, o.Catalog, wire.Workflow{Name: "Refund", Queue: "payments", Signals: []string{"decision"}})
+		assert.Contains(t, o.Catalog, wire.Workflow{Name: "Refund", Queue: "payments", Signals: []string{"decision"},
+			Arguments:      json.RawMessage(`{"type":"object","properties":{"amount":{"type":"integer","minimum":-9223372036854775808,"maximum":9223372036854775807}}}`),
+			SignalPayloads: map[string]json.RawMessage{"decision": json.RawMessage(`{"type":"boolean"}`)},
+		})
 		assert.Contains(t, o.Queues, wire.Queue{Name: "payments", Polled: true})
 		require.Len(t, o.Executors, 1)
 		assert.Equal(t, []string{"default", "payments"}, o.Executors[0].Queues)

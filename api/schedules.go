@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/api/internal/params"
 	"github.com/datalayer/datalayer-durable/api/wire"
 )
 
@@ -36,7 +37,7 @@ func (s *Server) scheduleCommand(handle func(*request, *body, Scheduler, Schedul
 			return err
 		}
 		b := r.body()
-		return handle(r, b, scheduler, ScheduleRequest{Origin: r.origin, Name: r.written.path["name"], Reason: b.text("reason", checkReason)})
+		return handle(r, b, scheduler, ScheduleRequest{Origin: r.origin, Name: r.written.path["name"], Reason: b.text("reason", params.CheckReason)})
 	}
 }
 
@@ -77,7 +78,7 @@ func (b *body) flag(field string) (set bool) {
 
 // moment returns a required field that is a time.
 func (b *body) moment(field string) time.Time {
-	at, err := time.Parse(time.RFC3339, b.text(field, requireName))
+	at, err := time.Parse(time.RFC3339, b.text(field, params.RequireName))
 	if err != nil {
 		b.fail(wire.ErrInvalid.Withf("%s must be a time with its zone, like 2026-03-02T08:00:00Z", field))
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 
+	"github.com/datalayer/datalayer-durable/api/internal/params"
 	"github.com/datalayer/datalayer-durable/api/wire"
 )
 
@@ -27,9 +28,9 @@ type NewSchedule struct {
 func (s *Server) createSchedule(r *request) error {
 	b := r.body()
 	req := NewSchedule{
-		Origin: r.origin, Name: b.text("name", requireName), Cron: b.text("cron", requireName), TimeZone: b.text("time_zone", checkName),
-		Overlap: normalise(b.text("overlap", checkName)), CatchUp: normalise(b.text("catch_up", checkName)),
-		Workflow: b.text("workflow", requireName), Queue: b.text("queue", checkName), Arguments: b.payload("arguments", "{}"),
+		Origin: r.origin, Name: b.text("name", params.RequireName), Cron: b.text("cron", params.RequireName), TimeZone: b.text("time_zone", params.CheckName),
+		Overlap: normalise(b.text("overlap", params.CheckName)), CatchUp: normalise(b.text("catch_up", params.CheckName)),
+		Workflow: b.text("workflow", params.RequireName), Queue: b.text("queue", params.CheckName), Arguments: b.payload("arguments", "{}"),
 	}
 	if err := cmp.Or(r.caller.need(ScopeStart), b.done()); err != nil {
 		return err

@@ -1,12 +1,19 @@
 package api_test
 
 import (
+	"context"
+	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/internal/pgtest"
 )
 
 func TestRunsAreSearchedAndCounted(t *testing.T) {
@@ -47,4 +54,67 @@ func TestAnEndedRunIsDeleted(t *testing.T) {
 	refused(t, erase(s.with("X-API-Key", "clerk-key")), http.StatusForbidden, "repair")
 	assert.True(t, ok[wire.Ack](t, erase(s)).OK)
 	refused(t, erase(s), http.StatusNotFound, "no such run")
+}
+
+func TestABulkActionIsCountedConfirmedAndFollowed(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	for _, uid := range []string{"a", "b"} {
+		s.start("Refund", uid)
+	}
+	s.start("Chat", "chat")
+	const refunds = "/v1/bulk?workflow=refund"
+	for says, r := range map[string]response{
+		"the filter is empty":        s.post("/v1/bulk", `{"action": "cancel", "confirm": 3}`),
+		"the filter label is empty":  s.post(refunds+"&label=", `{"action": "cancel", "confirm": 3}`),
+		"the filter status is empty": s.post(refunds+"&status=,", `{"action": "cancel", "confirm": 3}`),
+		"a filter goes in the query": s.post(refunds, `{"action": "cancel", "confirm": 3, "task_uid": "a"}`),
+		"no limit":                   s.post(refunds+"&limit=50", `{"action": "cancel", "confirm": 3}`),
+		"selects none":               s.post(refunds+"&status=open", `{"action": "delete"}`),
+		"confirm must be":            s.post(refunds, `{"action": "cancel", "confirm": true}`),
+		"the action":                 s.post(refunds, `{"action": "fork"}`),
+	} {
+		refused(t, r, http.StatusUnprocessableEntity, says)
+	}
+	preview := ok[wire.Bulk](t, s.post(refunds, `{"action": "Signal", "name": "decision", "payload": true}`))
+	assert.Equal(t, "preview 2 status=queued&status=running&status=waiting&workflow=Refund", fmt.Sprint(preview.State, " ", preview.Total, " ", preview.Filter))
+	refused(t, s.post(refunds, `{"action": "cancel", "confirm": 0}`), http.StatusConflict, "2 runs match")
+	refused(t, s.get("/v1/bulk/"+preview.ID), http.StatusNotFound, "no such bulk action")
+	assert.JSONEq(t, `{"items": []}`, s.get("/v1/bulk").body)
+
+	ok[wire.Bulk](t, s.post(refunds, `{"action": "signal", "name": "decision", "payload": true, "confirm": 2, "id": "yes"}`))
+	assert.Equal(t, "shop (bulk yes)", s.await("a", wire.Completed).Signals[0].SentBy)
+	require.Eventually(t, func() bool { return ok[wire.Bulk](t, s.get("/v1/bulk/yes")).State == "completed" }, patience, tick)
+	assert.Equal(t, 2, ok[wire.Bulk](t, s.post("/v1/bulk/yes/stop", "")).Done)
+	assert.Len(t, ok[wire.Bulks](t, s.get("/v1/bulk")).Items, 1)
+}
+
+func TestAServerWithNoWorkflowsServesThoseThatWorkersPublish(t *testing.T) {
+	t.Parallel()
+	codec := must(durable.NewAESCodec(make([]byte, 32)))
+	for _, codec := range []durable.Codec{nil, codec} {
+		config := durable.Config{Schema: pgtest.Schema(t), Logger: quiet}
+		client := must(durable.New(t.Context(), pgtest.Pool(t), config))
+		t.Cleanup(func() { client.Stop(context.Background()) })
+		s := mount(t, api.Config{Backend: api.NewLibrary(client, nil)})
+		const start = `{"workflow": "refund", "task_uid": "a", "arguments": {"amount": 5}}`
+		refused(t, s.post("/v1/workflows", start), http.StatusUnprocessableEntity, "no live worker")
+
+		config.Codec = codec
+		library(t, config, func(c durable.Config) (*durable.Client, error) { return durable.New(t.Context(), pgtest.Pool(t), c) })
+		operations := ok[wire.Operations](t, s.get("/v1/operations"))
+		require.Len(t, operations.Catalog, len(workflows()))
+		assert.NotEmpty(t, operations.Catalog[0].UpdatePayloads["withdraw"])
+		if assert.Equal(t, codec != nil, operations.Encrypted); codec != nil {
+			refused(t, s.post("/v1/workflows", start), http.StatusConflict, "encrypted")
+			refused(t, s.post("/v1/bulk?workflow=Refund", `{"action": "signal", "name": "decision", "payload": true, "confirm": 0}`), http.StatusConflict, "encrypted")
+			continue
+		}
+		refused(t, s.post("/v1/workflows", strings.Replace(start, "5", `"five"`, 1)), http.StatusUnprocessableEntity, "amount")
+		assert.Equal(t, "payments", ok[wire.Run](t, s.post("/v1/workflows", start)).Queue)
+		refused(t, s.post("/v1/workflows/a/signal", `{"name": "decision", "payload": 1}`), http.StatusUnprocessableEntity, "boolean")
+		ok[wire.Ack](t, s.post("/v1/workflows/a/signal", `{"name": "Decision", "payload": true}`))
+		assert.JSONEq(t, "true", string(s.await("a", wire.Completed).Result))
+		assert.Contains(t, s.post("/v1/workflows/ann/update", `{"name": "withdraw", "payload": 70, "or_start": {"workflow": "Account", "arguments": {"amount": 100}}}`).body, `"reply":30`)
+	}
 }

@@ -9,6 +9,7 @@ package api
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -19,9 +20,14 @@ import (
 	"github.com/labstack/echo/v4"
 	"github.com/labstack/echo/v4/middleware"
 
+	"github.com/datalayer/datalayer-durable/api/internal/openapi"
+	"github.com/datalayer/datalayer-durable/api/internal/towire"
 	"github.com/datalayer/datalayer-durable/api/internal/transfer"
 	"github.com/datalayer/datalayer-durable/api/wire"
 )
+
+//go:embed openapi.yaml
+var openAPISource []byte
 
 // Config configures a Server.
 type Config struct {
@@ -68,7 +74,7 @@ func New(cfg Config) (*Server, error) {
 	}
 	cfg.CallTimeout = cmp.Or(cfg.CallTimeout, 30*time.Second)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	document, err := openAPI(cfg.Lookups)
+	document, err := openapi.Document(openAPISource, towire.Each(cfg.Lookups, func(l Lookup) openapi.Lookup { return openapi.Lookup{Path: l.Path, Summary: l.Summary, Query: l.Query} }))
 	if err != nil {
 		return nil, err
 	}
@@ -95,6 +101,10 @@ func New(cfg Config) (*Server, error) {
 	s.guarded(http.MethodPost, "/v1/schedules/{name}/resume", ScopeRepair, s.scheduleCommand(pauseOrResume(Scheduler.ResumeSchedule)))
 	s.guarded(http.MethodPost, "/v1/schedules/{name}/trigger", ScopeRepair, s.scheduleCommand(triggerSchedule))
 	s.guarded(http.MethodPost, "/v1/schedules/{name}/backfill", ScopeRepair, s.scheduleCommand(backfillSchedule))
+	s.guarded(http.MethodPost, "/v1/bulk", ScopeRepair, bulkRoute(s, s.startBulk))
+	s.guarded(http.MethodGet, "/v1/bulk", ScopeRead, bulkRoute(s, listBulks))
+	s.guarded(http.MethodGet, "/v1/bulk/{id}", ScopeRead, bulkRoute(s, getBulk))
+	s.guarded(http.MethodPost, "/v1/bulk/{id}/stop", ScopeRepair, bulkRoute(s, stopBulk))
 	s.guarded(http.MethodPost, "/v1/workflows", ScopeStart, s.start)
 	s.guarded(http.MethodGet, "/v1/workflows", ScopeRead, s.list)
 	s.guarded(http.MethodGet, "/v1/counts", ScopeRead, s.counts)

@@ -29,7 +29,7 @@ func TestEveryDocumentedRouteIsServedAndGuardedAsDocumented(t *testing.T) {
 	require.NoError(t, err)
 
 	for template, item := range document.Paths.Map() {
-		path := strings.NewReplacer("{uid}", "a", "{name}", "b").Replace(template)
+		path := strings.NewReplacer("{uid}", "a", "{name}", "b", "{id}", "c").Replace(template)
 		for method, operation := range item.Operations() {
 			assert.Contains(t, string(manual), "`"+method+" "+template+"`")
 			_, _, err := documented().FindRoute(must(http.NewRequest(method, s.url+path, nil)))

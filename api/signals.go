@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/datalayer/datalayer-durable/api/internal/jsonobject"
+	"github.com/datalayer/datalayer-durable/api/internal/params"
 	"github.com/datalayer/datalayer-durable/api/wire"
 )
 
@@ -22,12 +23,12 @@ func (s *Server) signalRequest(r *request, b *body) (SignalRequest, error) {
 	req := SignalRequest{
 		Origin:         r.origin,
 		UID:            r.uid(),
-		Name:           b.text("name", requireName),
+		Name:           b.text("name", params.RequireName),
 		Payload:        b.payload("payload", "null"),
 		IdempotencyKey: r.header(idempotencyHeader),
 		OrStart:        b.orStart(),
 	}
-	b.fail(checkName(idempotencyHeader, req.IdempotencyKey))
+	b.fail(params.CheckName(idempotencyHeader, req.IdempotencyKey))
 	if err := b.done(); err != nil || req.OrStart == nil {
 		return req, err
 	}
@@ -37,7 +38,7 @@ func (s *Server) signalRequest(r *request, b *body) (SignalRequest, error) {
 	if err := s.needRestarter("or_start"); err != nil {
 		return req, err
 	}
-	return req, requireNewUID("uid", req.UID)
+	return req, params.RequireNewUID("uid", req.UID)
 }
 
 // orStart returns the field or_start, or nil if there is none.
@@ -58,7 +59,7 @@ func (b *body) orStart() *wire.OrStart {
 	}
 	fields, err := jsonobject.Parse(raw, MaxDepth)
 	inner := &body{fields: fields, err: err}
-	start := &wire.OrStart{Workflow: inner.text("workflow", requireName), Queue: inner.text("queue", checkName), Arguments: inner.payload("arguments", "{}")}
+	start := &wire.OrStart{Workflow: inner.text("workflow", params.RequireName), Queue: inner.text("queue", params.CheckName), Arguments: inner.payload("arguments", "{}")}
 	if err := inner.done(); err != nil {
 		b.fail(within("or_start", err))
 	}

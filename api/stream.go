@@ -9,6 +9,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/datalayer/datalayer-durable/api/internal/params"
 	"github.com/datalayer/datalayer-durable/api/wire"
 )
 
@@ -56,13 +57,13 @@ func (s *Server) stream(r *request) error {
 // resumeOffset prefers the header: a browser that reconnects sends it along with the URL's first offset.
 func resumeOffset(r *request) (int, error) {
 	if id := r.header("Last-Event-ID"); id != "" {
-		return wholeNumber("Last-Event-ID", id, 0)
+		return params.WholeNumber("Last-Event-ID", id, 0)
 	}
 	after, err := r.param("after")
 	if err != nil {
 		return 0, err
 	}
-	return wholeNumber("after", cmp.Or(after, "0"), 0)
+	return params.WholeNumber("after", cmp.Or(after, "0"), 0)
 }
 
 // requireRun fails while a status can still say so.

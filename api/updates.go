@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/api/internal/params"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/durable"
 )
@@ -40,7 +41,7 @@ func (s *Server) update(r *request) error {
 	}
 	b := r.body()
 	// The answer has the key as a field, so a caller may well send it back as one. To ignore that would deliver twice.
-	key := b.text("idempotency_key", checkName)
+	key := b.text("idempotency_key", params.CheckName)
 	req, err := s.signalRequest(r, b)
 	if err != nil {
 		return err

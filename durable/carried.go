@@ -3,6 +3,7 @@ package durable
 import (
 	"context"
 
+	"github.com/datalayer/datalayer-durable/durable/internal/option"
 	"github.com/datalayer/datalayer-durable/engine/carry"
 )
 
@@ -23,7 +24,7 @@ func (c Carried[T]) With(ctx context.Context, value T) context.Context {
 
 // As gives a child the value, in place of its parent's. On a start or a schedule it does what [Carried.With] does.
 func (c Carried[T]) As(value T) Option {
-	return Option{"As", forRuns, func(s *settings) { s.Carried = carry.Merge(s.Carried, carry.Values{c.Name: value}) }}
+	return Option{"As", option.ForRuns, func(s *settings) { s.Carried = carry.Merge(s.Carried, carry.Values{c.Name: value}) }}
 }
 
 // From returns the value in a step, an interceptor, or a context from [Carried.With].

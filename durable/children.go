@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"github.com/datalayer/datalayer-durable/durable/internal/option"
 	"github.com/datalayer/datalayer-durable/engine/effects"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
@@ -10,11 +11,11 @@ import (
 // [ErrUIDTaken] if another run has it. A fork can find its source's children once they have ended, and until then
 // gets [ErrConflict]. Its only option is [Added].
 func (w Workflow[In, Out]) FindChild(ctx Context, uid string, options ...Option) (*Future[Out], error) {
-	s, err := gather(verbFind, options)
+	s, err := gather(option.Find, options)
 	if err != nil {
 		return nil, err
 	}
-	child, err := effects.FindChild(ctx.branch, w.Name, uid, ctx.ignoresCancel, s.edit)
+	child, err := effects.FindChild(ctx.branch, w.Name, uid, ctx.ignoresCancel, s.Edit)
 	if err != nil {
 		return nil, err
 	}
@@ -51,5 +52,5 @@ const (
 
 // OnParentEnd gives a child a policy.
 func OnParentEnd(policy ChildPolicy) Option {
-	return Option{"OnParentEnd", []verb{verbChild}, func(s *settings) { s.OnParentEnd = store.ChildPolicy(policy) }}
+	return Option{"OnParentEnd", []option.Verb{option.Child}, func(s *settings) { s.OnParentEnd = store.ChildPolicy(policy) }}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/internal/serving"
 	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/bulk"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/sql"
 )
@@ -22,6 +23,7 @@ type Client struct {
 	pool     *pgxpool.Pool
 
 	worker serving.Worker
+	bulk   *bulk.Actions
 }
 
 // Drain stops the worker, and leaves the client able to answer calls. Nothing more is claimed, and
@@ -34,6 +36,7 @@ func (c *Client) Drain(ctx context.Context) { c.worker.Drain(ctx) }
 func (c *Client) Stop(ctx context.Context) {
 	c.Drain(ctx)
 	if c.engine != nil {
+		c.bulk.Close()
 		c.engine.Close()
 	}
 	if c.postgres != nil {

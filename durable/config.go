@@ -2,6 +2,7 @@ package durable
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"maps"
 	"os"
@@ -81,6 +82,8 @@ type Config struct {
 	Observer Observer
 	// Interceptors wrap this process's starts, sends, runs and steps, and can refuse them. The first is outermost.
 	Interceptors []Interceptor
+	// ActInBulk, if set, is called in place of what a bulk action does to each run, for a program that has checks or hooks of its own.
+	ActInBulk func(context.Context, BulkCall) error
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }
@@ -172,35 +175,26 @@ func (c *Config) workerOptions() (engine.WorkerOptions, *queue.Queues, error) {
 	policy, policyErr := retention.NewPolicy(c.Retention, c.RetentionRules, slices.Collect(maps.Keys(bodies)))
 	served, err := c.queues()
 	queues, signals := queue.New(served), map[string]map[string]string{}
+	var published []durabletype.Declaration
 	for _, h := range c.Workflows {
-		if len(h.signals) > 0 {
-			signals[h.Name] = h.signalShapes()
+		if published = append(published, h.takes.Publish(h.Name, h.Queue, c.Codec != nil)); len(h.takes.Messages) > 0 {
+			signals[h.Name] = h.takes.Shapes()
 		}
 	}
 	return engine.WorkerOptions{
 		Name: c.Name, Version: c.Version, DeadAfter: c.DeadAfter, CachedRuns: cachedRuns, Retention: policy,
-		Bodies: bodies, Signals: signals, Queues: slices.Collect(maps.Keys(served)), Limits: queues.Limits(),
+		Bodies: bodies, Signals: signals, Declarations: published, Queues: slices.Collect(maps.Keys(served)), Limits: queues.Limits(),
 		Slots: queues, Quarantine: &recovery.Quarantine{}, Probation: recovery.Probation,
 		Executions: host.Config{StepGrace: c.StepGrace, AtMostOnceGrace: c.AtMostOnceGrace},
 	}, queues, cmp.Or(err, policyErr)
 }
 
 func (c *Config) bodies() (map[string]exec.Body, error) {
-	bodies := map[string]exec.Body{}
+	var workflows []serving.Workflow
 	for _, h := range c.Workflows {
-		switch err := cmp.Or(durabletype.CheckName("a workflow's name", h.Name), durabletype.CheckQueue(h.Queue)); {
-		case err != nil:
-			return nil, err
-		case h.body == nil:
-			return nil, ErrInvalid.Withf("workflow %q has no function; make its Handler with Workflow.Handle", h.Name)
-		case h.badType != nil:
-			return nil, ErrInvalid.Withf("workflow %q: %v", h.Name, h.badType)
-		case bodies[h.Name] != nil:
-			return nil, ErrInvalid.Withf("workflow %q is in Config.Workflows twice", h.Name)
-		}
-		bodies[h.Name] = h.body
+		workflows = append(workflows, serving.Workflow{Name: h.Name, Queue: h.Queue, Body: h.body, BadType: h.badType})
 	}
-	return bodies, nil
+	return serving.Bodies(workflows)
 }
 
 func (c *Config) queues() (map[string]queue.Queue, error) {

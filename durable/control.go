@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/datalayer/datalayer-durable/durable/internal/option"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/retention"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -28,7 +29,7 @@ func (c *Client) CancelTx(ctx context.Context, tx pgx.Tx, uid, reason string, op
 }
 
 func (c *Client) cancel(ctx context.Context, tx store.Tx, uid, reason string, options []Option) error {
-	s, err := gather(verbStop, options)
+	s, err := gather(option.Stop, options)
 	if err != nil {
 		return err
 	}
@@ -38,7 +39,7 @@ func (c *Client) cancel(ctx context.Context, tx store.Tx, uid, reason string, op
 // Terminate ends an open run at once as cancelled, with [ErrTerminated], even if it is stalled or settled.
 // Its function is not called, so nothing is cleaned up. Its children are cancelled.
 func (c *Client) Terminate(ctx context.Context, uid, reason string, options ...Option) error {
-	s, err := gather(verbStop, options)
+	s, err := gather(option.Stop, options)
 	if err != nil {
 		return err
 	}
@@ -69,15 +70,11 @@ func (c *Client) Resume(ctx context.Context, uid string, options ...Option) erro
 }
 
 func repair(ctx context.Context, do func(context.Context, engine.Call) error, uid string, options []Option) error {
-	s, err := gather(verbRepair, options)
+	s, err := gather(option.Repair, options)
 	if err != nil {
 		return err
 	}
-	return do(ctx, s.call(uid))
-}
-
-func (s *settings) call(uid string) engine.Call {
-	return engine.Call{UID: uid, By: s.By, Reason: s.reason}
+	return do(ctx, s.Call(uid))
 }
 
 // Retry has a failed or stalled run go on from where it stopped, on any version. The operations whose errors a failed
@@ -86,11 +83,11 @@ func (s *settings) call(uid string) engine.Call {
 // It refuses with [ErrConflict] to repeat an at-most-once step, which only a fork does, and to read the failure of a
 // child again: retry the child first. It also refuses if it can't tell which failures ended the run, and [Redo] then names them.
 func (c *Client) Retry(ctx context.Context, uid string, options ...Option) error {
-	s, err := gather(verbRetry, options)
+	s, err := gather(option.Retry, options)
 	if err != nil {
 		return err
 	}
-	return c.engine.Retry(ctx, s.call(uid), s.redo)
+	return c.engine.Retry(ctx, s.Call(uid), s.Redo)
 }
 
 // Fork starts a new run that replays what another had begun before its first step of a name, and does
@@ -98,10 +95,10 @@ func (c *Client) Retry(ctx context.Context, uid string, options ...Option) error
 // an empty newUID gets a fresh one. The original is not affected. It refuses with [ErrConflict] while
 // a child that was started before the step is still open.
 func (c *Client) Fork(ctx context.Context, uid, step, newUID string, options ...Option) (*Run[json.RawMessage], error) {
-	s, err := gather(verbRepair, options)
+	s, err := gather(option.Repair, options)
 	if err != nil {
 		return nil, err
 	}
-	started, err := c.engine.Fork(ctx, engine.Fork{Call: s.call(uid), Step: step, NewUID: newUID})
+	started, err := c.engine.Fork(ctx, engine.Fork{Call: s.Call(uid), Step: step, NewUID: newUID})
 	return newRun[json.RawMessage](c, started, err)
 }

@@ -2,6 +2,7 @@ package durable_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -72,4 +73,46 @@ func ExampleRetentionRule() {
 	check(client.Wait(ctx, must(invoice.Start(ctx, client, "kept", 0)).UID))
 	fmt.Println(must(client.Describe(ctx, "kept")).Status)
 	// Output: failed
+}
+
+func ExampleClient_StartBulk() {
+	ctx := context.Background()
+	client := invoiced(ctx)
+	defer client.Stop(ctx)
+
+	acme := durable.Filter{Labels: map[string]string{"customer": "acme"}}
+	request := durable.BulkRequest{Action: durable.BulkDelete, By: "ann"}
+	preview := must(client.PreviewBulk(ctx, acme, request))
+	fmt.Println("to delete:", preview.Total)
+
+	bulk := must(client.StartBulk(ctx, acme, request, preview.Total))
+	for bulk.State == durable.BulkRunning {
+		time.Sleep(10 * time.Millisecond)
+		bulk = must(client.Bulk(ctx, bulk.ID))
+	}
+	fmt.Println("deleted:", bulk.Done, "left:", must(client.Count(ctx, durable.Filter{}, "")).Total)
+	// Output:
+	// to delete: 3
+	// deleted: 3 left: 1
+}
+
+func ExampleClient_Handlers() {
+	ctx := context.Background()
+	type order struct {
+		Item string `json:"item"`
+		Gift bool   `json:"gift"`
+	}
+	ship := durable.Workflow[order, bool]{Name: "Ship"}
+	client := inMemory(ctx, ship.Handle(func(_ durable.Context, o order) (bool, error) { return o.Gift, nil }))
+	defer client.Stop(ctx)
+
+	// Any client of the database can do this, without the types.
+	for _, workflow := range must(client.Handlers(ctx)) {
+		fmt.Println(workflow.Name, string(workflow.Schemas().Input))
+		_, err := workflow.Start(ctx, client, "", []byte(`{"item": 7}`))
+		fmt.Println(errors.Is(err, durable.ErrInvalid))
+	}
+	// Output:
+	// Ship {"type":"object","properties":{"item":{"type":"string"},"gift":{"type":"boolean"}}}
+	// true
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 
+	"github.com/datalayer/datalayer-durable/durable/internal/option"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/ops"
 	"github.com/datalayer/datalayer-durable/engine/exec/steps"
@@ -26,11 +27,11 @@ type Future[T any] struct {
 // but futures. One that is unfinished when the function that started it returns is ended with it.
 // Its only option is [Was].
 func Go[T any](ctx Context, name string, fn func(Context) (T, error), options ...Option) *Future[T] {
-	s, err := gather(verbBranch, options)
+	s, err := gather(option.Branch, options)
 	if err != nil {
 		return &Future[T]{err: err}
 	}
-	return startBranch(ctx, name, s.edit.Was, fn)
+	return startBranch(ctx, name, s.Edit.Was, fn)
 }
 
 func startBranch[T any](ctx Context, name string, was *steps.Former, fn func(Context) (T, error)) *Future[T] {
@@ -44,8 +45,8 @@ func startBranch[T any](ctx Context, name string, was *steps.Former, fn func(Con
 
 // GoStep runs a [Step] in a branch of its own.
 func GoStep[T any](ctx Context, name string, fn func(context.Context) (T, error), options ...Option) *Future[T] {
-	s, _ := gather(verbStep, options) // The step reports a bad option.
-	return startBranch(ctx, name, s.edit.Was, func(ctx Context) (T, error) { return Step(ctx, name, fn, options...) })
+	s, _ := gather(option.Step, options) // The step reports a bad option.
+	return startBranch(ctx, name, s.Edit.Was, func(ctx Context) (T, error) { return Step(ctx, name, fn, options...) })
 }
 
 // Wait returns the outcome, holding no slot while it waits for a child. A cancel interrupts the wait

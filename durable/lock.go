@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/durable/internal/option"
 	"github.com/datalayer/datalayer-durable/engine/exec/ops"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/internal/names"
@@ -41,16 +42,16 @@ func (l Lock) Hold(ctx Context, key string, timeout time.Duration, fn func(ctx C
 //
 // A run that is retried or forked waits its turn.
 func OneAtATime(key string, policy Overlap) Option {
-	return Option{"OneAtATime", forRuns, func(s *settings) { s.Turn = &store.Turn{Key: key, Overlap: policy} }}
+	return Option{"OneAtATime", option.ForRuns, func(s *settings) { s.Turn = &store.Turn{Key: key, Overlap: policy} }}
 }
 
 // Throttle lets at most so many of the runs of a workflow that are given the same key into their queue in any period.
 // The others wait in order, holding no slot. runs is at most 1,000. Retries and forks count too.
 func Throttle(key string, runs int, period time.Duration) Option {
-	return Option{"Throttle", forRuns, func(s *settings) { s.Rate = &store.Rate{Key: key, Runs: runs, Period: period} }}
+	return Option{"Throttle", option.ForRuns, func(s *settings) { s.Rate = &store.Rate{Key: key, Runs: runs, Period: period} }}
 }
 
 // RateLimit is [Throttle], but a run that finds no room ends as cancelled, with [ErrSkipped]. A retry or a fork waits.
 func RateLimit(key string, runs int, period time.Duration) Option {
-	return Option{"RateLimit", forRuns, func(s *settings) { s.Rate = &store.Rate{Key: key, Runs: runs, Period: period, Skips: true} }}
+	return Option{"RateLimit", option.ForRuns, func(s *settings) { s.Rate = &store.Rate{Key: key, Runs: runs, Period: period, Skips: true} }}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/internal/serving"
 	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/bulk"
 	"github.com/datalayer/datalayer-durable/engine/carry"
 	"github.com/datalayer/datalayer-durable/engine/memory"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -88,7 +89,9 @@ func Assemble(ctx context.Context, config Config, parts wiring.Parts) (_ *Client
 	if err != nil {
 		return nil, err
 	}
+	c.bulk = bulk.New(c.engine, config.restartGrace(), config.ActInBulk, c.signalInBulk)
 	if c.engine.Interceptors = config.chains(); config.hasWorker() {
+		c.bulk.Drive()
 		err = c.startWorker(ctx, worker, queues, parts.Memory)
 	}
 	if err != nil {

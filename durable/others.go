@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/durable/internal/option"
 	"github.com/datalayer/datalayer-durable/engine/effects"
 	"github.com/datalayer/datalayer-durable/engine/messages"
 )
@@ -11,7 +12,7 @@ import (
 // SendFrom is [Signal.Send] from a workflow, to any run but its own. It takes effect exactly once, and is recorded as the step
 // "send <name> to <uid>", with its error if it is refused. The caller is this run's uid, unless [By] gives another.
 func (s Signal[T]) SendFrom(ctx Context, uid string, value T, options ...Option) error {
-	message, err := ctx.message(verbSendFrom, s.untyped(), uid, value, options)
+	message, err := ctx.message(option.SendFrom, s.untyped(), uid, value, options)
 	if err != nil {
 		return err
 	}
@@ -23,23 +24,23 @@ func (s Signal[T]) SendFrom(ctx Context, uid string, value T, options ...Option)
 // be [Forever], it returns [ErrTimeout], and the request stands. It takes [By] and [Workflow.OrStart].
 func (u Update[Request, Reply]) CallFrom(ctx Context, uid string, request Request, timeout time.Duration, options ...Option) (Reply, error) {
 	var reply Reply
-	message, err := ctx.message(verbCallFrom, u.untyped(), uid, request, options)
+	message, err := ctx.message(option.CallFrom, u.untyped(), uid, request, options)
 	if err == nil {
 		err = effects.CallUpdate(ctx.branch, &effects.Update{Message: message, Timeout: timeout, Forever: timeout == Forever}, &reply)
 	}
 	return orZero(&reply, err)
 }
 
-func (c Context) message(v verb, signal messages.Signal, uid string, value any, options []Option) (effects.Message, error) {
+func (c Context) message(v option.Verb, signal messages.Signal, uid string, value any, options []Option) (effects.Message, error) {
 	s, err := gather(v, options)
-	signal.Value, signal.Key, signal.Before = value, s.idempotencyKey, s.before
-	return effects.Message{Call: c.call(uid, &s), Signal: signal, OrStart: s.orStart}, cmp.Or(err, s.problem)
+	signal.Value, signal.Key, signal.Before = value, s.IdempotencyKey, s.Before
+	return effects.Message{Call: c.call(uid, &s), Signal: signal, OrStart: s.OrStart}, cmp.Or(err, s.Problem)
 }
 
 // CancelRun is [Client.Cancel] from a workflow, for any run but its own. It takes effect exactly once, and is recorded
 // as the step "cancel <uid>", with its error if it is refused. The caller is this run's uid, unless [By] gives another.
 func (c Context) CancelRun(uid, reason string, options ...Option) error {
-	s, err := gather(verbCancelRun, options)
+	s, err := gather(option.CancelRun, options)
 	if err != nil {
 		return err
 	}
@@ -47,5 +48,5 @@ func (c Context) CancelRun(uid, reason string, options ...Option) error {
 }
 
 func (c Context) call(uid string, s *settings) effects.Call {
-	return effects.Call{UID: uid, By: s.By, IgnoresCancel: c.ignoresCancel, Edit: s.edit}
+	return effects.Call{UID: uid, By: s.By, IgnoresCancel: c.ignoresCancel, Edit: s.Edit}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/durable/internal/option"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
@@ -50,7 +51,7 @@ const (
 
 // Schedule stores a schedule, or updates the one of that name. Calling it at every start-up is safe.
 func (w Workflow[In, Out]) Schedule(ctx context.Context, client *Client, schedule Schedule, input In, options ...Option) error {
-	start, err := w.describe(verbSchedule, "", input, options)
+	start, err := w.describe(option.Schedule, "", input, options)
 	if err != nil {
 		return err
 	}
@@ -61,8 +62,8 @@ func (w Workflow[In, Out]) Schedule(ctx context.Context, client *Client, schedul
 
 // Schedule is [Workflow.Schedule] for an input in JSON, with the checks of [Handler.Start].
 func (h Handler) Schedule(ctx context.Context, client *Client, schedule Schedule, input json.RawMessage, options ...Option) error {
-	if err := h.check(input); err != nil {
-		return asInvalid("arguments", err)
+	if err := h.takes.CheckInput(input); err != nil {
+		return err
 	}
 	return h.untyped().Schedule(ctx, client, schedule, input, options...)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/durable/internal/option"
 	"github.com/datalayer/datalayer-durable/engine/schedules"
 )
 
@@ -15,13 +16,13 @@ type Backfill = durabletype.Backfill
 // Overlapping exempts the runs of a trigger or a backfill from the schedule's overlap policy:
 // they wait for no other run, and no tick waits or is dropped for them.
 func Overlapping() Option {
-	return Option{"Overlapping", []verb{verbExtraRuns}, func(s *settings) { s.overlapping = true }}
+	return Option{"Overlapping", []option.Verb{option.ExtraRuns}, func(s *settings) { s.Overlapping = true }}
 }
 
 // PauseSchedule drops a schedule's ticks until it is resumed, whatever its CatchUp, and ends any backfill
 // that is under way. Its runs go on. Storing the schedule again doesn't lift the pause.
 func (c *Client) PauseSchedule(ctx context.Context, name string, options ...Option) error {
-	call, err := scheduleCall(verbRepair, name, options)
+	call, err := scheduleCall(option.Repair, name, options)
 	if err != nil {
 		return err
 	}
@@ -30,7 +31,7 @@ func (c *Client) PauseSchedule(ctx context.Context, name string, options ...Opti
 
 // ResumeSchedule has a paused schedule go on from its next tick. [Client.BackfillSchedule] makes up for those that it dropped.
 func (c *Client) ResumeSchedule(ctx context.Context, name string, options ...Option) error {
-	call, err := scheduleCall(verbRepair, name, options)
+	call, err := scheduleCall(option.Repair, name, options)
 	if err != nil {
 		return err
 	}
@@ -41,7 +42,7 @@ func (c *Client) ResumeSchedule(ctx context.Context, name string, options ...Opt
 // same run, and an empty uid gets a fresh one. It refuses with [ErrConflict] while the schedule's previous run is open,
 // unless the schedule allows overlaps or the call is [Overlapping].
 func (c *Client) TriggerSchedule(ctx context.Context, name, uid string, options ...Option) (*Run[json.RawMessage], error) {
-	call, err := scheduleCall(verbExtraRuns, name, options)
+	call, err := scheduleCall(option.ExtraRuns, name, options)
 	if err != nil {
 		return nil, err
 	}
@@ -55,14 +56,14 @@ func (c *Client) TriggerSchedule(ctx context.Context, name, uid string, options 
 //
 // It refuses with [ErrInvalid] a range with no past tick or more than 10,000, and with [ErrConflict] while another backfill is under way.
 func (c *Client) BackfillSchedule(ctx context.Context, name string, from, to time.Time, options ...Option) error {
-	call, err := scheduleCall(verbExtraRuns, name, options)
+	call, err := scheduleCall(option.ExtraRuns, name, options)
 	if err != nil {
 		return err
 	}
 	return c.engine.Schedules().Backfill(ctx, call, from, to)
 }
 
-func scheduleCall(v verb, name string, options []Option) (schedules.Call, error) {
+func scheduleCall(v option.Verb, name string, options []Option) (schedules.Call, error) {
 	s, err := gather(v, options)
-	return schedules.Call{Name: name, By: s.By, Reason: s.reason, Overlapping: s.overlapping}, err
+	return schedules.Call{Name: name, By: s.By, Reason: s.Reason, Overlapping: s.Overlapping}, err
 }

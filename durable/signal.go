@@ -3,12 +3,13 @@ package durable
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"reflect"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/datalayer/datalayer-durable/durable/internal/declared"
+	"github.com/datalayer/datalayer-durable/durable/internal/option"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/exec/ops"
 	"github.com/datalayer/datalayer-durable/engine/messages"
@@ -28,14 +29,14 @@ type Signal[T any] struct {
 type AnySignal interface {
 	// untyped describes its messages, but for their value and address.
 	untyped() messages.Signal
-	check(payload json.RawMessage) error
+	value() declared.Value
 }
 
 func (s Signal[T]) untyped() messages.Signal {
 	return messages.Signal{Name: s.Name, Once: s.Once, Shape: engine.ShapeOf(reflect.TypeFor[T]())}
 }
 
-func (Signal[T]) check(payload json.RawMessage) error { return checkJSON[T](payload) }
+func (Signal[T]) value() declared.Value { return declared.Of[T]() }
 
 // Send stores a signal for an open run, and returns once that has committed. It refuses with [ErrInvalid] a name or a
 // type that the workflow has not declared, if it declares any, and a type other than the one that the run is waiting for.
@@ -62,9 +63,9 @@ func (c *Client) send(ctx context.Context, tx store.Tx, signal messages.Signal, 
 
 // address completes a signal, and returns the start that goes with it, if any.
 func address(signal *messages.Signal, uid string, value any, options []Option) (*store.Start, error) {
-	s, err := gather(verbSend, options)
-	signal.UID, signal.Value, signal.By, signal.Key, signal.Before, signal.Stored = uid, value, s.By, s.idempotencyKey, s.before, s.stored
-	return s.orStart, cmp.Or(err, s.problem)
+	s, err := gather(option.Send, options)
+	signal.UID, signal.Value, signal.By, signal.Key, signal.Before, signal.Stored = uid, value, s.By, s.IdempotencyKey, s.Before, s.Stored
+	return s.OrStart, cmp.Or(err, s.Problem)
 }
 
 // Forever is the timeout of a receive that has none.

@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/datalayer/datalayer-durable/durable/internal/lent"
+	"github.com/datalayer/datalayer-durable/durable/internal/option"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/steps"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -61,10 +62,10 @@ func beginStep(ctx context.Context, begin sql.Begin) (store.StepTx, error) {
 
 func runStep[T any](ctx Context, step steps.Step, options []Option) (T, error) {
 	var result T
-	s, err := gather(verbStep, options)
+	s, err := gather(option.Step, options)
 	if err == nil {
-		step.Retry, step.Timeout, step.AtMostOnce, step.IgnoresCancel = s.retry, s.Timeout, s.atMostOnce, ctx.ignoresCancel
-		step.Edit, step.TotalTimeout, step.ProgressTimeout = s.edit, s.totalTimeout, s.progressTimeout
+		step.Retry, step.Timeout, step.AtMostOnce, step.IgnoresCancel = s.Retry, s.Timeout, s.AtMostOnce, ctx.ignoresCancel
+		step.Edit, step.TotalTimeout, step.ProgressTimeout = s.Edit, s.TotalTimeout, s.ProgressTimeout
 		err = ctx.branch.Step(&step, &result)
 	}
 	return orZero(&result, err)

@@ -3,6 +3,7 @@ package durable
 import (
 	"time"
 
+	"github.com/datalayer/datalayer-durable/durable/internal/option"
 	"github.com/datalayer/datalayer-durable/engine"
 )
 
@@ -10,13 +11,13 @@ import (
 // It ends the context of the attempt in flight, and the step fails with [ErrTimeout] as soon as no attempt
 // could begin in time. It costs one more record. Zero is no bound.
 func TotalTimeout(d time.Duration) Option {
-	return Option{"TotalTimeout", forSteps, func(s *settings) { s.totalTimeout = d }}
+	return Option{"TotalTimeout", option.ForSteps, func(s *settings) { s.TotalTimeout = d }}
 }
 
 // ProgressTimeout ends the context of an attempt that goes so long without a [Progress.Save]. The attempt then
 // fails with [ErrTimeout], and the step's [Retry] policy applies. Zero is no bound.
 func ProgressTimeout(d time.Duration) Option {
-	return Option{"ProgressTimeout", forSteps, func(s *settings) { s.progressTimeout = d }}
+	return Option{"ProgressTimeout", option.ForSteps, func(s *settings) { s.ProgressTimeout = d }}
 }
 
 // RetryAfter marks a step's error with how long to wait before the next attempt, as a Retry-After header asks.

@@ -3,10 +3,11 @@ package durable
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"reflect"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/durable/internal/declared"
+	"github.com/datalayer/datalayer-durable/durable/internal/option"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/exec/ops"
 	"github.com/datalayer/datalayer-durable/engine/messages"
@@ -21,9 +22,7 @@ func (u Update[Request, Reply]) untyped() messages.Signal {
 	return messages.Signal{Name: u.Name, Update: true, Shape: engine.ShapeOf(reflect.TypeFor[Request]())}
 }
 
-func (Update[Request, Reply]) check(payload json.RawMessage) error {
-	return checkJSON[Request](payload)
-}
+func (Update[Request, Reply]) value() declared.Value { return declared.Of[Request]() }
 
 // Call stores a request for an open run, and waits for the answer, through any outage, until ctx ends. It takes the
 // options of [Signal.Send]. A repeat with the same [IdempotencyKey] delivers nothing, and gets the same answer.
@@ -37,7 +36,7 @@ func (u Update[Request, Reply]) Call(ctx context.Context, client *Client, uid st
 
 // WhenStored has [Update.Call] call fn once the request has committed, before it waits for the answer.
 func WhenStored(fn func()) Option {
-	return Option{"WhenStored", forSends, func(s *settings) { s.stored = fn }}
+	return Option{"WhenStored", option.ForSends, func(s *settings) { s.Stored = fn }}
 }
 
 func (c *Client) call(ctx context.Context, update messages.Signal, uid string, request, reply any, options []Option) error {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/datalayer/datalayer-durable/durable/internal/option"
 	"github.com/datalayer/datalayer-durable/engine/effects"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/exec/ops"
@@ -26,7 +27,7 @@ type Workflow[In, Out any] struct {
 
 func (w Workflow[In, Out]) queue() string { return cmp.Or(names.Queue(w.Queue), defaultQueue) }
 
-func (w Workflow[In, Out]) describe(v verb, uid string, input In, options []Option) (settings, error) {
+func (w Workflow[In, Out]) describe(v option.Verb, uid string, input In, options []Option) (settings, error) {
 	s, err := gather(v, options)
 	s.UID, s.Workflow, s.Queue, s.Input, s.AlwaysRuns = uid, w.Name, cmp.Or(names.Queue(s.Queue), w.queue()), input, w.AlwaysRuns
 	return s, err
@@ -48,7 +49,7 @@ func (w Workflow[In, Out]) StartTx(ctx context.Context, client *Client, tx pgx.T
 }
 
 func (w Workflow[In, Out]) start(ctx context.Context, client *Client, tx store.Tx, uid string, input In, options []Option) (*Run[Out], error) {
-	start, err := w.describe(verbStart, uid, input, options)
+	start, err := w.describe(option.Start, uid, input, options)
 	if err != nil {
 		return nil, err
 	}
@@ -62,12 +63,12 @@ func (w Workflow[In, Out]) start(ctx context.Context, client *Client, tx store.T
 // OrStart is the option by which a signal or an update starts this workflow, in the same commit, unless its uid has an open run.
 // If a run ends without having read such a message, that starts the next. It takes the options of a start.
 func (w Workflow[In, Out]) OrStart(input In, options ...Option) Option {
-	start, err := w.describe(verbStart, "", input, options)
+	start, err := w.describe(option.Start, "", input, options)
 	return orStart(&start.Start, err)
 }
 
 func orStart(start *store.Start, problem error) Option {
-	return Option{"OrStart", []verb{verbSend, verbSendFrom, verbCallFrom}, func(s *settings) { s.orStart, s.problem = start, problem }}
+	return Option{"OrStart", []option.Verb{option.Send, option.SendFrom, option.CallFrom}, func(s *settings) { s.OrStart, s.Problem = start, problem }}
 }
 
 // Run returns a handle on the run that has a uid, without checking that there is one.
@@ -80,11 +81,11 @@ func (w Workflow[In, Out]) Run(client *Client, uid string) *Run[Out] {
 // outlives a parent that doesn't wait for it. [OnParentEnd] changes that. The uid may be empty, and must not be in use.
 // It has its parent's labels and priority, and on the same queue its key, except where options give others.
 func (w Workflow[In, Out]) Child(ctx Context, uid string, input In, options ...Option) (*Future[Out], error) {
-	start, err := w.describe(verbChild, names.Replayed(uid), input, options)
+	start, err := w.describe(option.Child, names.Replayed(uid), input, options)
 	if err != nil {
 		return nil, err
 	}
-	child, err := ops.StartChild(ctx.branch, start.Start, ctx.ignoresCancel, start.edit.Added)
+	child, err := ops.StartChild(ctx.branch, start.Start, ctx.ignoresCancel, start.Edit.Added)
 	if err != nil {
 		return nil, err
 	}

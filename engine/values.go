@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"encoding/json"
 	"reflect"
 	"time"
 
@@ -30,3 +31,20 @@ func CheckJSON(text []byte, into any) error {
 	}
 	return err
 }
+
+// WholeShapeOf is [ShapeOf] with room for any ordinary type.
+func WholeShapeOf(t reflect.Type) string { return shape.Whole(t) }
+
+// SchemaOf returns a shape as a JSON Schema.
+func SchemaOf(text string) json.RawMessage { return shape.Schema(text) }
+
+// CheckShape is [CheckJSON] for a type of which only the shape is known.
+func CheckShape(typeShape string, text []byte) error {
+	if err := shape.Check(typeShape, text); err != nil {
+		return durabletype.ErrBadValue.Withf("%v", err)
+	}
+	return nil
+}
+
+// ErrEncrypted keeps a process that lacks the workers' codec from storing a value in clear.
+var ErrEncrypted = durabletype.ErrConflict.Withf("the workers' values are encrypted, and this process lacks their codec; send it from the program itself")

@@ -52,12 +52,13 @@ type WorkerOptions struct {
 	ID, Name, Version string
 	Bodies            map[string]exec.Body
 	// Signals is [durabletype.Executor.Signals].
-	Signals    map[string]map[string]string
-	Queues     []string
-	Limits     map[string]durabletype.Limits
-	Slots      Slots
-	Quarantine Quarantine
-	DeadAfter  time.Duration
+	Signals      map[string]map[string]string
+	Declarations []durabletype.Declaration
+	Queues       []string
+	Limits       map[string]durabletype.Limits
+	Slots        Slots
+	Quarantine   Quarantine
+	DeadAfter    time.Duration
 	// Probation is how long a run must go without losing another worker for those that it lost to be forgotten.
 	Probation time.Duration
 	// CachedRuns bounds the parked executions kept in memory.
@@ -110,7 +111,7 @@ func (w *Worker) Executor() durabletype.Executor {
 	o := &w.options
 	return durabletype.Executor{
 		ID: o.ID, Name: o.Name, Version: o.Version, Build: o.Executions.Build, Signals: o.Signals, DeadAfter: o.DeadAfter, Draining: w.claiming.Err() != nil,
-		Queues: slices.Sorted(slices.Values(o.Queues)), Workflows: slices.Sorted(maps.Keys(o.Bodies)), Limits: o.Limits,
+		Queues: slices.Sorted(slices.Values(o.Queues)), Workflows: slices.Sorted(maps.Keys(o.Bodies)), Limits: o.Limits, Declarations: o.Declarations,
 	}
 }
 

@@ -154,7 +154,7 @@ func (s *Store) Beat(ctx context.Context, x durabletype.Executor) error {
 	return execute(ctx, s.schema, s.beats, func(q *db.Queries) error {
 		return q.Beat(ctx, db.BeatParams{
 			ID: x.ID, Name: x.Name, Version: x.Version, Build: x.Build, Signals: toJSON(x.Signals), Queues: x.Queues, Workflows: x.Workflows,
-			Limits: toJSON(x.Limits), Draining: x.Draining, DeadAfter: toInterval(x.DeadAfter),
+			Limits: toJSON(x.Limits), Declared: toJSON(x.Declarations), Draining: x.Draining, DeadAfter: toInterval(x.DeadAfter),
 		})
 	})
 }

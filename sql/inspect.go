@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -117,6 +118,16 @@ func (s *Store) CountStalled(ctx context.Context) (map[string]int, error) {
 		counts[row.Workflow] = int(row.Runs)
 	}
 	return counts, err
+}
+
+// Declarations implements [store.Inspector].
+func (s *Store) Declarations(ctx context.Context) ([]durabletype.Declaration, error) {
+	texts, err := inquire(ctx, s, s.lookups, nil, func(q *db.Queries) ([]string, error) { return q.Declarations(ctx) })
+	each, damaged := convert(texts, func(text *string) (declared []durabletype.Declaration, err error) {
+		err = fromJSON(*text, &declared)
+		return declared, err
+	})
+	return slices.Concat(each...), cmp.Or(err, damaged)
 }
 
 // Replicated implements [store.Inspector].

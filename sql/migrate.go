@@ -21,7 +21,7 @@ var (
 	//go:embed migrations/*.sql
 	migrationFiles embed.FS
 
-	ourTables = []string{"migration", "run", "run_state", "journal", "message", "post", "datalayer_durable_heartbeat", "queue", "schedule", "candidate", "candidate_state", "chore", "ticket", "nudge", "label"}
+	ourTables = []string{"migration", "run", "run_state", "journal", "message", "post", "datalayer_durable_heartbeat", "queue", "schedule", "candidate", "candidate_state", "chore", "ticket", "nudge", "label", "bulk"}
 )
 
 const migrationConnectTimeout = 10 * time.Second

@@ -14,7 +14,7 @@ import (
 // Filter selects runs. A zero field selects all.
 //
 // The tag query names a field's parameter, for the server and the client alike. The other tags make it
-// a flag of the command line's list. A new field may be a string, a bool or a [Time], and needs a line in [Filter.Library].
+// a flag of the command line's list. A new field may be a string, a bool or a [Time], and needs a line in [Filter.Library] and in [FilterOf].
 type Filter struct {
 	UID       string `query:"task_uid" name:"uid" placeholder:"UID" help:"Only the run with this uid."`
 	UIDPrefix string `query:"uid_prefix" name:"prefix" placeholder:"TEXT" help:"Only those whose uid starts with this."`
@@ -25,7 +25,7 @@ type Filter struct {
 	Statuses []Status `query:"status" name:"status" predictor:"status" placeholder:"STATUS" help:"open, ended, queued, running, waiting, completed, failed or cancelled."`
 	Stalled  bool     `query:"stalled" help:"Only stalled runs."`
 	// Limit is the size of a page: 50 by default, and at most 1,000. A Backend is given at least 1.
-	Limit int `query:"limit" default:"50" help:"The most runs to show."`
+	Limit int `query:"limit" default:"${limit=50}" help:"The most runs to show."`
 	// Cursor is an earlier page's NextCursor.
 	Cursor string `query:"cursor" placeholder:"CURSOR" help:"Go on from where an earlier list stopped."`
 

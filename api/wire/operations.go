@@ -16,6 +16,8 @@ type Operations struct {
 	Versioned bool `json:"versioned"`
 	// Restarts is true when the server takes a start's Again, and OrStart. The API sets it.
 	Restarts bool `json:"restarts,omitempty"`
+	// Encrypted is true when the workers store values through a codec that this process lacks.
+	Encrypted bool `json:"encrypted,omitempty"`
 	// Healthy is true when the engine answers, no backlog lacks a worker, and no run is stalled.
 	Healthy bool `json:"healthy"`
 	// Detail explains whichever of the above is false.
@@ -47,9 +49,10 @@ type Workflow struct {
 	Steps            []string `json:"steps,omitempty"`
 	Signals          []string `json:"signals,omitempty"`
 	Updates          []string `json:"updates,omitempty"`
-	// Arguments is a JSON Schema, and so is each of SignalPayloads.
+	// Arguments is a JSON Schema, and so is each of SignalPayloads and UpdatePayloads.
 	Arguments      json.RawMessage            `json:"arguments,omitempty"`
 	SignalPayloads map[string]json.RawMessage `json:"signal_payloads,omitempty"`
+	UpdatePayloads map[string]json.RawMessage `json:"update_payloads,omitempty"`
 }
 
 // Queue is the state of one named queue, across all workers.

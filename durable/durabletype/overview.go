@@ -34,6 +34,8 @@ type Executor struct {
 	Workflows []string
 	// Limits has those that it declares for each of its Queues. It is nil for a program too old to declare any.
 	Limits map[string]Limits
+	// Declarations are given to the store with a heartbeat. They may be large, so they are read apart from it.
+	Declarations []Declaration
 	// Draining executors finish what they must, and claim nothing.
 	Draining bool
 	// DeadAfter is how long it may be silent.

@@ -13,7 +13,7 @@ import (
 // Count counts the runs that a filter selects.
 func (in Inspector) Count(ctx context.Context, filter durabletype.Filter, by durabletype.Grouping) (durabletype.Counts, error) {
 	filter.Limit, filter.Cursor = 0, ""
-	if err := in.tidy(ctx, &filter); cmp.Or(err, filter.Check(), by.Check()) != nil {
+	if err := in.Tidy(ctx, &filter); cmp.Or(err, filter.Check(), by.Check()) != nil {
 		return durabletype.Counts{}, cmp.Or(err, filter.Check(), by.Check())
 	}
 	open, ended := in.query(filter, false), in.query(filter, true)

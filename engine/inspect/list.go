@@ -21,14 +21,14 @@ type cursor struct {
 
 // List reads a page of runs. A run that ends between two pages may be on both, or on neither.
 func (in Inspector) List(ctx context.Context, filter durabletype.Filter) (page durabletype.Page, err error) {
-	if err := in.tidy(ctx, &filter); err != nil {
+	if err := in.Tidy(ctx, &filter); err != nil {
 		return page, err
 	}
-	return in.page(ctx, filter)
+	return in.ListTidy(ctx, filter)
 }
 
-// tidy gives a filter's names the spelling that is stored.
-func (in Inspector) tidy(ctx context.Context, filter *durabletype.Filter) error {
+// Tidy gives a filter's names the spelling that is stored.
+func (in Inspector) Tidy(ctx context.Context, filter *durabletype.Filter) error {
 	fleet, err := in.runner.RecentFleet(ctx)
 	if err != nil {
 		return err
@@ -40,7 +40,7 @@ func (in Inspector) tidy(ctx context.Context, filter *durabletype.Filter) error 
 	workflow, ambiguous := names.Match(filter.Workflow, workflows)
 	selects := func(only durabletype.Filter) (bool, error) {
 		only.Limit = 1
-		page, err := in.page(ctx, only)
+		page, err := in.ListTidy(ctx, only)
 		return len(page.Runs) > 0, err
 	}
 	choose := func(field *string, only durabletype.Filter) (err error) {
@@ -68,9 +68,13 @@ func (in Inspector) tidy(ctx context.Context, filter *durabletype.Filter) error 
 	return err
 }
 
-func (in Inspector) page(ctx context.Context, filter durabletype.Filter) (page durabletype.Page, err error) {
+// ListTidy is List for a filter that is tidy.
+func (in Inspector) ListTidy(ctx context.Context, filter durabletype.Filter) (page durabletype.Page, err error) {
 	after, err := durabletype.ParseCursor[cursor](filter.Cursor)
 	if err := cmp.Or(err, filter.Check()); err != nil {
+		return page, err
+	}
+	if _, err := in.runner.RecentFleet(ctx); err != nil {
 		return page, err
 	}
 	limit := cmp.Or(filter.Limit, durabletype.DefaultPage)

@@ -25,6 +25,8 @@ type Store struct {
 	queues    map[string]*limitedQueue
 	schedules map[string]store.Schedule
 	lines     lines
+	// bulks has the oldest first.
+	bulks []store.Bulk
 
 	jobs      map[store.Lane][]job
 	lastJob   int64
@@ -123,9 +125,20 @@ func (s *Store) RemoveSilent(context.Context, time.Duration) (names []string, er
 
 func (s *Store) fleet() (executors []durabletype.Executor) {
 	for _, x := range s.executors {
-		x.Silent = now().Sub(x.LastSeen) > x.DeadAfter
+		x.Silent, x.Declarations = now().Sub(x.LastSeen) > x.DeadAfter, nil
 		executors = append(executors, x)
 	}
 	slices.SortFunc(executors, func(a, b durabletype.Executor) int { return a.StartedAt.Compare(b.StartedAt) })
 	return executors
+}
+
+// Declarations implements [store.Inspector].
+func (s *Store) Declarations(context.Context) (all []durabletype.Declaration, _ error) {
+	defer s.lock()()
+	for _, x := range slices.Backward(s.fleet()) {
+		if !x.Silent {
+			all = append(all, s.executors[x.ID].Declarations...)
+		}
+	}
+	return all, nil
 }

@@ -38,6 +38,7 @@ type Store interface {
 	Finder
 	Inspector
 	Heartbeats
+	BulkKeeper
 }
 
 // Poller is what a worker asks of its queues.
@@ -125,6 +126,8 @@ type Inspector interface {
 	CountStalled(ctx context.Context) (map[string]int, error)
 	// Endings counts, among the latest limit runs of each ended status, those that ended since a time.
 	Endings(ctx context.Context, since time.Time, interval time.Duration, limit int) ([]durabletype.Endings, error)
+	// Declarations lists what the executors that are not silent declare, the latest to start first.
+	Declarations(ctx context.Context) ([]durabletype.Declaration, error)
 	// Replicated reports whether commits wait for a standby.
 	Replicated(ctx context.Context) (bool, error)
 	// Schedules lists the schedules by name.

@@ -1,6 +1,6 @@
 -- name: Beat :exec
-INSERT INTO durable.datalayer_durable_heartbeat (id, name, version, build, signals, limits, queues, workflows, draining, dead_after, started_at, last_seen)
-VALUES (@id, @name, @version, @build, @signals, @limits, @queues, @workflows, @draining, @dead_after, now(), now())
+INSERT INTO durable.datalayer_durable_heartbeat (id, name, version, build, signals, declared, limits, queues, workflows, draining, dead_after, started_at, last_seen)
+VALUES (@id, @name, @version, @build, @signals, @declared, @limits, @queues, @workflows, @draining, @dead_after, now(), now())
 ON CONFLICT (id) DO UPDATE SET last_seen = now(), draining = datalayer_durable_heartbeat.draining OR excluded.draining;
 
 -- name: Leave :exec
@@ -31,7 +31,11 @@ WHERE activity.datname = current_database() AND activity.usename = session_user 
     AND activity.application_name NOT IN (SELECT @name_prefix::text || unnest(@alive::text[]));
 
 -- name: Executors :many
-SELECT *, (last_seen + dead_after < now())::boolean AS silent FROM durable.datalayer_durable_heartbeat ORDER BY started_at, id;
+SELECT id, name, version, build, signals, limits, queues, workflows, draining, dead_after, started_at, last_seen, (last_seen + dead_after < now())::boolean AS silent
+FROM durable.datalayer_durable_heartbeat ORDER BY started_at, id;
+
+-- name: Declarations :many
+SELECT declared FROM durable.datalayer_durable_heartbeat WHERE last_seen + dead_after >= now() GROUP BY declared ORDER BY max(started_at) DESC;
 
 -- name: LimitedQueues :many
 SELECT name, limits FROM durable.queue;

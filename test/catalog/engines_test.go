@@ -92,13 +92,15 @@ func (c libraryCluster) worker(t *testing.T, p process) worker {
 	}
 	forStage := *c.Rig
 	forStage.T, forStage.Ctx = t, t.Context()
-	handlers := host.Handlers()
+	config := durable.Config{Version: p.version, Codec: p.codec, Logger: p.log, StepGrace: stepGrace}
+	host.Configure(&config)
+	handlers := config.Workflows
 	if p.replace != nil {
 		for i := range p.entries {
 			handlers[i] = p.replace(handlers[i])
 		}
 	}
-	node := forStage.Node(durable.Config{Workflows: handlers, Version: p.version, Codec: p.codec, Logger: p.log, StepGrace: stepGrace})
+	node := forStage.Node(config)
 	node.Before(p.beforeWrite)
 	host.Backend(node.Client)
 	host.SweepEvery = 100 * time.Millisecond

@@ -94,3 +94,53 @@ func TestAnEndedRunIsDeletedOnEachEngineOnceItIsCleanedUp(t *testing.T) {
 		}
 	})
 }
+
+func (s *stage) inBulk(filter wire.Filter, req wire.BulkRequest) wire.Bulk {
+	s.Helper()
+	bulker := s.Backend().(api.Bulker)
+	filter.Limit = 0
+	preview, err := bulker.StartBulk(s.Context(), api.Origin{Caller: "ann"}, filter, req)
+	require.NoError(s, err)
+	req.Confirm = &preview.Total
+	bulk, err := bulker.StartBulk(s.Context(), api.Origin{Caller: "ann"}, filter, req)
+	require.NoError(s, err)
+	return bulk
+}
+
+func (s *stage) untilBulk(id string, holds func(wire.Bulk) bool) (bulk wire.Bulk) {
+	s.Helper()
+	s.Eventually("the bulk action has come far enough", func() bool {
+		var err error
+		bulk, err = s.Backend().(api.Bulker).Bulk(s.Context(), id)
+		require.NoError(s, err)
+		return holds(bulk)
+	})
+	return bulk
+}
+
+func TestABulkActionGoesThroughTheCatalogsChecksOnEachEngine(t *testing.T) {
+	onEachEngine(t, func(s *stage) {
+		uids, theirs := s.approvals(5)
+		bulker, over := s.Backend().(api.Bulker), func(b wire.Bulk) bool { return b.State != "running" }
+		wrong := s.untilBulk(s.inBulk(theirs, wire.BulkRequest{Action: "signal", Name: "input", Payload: []byte(`{"approved": [1]}`)}).ID, over)
+		require.Equal(s, 5, wrong.Refused)
+		assert.Contains(s, wrong.Refusals[0].Detail, "payload.approved")
+
+		slow := s.inBulk(theirs, wire.BulkRequest{Action: "cancel", Rate: 1, Reason: "no longer wanted"})
+		s.UntilEnded(uids[0], wire.Cancelled)
+		_, err := bulker.StopBulk(s.Context(), api.Origin{Caller: "bob"}, slow.ID)
+		require.NoError(s, err)
+		assert.Equal(s, "bob", s.untilBulk(slow.ID, over).StoppedBy)
+		assert.Equal(s, wire.Waiting, s.Describe(uids[4]).Status)
+		assert.Equal(s, "ann (bulk "+slow.ID+")", s.Describe(uids[0]).Cancel.RequestedBy)
+
+		rest := s.inBulk(theirs, wire.BulkRequest{Action: "signal", Name: "input", Payload: []byte(`{"approved": true}`), Rate: 3})
+		assert.EqualValues(s, "completed", s.untilBulk(rest.ID, over).State)
+		s.UntilEnded(uids[4], wire.Completed)
+		s.Eventually("all three are listed", func() bool {
+			bulks, err := bulker.Bulks(s.Context())
+			require.NoError(s, err)
+			return len(bulks) == 3 && bulks[0].ID == rest.ID
+		})
+	})
+}

@@ -79,6 +79,32 @@ func TestAnEndedRunIsDeletedFromTheCommandLine(t *testing.T) {
 	cli.run(3, "describe", "run")
 }
 
+func TestABulkActionShowsItsCountAndAsksFirst(t *testing.T) {
+	t.Parallel()
+	s := serve(t, inMemory())
+	cli := s.beside()
+	for _, uid := range []string{"a1", "a2", "b1"} {
+		s.start(approvalOf(uid))
+		s.await(uid, wire.Waiting)
+	}
+	assert.Contains(t, cli.run(2, "bulk", "cancel"), "the filter is empty")
+	assert.Contains(t, cli.run(2, "bulk", "cancel", "--status", "open", "--prefix", "", "--yes"), "--prefix is empty")
+	assert.Contains(t, cli.run(2, "bulk", "cancel", "--all", "--limit", "50", "--yes"), "no limit")
+	assert.Regexp(t, `(?s)Runs to cancel: 2 .*--confirm 2`, cli.run(13, "bulk", "cancel", "--prefix", "a"))
+	assert.Contains(t, cli.run(4, "bulk", "cancel", "--prefix", "a", "--confirm", "1"), "more than the 1 confirmed")
+	assert.Equal(t, "3\n", cli.run(0, "count", "--status", "waiting"))
+
+	assert.Regexp(t, `(?s)REFUSED.*b1 +name: ApprovalWorkflow has no signal`, cli.run(4, "bulk", "signal", "inptu", "--prefix", "b", "--yes"))
+	assert.Contains(t, cli.run(0, "bulk", "signal", "input", `{"approved": true}`, "--prefix", "a", "--confirm", "2", "--id", "approve"), "approve completed: 2 done")
+	s.requireApproved("a1")
+	s.requireApproved("a2")
+	assert.Regexp(t, `(?m)^approve +signal +completed +2 +0 +2 `, cli.run(0, "bulk", "list"))
+	assert.Contains(t, cli.run(0, "bulk", "stop", "approve"), "completed")
+	cli.run(0, "bulk", "watch", "approve")
+	cli.run(0, "bulk", "delete", "--all", "--yes")
+	assert.Equal(t, "1\n", cli.run(0, "count"))
+}
+
 func TestExitCodesSayWhatWentWrong(t *testing.T) {
 	t.Parallel()
 	s := serve(t, withRefusingAgents(t, inMemory()))

@@ -52,6 +52,12 @@ func (h *Host) Handlers() []durable.Handler {
 // Configure gives a client's config the Handlers, and what else the catalog needs of it.
 func (h *Host) Configure(config *durable.Config) {
 	config.Workflows = h.Handlers()
+	config.ActInBulk = func(ctx context.Context, call durable.BulkCall) error {
+		if err := h.awaitBackend(ctx); err != nil {
+			return err
+		}
+		return h.service.ActInBulk(ctx, call)
+	}
 	// A CleanUp must outlast the search for terminated runs, or another would be started.
 	config.RetentionRules = slices.Clone(config.RetentionRules)
 	if config.Retention > 0 || len(config.RetentionRules) > 0 {

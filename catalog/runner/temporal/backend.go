@@ -19,6 +19,7 @@ import (
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/temporal/internal/bulkflow"
 	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -27,7 +28,12 @@ import (
 )
 
 // backend is the engine beneath package service, which has checked the arguments and signals that it is given.
-type backend struct{ *Engine }
+type backend struct {
+	*Engine
+	*bulkflow.Actions
+}
+
+var _ api.Bulker = backend{}
 
 // ask bounds a request by the call timeout, and translates Temporal's errors into ours.
 func ask[T any](ctx context.Context, e *Engine, question func(context.Context) (T, error)) (T, error) {

@@ -19,7 +19,12 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/service"
 	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
+	"github.com/datalayer/datalayer-durable/catalog/runner/temporal/internal/bulkflow"
+	"github.com/datalayer/datalayer-durable/catalog/runner/temporal/internal/connection"
 )
+
+// Settings say how to reach the cluster.
+type Settings = connection.Settings
 
 // Config describes one process. Only Settings and Entries are required.
 type Config struct {
@@ -67,6 +72,7 @@ type Engine struct {
 	config  Config
 	client  client.Client
 	service *service.Backend
+	bulk    *bulkflow.Actions
 	entries map[string]*catalog.Entry
 	// plans are the entries' plans, by name.
 	plans map[string]plan
@@ -86,7 +92,7 @@ type Engine struct {
 // lacks the namespace, and the backend's Health and Operations say why.
 func New(config Config) (*Engine, error) {
 	config = config.withDefaults()
-	options, err := config.Settings.clientOptions()
+	options, err := config.Settings.ClientOptions()
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +102,8 @@ func New(config Config) (*Engine, error) {
 		e.queues = append(e.queues, entry.Queue)
 	}
 	e.queues = distinct(e.queues)
-	e.service = service.New(backend{e}, config.Entries, config.Logger)
+	e.bulk = &bulkflow.Actions{Queue: e.polledQueue, Explain: e.explain}
+	e.service = service.New(backend{e, e.bulk}, config.Entries, config.Logger)
 
 	options.Identity = identity{ID: rand.Text(), Name: config.Name, Version: config.Version}.String()
 	options.Logger, options.DataConverter = sdklog.NewStructuredLogger(config.Logger), payloads
@@ -105,6 +112,8 @@ func New(config Config) (*Engine, error) {
 	if e.client, err = client.NewLazyClient(options); err != nil {
 		return nil, err
 	}
+
+	e.bulk.Client, e.bulk.Catalog = e.client, e.service
 
 	e.draining, e.drain = context.WithCancel(context.Background())
 	e.abandoned, e.abandon = context.WithCancel(context.Background())
@@ -120,7 +129,7 @@ func New(config Config) (*Engine, error) {
 	return e, nil
 }
 
-// Backend is the catalog's API on this engine. Of the optional methods, only AwaitEnd and Terminate are supported.
+// Backend is the catalog's API on this engine. It can't repair a run, or show more of one than its description.
 func (e *Engine) Backend() api.Backend { return e.service }
 
 // Drain takes no more work, and waits for running steps within their grace. The backend goes on answering.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/url"
+	"slices"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -89,6 +90,11 @@ func (e *Engine) markUnserved(ctx context.Context, runs []wire.Run) {
 		}
 		runs[i].Unserved = unpolled[run.Queue]
 	}
+}
+
+// polledQueue returns a queue that has a worker, or else the first.
+func (e *Engine) polledQueue(ctx context.Context) string {
+	return e.queues[max(slices.IndexFunc(e.queues, func(queue string) bool { return !e.isUnpolled(ctx, queue) }), 0)]
 }
 
 func (e *Engine) isUnpolled(ctx context.Context, queue string) bool {

@@ -94,6 +94,7 @@ func (w *queueWorker) poll() {
 	polling.RegisterActivityWithOptions(w.step, activity.RegisterOptions{Name: stepActivity})
 	polling.RegisterWorkflowWithOptions(cleanUp, cleanUpOptions)
 	polling.RegisterActivityWithOptions(w.reportTermination, activity.RegisterOptions{Name: reportActivity})
+	w.bulk.Register(w.draining, polling, cleanUpOptions)
 	defer polling.Stop()
 	if err := polling.Start(); err != nil {
 		w.reportFault(err)

@@ -92,7 +92,7 @@ func For(t reflect.Type) *Type {
 	}
 	nodes := builder{}
 	built := &Type{root: nodes.build(t)}
-	built.text = format(built.root)
+	built.text = format(built.root, maxText)
 	for _, n := range nodes {
 		built.HasArray = built.HasArray || n.kind == kindArray
 	}
@@ -102,6 +102,9 @@ func For(t reflect.Type) *Type {
 
 // Of returns the shape of t as a text of at most 512 bytes, for Check. It is empty if t accepts anything.
 func Of(t reflect.Type) string { return For(t).text }
+
+// Whole is Of with room for 16 KiB.
+func Whole(t reflect.Type) string { return format(For(t).root, maxWholeText) }
 
 type builder map[reflect.Type]*node
 

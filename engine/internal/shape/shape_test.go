@@ -80,7 +80,7 @@ func TestADeepPathIsShortened(t *testing.T) {
 }
 
 func TestAnUnparsableShapeAccepts(t *testing.T) {
-	for _, shape := range []string{"", "?", "bb", "i7", "l", "l^1", `{"a"b`, `{"a`, "mi7b", strings.Repeat("l", maxText) + "b"} {
+	for _, shape := range []string{"", "?", "bb", "i7", "l", "l^1", `{"a"b`, `{"a`, "mi7b", strings.Repeat("l", maxWholeText) + "b"} {
 		require.NoError(t, Check(shape, []byte(`"text"`)), shape)
 	}
 }
@@ -92,7 +92,7 @@ func FuzzAnyShapeAcceptsNullAndNeverPanics(f *testing.F) {
 		_ = Check(shape, []byte(text))
 		require.NoError(t, Check(shape, []byte("null")))
 		if root := parse(shape); root != nil && root.kind != kindAny {
-			require.NotNil(t, parse(format(root)))
+			require.NotNil(t, parse(format(root, maxText)))
 		}
 	})
 }

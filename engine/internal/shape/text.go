@@ -13,25 +13,27 @@ import (
 //
 // ^n stands for the enclosing node at depth n. The text is stored, so a kind never changes its meaning.
 const (
-	maxText   = 512
-	reference = '^'
+	maxText = 512
+	// maxWholeText bounds a shape that is published once, and not stored with each run.
+	maxWholeText = 16 << 10
+	reference    = '^'
 )
 
 // format leaves out the deepest levels until the rest fits.
-func format(root *node) string {
+func format(root *node, limit int) string {
 	if root.kind == kindAny {
 		return ""
 	}
 	const maxDepth = 32
 	for depth := maxDepth; ; depth-- {
-		if text := appendNode(nil, root, nil, depth); len(text) <= maxText {
+		if text := appendNode(nil, root, nil, depth, limit); len(text) <= limit {
 			return string(text)
 		}
 	}
 }
 
-func appendNode(text []byte, n *node, enclosing []*node, depth int) []byte {
-	if len(text) > maxText {
+func appendNode(text []byte, n *node, enclosing []*node, depth, limit int) []byte {
+	if len(text) > limit {
 		return text // Shared types can make the whole text exponentially long.
 	}
 	if i := slices.Index(enclosing, n); i >= 0 {
@@ -48,13 +50,13 @@ func appendNode(text []byte, n *node, enclosing []*node, depth int) []byte {
 	}
 	enclosing = append(enclosing, n)
 	if n.key != nil {
-		text = appendNode(text, n.key, nil, 0)
+		text = appendNode(text, n.key, nil, 0, limit)
 	}
 	if n.elem != nil {
-		text = appendNode(text, n.elem, enclosing, depth-1)
+		text = appendNode(text, n.elem, enclosing, depth-1, limit)
 	}
 	for _, name := range n.names {
-		text = appendNode(append(text, `"`+name+`"`...), n.fields[name], enclosing, depth-1)
+		text = appendNode(append(text, `"`+name+`"`...), n.fields[name], enclosing, depth-1, limit)
 	}
 	if n.kind == kindStruct {
 		text = append(text, '}')
@@ -64,7 +66,7 @@ func appendNode(text []byte, n *node, enclosing []*node, depth int) []byte {
 
 // parse returns nil if text is not a shape.
 func parse(text string) *node {
-	if len(text) > maxText {
+	if len(text) > maxWholeText {
 		return nil
 	}
 	p := parser{rest: text}

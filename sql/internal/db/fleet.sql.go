@@ -20,8 +20,8 @@ func (q *Queries) ActAsLogin(ctx context.Context) error {
 }
 
 const beat = `-- name: Beat :exec
-INSERT INTO durable.datalayer_durable_heartbeat (id, name, version, build, signals, limits, queues, workflows, draining, dead_after, started_at, last_seen)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, now(), now())
+INSERT INTO durable.datalayer_durable_heartbeat (id, name, version, build, signals, declared, limits, queues, workflows, draining, dead_after, started_at, last_seen)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, now(), now())
 ON CONFLICT (id) DO UPDATE SET last_seen = now(), draining = datalayer_durable_heartbeat.draining OR excluded.draining
 `
 
@@ -31,6 +31,7 @@ type BeatParams struct {
 	Version   string
 	Build     string
 	Signals   string
+	Declared  string
 	Limits    string
 	Queues    []string
 	Workflows []string
@@ -45,6 +46,7 @@ func (q *Queries) Beat(ctx context.Context, arg BeatParams) error {
 		arg.Version,
 		arg.Build,
 		arg.Signals,
+		arg.Declared,
 		arg.Limits,
 		arg.Queues,
 		arg.Workflows,
@@ -52,6 +54,30 @@ func (q *Queries) Beat(ctx context.Context, arg BeatParams) error {
 		arg.DeadAfter,
 	)
 	return err
+}
+
+const declarations = `-- name: Declarations :many
+SELECT declared FROM durable.datalayer_durable_heartbeat WHERE last_seen + dead_after >= now() GROUP BY declared ORDER BY max(started_at) DESC
+`
+
+func (q *Queries) Declarations(ctx context.Context) ([]string, error) {
+	rows, err := q.db.Query(ctx, declarations)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var declared string
+		if err := rows.Scan(&declared); err != nil {
+			return nil, err
+		}
+		items = append(items, declared)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const endDeadTransactions = `-- name: EndDeadTransactions :exec
@@ -93,22 +119,23 @@ func (q *Queries) ExecutorIDs(ctx context.Context) ([]string, error) {
 }
 
 const executors = `-- name: Executors :many
-SELECT id, name, version, queues, workflows, draining, dead_after, started_at, last_seen, build, signals, limits, (last_seen + dead_after < now())::boolean AS silent FROM durable.datalayer_durable_heartbeat ORDER BY started_at, id
+SELECT id, name, version, build, signals, limits, queues, workflows, draining, dead_after, started_at, last_seen, (last_seen + dead_after < now())::boolean AS silent
+FROM durable.datalayer_durable_heartbeat ORDER BY started_at, id
 `
 
 type ExecutorsRow struct {
 	ID        string
 	Name      string
 	Version   string
+	Build     string
+	Signals   string
+	Limits    string
 	Queues    []string
 	Workflows []string
 	Draining  bool
 	DeadAfter pgtype.Interval
 	StartedAt pgtype.Timestamptz
 	LastSeen  pgtype.Timestamptz
-	Build     string
-	Signals   string
-	Limits    string
 	Silent    bool
 }
 
@@ -125,15 +152,15 @@ func (q *Queries) Executors(ctx context.Context) ([]ExecutorsRow, error) {
 			&i.ID,
 			&i.Name,
 			&i.Version,
+			&i.Build,
+			&i.Signals,
+			&i.Limits,
 			&i.Queues,
 			&i.Workflows,
 			&i.Draining,
 			&i.DeadAfter,
 			&i.StartedAt,
 			&i.LastSeen,
-			&i.Build,
-			&i.Signals,
-			&i.Limits,
 			&i.Silent,
 		); err != nil {
 			return nil, err

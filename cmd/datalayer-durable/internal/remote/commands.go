@@ -34,6 +34,7 @@ type Commands struct {
 	Retry      retryCommand      `cmd:"" help:"Take a failed or stalled run up again where it stopped."`
 	Accept     acceptCommand     `cmd:"" help:"Have stalled runs go on despite the doubt that stalled them."`
 	Fork       forkCommand       `cmd:"" help:"Start a run with the history of another, up to a step."`
+	Bulk       bulkCommands      `cmd:"" set:"limit=0" help:"Act on all the runs that the filters select."`
 	Operations operationsCommand `cmd:"" help:"Show the queues, the workers and how many runs are stalled."`
 }
 

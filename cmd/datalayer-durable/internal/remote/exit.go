@@ -23,6 +23,7 @@ const (
 	exitUnhealthy     = 10
 	exitStalled       = 11
 	exitUpdateRefused = 12
+	exitUnconfirmed   = 13
 	exitInterrupted   = 130
 )
 

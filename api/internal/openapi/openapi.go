@@ -1,7 +1,7 @@
-package api
+// Package openapi serves the API's description of itself.
+package openapi
 
 import (
-	_ "embed"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -9,17 +9,20 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-//go:embed openapi.yaml
-var openAPISource []byte
+// Lookup is a further route that answers with a run.
+type Lookup struct {
+	Path, Summary string
+	Query         []string
+}
 
 type object = map[string]any
 
 var pathParameter = regexp.MustCompile(`\{(\w+)\}`)
 
-// openAPI returns the API's description as JSON, with the lookups added.
-func openAPI(lookups []Lookup) ([]byte, error) {
+// Document returns a description in YAML as JSON, with the lookups added.
+func Document(source []byte, lookups []Lookup) ([]byte, error) {
 	var document object
-	if err := yaml.Unmarshal(openAPISource, &document); err != nil {
+	if err := yaml.Unmarshal(source, &document); err != nil {
 		return nil, fmt.Errorf("api: read openapi.yaml: %w", err)
 	}
 	paths := document["paths"].(object)

@@ -1,4 +1,5 @@
-package temporal
+// Package connection checks the settings that say how to reach a Temporal cluster.
+package connection
 
 import (
 	"cmp"
@@ -36,11 +37,12 @@ type Settings struct {
 
 // Validate reports every setting that is wrong, without connecting.
 func (s Settings) Validate() error {
-	_, err := s.clientOptions()
+	_, err := s.ClientOptions()
 	return err
 }
 
-func (s Settings) clientOptions() (client.Options, error) {
+// ClientOptions returns the options of a client that connects so.
+func (s Settings) ClientOptions() (client.Options, error) {
 	hostPort, https, addressErr := s.hostPort()
 	options := client.Options{HostPort: hostPort, Namespace: s.Namespace}
 	var namespaceErr, tlsErr, keyErr error

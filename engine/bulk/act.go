@@ -1,0 +1,32 @@
+package bulk
+
+import (
+	"context"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine"
+	"github.com/datalayer/datalayer-durable/engine/retention"
+)
+
+// actOn returns the function that does to a run what the call of the same name would. It leaves signals to send.
+func actOn(e *engine.Engine, send func(context.Context, durabletype.BulkCall) error) func(context.Context, durabletype.BulkCall) error {
+	return func(ctx context.Context, turn durabletype.BulkCall) error {
+		switch call := (engine.Call{UID: turn.UID, By: turn.By, Reason: turn.Reason}); turn.Action {
+		case durabletype.BulkCancel:
+			return e.Cancel(ctx, nil, call)
+		case durabletype.BulkTerminate:
+			return e.Terminate(ctx, call)
+		case durabletype.BulkRetry:
+			return e.Retry(ctx, call, nil)
+		case durabletype.BulkPause:
+			return e.Pause(ctx, call)
+		case durabletype.BulkResume:
+			return e.Resume(ctx, call)
+		case durabletype.BulkSignal:
+			return send(ctx, turn)
+		case durabletype.BulkDelete:
+			return retention.Delete(ctx, e.Runner, turn.UID)
+		}
+		return durabletype.ErrInvalid.Withf("this program doesn't know the action %q", turn.Action)
+	}
+}

@@ -1,0 +1,102 @@
+package bulk
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/internal/bulkjob"
+)
+
+const (
+	// maxOpen bounds the jobs that are looked at. Older ones wait for those to end.
+	maxOpen = 1000
+	// closeGrace is what a process that is stopping spends on saying how far its page came.
+	closeGrace = 500 * time.Millisecond
+)
+
+// Drive has this process take the open jobs forward, from now until Close.
+func (a *Actions) Drive() {
+	a.begin.Do(func() {
+		a.driving.Go(func() {
+			for ctx := a.life; ctx.Err() == nil; {
+				again, err := a.pass(ctx)
+				a.runner.Outages.Note(ctx, "bulk actions", err)
+				select {
+				case <-a.wake:
+				case <-time.After(again):
+				case <-ctx.Done():
+				}
+			}
+		})
+	})
+}
+
+// Close gives up any page that is under way, for another process to finish.
+func (a *Actions) Close() {
+	a.begin.Do(func() {})
+	a.end()
+	a.driving.Wait()
+}
+
+// pass does a page of each job that is due, and says how soon to look again.
+func (a *Actions) pass(ctx context.Context) (again time.Duration, _ error) {
+	jobs, err := a.read(ctx, store.BulkQuery{OnlyOpen: true, Limit: maxOpen})
+	if again = a.runner.IdlePoll; err != nil {
+		return again, err
+	}
+	for _, job := range slices.Backward(jobs) {
+		if _, sealed := a.runner.Coder.Plain(store.Payload(job.Payload)); sealed != nil {
+			continue // A process that has the codec must send it.
+		}
+		if job.row.Wait > 0 {
+			again = min(again, job.row.Wait)
+		} else if failed := a.page(ctx, job.ID); failed != nil {
+			err = errors.Join(err, failed)
+		} else {
+			again = 0
+		}
+	}
+	return again, err
+}
+
+// page takes the lease of a job, stores its next page, acts on that, and stores what came of it.
+func (a *Actions) page(ctx context.Context, id string) error {
+	holder, began := rand.Text(), time.Now()
+	job, taken, err := a.update(ctx, id, func(job *stored) bool {
+		due := !job.row.Over && job.row.Wait <= 0
+		job.Holder, job.row.Wait = holder, a.lease
+		return due
+	})
+	if !taken {
+		return err
+	}
+	// keep stores the job, with any stop that has come meanwhile, unless another process has taken it over.
+	keep := func(ctx context.Context, wait time.Duration) (held bool, err error) {
+		_, held, err = a.update(ctx, id, func(latest *stored) bool {
+			if latest.State == durabletype.BulkStopped {
+				job.State, job.StoppedBy = latest.State, latest.StoppedBy
+			}
+			latest.Job, latest.row.Wait = job.Job, wait
+			return latest.Holder == holder
+		})
+		return held, err
+	}
+	fresh := len(job.Page) == 0
+	if err = job.Plan(ctx, a.runs); err == nil {
+		if held, err := keep(ctx, a.lease); !held || job.Over() {
+			return err
+		}
+		began = time.Now()
+		job.Act(ctx, a.runs, fresh && job.State == durabletype.BulkRunning, a.lease*2/3)
+	}
+	saving, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(closeGrace, cancel) })()
+	_, unsaved := keep(saving, bulkjob.Pace-time.Since(began))
+	return errors.Join(err, unsaved)
+}
