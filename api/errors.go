@@ -22,6 +22,7 @@ var refusalOfCode = map[string]*wire.Refusal{
 	durable.ErrEnded.Code:        wire.ErrConflict,
 	durable.ErrConflict.Code:     wire.ErrConflict,
 	durable.ErrSignalClosed.Code: wire.ErrConflict,
+	durable.ErrTrimmed.Code:      wire.ErrConflict,
 	durable.ErrUIDTaken.Code:     wire.ErrConflict,
 	durable.ErrTooLarge.Code:     wire.ErrTooLarge,
 	durable.ErrInvalid.Code:      wire.ErrInvalid,

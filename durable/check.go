@@ -6,6 +6,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/durable/internal/serving"
+	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/replaycheck"
 	"github.com/datalayer/datalayer-durable/internal/buildid"
@@ -39,13 +41,13 @@ func CheckReplay(ctx context.Context, pool *pgxpool.Pool, config Config, progres
 	if err != nil {
 		return nil, err
 	}
-	bodies, err := config.bodies()
+	worker, err := serving.WorkerOptions(config.workflows(), engine.WorkerOptions{})
 	switch {
 	case err != nil:
 		return nil, err
 	case pool == nil:
 		return nil, errNoPool
-	case len(bodies) == 0:
+	case len(worker.Bodies) == 0:
 		return nil, ErrInvalid.Withf("Config has no Workflows to rehearse the runs with")
 	}
 	postgres, err := sql.Open(ctx, pool.Config(), config.storeOptions(""))
@@ -57,7 +59,7 @@ func CheckReplay(ctx context.Context, pool *pgxpool.Pool, config Config, progres
 		return nil, err
 	}
 	return replaycheck.Check(ctx, replaycheck.Options{
-		Store: postgres, Codec: config.Codec, Bodies: bodies, Timeout: config.CallTimeout, Progress: progress,
+		Store: postgres, Codec: config.Codec, Bodies: worker.Bodies, Timeout: config.CallTimeout, Progress: progress,
 		Executions: host.Config{Build: buildid.Of(config.Version), Logger: config.Logger},
 	})
 }

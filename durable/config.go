@@ -12,7 +12,6 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/durable/internal/serving"
 	"github.com/datalayer/datalayer-durable/engine"
-	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/retention"
 	"github.com/datalayer/datalayer-durable/internal/buildid"
@@ -69,6 +68,8 @@ type Config struct {
 	// AtMostOnceGrace is how long Stop waits for an at-most-once step, which can't be repeated.
 	// It defaults to 11 minutes. The process's supervisor must allow as long.
 	AtMostOnceGrace time.Duration
+	// MaxLoadedBytes bounds the stored size of the runs of over 1 MiB that the worker executes at a time. It defaults to 128 MiB.
+	MaxLoadedBytes int
 
 	// Retention is how long after its ending a run is deleted, which frees its uid. By default runs are
 	// kept for ever. One worker that sets it deletes the runs of the whole schema.
@@ -130,10 +131,10 @@ func (c Config) complete() (Config, error) {
 	c.Heartbeat = cmp.Or(c.Heartbeat, min(cmp.Or(c.DeadAfter/3, time.Hour), 10*time.Second))
 	c.DeadAfter, c.CallTimeout = cmp.Or(c.DeadAfter, 3*c.Heartbeat), cmp.Or(c.CallTimeout, 30*time.Second)
 	c.StepGrace, c.AtMostOnceGrace = cmp.Or(c.StepGrace, 5*time.Second), cmp.Or(c.AtMostOnceGrace, 11*time.Minute)
-	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.Logger, c.MaxLoadedBytes = cmp.Or(c.Logger, slog.Default()), cmp.Or(c.MaxLoadedBytes, 128<<20)
 	switch {
-	case min(c.Heartbeat, c.DeadAfter, c.CallTimeout, c.StepGrace, c.AtMostOnceGrace, c.Retention) < 0:
-		return c, ErrInvalid.Withf("a duration in Config is negative")
+	case min(c.Heartbeat, c.DeadAfter, c.CallTimeout, c.StepGrace, c.AtMostOnceGrace, c.Retention) < 0 || c.MaxLoadedBytes < 0:
+		return c, ErrInvalid.Withf("a duration or a size in Config is negative")
 	case c.DeadAfter < 3*c.Heartbeat:
 		return c, ErrInvalid.Withf("DeadAfter (%s) must be at least three times Heartbeat (%s), or a slow worker is taken for dead", c.DeadAfter, c.Heartbeat)
 	case c.Connections < sql.MinConnections || c.Connections > 1000:
@@ -167,34 +168,25 @@ func (c *Config) storeOptions(executor string) sql.Options {
 	}
 }
 
-func (c *Config) workerOptions() (engine.WorkerOptions, *queue.Queues, error) {
-	bodies, err := c.bodies()
-	if err != nil {
-		return engine.WorkerOptions{}, nil, err
-	}
-	policy, policyErr := retention.NewPolicy(c.Retention, c.RetentionRules, slices.Collect(maps.Keys(bodies)))
-	served, err := c.queues()
-	queues, signals := queue.New(served), map[string]map[string]string{}
-	var published []durabletype.Declaration
+func (c *Config) workflows() (workflows []serving.Workflow) {
 	for _, h := range c.Workflows {
-		if published = append(published, h.takes.Publish(h.Name, h.Queue, c.Codec != nil)); len(h.takes.Messages) > 0 {
-			signals[h.Name] = h.takes.Shapes()
-		}
+		workflows = append(workflows, serving.Workflow{Name: h.Name, Queue: h.Queue, Body: h.body, BadType: h.badType,
+			Signals: h.takes.Shapes(), Declaration: h.takes.Publish(h.Name, h.Queue, c.Codec != nil)})
 	}
-	return engine.WorkerOptions{
-		Name: c.Name, Version: c.Version, DeadAfter: c.DeadAfter, CachedRuns: cachedRuns, Retention: policy,
-		Bodies: bodies, Signals: signals, Declarations: published, Queues: slices.Collect(maps.Keys(served)), Limits: queues.Limits(),
-		Slots: queues, Quarantine: &recovery.Quarantine{}, Probation: recovery.Probation,
-		Executions: host.Config{StepGrace: c.StepGrace, AtMostOnceGrace: c.AtMostOnceGrace},
-	}, queues, cmp.Or(err, policyErr)
+	return workflows
 }
 
-func (c *Config) bodies() (map[string]exec.Body, error) {
-	var workflows []serving.Workflow
-	for _, h := range c.Workflows {
-		workflows = append(workflows, serving.Workflow{Name: h.Name, Queue: h.Queue, Body: h.body, BadType: h.badType})
-	}
-	return serving.Bodies(workflows)
+func (c *Config) workerOptions() (engine.WorkerOptions, *queue.Queues, error) {
+	options, err := serving.WorkerOptions(c.workflows(), engine.WorkerOptions{
+		Name: c.Name, Version: c.Version, DeadAfter: c.DeadAfter, CachedRuns: cachedRuns, MaxLoadedBytes: c.MaxLoadedBytes,
+		Quarantine: &recovery.Quarantine{}, Probation: recovery.Probation,
+		Executions: host.Config{StepGrace: c.StepGrace, AtMostOnceGrace: c.AtMostOnceGrace},
+	})
+	policy, policyErr := retention.NewPolicy(c.Retention, c.RetentionRules, slices.Collect(maps.Keys(options.Bodies)))
+	served, queuesErr := c.queues()
+	queues := queue.New(served)
+	options.Retention, options.Queues, options.Limits, options.Slots = policy, slices.Collect(maps.Keys(served)), queues.Limits(), queues
+	return options, queues, cmp.Or(err, queuesErr, policyErr)
 }
 
 func (c *Config) queues() (map[string]queue.Queue, error) {

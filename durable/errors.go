@@ -65,6 +65,8 @@ var (
 	ErrConflict = durabletype.ErrConflict
 	// ErrSignalClosed refuses a signal that is [Signal.Once], or was sent with [Before], and can't count.
 	ErrSignalClosed = durabletype.ErrSignalClosed
+	// ErrTrimmed tells a reader that [Stream.Trim] has deleted items which it has not read.
+	ErrTrimmed = durabletype.ErrTrimmed
 	// ErrRefused is what [Update.Call] gives if the workflow refused. The error is also the one that it refused with.
 	ErrRefused = durabletype.ErrRefused
 	// ErrUnavailable means that the database didn't answer in time. A write may have been stored all the

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/datalayer/datalayer-durable/engine/effects"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/ops"
 	"github.com/datalayer/datalayer-durable/engine/inspect"
@@ -51,6 +52,12 @@ func (s Stream[T]) Append(ctx Context, values ...T) error {
 // they are stored in order, as soon as they can be, and before the step's outcome or anything that it then saves or sets.
 func (s Stream[T]) AppendInStep(ctx context.Context, values ...T) error {
 	return exec.PublishInStep(ctx, store.PublishedStream, s.Name, boxed(values)...)
+}
+
+// Trim deletes all but the last keep items. A reader that has yet to read some of the others gets
+// [ErrTrimmed], with an [Item] whose Offset is the one to read after.
+func (s Stream[T]) Trim(ctx Context, keep int) error {
+	return effects.TrimStream(ctx.branch, s.Name, keep)
 }
 
 func boxed[T any](values []T) []any {

@@ -43,6 +43,8 @@ type parked struct {
 	round, generation int
 	build             string
 	bytes             int
+	// inboxBytes is the row's InboxBytes when it parked.
+	inboxBytes int
 }
 
 // lastToOwn reports whether nobody has owned a run between its parking here and its new claim.
@@ -57,7 +59,7 @@ func (c *cache) put(run *store.Row, x *exec.Execution, bytes int) {
 		stale.execution.Evict()
 	}
 	tier := c.tierOf(bytes)
-	c.entries[run.ID] = tier.PushBack(&parked{x, run.ID, run.Epoch, run.Round, run.Generation, run.Build, bytes})
+	c.entries[run.ID] = tier.PushBack(&parked{x, run.ID, run.Epoch, run.Round, run.Generation, run.Build, bytes, run.InboxBytes})
 	tier.bytes += bytes
 	c.trim()
 }

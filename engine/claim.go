@@ -32,7 +32,7 @@ type claim struct {
 	// The execution comes from one of these: the cache, a new run, or the store.
 	execution *exec.Execution
 	insert    *store.Insert
-	lookup    *store.Lookup
+	load      load
 
 	// host is the claim itself, unless the run is on probation.
 	host host.Host
@@ -86,7 +86,7 @@ func drop(slot Slot) {
 
 // insert asks for a run to be created: running here if the worker has given it a slot, else queued.
 func (w *Worker) insert(t *transition.Txn, run store.Insert, slot Slot) *store.Insert {
-	if slot != nil && !slot.Used() && !t.Fleet.Limits(run.Queue) {
+	if slot != nil && !slot.Used() && !t.Fleet.Limits(run.Queue) && len(run.Input) <= lightBytes {
 		if c := w.newClaim(t, run.ID, slot); c != nil {
 			run.Status, run.Epoch, run.Executor, run.Version = durabletype.Running, 1, w.options.ID, w.options.Version
 			run.Build = w.build()
@@ -187,19 +187,12 @@ func (w *Worker) claim(t *transition.Txn, r *transition.Run, slot Slot) *claim {
 	}
 
 	// These reads follow the statement that took the lock, so they see all that the last owner wrote.
-	afterRecord, afterMessage := 0, 0
-	if parked := w.cache.take(&r.Row); parked != nil {
+	parked := w.cache.take(&r.Row)
+	if parked != nil {
 		c.execution = parked.execution
-		afterRecord, afterMessage = parked.execution.LastRead()
-		hasJournal = !parked.lastToOwn(&r.Row)
-	} else {
-		c.lookup = &store.Lookup{Ref: store.Ref{ID: r.ID}, WithInput: true}
-		t.Batch.Lookups = append(t.Batch.Lookups, c.lookup)
 	}
-	if !hasJournal {
-		afterRecord = store.Skip
-	}
-	readUpdate(t, r, &c.claimed, afterRecord, afterMessage)
+	c.load = loadOf(&r.Row, parked, hasJournal)
+	c.load.read(t, r, &c.claimed, lightBytes)
 	return c
 }
 

@@ -25,10 +25,21 @@ func (c *claim) drive() {
 	c.ctx, c.end = context.WithCancel(w.working)
 	defer c.end()
 
+	leave, err := c.loadRest()
+	defer leave()
+	if err != nil {
+		if c.execution != nil {
+			c.execution.Evict()
+		}
+		c.slot.Release()
+		close(c.done)
+		c.record(endingOf(err))
+		return
+	}
 	if c.insert != nil {
 		c.claimed.Now, c.execution = c.insert.CreatedAt, w.newExecution(&c.insert.Run)
-	} else if c.lookup != nil {
-		c.execution = w.newExecution(c.lookup.Run)
+	} else if c.load.lookup != nil {
+		c.execution, c.load.lookup = w.newExecution(c.load.lookup.Run), nil
 	}
 	c.publisher.lastOffset = c.claimed.Row.StreamItems
 	if observer := w.engine.Observer; observer != nil {
@@ -163,12 +174,12 @@ func continueAsNew(t *transition.Txn, r *transition.Run, next *host.NextRound, b
 	}
 	messages.Owe(t, r, next.Unanswered...)
 	// A cancel that this round never saw is left for the next, which can clean up after it.
-	r.NewRound = &store.NewRound{Run: r.ID, Through: next.LastMessage, Keep: next.Unread}
+	r.NewRound = &store.NewRound{Run: r.ID, Spent: next.Spent}
 	r.Round, r.EarlierLabelChanges = r.Round+1, r.LabelChanges
 	t.Leave(r, store.Place.ForLock)
 	r.Input, r.Version, r.Settled, r.StreamBytes = next.Input, "", false, 0
 	r.NoteProgress()
 	r.Build, r.Inherited, r.SettledAfter, r.Position, r.Expects, r.StalledOn = build, 0, 0, nil, nil, nil
-	r.InboxSpent, r.InboxBytes = next.LastMessage-len(next.Unread), r.InboxBytes-next.SpentBytes
+	next.PassOn(&r.Row)
 	t.Enqueue(r)
 }

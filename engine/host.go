@@ -170,7 +170,7 @@ func (c *claim) Park(wait host.Wait) (*host.Update, error) {
 		t.Park(r, wait.Topics, wait.More, wait.WakeAt)
 		r.Position, r.Expects = cmp.Or(wait.Position, r.Position), wait.Expects
 		claimed := c.claimed.Row
-		claimed.Build = r.Build
+		claimed.Build, claimed.InboxBytes = r.Build, r.InboxBytes
 		// This runs before the next group commit, which may claim the run again.
 		t.Then(func() { parked = true; c.worker.cache.put(&claimed, c.execution, wait.Bytes) })
 		return nil, nil

@@ -3,10 +3,11 @@ package engine
 import (
 	"context"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
@@ -18,7 +19,7 @@ import (
 )
 
 // AtNextPoll is what a repeated task answers when it has nothing more to do.
-const AtNextPoll = time.Duration(math.MaxInt64)
+const AtNextPoll = transition.AtNextPoll
 
 // Slots bounds the runs that a worker executes at a time. Package queue supplies it.
 type Slots interface {
@@ -63,7 +64,9 @@ type WorkerOptions struct {
 	Probation time.Duration
 	// CachedRuns bounds the parked executions kept in memory.
 	CachedRuns int
-	Retention  retention.Policy
+	// MaxLoadedBytes bounds the stored size of the large runs that it executes at a time.
+	MaxLoadedBytes int
+	Retention      retention.Policy
 	// Executions configures each execution. NewWorker fills in its Coder, Observer, Interceptors, Logger and StepContext.
 	Executions host.Config
 }
@@ -73,6 +76,7 @@ type Worker struct {
 	engine  *Engine
 	options WorkerOptions
 	cache   *cache
+	loaded  *semaphore.Weighted
 
 	// A drain ends claiming when it begins, keeping once the fleet knows of it and runs may be handed over,
 	// and working when its time is up.
@@ -92,6 +96,7 @@ func (e *Engine) NewWorker(options WorkerOptions) *Worker {
 	x.Coder, x.Observer, x.Logger, x.StepContext = e.Coder, e.Observer, e.Logger, context.WithoutCancel(e.Life)
 	x.Interceptors = e.Interceptors
 	w := &Worker{engine: e, options: options, cache: newCache(options.CachedRuns), claims: map[store.ID]*claim{}}
+	w.loaded = semaphore.NewWeighted(int64(options.MaxLoadedBytes))
 	w.working, w.stopWorking = context.WithCancel(e.Life)
 	w.keeping, w.stopKeeping = context.WithCancel(w.working)
 	w.claiming, w.stopClaiming = context.WithCancel(w.keeping)
@@ -125,7 +130,7 @@ func (w *Worker) Start(ctx context.Context) error {
 	e.worker.Store(w)
 	e.OnWoken(w.claimWoken)
 	w.Repeat("timers", store.Notice{Kind: store.DueSoon}, w.fireDue)
-	w.Repeat("cascade", store.Notice{Kind: store.CancelToPassOn}, w.cascade)
+	w.Repeat("cascade", store.Notice{Kind: store.CancelToPassOn}, e.Cascade)
 	w.Repeat("chores", store.Notice{Kind: store.ChoresToDo}, w.choreTask())
 	w.Repeat("lines", store.Notice{Kind: store.LineMayMove}, e.MoveLines)
 	w.repeat(w.working, "reconcile", store.Notice{Kind: store.OwnershipInDoubt}, e.IdlePoll, 0, w.reconcile)

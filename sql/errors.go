@@ -78,12 +78,6 @@ func isReadOnly(err error) bool {
 	return ok && (pgErr.Code == "25001" || pgErr.Code == "0A000")
 }
 
-// isUndefined reports whether a statement named a column or a table that doesn't exist.
-func isUndefined(err error) bool {
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && (pgErr.Code == "42703" || pgErr.Code == "42P01")
-}
-
 func rejected(err error) error { return fmt.Errorf("%w: %w", store.ErrRejected, err) }
 
 func transient(err error) error {

@@ -51,11 +51,12 @@ func (x *exchange) addBatch() {
 	x.addMoves()
 	x.addDeliveries()
 	x.addPublications()
+	for _, trim := range b.Trims {
+		x.exec(func(q *db.Queries) error { return q.TrimStream(x.ctx, toUUID(trim.Run), trim.Name, int64(trim.Keep)) })
+	}
 	for _, round := range b.NewRounds {
-		keep := column(round.Keep, func(seq int) int32 { return int32(seq) })
-		x.exec(func(q *db.Queries) error {
-			return q.BeginRound(x.ctx, toUUID(round.Run), int32(round.Through), keep, store.OnceKeyPrefix)
-		})
+		spent := column(round.Spent, func(seq int) int32 { return int32(seq) })
+		x.exec(func(q *db.Queries) error { return q.BeginRound(x.ctx, toUUID(round.Run), spent, store.OnceKeyPrefix) })
 	}
 	x.addSaves()
 	x.addJobs()

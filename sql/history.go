@@ -183,8 +183,25 @@ func tails(all []*store.History, position func(*store.History) int) (wanted []*s
 }
 
 func (x *exchange) addHistories() {
+	for _, page := range x.b.SignalPages {
+		params := db.SignalPageParams{RunID: toUUID(page.Run), Topic: page.Topic, First: int32(page.First), Last: int32(page.Last), AtMost: int32(page.Limit)}
+		query(&x.pipeline, func(q *db.Queries) ([]db.Message, error) { return q.SignalPage(x.ctx, params) },
+			func(rows []db.Message) error { page.Messages = column(rows, fromMessage); return nil })
+	}
 	if wanted, ids, afters := tails(x.b.Histories, func(h *store.History) int { return h.AfterRecord }); len(wanted) > 0 {
-		query(&x.pipeline, func(q *db.Queries) ([]db.RecordsAfterRow, error) { return q.RecordsAfter(x.ctx, ids, afters) },
+		maxBytes := sparse(wanted, 0, func(h *store.History) int32 { return int32(h.MaxRecordBytes) })
+		if len(maxBytes) > 0 {
+			query(&x.pipeline, func(q *db.Queries) ([]db.RecordsLeftOutRow, error) {
+				return q.RecordsLeftOut(x.ctx, ids, afters, maxBytes)
+			},
+				func(rows []db.RecordsLeftOutRow) error {
+					for _, row := range rows {
+						wanted[row.WantedPosition].RecordBytesLeftOut = int(row.SizeBytes)
+					}
+					return nil
+				})
+		}
+		query(&x.pipeline, func(q *db.Queries) ([]db.RecordsAfterRow, error) { return q.RecordsAfter(x.ctx, ids, afters, maxBytes) },
 			func(rows []db.RecordsAfterRow) error {
 				for _, row := range rows {
 					history := wanted[row.WantedPosition]

@@ -88,7 +88,7 @@ func (s *Store) Timeline(ctx context.Context, page store.TimelineQuery) ([]store
 // ReadPublications implements [store.Inspector].
 func (s *Store) ReadPublications(ctx context.Context, run store.ID, kind store.PublicationKind, name string, after, limit int) ([]store.Publication, error) {
 	rows, err := inquire(ctx, s, s.lookups, s.tune(ctx), func(q *db.Queries) ([]db.PublicationsAfterRow, error) {
-		return q.PublicationsAfter(ctx, db.PublicationsAfterParams{RunID: toUUID(run), Kind: string(kind), Name: name, After: int64(after), AtMost: int32(limit)})
+		return q.PublicationsAfter(ctx, db.PublicationsAfterParams{RunID: toUUID(run), Kind: string(kind), Name: name, After: int64(after), AtMost: int32(limit), PageBytes: store.PageBytes})
 	})
 	return column(rows, func(row db.PublicationsAfterRow) store.Publication {
 		return store.Publication{Run: run, Kind: kind, Name: name, Offset: int(row.Position), Value: store.Payload(row.Value), At: row.At.Time}

@@ -42,12 +42,12 @@ func Migrate(ctx context.Context, config *pgxpool.Config, schemaName string, log
 	}
 	defer pool.Close()
 	driver := riverpgxv5.New(pool)
-	river, err := newRiverMigrator(driver, schema)
+	river, err := migrate.NewRiverMigrator(driver, schema.name)
 	if err != nil {
 		return err
 	}
 	if err = schema.migrations(pool).Migrate(ctx, river, logger); err == nil {
-		err = checkRiver(ctx, driver, schema)
+		err = migrate.CheckRiver(ctx, driver, schema.name)
 	}
 	if err != nil {
 		return fmt.Errorf("preparing schema %q: %w", schemaName, err)
@@ -56,5 +56,5 @@ func Migrate(ctx context.Context, config *pgxpool.Config, schemaName string, log
 }
 
 func (s *schema) migrations(pool *pgxpool.Pool) *migrate.Schema {
-	return &migrate.Schema{Name: s.name, Qualify: s.qualify, Pool: pool, Bootstrap: bootstrap, Files: migrationFiles, Tables: slices.Concat(ourTables, riverTables)}
+	return &migrate.Schema{Name: s.name, Qualify: s.qualify, Pool: pool, Bootstrap: bootstrap, Files: migrationFiles, Tables: slices.Concat(ourTables, migrate.RiverTables)}
 }

@@ -2,66 +2,18 @@ package sql
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
-	"github.com/riverqueue/river"
-	"github.com/riverqueue/river/riverdriver"
-	"github.com/riverqueue/river/rivermigrate"
 	"github.com/riverqueue/river/rivertype"
 
-	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
 
-// All that knows of River's tables, notices and migrations is here and in queries/river.sql, but for the
-// migrations that tune and index its job table. Package queue runs River's fetch, through river_driver.go.
-
-// riverTables are those whose presence shows that a River uses the schema.
-var riverTables = []string{"river_job", "river_migration"}
-
-// riverVersion is the last of River's migrations that we have tested. An application may select a River that has more.
-const riverVersion = 8
-
-// riverMigrator applies River's own migrations.
-type riverMigrator struct {
-	migrator *rivermigrate.Migrator[pgx.Tx]
-}
-
-func newRiverMigrator(driver riverdriver.Driver[pgx.Tx], s *schema) (riverMigrator, error) {
-	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Schema: s.name, Logger: slog.New(slog.DiscardHandler)})
-	return riverMigrator{migrator}, err
-}
-
-func (m riverMigrator) UpToDate(ctx context.Context) (bool, error) {
-	result, err := m.migrator.Validate(ctx, &rivermigrate.ValidateOpts{TargetVersion: riverVersion})
-	return err == nil && result.OK, err
-}
-
-func (m riverMigrator) Migrate(ctx context.Context) error {
-	_, err := m.migrator.Migrate(ctx, rivermigrate.DirectionUp, &rivermigrate.MigrateOpts{TargetVersion: riverVersion})
-	return err
-}
-
-// checkRiver refuses a River that can't read the schema's jobs and queues, whose every fetch would fail.
-func checkRiver(ctx context.Context, driver riverdriver.Driver[pgx.Tx], s *schema) error {
-	client, err := river.NewClient(driver, &river.Config{Schema: s.name, Logger: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		return err
-	}
-	if _, err = client.JobList(ctx, river.NewJobListParams().IDs(0)); err == nil {
-		_, err = client.QueueList(ctx, river.NewQueueListParams().First(1))
-	}
-	if isUndefined(err) {
-		return durabletype.ErrInvalid.Withf("the version of River in this program can't use the tables of River's migration %d (%v); "+
-			"select the River that this library's go.mod names, or upgrade this library", riverVersion, err)
-	}
-	return err
-}
+// All that knows of River's tables and notices is here and in queries/river.sql, but for the
+// migrations: River's own, in internal/migrate, and ours that tune and index its job table. Package queue runs River's fetch, through river_driver.go.
 
 // jobIDs names the sequence from which a run that is queued takes its job's id.
 func (s *schema) jobIDs() string { return s.qualify("durable.river_job_id_seq") }

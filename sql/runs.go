@@ -1,6 +1,8 @@
 package sql
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -183,12 +185,21 @@ func (x *exchange) useLocks(locked map[store.Ref]*db.RunState) error {
 }
 
 func (x *exchange) addLookups() {
-	type parts struct{ input, value bool }
+	type parts struct {
+		maxInput int32
+		value    bool
+	}
+	partsOf := func(lookup *store.Lookup) parts {
+		if !lookup.WithInput {
+			return parts{value: lookup.WithValue}
+		}
+		return parts{cmp.Or(int32(lookup.MaxInput), math.MaxInt32), lookup.WithValue}
+	}
 	var all refs
 	large := map[parts]refs{}
 	for _, lookup := range x.b.Lookups {
 		all.add(lookup.Ref)
-		if wants := (parts{lookup.WithInput, lookup.WithValue}); wants != (parts{}) {
+		if wants := partsOf(lookup); wants != (parts{}) {
 			wanted := large[wants]
 			wanted.add(lookup.Ref)
 			large[wants] = wanted
@@ -209,19 +220,20 @@ func (x *exchange) addLookups() {
 	type payloads = db.InputsAndResultsByIDRow
 	for wants, wanted := range large {
 		queryRefs(&x.pipeline, wanted, func(q *db.Queries, ids []pgtype.UUID) ([]payloads, error) {
-			return q.InputsAndResultsByID(x.ctx, wants.input, wants.value, ids)
+			return q.InputsAndResultsByID(x.ctx, wants.maxInput, wants.value, ids)
 		}, func(q *db.Queries, uids []string) ([]payloads, error) {
-			rows, err := q.InputsAndResultsByUID(x.ctx, wants.input, wants.value, uids)
+			rows, err := q.InputsAndResultsByUID(x.ctx, wants.maxInput, wants.value, uids)
 			return column(rows, func(row db.InputsAndResultsByUIDRow) payloads { return payloads(row) }), err
 		}, func(row *payloads) store.Ref {
 			return store.Ref{ID: row.ID.Bytes, UID: row.UID}
 		}, func(found map[store.Ref]*payloads) error {
 			for _, lookup := range x.b.Lookups {
-				if wants != (parts{lookup.WithInput, lookup.WithValue}) || lookup.Run == nil {
+				if wants != partsOf(lookup) || lookup.Run == nil {
 					continue
 				}
 				if row := found[lookup.Ref]; row != nil && row.ID.Bytes == lookup.Run.ID {
 					lookup.Run.Input, lookup.Run.Value = store.Payload(row.Input), store.Payload(row.Result)
+					lookup.InputBytesLeftOut = int(row.InputBytes) - len(row.Input)
 				} else {
 					lookup.Run = nil // Retention deleted it between the two statements.
 				}

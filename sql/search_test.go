@@ -35,6 +35,8 @@ SELECT lpad(to_hex(n), 32, '0')::uuid, 'run-' || md5(n::text), status, created_a
 FROM generate_series(1, $1::bigint) AS n, LATERAL (SELECT n % 10007 = 1 AS rare, n < $1::int / 5 AS early, $2::timestamptz + n * interval '1s' AS created_at,
 	coalesce((ARRAY['waiting', 'failed', 'waiting', 'queued'])[n % 10 + 1], 'completed') AS status) AS run`
 
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
 func openFull(t *testing.T, runs int) *Store {
 	config, schema := pgtest.Pool(t).Config(), pgtest.Schema(t)
 	require.NoError(t, Migrate(t.Context(), config, schema, slog.New(slog.DiscardHandler)))

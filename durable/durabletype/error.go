@@ -68,6 +68,7 @@ var (
 	ErrEnded        = &Error{Code: "ENDED", Message: "the run has ended"}
 	ErrConflict     = &Error{Code: "CONFLICT"}
 	ErrSignalClosed = &Error{Code: "SIGNAL_CLOSED"}
+	ErrTrimmed      = &Error{Code: "TRIMMED"}
 	ErrRefused      = &Error{Code: "REFUSED", Message: "the workflow refused the update"}
 	ErrUnavailable  = &Error{Code: "UNAVAILABLE"}
 )

@@ -43,10 +43,7 @@ func (x *Execution) conclude(result any, err error) {
 		ending.Drained = host.DrainedAt(&x.journal, &x.inbox)
 	}
 	if next := ending.Next; next != nil {
-		var keptBytes int
-		next.Unread, keptBytes = x.inbox.Unread()
-		next.Unanswered = x.inbox.MayLackAnswer()
-		next.LastMessage, next.SpentBytes, next.SawCancel = x.inbox.LastSeq, x.inbox.Bytes-keptBytes, x.cancelShown
+		next.Leftover, next.Unanswered, next.SawCancel = x.inbox.Leftover(), x.inbox.MayLackAnswer(), x.cancelShown
 	}
 	if x.confirmed {
 		x.finish(ending)

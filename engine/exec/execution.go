@@ -115,6 +115,11 @@ func (x *Execution) LastRead() (lastRecord, lastMessage int) {
 
 // begin takes in the update that comes with a claim, which alone may have records.
 func (x *Execution) begin(u *host.Update) {
+	x.inbox.Defer(u.Unread, func(page *store.SignalPage) {
+		if x.host.ReadSignals(page) != nil {
+			x.finish(host.Ending{Release: true})
+		}
+	})
 	x.beginReplay(u)
 	x.learn(u)
 }

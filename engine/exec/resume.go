@@ -25,7 +25,7 @@ func (x *Execution) Resume(ctx context.Context, h host.Host, update *host.Update
 	x.host, x.recheck, x.issuedSeq = h, make(chan struct{}, 1), 0
 	x.begin(update)
 	update.History = store.History{}
-	if x.root == nil {
+	if x.root == nil && x.ending == nil {
 		x.startRoot()
 	}
 	for x.ending == nil {

@@ -132,3 +132,5 @@ func (s *script) Park(wait host.Wait) (*host.Update, error) {
 func (s *script) Apply(record *store.Record, _ host.Effect) (bool, error) { return s.Append(record) }
 
 func (s *script) Reply(record *store.Record, _ store.Call) (bool, error) { return s.Append(record) }
+
+func (s *script) ReadSignals(*store.SignalPage) error { return nil }

@@ -83,13 +83,14 @@ func (in Inspector) ReadStream(ctx context.Context, query StreamQuery, each func
 		}
 		for {
 			items, err := in.readPublications(ctx, run.ID, store.PublishedStream, name, query.After)
+			size := 0
 			for _, item := range items {
-				query.After = item.Offset
-				if !each(item, func(out any) error { return in.runner.Coder.Decode(item.Value, out) }) {
+				query.After, size = item.Offset, size+len(item.Value)
+				if !each(item, func(out any) error { return in.decodeItem(&item, out) }) {
 					return true, nil
 				}
 			}
-			if len(items) < itemsPerRead {
+			if len(items) < itemsPerRead && size < store.PageBytes {
 				return false, err
 			}
 		}
@@ -114,6 +115,13 @@ func (in Inspector) ReadStream(ctx context.Context, query StreamQuery, each func
 		}
 		return stopped || err == nil && current.Status.Ended(), err
 	}, store.Notice{Kind: store.StreamGrew, ID: run.ID}, store.Notice{Kind: store.RunEnded, ID: run.ID})
+}
+
+func (in Inspector) decodeItem(item *store.Publication, out any) error {
+	if item.Value == "" {
+		return durabletype.ErrTrimmed.Withf("the run has trimmed the items of %q up to offset %d; read after %[2]d for those that are left", item.Name, item.Offset)
+	}
+	return in.runner.Coder.Decode(item.Value, out)
 }
 
 const (

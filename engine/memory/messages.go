@@ -68,3 +68,16 @@ func (s *Store) move(moves []store.Move) {
 func (r *run) messageAt(seq int) (index int, found bool) {
 	return slices.BinarySearchFunc(r.messages, seq, func(m store.Message, seq int) int { return cmp.Compare(m.Seq, seq) })
 }
+
+func (s *Store) readSignals(page *store.SignalPage) {
+	r := s.runs[page.Run]
+	if page.Messages = nil; r == nil {
+		return
+	}
+	at, _ := r.messageAt(page.First)
+	for ; at < len(r.messages) && r.messages[at].Seq <= page.Last && len(page.Messages) < page.Limit; at++ {
+		if r.messages[at].Topic == page.Topic {
+			page.Messages = append(page.Messages, r.messages[at])
+		}
+	}
+}

@@ -201,7 +201,11 @@ func (s *Store) ReadPublications(_ context.Context, id store.ID, kind store.Publ
 	}
 	published := r.published[publishedName{kind, name}]
 	from := sort.Search(len(published), func(i int) bool { return published[i].Offset > after })
-	return slices.Clone(published[from:min(from+limit, len(published))]), nil
+	to := from
+	for size := 0; to < min(from+limit, len(published)) && size < store.PageBytes; to++ {
+		size += len(published[to].Value)
+	}
+	return slices.Clone(published[from:to]), nil
 }
 
 // PublishedNames implements [store.Inspector].

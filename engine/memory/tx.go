@@ -48,6 +48,7 @@ func (t *tx) Exchange(_ context.Context, b *store.Batch, last bool) error {
 	t.move(b.Moves)
 	each(b.Deliveries, t.deliver)
 	each(b.Publications, t.publish)
+	each(b.Trims, t.trim)
 	each(b.NewRounds, t.newRound)
 	each(b.Saves, t.save)
 	each(b.ChoresDone, func(id store.ID) { delete(t.chores, id) })
@@ -58,9 +59,12 @@ func (t *tx) Exchange(_ context.Context, b *store.Batch, last bool) error {
 
 	each(b.Receipts, t.findReceipt)
 	each(b.Histories, t.readHistory)
+	each(b.SignalPages, t.readSignals)
 	each(b.Lookups, func(lookup *store.Lookup) {
 		if r := t.find(lookup.Ref); r != nil {
-			lookup.Run = r.snapshot()
+			if lookup.Run, lookup.InputBytesLeftOut = r.snapshot(), 0; lookup.MaxInput > 0 && len(r.Input) > lookup.MaxInput {
+				lookup.Run.Input, lookup.InputBytesLeftOut = "", len(r.Input)
+			}
 		}
 	})
 	if b.Fleet != nil {
@@ -146,12 +150,20 @@ func (s *Store) publish(item store.Publication) {
 	r.published[list] = append(r.published[list], item)
 }
 
+func (s *Store) trim(trim store.Trim) {
+	r, list := s.runs[trim.Run], publishedName{store.PublishedStream, trim.Name}
+	if items := r.published[list]; len(items) > trim.Keep {
+		r.published[list] = slices.Clone(items[len(items)-trim.Keep-1:])
+		r.published[list][0].Value = ""
+	}
+}
+
 func (s *Store) newRound(round store.NewRound) {
-	r, keep := s.runs[round.Run], slices.Sorted(slices.Values(round.Keep))
+	r, spent := s.runs[round.Run], slices.Sorted(slices.Values(round.Spent))
 	r.records = nil
 	r.messages = slices.DeleteFunc(r.messages, func(m store.Message) bool {
-		_, kept := slices.BinarySearch(keep, m.Seq)
-		return m.Seq <= round.Through && !kept
+		_, found := slices.BinarySearch(spent, m.Seq)
+		return found
 	})
 	maps.DeleteFunc(r.published, func(list publishedName, _ []store.Publication) bool { return list.kind == store.PublishedProgress })
 }
@@ -160,7 +172,15 @@ func (s *Store) readHistory(h *store.History) {
 	r := s.runs[h.Run]
 	if h.AfterRecord != store.Skip {
 		from, _ := r.recordAt(h.AfterRecord + 1)
-		h.Records = slices.Clone(r.records[from:])
+		size := 0
+		for _, record := range r.records[from:] {
+			size += record.Outcome.Size()
+		}
+		if h.MaxRecordBytes > 0 && size > h.MaxRecordBytes {
+			h.RecordBytesLeftOut = size
+		} else {
+			h.Records = slices.Clone(r.records[from:])
+		}
 	}
 	if h.AfterMessage != store.Skip {
 		from, _ := r.messageAt(h.AfterMessage + 1)

@@ -23,6 +23,7 @@ type Batch struct {
 	Moves        []Move
 	Deliveries   []Delivery
 	Publications []Publication
+	Trims        []Trim
 	NewRounds    []NewRound
 	Saves        []*Save
 	// ChoresDone and Chores take locked runs off the list of those with chores, and put them on it.
@@ -36,10 +37,11 @@ type Batch struct {
 	Nudges                   []Nudge
 	Lines                    []*Line
 
-	Receipts  []*Receipt
-	Histories []*History
-	Lookups   []*Lookup
-	Fleet     *Fleet
+	Receipts    []*Receipt
+	Histories   []*History
+	SignalPages []*SignalPage
+	Lookups     []*Lookup
+	Fleet       *Fleet
 
 	// Notices reach other processes' listeners when the transaction commits.
 	Notices []Notice
@@ -152,12 +154,11 @@ type Delivery struct {
 	Message
 }
 
-// NewRound clears a locked run's journal and progress for a new round. Its messages up to Through,
-// except those in Keep, are spent: they are no longer read, but their keys are remembered for seven days.
+// NewRound clears a locked run's journal and progress for a new round. Its messages in Spent are no longer read,
+// but their keys are remembered for seven days.
 type NewRound struct {
-	Run     ID
-	Through int
-	Keep    []int
+	Run   ID
+	Spent []int
 }
 
 // Receipt finds the token of the message that has a key.
@@ -175,9 +176,12 @@ type Receipt struct {
 type History struct {
 	Run                       ID
 	AfterRecord, AfterMessage int
+	// MaxRecordBytes, if not zero, has all the records left out if their outcomes are larger than that together.
+	MaxRecordBytes int
 
-	Records  []Record
-	Messages []Message
+	RecordBytesLeftOut int
+	Records            []Record
+	Messages           []Message
 }
 
 // InboxBytes measures the history's messages.
@@ -196,8 +200,12 @@ type Lookup struct {
 	Ref
 	// WithInput and WithValue ask for the payloads that may be large.
 	WithInput, WithValue bool
+	// MaxInput, if not zero, has a larger input left out.
+	MaxInput int
 
-	Run *Run // Nil if there is none.
+	// InputBytesLeftOut counts only if the input was asked for.
+	InputBytesLeftOut int
+	Run               *Run // Nil if there is none.
 }
 
 // Fleet reads the workers' heartbeats, and the names of the queues that have limits.

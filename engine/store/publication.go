@@ -30,6 +30,17 @@ type Publication struct {
 	At     time.Time
 }
 
+// PageBytes is the size at which a reading of publications stops.
+const PageBytes = 4 << 20
+
+// Trim deletes all but the last Keep items of a locked run's stream. The last of the others stays, with no Value,
+// so that a reader who has yet to pass it finds the gap in the same read as what follows.
+type Trim struct {
+	Run  ID
+	Name string
+	Keep int
+}
+
 // Reply is the answer to an update. One field is set.
 type Reply struct {
 	Value json.RawMessage `json:"value,omitzero"`

@@ -95,6 +95,8 @@ type Detail struct {
 	// InboxSpent counts the messages of earlier rounds, and InboxBytes measures the rest.
 	InboxSpent int `json:"inbox_spent,omitzero"`
 	InboxBytes int `json:"inbox_bytes,omitzero"`
+	// Unread is set if the round began with a long backlog.
+	Unread *Unread `json:"unread,omitzero"`
 	// StreamItems is the offset of the newest stream item, and StreamBytes the size of this round's.
 	StreamItems int `json:"posts,omitzero"`
 	StreamBytes int `json:"post_bytes,omitzero"`

@@ -117,6 +117,7 @@ type Inspector interface {
 	// Timeline returns a page of a run's history.
 	Timeline(ctx context.Context, query TimelineQuery) ([]Record, []Signal, error)
 	// ReadPublications returns a run's publications of one kind and name that follow an offset, in order.
+	// It stops early once they come to [PageBytes].
 	ReadPublications(ctx context.Context, run ID, kind PublicationKind, name string, after, limit int) ([]Publication, error)
 	// PublishedNames returns some of the names that a run has publications of one kind under, or all if they are within the limit.
 	PublishedNames(ctx context.Context, run ID, kind PublicationKind, limit int) ([]string, error)

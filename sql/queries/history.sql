@@ -54,8 +54,33 @@ RETURNING journal.at;
 -- name: RecordsAfter :many
 SELECT wanted.position::integer, sqlc.embed(journal)
 FROM (SELECT generate_subscripts(@run_ids::uuid[], 1) - 1 AS position, unnest(@run_ids::uuid[]) AS run_id,
-    unnest(@afters::integer[]) AS after) AS wanted,
-LATERAL (SELECT * FROM durable.journal AS journal WHERE journal.run_id = wanted.run_id AND journal.seq > wanted.after ORDER BY journal.seq OFFSET 0) AS journal;
+    unnest(@afters::integer[]) AS after, unnest(@max_bytes::integer[]) AS max_bytes) AS wanted,
+LATERAL (SELECT * FROM durable.journal AS journal WHERE journal.run_id = wanted.run_id AND journal.seq > wanted.after
+    AND (coalesce(wanted.max_bytes, 0) = 0 OR wanted.max_bytes >= (SELECT sum(octet_length(tail.value) + octet_length(tail.error))
+        FROM durable.journal AS tail WHERE tail.run_id = wanted.run_id AND tail.seq > wanted.after))
+    ORDER BY journal.seq OFFSET 0) AS journal;
+
+-- The size of what RecordsAfter leaves out.
+-- name: RecordsLeftOut :many
+SELECT wanted.position::integer, size.bytes::bigint
+FROM (SELECT generate_subscripts(@run_ids::uuid[], 1) - 1 AS position, unnest(@run_ids::uuid[]) AS run_id,
+    unnest(@afters::integer[]) AS after, unnest(@max_bytes::integer[]) AS max_bytes) AS wanted,
+LATERAL (SELECT sum(octet_length(tail.value) + octet_length(tail.error)) AS bytes
+    FROM durable.journal AS tail WHERE tail.run_id = wanted.run_id AND tail.seq > wanted.after) AS size
+WHERE wanted.max_bytes > 0 AND size.bytes > wanted.max_bytes;
+
+-- name: SignalPage :many
+SELECT * FROM durable.message
+WHERE run_id = @run_id AND NOT spent AND seq >= @first::integer AND seq <= @last::integer AND topic = @topic ORDER BY seq LIMIT @at_most::integer;
+
+-- name: TrimStream :exec
+WITH cut AS (
+    SELECT item.position FROM durable.post AS item WHERE item.run_id = @run_id AND item.kind = 'stream' AND item.name = @name
+    ORDER BY item.position DESC OFFSET @keep::bigint LIMIT 1
+), deleted AS (
+    DELETE FROM durable.post AS old WHERE old.run_id = @run_id AND old.kind = 'stream' AND old.name = @name AND old.position < (SELECT position FROM cut)
+)
+UPDATE durable.post SET value = '' WHERE post.run_id = @run_id AND post.kind = 'stream' AND post.name = @name AND post.position = (SELECT position FROM cut);
 
 -- A replay check also reads schemas that have yet to be migrated. Where message lacks start or carried, the bare name finds wanted's.
 -- name: MessagesAfter :many
@@ -96,15 +121,16 @@ WITH records AS (
     DELETE FROM durable.post WHERE post.run_id = @run_id AND post.kind = 'progress'
 ), forgotten AS (
     DELETE FROM durable.message AS old
-    WHERE old.run_id = @run_id AND old.spent AND old.at < now() - interval '7 days' AND NOT starts_with(old.key, old.run_id::text || @lasting_prefix::text)
-        AND old.seq IN (SELECT oldest.seq FROM durable.message AS oldest WHERE oldest.run_id = @run_id AND oldest.spent
-            ORDER BY oldest.seq LIMIT 100 + 2 * (SELECT count(*) FROM durable.message AS live WHERE live.run_id = @run_id AND NOT live.spent))
+    WHERE old.ctid = ANY(ARRAY(SELECT oldest.ctid FROM durable.message AS oldest WHERE oldest.run_id = @run_id AND oldest.spent
+            AND NOT starts_with(oldest.key, oldest.run_id::text || @lasting_prefix::text) ORDER BY oldest.seq LIMIT 4 + 2 * cardinality(@spent_seqs::integer[])))
+        AND old.at < now() - interval '7 days'
     RETURNING old.token
 ), replies AS (
     DELETE FROM durable.post WHERE post.run_id = @run_id AND post.kind = 'reply' AND post.name = ANY(ARRAY(SELECT forgotten.token::text FROM forgotten))
 )
 UPDATE durable.message SET spent = true, value = '', error = '', start = '', carried = ''
-WHERE message.run_id = @run_id AND NOT message.spent AND message.seq <= @through::integer AND message.seq NOT IN (SELECT unnest(@keep::integer[]));
+WHERE message.ctid = ANY(ARRAY(SELECT (SELECT used.ctid FROM durable.message AS used WHERE used.run_id = @run_id AND NOT used.spent AND used.seq = wanted.seq)
+    FROM (SELECT unnest(@spent_seqs::integer[]) AS seq) AS wanted));
 
 -- name: PutPublications :exec
 INSERT INTO durable.post (run_id, kind, name, position, value, at)

@@ -12,9 +12,11 @@ FROM durable.message WHERE message.run_id = @run_id AND NOT spent AND (starts_wi
 ORDER BY seq DESC LIMIT @at_most::integer;
 
 -- name: PublicationsAfter :many
-SELECT position, value, at FROM durable.post
-WHERE run_id = @run_id AND kind = @kind AND name = @name AND position > @after::bigint
-ORDER BY position LIMIT @at_most::integer;
+SELECT page.position, page.value, page.at FROM (
+    SELECT position, value, at, sum(octet_length(value)) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) - octet_length(value) AS bytes_before FROM durable.post
+    WHERE run_id = @run_id AND kind = @kind AND name = @name AND position > @after::bigint
+    ORDER BY position LIMIT @at_most::integer
+) AS page WHERE page.bytes_before < @page_bytes::integer ORDER BY page.position;
 
 -- It steps from one name to the next through the index, however many items each has.
 -- name: PublishedNames :many

@@ -35,12 +35,12 @@ SELECT * FROM durable.run_state WHERE id = ANY(@ids::uuid[]);
 SELECT * FROM durable.run_state WHERE uid = ANY(@uids::text[]);
 
 -- name: InputsAndResultsByID :many
-SELECT id, uid, (CASE WHEN @with_input::boolean THEN input ELSE '' END)::text AS input,
+SELECT id, uid, octet_length(input) AS input_bytes, (CASE WHEN octet_length(input) <= @max_input::integer THEN input ELSE '' END)::text AS input,
     (CASE WHEN @with_result::boolean THEN result ELSE '' END)::text AS result
 FROM durable.run WHERE id = ANY(@ids::uuid[]);
 
 -- name: InputsAndResultsByUID :many
-SELECT id, uid, (CASE WHEN @with_input::boolean THEN input ELSE '' END)::text AS input,
+SELECT id, uid, octet_length(input) AS input_bytes, (CASE WHEN octet_length(input) <= @max_input::integer THEN input ELSE '' END)::text AS input,
     (CASE WHEN @with_result::boolean THEN result ELSE '' END)::text AS result
 FROM durable.run WHERE uid = ANY(@uids::text[]);
 

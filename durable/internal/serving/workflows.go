@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 )
 
@@ -13,23 +14,29 @@ type Workflow struct {
 	Body        exec.Body
 	// BadType is why its input or its result could not be stored, if so.
 	BadType error
+	// Signals has the shape of each message that it declares.
+	Signals     map[string]string
+	Declaration durabletype.Declaration
 }
 
-// Bodies checks the workflows, and returns their functions by name.
-func Bodies(workflows []Workflow) (map[string]exec.Body, error) {
-	bodies := map[string]exec.Body{}
+// WorkerOptions checks the workflows, and adds them to a worker's options.
+func WorkerOptions(workflows []Workflow, o engine.WorkerOptions) (engine.WorkerOptions, error) {
+	o.Bodies, o.Signals = map[string]exec.Body{}, map[string]map[string]string{}
 	for _, w := range workflows {
 		switch err := cmp.Or(durabletype.CheckName("a workflow's name", w.Name), durabletype.CheckQueue(w.Queue)); {
 		case err != nil:
-			return nil, err
+			return o, err
 		case w.Body == nil:
-			return nil, durabletype.ErrInvalid.Withf("workflow %q has no function; make its Handler with Workflow.Handle", w.Name)
+			return o, durabletype.ErrInvalid.Withf("workflow %q has no function; make its Handler with Workflow.Handle", w.Name)
 		case w.BadType != nil:
-			return nil, durabletype.ErrInvalid.Withf("workflow %q: %v", w.Name, w.BadType)
-		case bodies[w.Name] != nil:
-			return nil, durabletype.ErrInvalid.Withf("workflow %q is in Config.Workflows twice", w.Name)
+			return o, durabletype.ErrInvalid.Withf("workflow %q: %v", w.Name, w.BadType)
+		case o.Bodies[w.Name] != nil:
+			return o, durabletype.ErrInvalid.Withf("workflow %q is in Config.Workflows twice", w.Name)
 		}
-		bodies[w.Name] = w.Body
+		o.Bodies[w.Name], o.Declarations = w.Body, append(o.Declarations, w.Declaration)
+		if len(w.Signals) > 0 {
+			o.Signals[w.Name] = w.Signals
+		}
 	}
-	return bodies, nil
+	return o, nil
 }

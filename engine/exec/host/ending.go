@@ -94,9 +94,7 @@ func (d *Drained) Voids(messages []store.Message) (voids []store.Record) {
 // NextRound is what a run takes along when it continues as new.
 type NextRound struct {
 	Input store.Payload
-	// Of the messages up to LastMessage, the next round gets only those in Unread. SpentBytes is the size of the others.
-	LastMessage, SpentBytes int
-	Unread                  []int
+	journal.Leftover
 	// Unanswered has the updates that the function has received, and may not have answered.
 	Unanswered []store.Call
 	// SawCancel is set if the function was given the run's cancel as an error.

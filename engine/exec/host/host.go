@@ -31,6 +31,8 @@ type Host interface {
 	Apply(record *store.Record, effect Effect) (interrupted bool, err error)
 	// Refresh makes a change to the run's row, and reads the row and the messages that follow a Seq.
 	Refresh(change Change, afterMessage int) (*Update, error)
+	// ReadSignals fills in a page of those that [Update.Unread] has left in the store. It is called with the execution locked.
+	ReadSignals(page *store.SignalPage) error
 	// Park lets go of the run, unless its row has changed since the execution saw it. It then returns the update.
 	Park(wait Wait) (*Update, error)
 }
@@ -55,6 +57,8 @@ type Update struct {
 	Row     store.Row
 	Now     time.Time
 	History store.History
+	// Unread is set in an execution's first update if History leaves those signals out.
+	Unread *store.Unread
 }
 
 // Change is what an execution asks to have set in its run's row. The zero value is nothing.

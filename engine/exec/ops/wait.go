@@ -92,6 +92,7 @@ func (w *wait) advance(op *journal.Operation) {
 	b, key := w.b, op.Key
 	timer, deadline := w.earliestTimer(op)
 	winner, message := w.met(deadline)
+	b.ExitIfDead() // The inbox may have failed to read the signal that would have won.
 	switch {
 	case b.Cancel(w.ignoresCancel) != nil:
 		b.Record(&store.Record{Key: key, Phase: store.PhaseDone, Outcome: w.failed(key, b.Cancel(false))})

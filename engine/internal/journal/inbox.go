@@ -16,6 +16,13 @@ type Inbox struct {
 	Bytes int
 	// Unanswered holds, by token, the updates that the code has been given and has yet to answer.
 	Unanswered map[store.ID]*OpenCall
+	// read has the Seq of every message read in this round.
+	read []int
+
+	// unfetched has, by topic, the signals up to deferredThrough that have yet to be read.
+	unfetched                map[string]*unfetched
+	deferredThrough, maxPage int
+	fetch                    func(*store.SignalPage)
 }
 
 // OpenCall is an update in [Inbox.Unanswered].
@@ -39,22 +46,27 @@ func (in *Inbox) Add(message store.Message) {
 	if message.Seq <= in.LastSeq {
 		return
 	}
-	if in.BySeq == nil {
-		in.BySeq, in.byTopic = map[int]*Entry{}, map[string][]*Entry{}
-	}
 	in.LastSeq = message.Seq
-	in.Bytes += message.Size()
-	entry := &Entry{Message: message}
-	in.BySeq[entry.Seq] = entry
-	if entry.IsSignal() {
-		in.byTopic[entry.Topic] = append(in.byTopic[entry.Topic], entry)
-	} else {
-		in.byTopic[entry.Topic] = []*Entry{entry}
+	switch entry, rest := in.index(message), in.unfetched[message.Topic]; {
+	case rest != nil:
+		rest.later = append(rest.later, entry)
+	case entry.IsSignal():
+		put(&in.byTopic, entry.Topic, append(in.byTopic[entry.Topic], entry))
+	default:
+		put(&in.byTopic, entry.Topic, []*Entry{entry})
 	}
+}
+
+func (in *Inbox) index(message store.Message) *Entry {
+	entry := &Entry{Message: message}
+	put(&in.BySeq, entry.Seq, entry)
+	in.Bytes, in.read = in.Bytes+message.Size(), append(in.read, entry.Seq)
+	return entry
 }
 
 // Apply marks the signal that a record took, or gave back. A child's ending can be read any number of times.
 func (in *Inbox) Apply(record *store.Record) {
+	in.fetchTaken(record)
 	if entry := in.BySeq[record.Message]; entry != nil && entry.IsSignal() {
 		entry.taken = record.Phase != store.PhaseVoid
 	}
@@ -65,7 +77,7 @@ func (in *Inbox) Consume(seq int) *Entry {
 	entry := in.BySeq[seq]
 	if entry != nil && entry.IsSignal() {
 		delete(in.BySeq, seq)
-		in.Next(entry.Topic)
+		in.dropTaken(entry.Topic)
 		if strings.HasPrefix(entry.Topic, store.UpdatePrefix) {
 			put(&in.Unanswered, entry.Token, &OpenCall{Call: entry.Call()})
 		}
@@ -75,6 +87,15 @@ func (in *Inbox) Consume(seq int) *Entry {
 
 // Next returns the oldest message on a topic that is not taken, or nil.
 func (in *Inbox) Next(topic string) *Entry {
+	for {
+		if next := in.dropTaken(topic); next != nil || !in.fetchPage(topic) {
+			return next
+		}
+	}
+}
+
+// dropTaken forgets the taken signals at the front of a topic, and returns what follows them, if that has been read.
+func (in *Inbox) dropTaken(topic string) *Entry {
 	for queue := in.byTopic[topic]; len(queue) > 0; {
 		if !queue[0].taken {
 			return queue[0]
@@ -109,15 +130,4 @@ func (in *Inbox) MayLackAnswer() (calls []store.Call) {
 		}
 	}
 	return calls
-}
-
-// Unread lists the signals that no wait has taken, and their size.
-func (in *Inbox) Unread() (seqs []int, bytes int) {
-	for seq, entry := range in.BySeq {
-		if entry.IsSignal() && !entry.taken {
-			seqs = append(seqs, seq)
-			bytes += entry.Size()
-		}
-	}
-	return seqs, bytes
 }

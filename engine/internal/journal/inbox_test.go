@@ -19,8 +19,7 @@ func TestSignalsAreTakenOnceInOrderAndAChildsLatestEndingStays(t *testing.T) {
 	assert.Equal(t, 1, in.Next(ping).Seq)
 	in.Apply(&store.Record{Message: 1})
 	assert.Equal(t, 3, in.Next(ping).Seq)
-	unread, _ := in.Unread()
-	assert.Equal(t, []int{3}, unread)
+	assert.Equal(t, []int{1, 2, 4}, in.Leftover().Spent)
 	in.Apply(&store.Record{Message: 3})
 	assert.Nil(t, in.Next(ping))
 

@@ -205,24 +205,20 @@ WITH records AS (
     DELETE FROM durable.post WHERE post.run_id = $1 AND post.kind = 'progress'
 ), forgotten AS (
     DELETE FROM durable.message AS old
-    WHERE old.run_id = $1 AND old.spent AND old.at < now() - interval '7 days' AND NOT starts_with(old.key, old.run_id::text || $4::text)
-        AND old.seq IN (SELECT oldest.seq FROM durable.message AS oldest WHERE oldest.run_id = $1 AND oldest.spent
-            ORDER BY oldest.seq LIMIT 100 + 2 * (SELECT count(*) FROM durable.message AS live WHERE live.run_id = $1 AND NOT live.spent))
+    WHERE old.ctid = ANY(ARRAY(SELECT oldest.ctid FROM durable.message AS oldest WHERE oldest.run_id = $1 AND oldest.spent
+            AND NOT starts_with(oldest.key, oldest.run_id::text || $3::text) ORDER BY oldest.seq LIMIT 4 + 2 * cardinality($2::integer[])))
+        AND old.at < now() - interval '7 days'
     RETURNING old.token
 ), replies AS (
     DELETE FROM durable.post WHERE post.run_id = $1 AND post.kind = 'reply' AND post.name = ANY(ARRAY(SELECT forgotten.token::text FROM forgotten))
 )
 UPDATE durable.message SET spent = true, value = '', error = '', start = '', carried = ''
-WHERE message.run_id = $1 AND NOT message.spent AND message.seq <= $2::integer AND message.seq NOT IN (SELECT unnest($3::integer[]))
+WHERE message.ctid = ANY(ARRAY(SELECT (SELECT used.ctid FROM durable.message AS used WHERE used.run_id = $1 AND NOT used.spent AND used.seq = wanted.seq)
+    FROM (SELECT unnest($2::integer[]) AS seq) AS wanted))
 `
 
-func (q *Queries) BeginRound(ctx context.Context, runID pgtype.UUID, through int32, keep []int32, lastingPrefix string) error {
-	_, err := q.db.Exec(ctx, beginRound,
-		runID,
-		through,
-		keep,
-		lastingPrefix,
-	)
+func (q *Queries) BeginRound(ctx context.Context, runID pgtype.UUID, spentSeqs []int32, lastingPrefix string) error {
+	_, err := q.db.Exec(ctx, beginRound, runID, spentSeqs, lastingPrefix)
 	return err
 }
 
@@ -442,8 +438,11 @@ func (q *Queries) PutPublications(ctx context.Context, arg PutPublicationsParams
 const recordsAfter = `-- name: RecordsAfter :many
 SELECT wanted.position::integer, journal.run_id, journal.at, journal.took_ns, journal.seq, journal.occurrence, journal.message, journal.branch, journal.kind, journal.name, journal.phase, journal.value, journal.error
 FROM (SELECT generate_subscripts($1::uuid[], 1) - 1 AS position, unnest($1::uuid[]) AS run_id,
-    unnest($2::integer[]) AS after) AS wanted,
-LATERAL (SELECT run_id, at, took_ns, seq, occurrence, message, branch, kind, name, phase, value, error FROM durable.journal AS journal WHERE journal.run_id = wanted.run_id AND journal.seq > wanted.after ORDER BY journal.seq OFFSET 0) AS journal
+    unnest($2::integer[]) AS after, unnest($3::integer[]) AS max_bytes) AS wanted,
+LATERAL (SELECT run_id, at, took_ns, seq, occurrence, message, branch, kind, name, phase, value, error FROM durable.journal AS journal WHERE journal.run_id = wanted.run_id AND journal.seq > wanted.after
+    AND (coalesce(wanted.max_bytes, 0) = 0 OR wanted.max_bytes >= (SELECT sum(octet_length(tail.value) + octet_length(tail.error))
+        FROM durable.journal AS tail WHERE tail.run_id = wanted.run_id AND tail.seq > wanted.after))
+    ORDER BY journal.seq OFFSET 0) AS journal
 `
 
 type RecordsAfterRow struct {
@@ -453,8 +452,8 @@ type RecordsAfterRow struct {
 
 // Here and below, OFFSET 0 keeps the subquery a lookup for each wanted row. As a join, it is planned
 // as a scan when the table is small.
-func (q *Queries) RecordsAfter(ctx context.Context, runIds []pgtype.UUID, afters []int32) ([]RecordsAfterRow, error) {
-	rows, err := q.db.Query(ctx, recordsAfter, runIds, afters)
+func (q *Queries) RecordsAfter(ctx context.Context, runIds []pgtype.UUID, afters []int32, maxBytes []int32) ([]RecordsAfterRow, error) {
+	rows, err := q.db.Query(ctx, recordsAfter, runIds, afters, maxBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -485,4 +484,106 @@ func (q *Queries) RecordsAfter(ctx context.Context, runIds []pgtype.UUID, afters
 		return nil, err
 	}
 	return items, nil
+}
+
+const recordsLeftOut = `-- name: RecordsLeftOut :many
+SELECT wanted.position::integer, size.bytes::bigint
+FROM (SELECT generate_subscripts($1::uuid[], 1) - 1 AS position, unnest($1::uuid[]) AS run_id,
+    unnest($2::integer[]) AS after, unnest($3::integer[]) AS max_bytes) AS wanted,
+LATERAL (SELECT sum(octet_length(tail.value) + octet_length(tail.error)) AS bytes
+    FROM durable.journal AS tail WHERE tail.run_id = wanted.run_id AND tail.seq > wanted.after) AS size
+WHERE wanted.max_bytes > 0 AND size.bytes > wanted.max_bytes
+`
+
+type RecordsLeftOutRow struct {
+	WantedPosition int32
+	SizeBytes      int64
+}
+
+// The size of what RecordsAfter leaves out.
+func (q *Queries) RecordsLeftOut(ctx context.Context, runIds []pgtype.UUID, afters []int32, maxBytes []int32) ([]RecordsLeftOutRow, error) {
+	rows, err := q.db.Query(ctx, recordsLeftOut, runIds, afters, maxBytes)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []RecordsLeftOutRow
+	for rows.Next() {
+		var i RecordsLeftOutRow
+		if err := rows.Scan(&i.WantedPosition, &i.SizeBytes); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const signalPage = `-- name: SignalPage :many
+SELECT run_id, token, at, seq, spent, key, topic, sent_by, value, error, start, carried FROM durable.message
+WHERE run_id = $1 AND NOT spent AND seq >= $2::integer AND seq <= $3::integer AND topic = $4 ORDER BY seq LIMIT $5::integer
+`
+
+type SignalPageParams struct {
+	RunID  pgtype.UUID
+	First  int32
+	Last   int32
+	Topic  string
+	AtMost int32
+}
+
+func (q *Queries) SignalPage(ctx context.Context, arg SignalPageParams) ([]Message, error) {
+	rows, err := q.db.Query(ctx, signalPage,
+		arg.RunID,
+		arg.First,
+		arg.Last,
+		arg.Topic,
+		arg.AtMost,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []Message
+	for rows.Next() {
+		var i Message
+		if err := rows.Scan(
+			&i.RunID,
+			&i.Token,
+			&i.At,
+			&i.Seq,
+			&i.Spent,
+			&i.Key,
+			&i.Topic,
+			&i.SentBy,
+			&i.Value,
+			&i.Error,
+			&i.Start,
+			&i.Carried,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const trimStream = `-- name: TrimStream :exec
+WITH cut AS (
+    SELECT item.position FROM durable.post AS item WHERE item.run_id = $1 AND item.kind = 'stream' AND item.name = $2
+    ORDER BY item.position DESC OFFSET $3::bigint LIMIT 1
+), deleted AS (
+    DELETE FROM durable.post AS old WHERE old.run_id = $1 AND old.kind = 'stream' AND old.name = $2 AND old.position < (SELECT position FROM cut)
+)
+UPDATE durable.post SET value = '' WHERE post.run_id = $1 AND post.kind = 'stream' AND post.name = $2 AND post.position = (SELECT position FROM cut)
+`
+
+func (q *Queries) TrimStream(ctx context.Context, runID pgtype.UUID, name string, keep int64) error {
+	_, err := q.db.Exec(ctx, trimStream, runID, name, keep)
+	return err
 }

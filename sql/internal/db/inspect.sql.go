@@ -203,17 +203,20 @@ func (q *Queries) LatestSignals(ctx context.Context, arg LatestSignalsParams) ([
 }
 
 const publicationsAfter = `-- name: PublicationsAfter :many
-SELECT position, value, at FROM durable.post
-WHERE run_id = $1 AND kind = $2 AND name = $3 AND position > $4::bigint
-ORDER BY position LIMIT $5::integer
+SELECT page.position, page.value, page.at FROM (
+    SELECT position, value, at, sum(octet_length(value)) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) - octet_length(value) AS bytes_before FROM durable.post
+    WHERE run_id = $1 AND kind = $2 AND name = $3 AND position > $4::bigint
+    ORDER BY position LIMIT $5::integer
+) AS page WHERE page.bytes_before < $6::integer ORDER BY page.position
 `
 
 type PublicationsAfterParams struct {
-	RunID  pgtype.UUID
-	Kind   string
-	Name   string
-	After  int64
-	AtMost int32
+	RunID     pgtype.UUID
+	Kind      string
+	Name      string
+	After     int64
+	AtMost    int32
+	PageBytes int32
 }
 
 type PublicationsAfterRow struct {
@@ -229,6 +232,7 @@ func (q *Queries) PublicationsAfter(ctx context.Context, arg PublicationsAfterPa
 		arg.Name,
 		arg.After,
 		arg.AtMost,
+		arg.PageBytes,
 	)
 	if err != nil {
 		return nil, err

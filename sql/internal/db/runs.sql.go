@@ -10,20 +10,21 @@ import (
 )
 
 const inputsAndResultsByID = `-- name: InputsAndResultsByID :many
-SELECT id, uid, (CASE WHEN $1::boolean THEN input ELSE '' END)::text AS input,
+SELECT id, uid, octet_length(input) AS input_bytes, (CASE WHEN octet_length(input) <= $1::integer THEN input ELSE '' END)::text AS input,
     (CASE WHEN $2::boolean THEN result ELSE '' END)::text AS result
 FROM durable.run WHERE id = ANY($3::uuid[])
 `
 
 type InputsAndResultsByIDRow struct {
-	ID     pgtype.UUID
-	UID    string
-	Input  string
-	Result string
+	ID         pgtype.UUID
+	UID        string
+	InputBytes int32
+	Input      string
+	Result     string
 }
 
-func (q *Queries) InputsAndResultsByID(ctx context.Context, withInput bool, withResult bool, ids []pgtype.UUID) ([]InputsAndResultsByIDRow, error) {
-	rows, err := q.db.Query(ctx, inputsAndResultsByID, withInput, withResult, ids)
+func (q *Queries) InputsAndResultsByID(ctx context.Context, maxInput int32, withResult bool, ids []pgtype.UUID) ([]InputsAndResultsByIDRow, error) {
+	rows, err := q.db.Query(ctx, inputsAndResultsByID, maxInput, withResult, ids)
 	if err != nil {
 		return nil, err
 	}
@@ -34,6 +35,7 @@ func (q *Queries) InputsAndResultsByID(ctx context.Context, withInput bool, with
 		if err := rows.Scan(
 			&i.ID,
 			&i.UID,
+			&i.InputBytes,
 			&i.Input,
 			&i.Result,
 		); err != nil {
@@ -48,20 +50,21 @@ func (q *Queries) InputsAndResultsByID(ctx context.Context, withInput bool, with
 }
 
 const inputsAndResultsByUID = `-- name: InputsAndResultsByUID :many
-SELECT id, uid, (CASE WHEN $1::boolean THEN input ELSE '' END)::text AS input,
+SELECT id, uid, octet_length(input) AS input_bytes, (CASE WHEN octet_length(input) <= $1::integer THEN input ELSE '' END)::text AS input,
     (CASE WHEN $2::boolean THEN result ELSE '' END)::text AS result
 FROM durable.run WHERE uid = ANY($3::text[])
 `
 
 type InputsAndResultsByUIDRow struct {
-	ID     pgtype.UUID
-	UID    string
-	Input  string
-	Result string
+	ID         pgtype.UUID
+	UID        string
+	InputBytes int32
+	Input      string
+	Result     string
 }
 
-func (q *Queries) InputsAndResultsByUID(ctx context.Context, withInput bool, withResult bool, uids []string) ([]InputsAndResultsByUIDRow, error) {
-	rows, err := q.db.Query(ctx, inputsAndResultsByUID, withInput, withResult, uids)
+func (q *Queries) InputsAndResultsByUID(ctx context.Context, maxInput int32, withResult bool, uids []string) ([]InputsAndResultsByUIDRow, error) {
+	rows, err := q.db.Query(ctx, inputsAndResultsByUID, maxInput, withResult, uids)
 	if err != nil {
 		return nil, err
 	}
@@ -72,6 +75,7 @@ func (q *Queries) InputsAndResultsByUID(ctx context.Context, withInput bool, wit
 		if err := rows.Scan(
 			&i.ID,
 			&i.UID,
+			&i.InputBytes,
 			&i.Input,
 			&i.Result,
 		); err != nil {

@@ -1,4 +1,4 @@
-package sql
+package migrate
 
 import (
 	"fmt"
@@ -37,17 +37,17 @@ func (d newerRiver) GetMigrationFS(line string) fs.FS {
 }
 
 func TestANewerRiversMigrationsAreNeitherAppliedNorMissed(t *testing.T) {
-	s, pool := &schema{name: pgtest.Schema(t)}, pgtest.Pool(t)
-	_, err := pool.Exec(t.Context(), "CREATE SCHEMA "+s.name)
+	s, pool := pgtest.Schema(t), pgtest.Pool(t)
+	_, err := pool.Exec(t.Context(), "CREATE SCHEMA "+s)
 	require.NoError(t, err)
-	newer, err := newRiverMigrator(newerRiver{riverpgxv5.New(pool), t}, s)
+	newer, err := NewRiverMigrator(newerRiver{riverpgxv5.New(pool), t}, s)
 	require.NoError(t, err)
 	require.NoError(t, newer.Migrate(t.Context()))
 	upToDate, err := newer.UpToDate(t.Context())
 	require.NoError(t, err)
 	assert.True(t, upToDate)
 
-	ours, err := newRiverMigrator(riverpgxv5.New(pool), s)
+	ours, err := NewRiverMigrator(riverpgxv5.New(pool), s)
 	require.NoError(t, err)
 	result, err := ours.migrator.Validate(t.Context(), nil)
 	require.NoError(t, err)

@@ -1,0 +1,116 @@
+package growth
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/test/rig"
+)
+
+const mebibyte = 1 << 20
+
+var (
+	bulky     = durable.Workflow[string, int]{Name: "Bulky"}
+	parcel    = durable.Signal[string]{Name: "parcel"}
+	largeText = strings.Repeat("x", 5*mebibyte/4)
+)
+
+func TestAWorkerReadsOnlyTheLargeRunsThatItHasRoomFor(t *testing.T) {
+	t.Parallel()
+	for _, part := range []string{"input", "signal", "journal"} {
+		t.Run(part, func(t *testing.T) {
+			small, large := atBothSizes(t, 2, func(r *rig.Rig, count int) int64 {
+				gate := rig.NewGate()
+				handler := bulky.Handle(func(ctx durable.Context, text string) (_ int, err error) {
+					if part == "journal" {
+						text, _ = durable.Step(ctx, "make", func(context.Context) (string, error) { return largeText, nil })
+					}
+					sent, _ := parcel.Receive(ctx, durable.Forever)
+					return len(text + sent), durable.Do(ctx, "work", gate.Pass)
+				})
+				values := map[string]string{part: largeText}
+				first := r.Worker(handler)
+				var runs []*durable.Run[int]
+				for i := range count {
+					runs = append(runs, rig.Start(r, bulky, fmt.Sprint(i), values["input"]))
+					r.Until(fmt.Sprint(i), durable.Waiting)
+				}
+				first.Stop(r.Ctx)
+				for i := range count {
+					require.NoError(r.T, parcel.Send(r.Ctx, r.Client(), fmt.Sprint(i), values["signal"]))
+				}
+
+				meter, option := metered(r)
+				read := meter.during(func() {
+					r.Node(durable.Config{MaxLoadedBytes: 3 * mebibyte, Workflows: []durable.Handler{handler, flow.Handle(double)}}, option)
+					rig.Await(r, gate.Entered)
+					rig.Await(r, gate.Entered)
+					assert.Equal(r.T, 2, rig.Result(r, rig.Start(r, flow, "", 1)), "a small run doesn't wait")
+				})
+				gate.Open()
+				for _, run := range runs {
+					assert.Equal(r.T, len(largeText), rig.Result(r, run))
+				}
+				return read.received
+			})
+			assert.Less(t, large, small+mebibyte)
+		})
+	}
+}
+
+func TestLargeRunsThatAWorkerStartsItselfTakeTurnsToo(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		gate := rig.NewGate()
+		worker := r.Node(durable.Config{MaxLoadedBytes: mebibyte, Workflows: []durable.Handler{
+			bulky.Handle(func(ctx durable.Context, text string) (int, error) {
+				return len(text), durable.Do(ctx, "work", gate.Pass)
+			}),
+		}})
+		for i := range 3 {
+			_, err := bulky.Start(r.Ctx, worker.Client, fmt.Sprint(i), largeText)
+			require.NoError(t, err)
+		}
+		rig.Await(r, gate.Entered)
+		assert.Never(t, func() bool { return len(gate.Entered) > 0 }, 500*time.Millisecond, 10*time.Millisecond)
+
+		// Those that wait for room are handed over like any other.
+		gate.Open()
+		worker.Stop(r.Ctx)
+		r.Worker(bulky.Handle(func(ctx durable.Context, text string) (int, error) {
+			return len(text), durable.Do(ctx, "work", gate.Pass)
+		}))
+		for i := range 3 {
+			assert.JSONEq(t, fmt.Sprint(len(largeText)), string(r.Until(fmt.Sprint(i), durable.Completed).Result))
+		}
+	})
+}
+
+func TestAReaderHoldsFewOfAStreamsLargeItems(t *testing.T) {
+	pages := durable.Stream[string]{Name: "pages"}
+	small, large := atBothSizes(t, 4, func(r *rig.Rig, count int) (held int64) {
+		r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			for range count {
+				_ = pages.Append(ctx, largeText)
+			}
+			return 0, nil
+		}))
+		rig.Result(r, rig.Start(r, flow, "book", 0))
+		meter, option := metered(r)
+		read := 0
+		for _, err := range pages.Read(r.Ctx, r.Node(durable.Config{}, option).Client, "book", 0) {
+			require.NoError(r.T, err)
+			held = max(held, meter.received.Load()-int64(read*len(largeText)))
+			read++
+		}
+		assert.Equal(r.T, count, read)
+		return held
+	})
+	assert.Less(t, large, small+mebibyte)
+}
