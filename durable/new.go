@@ -104,10 +104,14 @@ func (c *Client) openStore(ctx context.Context, parts wiring.Parts, executor str
 	if parts.Memory != nil {
 		return parts.Memory, nil
 	}
-	if err := migrate(ctx, parts.Pool, c.config.Schema, c.config.Logger); err != nil {
-		return nil, err
+	if !parts.NeverMigrate {
+		if err := migrate(ctx, parts.Pool, c.config.Schema, c.config.Logger); err != nil {
+			return nil, err
+		}
 	}
-	c.postgres, err = sql.Open(ctx, parts.Pool.Config(), c.config.storeOptions(executor))
+	if c.postgres, err = sql.Open(ctx, parts.Pool.Config(), c.config.storeOptions(executor)); err == nil && parts.NeverMigrate {
+		err = c.postgres.CheckUpToDate(ctx)
+	}
 	return c.postgres, err
 }
 

@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"fmt"
@@ -57,4 +58,14 @@ func Migrate(ctx context.Context, config *pgxpool.Config, schemaName string, log
 
 func (s *schema) migrations(pool *pgxpool.Pool) *migrate.Schema {
 	return &migrate.Schema{Name: s.name, Qualify: s.qualify, Pool: pool, Bootstrap: bootstrap, Files: migrationFiles, Tables: slices.Concat(ourTables, migrate.RiverTables)}
+}
+
+// CheckUpToDate refuses a schema that [Migrate] would have to change.
+func (s *Store) CheckUpToDate(ctx context.Context) error {
+	state, err := s.schema.migrations(s.pool).Inspect(ctx)
+	if err == nil && state.Version > 0 && state.Version < state.Latest {
+		err = fmt.Errorf("the schema %q is at version %d, and this program needs version %d and will not migrate it: "+
+			"upgrade the program that owns it, or use the release that it is built with", s.schema.name, state.Version, state.Latest)
+	}
+	return cmp.Or(err, s.CheckReadable(ctx))
 }

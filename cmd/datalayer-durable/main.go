@@ -18,6 +18,7 @@ import (
 type commands struct {
 	Serve   serveCommand   `cmd:"" aliases:"server" help:"Serve the API and run workflows. Settings come from the environment."`
 	Dev     devCommand     `cmd:"" help:"Serve on loopback, with a PostgreSQL and a key of its own."`
+	Console consoleCommand `cmd:"" help:"Serve the console for the database of any program that uses the library. It never migrates."`
 	Migrate migrateCommand `cmd:"" help:"Create or upgrade the database's schema, then exit."`
 	Link    linkCommand    `cmd:"" help:"Print the link that signs a browser in to the console of the server beside you."`
 	Check   checkCommand   `cmd:"" help:"Try every URL, key, collection and caller's name, changing nothing."`

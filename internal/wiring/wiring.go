@@ -1,4 +1,4 @@
-// Package wiring names the parts of a durable.Client that package durabletest and the project's own tests replace.
+// Package wiring names the parts of a durable.Client that package durabletest, the console command and the project's own tests replace.
 package wiring
 
 import (
@@ -16,6 +16,8 @@ type Parts struct {
 	// The client's store is one of these two. Several clients can share a memory store.
 	Pool   *pgxpool.Pool
 	Memory *memory.Store
+	// NeverMigrate has a schema that is not up to date refused.
+	NeverMigrate bool
 	// Wrap, if set, stands between the client and its store.
 	Wrap func(store.Store) store.Store
 	// IdlePoll, if not zero, is the time between an idle client's looks at its store.

@@ -16,7 +16,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/internal/pgtest"
+	"github.com/datalayer/datalayer-durable/test/rig"
 	"github.com/datalayer/datalayer-durable/test/temporaltest"
 )
 
@@ -133,7 +135,6 @@ func TestTheCatalogIsOperatedOnEitherEngine(t *testing.T) {
 			agents := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnprocessableEntity) }))
 			m, link := serveCatalog(t, append(env(t), "DATALAYER_DURABLE_QUEUES=approval", "DATALAYER_DURABLE_APPLICATION_VERSION=v1",
 				"DATALAYER_AI_AGENTS_URL="+agents, "DATALAYER_AI_AGENTS_API_KEY=key")...)
-			address, _, _ := strings.Cut(link, "#")
 			m.run(0, "start", "ApprovalWorkflow", `{"tool": "deploy"}`, "--uid", "unwanted")
 			m.run(7, "start", "ApprovalWorkflow", `{"tool": "deploy", "user_uid": "usr_1"}`, "--uid", "refused", "--wait")
 
@@ -151,31 +152,40 @@ func TestTheCatalogIsOperatedOnEitherEngine(t *testing.T) {
 			b.shows("#values", `"decision": "approved"`)
 			b.shows("#doings", "adminstarted", "adminsent the signal input")
 
-			b.open(address + "#/executors")
+			b.turnTo("executors")
 			b.shows("#versions", "v11 open run")
 			b.click("#versions a")
 			b.lists(uids, "unwanted")
-			b.click(uids + " a")
-			b.click("[name=cancel]")
+			b.click("[name=act-on-all]")
+			b.lists("dialog [name=action] option", map[string][]string{
+				"postgres": {"pause", "resume", "signal", "cancel", "terminate"}, "temporal": {"signal", "cancel", "terminate"},
+			}[engine]...)
+			b.fill("dialog [name=action]", "cancel")
+			b.lists("dialog [type=submit]", "Cancel 1 run")
 			b.fill("dialog [name=reason]", "a mistake")
 			b.confirm()
-			b.shows("#why", "Cancelled by admin: a mistake")
+			b.shows(".bulk", "completed", "Done1")
+			b.turnTo("run?uid=unwanted")
+			b.shows("#why", "Cancelled by admin", "a mistake")
 
-			b.open(address + "#/runs")
+			b.turnTo("runs")
 			b.shows("#counts", "3 runs", "completed 1", "failed 1", "cancelled 1")
 			b.click("#counts .failed")
 			b.lists(uids, "refused")
 			b.click(uids + " a")
 			b.shows("#why", "APPROVAL_NOT_REQUESTED")
+			b.lists("#actions button, .problem", map[string][]string{"postgres": {"Fork", "Delete"}, "temporal": {"Delete"}}[engine]...)
+			b.click("nav a[href$=failures]")
+			b.shows("#failed", "APPROVAL_NOT_REQUESTED1 run")
+			b.lists("[name=retry-all]")
+			b.click("#failed small a")
+			b.click("[name=delete]")
+			b.confirm()
+			b.lists(uids, "unwanted", "demo")
 			if engine == "postgres" {
-				b.lists("#actions button", "Fork", "Delete")
-				b.click("nav a[href$=failures]")
-				b.shows("#failed", "APPROVAL_NOT_REQUESTED1 run")
-				b.lists("[name=retry-all]")
 				return
 			}
-			b.lists("#actions button, #journal, .problem", "Delete")
-			b.open(address + "#/runs?key=acme")
+			b.turnTo("runs?key=acme")
 			b.shows(".problem", "by key")
 			b.lists(uids)
 			b.click("nav a[href$=schedules]")
@@ -184,4 +194,79 @@ func TestTheCatalogIsOperatedOnEitherEngine(t *testing.T) {
 			b.shows("#queues", "approval", "does not measure throughput")
 		})
 	}
+}
+
+func consoleOf(t *testing.T, r *rig.Rig) (machine, string) {
+	m := newMachine(t)
+	return m, m.launch(`http://\S+#token=\S+`, "console", "--database-url", pgtest.URL(t), "--schema", r.Schema)
+}
+
+func TestTheConsoleCommandOperatesAnyProgramsDatabase(t *testing.T) {
+	t.Parallel()
+	b, r := newTab(t), rig.Postgres(t)
+	r.Worker(billing)
+	m, link := consoleOf(t, r)
+
+	assert.Contains(t, m.run(2, "start", "Bill", `{"customer": 7, "cents": 1}`), "customer")
+	m.run(0, "start", "bill", `{"customer": "ann", "cents": 1}`, "--uid", "b1")
+	m.run(0, "start", "bill", `{"customer": "cy", "cents": 1}`, "--uid", "b2")
+	b.open(link)
+	b.click(uids + " a")
+	b.click("[name=signal]")
+	b.fill(key("customer"), "bob")
+	b.fill(key("cents"), "2")
+	b.confirm()
+	assert.Contains(t, m.run(0, "watch", "b1"), `"customer":"bob"`)
+
+	b.click("#summary a")
+	b.click("[name=act-on-all]")
+	b.fill("dialog [name=action]", "cancel")
+	b.lists("dialog [type=submit]", "Cancel 1 run")
+	b.confirm()
+	m.run(8, "watch", "b2")
+}
+
+func TestTheConsoleCommandSaysThatValuesAreEncrypted(t *testing.T) {
+	t.Parallel()
+	b, r := newTab(t), rig.Postgres(t)
+	codec, err := durable.NewAESCodec(make([]byte, 32))
+	require.NoError(t, err)
+	worker := r.Node(durable.Config{Workflows: []durable.Handler{chatting}, Codec: codec})
+	_, err = chat.Start(t.Context(), worker.Client, "c", 0)
+	require.NoError(t, err)
+	require.NoError(t, word.Send(t.Context(), worker.Client, "c", "a secret"))
+	m, link := consoleOf(t, r)
+
+	b.open(link)
+	b.shows("#encrypted", "Values are encrypted")
+	b.click(uids + " a")
+	b.shows("#values", "Encrypted.")
+	b.shows("#state", "encrypted")
+	b.shows("#stream", "encrypted")
+	b.lists("#actions button", "Pause", "Fork", "Cancel", "Terminate")
+	b.isLegible("encrypted")
+	assert.Regexp(t, `(?m)^Arguments +\(encrypted\)$`, m.run(0, "describe", "c"))
+	m.run(4, "signal", "c", "word", `"in clear"`)
+	m.run(0, "cancel", "c")
+	b.lists("#status .badge", "cancelled")
+	assert.NotContains(t, read[string](b, `document.body.textContent`), "BAD_VALUE")
+}
+
+func TestTheConsoleCommandNeverMigrates(t *testing.T) {
+	t.Parallel()
+	r, m := rig.Postgres(t), newMachine(t)
+	refusal := func() string { return m.run(1, "console", "--database-url", pgtest.URL(t), "--schema", r.Schema) }
+	count := func(query string, args ...any) (rows int) {
+		require.NoError(t, r.Pool.QueryRow(t.Context(), query, args...).Scan(&rows))
+		return rows
+	}
+	assert.Contains(t, m.run(1, "console"), "--database-url is not set")
+	assert.Contains(t, refusal(), "no runs in the schema")
+	assert.Zero(t, count("SELECT count(*) FROM pg_tables WHERE schemaname = $1", r.Schema))
+
+	require.NoError(t, durable.Migrate(t.Context(), r.Pool, r.Schema))
+	_, err := r.Pool.Exec(t.Context(), "DELETE FROM "+r.Schema+".migration WHERE version > 1")
+	require.NoError(t, err)
+	assert.Contains(t, refusal(), "is at version 1")
+	assert.Equal(t, 1, count("SELECT max(version) FROM "+r.Schema+".migration"))
 }

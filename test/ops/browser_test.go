@@ -3,6 +3,7 @@ package ops
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"os/exec"
@@ -100,9 +101,17 @@ func (b tab) do(actions ...chromedp.Action[chromedp.Void]) {
 	require.NoError(b.t, chromedp.Do(ctx, actions...))
 }
 
+// open loads the page anew, which a change of fragment alone would not do.
 func (b tab) open(url string) {
 	b.t.Helper()
-	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(url))
+	page, fragment, _ := strings.Cut(url, "#")
+	b.do(chromedp.Navigate(page + "?" + rand.Text() + "#" + fragment))
+}
+
+// turnTo goes to another page of the console that is open, which is far quicker.
+func (b tab) turnTo(address string) {
+	b.t.Helper()
+	read[string](b, `location.hash = %q`, "#/"+address)
 }
 
 func evaluate[T any](b tab, format string, args ...any) (T, error) {

@@ -11,10 +11,11 @@ import (
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/datalayer/datalayer-durable/api"
+	"github.com/datalayer/datalayer-durable/api/console"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
@@ -61,8 +62,9 @@ func TestEveryPageIsLegibleOnALaptopAndAPhoneLightAndDark(t *testing.T) {
 	require.NoError(t, err)
 	s.Until("batch", durable.Failed)
 
+	b.open(s.mount(console.Config{Backend: api.NewLibrary(s.Client(), nil)}, nil))
 	visit := func(name, address, loaded string, clicks ...string) {
-		b.open(s.url + "#/" + address)
+		b.turnTo(address)
 		for _, selector := range clicks {
 			b.click(selector)
 		}
@@ -78,5 +80,9 @@ func TestEveryPageIsLegibleOnALaptopAndAPhoneLightAndDark(t *testing.T) {
 	visit("executors", "executors", "#versions a")
 	visit("schedules", "schedules", ".schedule .notice")
 	visit("failures", "failures", "main:has(#failed td):has(#stalled td)")
-	b.press(kb.Escape)
+	visit("bulk-dialog", "failures", "#preview strong", "#failed [name=retry-all]")
+	b.confirm()
+	b.shows(".bulk .badge", "completed")
+	b.isLegible("bulk")
+	visit("start", "runs?workflow=Bill", key("cents"), "[name=start-a-run]")
 }

@@ -51,6 +51,7 @@ func TestAScheduleIsCreatedAndDeletedFromTheConsole(t *testing.T) {
 		b.fill("dialog [name=cron]", cron)
 		b.fill("dialog [name=time_zone]", "Europe/Paris")
 		b.fill("dialog [name=workflow]", "Pack")
+		b.shows("dialog fieldset", "JSON: text")
 		b.fill("dialog [name=arguments]", `"crate"`)
 		b.click("dialog [type=submit]")
 	}

@@ -1,6 +1,12 @@
 package ops
 
 import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/datalayer/datalayer-durable/api"
+	"github.com/datalayer/datalayer-durable/api/console"
 	"github.com/datalayer/datalayer-durable/durable"
 )
 
@@ -18,3 +24,42 @@ var (
 )
 
 func key(name string) string { return "dialog [data-key=" + name + "]" }
+
+func TestARunIsStartedAndSignalledThroughCheckedForms(t *testing.T) {
+	b, s := setUp(t)
+	s.Worker(billing)
+	b.open(s.mount(console.Config{Backend: api.NewLibrary(s.Client(), nil)}, nil))
+	b.shows("#runs", "No runs yet. Start one with the button above")
+	b.click("[name=start-a-run]")
+	b.fill("dialog [name=workflow]", "Bill")
+	b.fill("dialog [name=task_uid]", "b1")
+	b.fill(key("customer"), `Ann "A" Lee`)
+	b.fill(key("urgent"), "true")
+	for typed, refusal := range map[[2]string]string{
+		{"1.5", ""}: "arguments.cents must be a whole number", {"2", `["tea", 3]`}: "arguments.lines[1] must be text",
+	} {
+		b.fill(key("cents"), typed[0])
+		b.fill(key("lines"), typed[1])
+		b.click("dialog [type=submit]")
+		b.shows("dialog [role=alert]", refusal)
+	}
+	b.fill(key("cents"), "9007199254740993")
+	b.fill(key("lines"), `["tea"`)
+	b.holds(`document.querySelector(%q).validationMessage.includes("must be a list")`, key("lines"))
+	b.fill(key("lines"), `["tea"]`)
+	b.confirm()
+	b.lists("h1", "b1")
+	assert.Equal(t, `{"customer":"Ann \"A\" Lee","cents":9007199254740993,"urgent":true,"lines":["tea"]}`, string(s.Describe("b1").Input))
+
+	b.click("[name=signal]")
+	b.fill(key("customer"), "Bob")
+	b.click("dialog [name=as-json]")
+	b.holds(`document.querySelector("dialog textarea[name=payload]").value.includes('"customer": "Bob"')`)
+	b.fill("dialog [name=payload]", `{"customer": "Bob", "cents": "1"}`)
+	b.click("dialog [type=submit]")
+	b.shows("dialog [role=alert]", "payload.cents must be a whole number")
+	b.fill("dialog [name=payload]", `{"customer": "Bob", "cents": 1}`)
+	b.confirm()
+	b.shows("#values", `"Bob"`)
+	b.shows("#doings tbody tr", "consolestarted", "consolesent the signal amended")
+}

@@ -95,10 +95,11 @@ func TestAReaderIsOfferedNothingThatWouldBeRefused(t *testing.T) {
 	url := s.mount(console.Config{Authorizer: api.AuthorizerFunc(func(*http.Request) (api.Caller, error) {
 		return api.Caller{Name: "auditor", Scopes: []api.Scope{api.ScopeRead}}, nil
 	})}, nil)
+	b.open(url)
 	for address, loaded := range map[string]string{
 		"run?uid=o": "Waiting", "run?uid=c": "DECLINED", "runs?workflow=Charge": "DECLINED", "failures": "no funds", "schedules": "restock",
 	} {
-		b.open(url + "#/" + address)
+		b.turnTo(address)
 		b.shows("main", loaded)
 		b.lists("#caller", "auditor")
 		b.lists("main button[name]")

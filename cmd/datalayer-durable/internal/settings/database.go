@@ -26,6 +26,9 @@ type Database struct {
 	PollOnly bool   `env:"DATALAYER_DURABLE_POLL_ONLY" envDefault:"false"`
 
 	DBOSDraining bool `env:"DATALAYER_DURABLE_DBOS_DRAINING" envDefault:"false"`
+
+	// flag, if set, names the flag that URL comes from.
+	flag string
 }
 
 // Source returns the URL, and the variable that it comes from.
@@ -33,7 +36,7 @@ func (d Database) Source() (variable, url string) {
 	if d.URL == "" && d.DBOSURL != "" {
 		return "DBOS_DATABASE_URL", d.DBOSURL
 	}
-	return "DATALAYER_DURABLE_DATABASE_URL", d.URL
+	return cmp.Or(d.flag, "DATALAYER_DURABLE_DATABASE_URL"), d.URL
 }
 
 // PoolConfig checks the settings. Its errors never quote the URL, which may hold a password.

@@ -28,12 +28,14 @@ export function useStream(run, name, fold, initial) {
     const following = new AbortController();
     let timer;
     async function follow() {
+      let batches = 0;
       for await (const batch of events(`${runPath(run.uid, "streams", name)}?after=${offset.current}`, following.signal)) {
         const items = batch.filter((event) => event.id).map((event) => ({ offset: Number(event.id), text: event.data }));
         offset.current = items.at(-1)?.offset ?? offset.current;
         setValue((before) => fold(before, items));
         if (batch.at(-1)?.event === "error") throw Object.assign(new Error(sentence(JSON.parse(batch.at(-1).data).detail)), { status: 409 });
-        if (items.length > 0) setError();
+        // The first may be only the server's greeting, which comes before an error too.
+        if (batches++ > 0 || batch.length > 0) setError();
         if (batch.at(-1)?.event === "end") return true;
       }
       return false;
@@ -71,6 +73,6 @@ export function Stream({ run, name }) {
   return [
     problem(error),
     h(Tail, { label: name }, items.map(({ offset, text }) => h("p", { key: offset, class: "item mono" }, text))),
-    h("p", { class: "footnote" }, total > items.length && `The latest ${items.length} of `, count(total, "item"), !run.ended_at && ", live"),
+    !error && h("p", { class: "footnote" }, total > items.length && `The latest ${items.length} of `, count(total, "item"), !run.ended_at && ", live"),
   ];
 }

@@ -20,16 +20,16 @@ const runsOf = (schedule) => ({ uid_prefix: `${schedule.name}@` });
 
 // readRuns returns a schedule's latest ended runs, latest first, and the last that it started, which a trigger may have named otherwise.
 async function readRuns(schedule, signal) {
-  const [ended, last] = await Promise.all([
-    get("workflows", { ...runsOf(schedule), status: "ended", limit: shownRuns }, signal),
-    schedule.last_uid && get("workflows", { task_uid: schedule.last_uid }, signal),
-  ]);
+  // In this order, so that a last run which has ended is among the endings.
+  const last = schedule.last_uid && await get("workflows", { task_uid: schedule.last_uid }, signal);
+  const ended = await get("workflows", { ...runsOf(schedule), status: "ended", limit: shownRuns }, signal);
   return { ended: ended.items, last: last?.items[0] };
 }
 
 // troubles lists what is wrong with a schedule, each as a badge's text and an explanation.
 function troubles(schedule, { ended = [], last } = {}) {
-  const succeeded = ended.findIndex((run) => run.status !== "failed"), failures = succeeded < 0 ? ended.length : succeeded;
+  const succeeded = ended.findIndex((run) => run.status !== "failed" && !run.cancel?.expired);
+  const failures = succeeded < 0 ? ended.length : succeeded;
   const overdue = !schedule.paused && now() - Date.parse(schedule.next) > overdueAfter;
   const blocker = last && !last.ended_at && [runLink(last.uid), ", which started ", clock(last.created_at), ", is still open."];
   return [
