@@ -117,7 +117,7 @@ func TestAPageOfAnySearchReadsLittleWhetherFewRunsMatchOrMany(t *testing.T) {
 			}
 		}
 		t.Logf("%-20s %3d runs, %5d blocks, %s", name, found, blocks, took.Round(100*time.Microsecond))
-		// A walk through the 60,000 touches over 10,000.
+		// The bound is the same at either size.
 		assert.Less(t, blocks, 2500, name)
 	}
 	expired := store.ListQuery{Filter: filter{Statuses: ended[:1], Limit: 1000}, AnyOrder: true, EndedAgo: time.Hour, ExceptWorkflows: []string{"Flow0", "Flow1", "Flow2"}}
