@@ -24,6 +24,7 @@ const (
 	defaultSchema = "durable"
 	defaultQueue  = "default"
 	cachedRuns    = 1000
+	linger        = 50 * time.Millisecond
 )
 
 // Config configures a [Client]. Every field has a default.

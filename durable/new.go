@@ -65,6 +65,9 @@ func Assemble(ctx context.Context, config Config, parts wiring.Parts) (_ *Client
 	if config.hasWorker() {
 		worker.ID, worker.Executions.Build = rand.Text()[:16], buildid.Of(config.Version)
 	}
+	if parts.Memory == nil && !config.PollOnly {
+		worker.Linger = linger
+	}
 	if parts.Worker != nil {
 		parts.Worker(&worker)
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"container/list"
 	"sync"
+	"time"
 
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -45,6 +46,7 @@ type parked struct {
 	bytes             int
 	// inboxBytes is the row's InboxBytes when it parked.
 	inboxBytes int
+	since      time.Time
 }
 
 // lastToOwn reports whether nobody has owned a run between its parking here and its new claim.
@@ -59,7 +61,7 @@ func (c *cache) put(run *store.Row, x *exec.Execution, bytes int) {
 		stale.execution.Evict()
 	}
 	tier := c.tierOf(bytes)
-	c.entries[run.ID] = tier.PushBack(&parked{x, run.ID, run.Epoch, run.Round, run.Generation, run.Build, bytes, run.InboxBytes})
+	c.entries[run.ID] = tier.PushBack(&parked{x, run.ID, run.Epoch, run.Round, run.Generation, run.Build, bytes, run.InboxBytes, time.Now()})
 	tier.bytes += bytes
 	c.trim()
 }

@@ -42,6 +42,12 @@ type claim struct {
 	// idleAppender is kept between records for reuse. It is nil while a record has it.
 	idleAppender atomic.Pointer[transition.Appender]
 	publisher    publisher
+	// latest is the row as the claim last read or saved it.
+	latest atomic.Pointer[store.Row]
+	// busy is set if a message woke the run moments after it had parked.
+	busy bool
+	// began is the worker's time at about claimed.Now.
+	began time.Time
 	// done is closed when the claim has no more use for its slot.
 	done chan struct{}
 	// ctx ends with the claim.
@@ -60,7 +66,7 @@ func (w *Worker) newClaim(t *transition.Txn, id store.ID, slot Slot) *claim {
 	if superseded := w.claims[id]; superseded != nil {
 		async.Offer(superseded.changed, nil)
 	}
-	c := &claim{worker: w, id: id, slot: slot, leaveQuarantine: func() {}, done: make(chan struct{})}
+	c := &claim{worker: w, id: id, slot: slot, began: time.Now(), leaveQuarantine: func() {}, done: make(chan struct{})}
 	c.changed = w.engine.Notices.Subscribe(c.changeNotice())
 	w.claims[id] = c
 	w.openClaims.Add(1)
@@ -189,7 +195,7 @@ func (w *Worker) claim(t *transition.Txn, r *transition.Run, slot Slot) *claim {
 	// These reads follow the statement that took the lock, so they see all that the last owner wrote.
 	parked := w.cache.take(&r.Row)
 	if parked != nil {
-		c.execution = parked.execution
+		c.execution, c.busy = parked.execution, time.Since(parked.since) < 2*w.options.Linger
 	}
 	c.load = loadOf(&r.Row, parked, hasJournal)
 	c.load.read(t, r, &c.claimed, lightBytes)

@@ -38,9 +38,11 @@ func (c *claim) drive() {
 	}
 	if c.insert != nil {
 		c.claimed.Now, c.execution = c.insert.CreatedAt, w.newExecution(&c.insert.Run)
+		c.claimed.Row = c.insert.Stored().Row
 	} else if c.load.lookup != nil {
 		c.execution, c.load.lookup = w.newExecution(c.load.lookup.Run), nil
 	}
+	c.latest.Store(&c.claimed.Row)
 	c.publisher.lastOffset = c.claimed.Row.StreamItems
 	if observer := w.engine.Observer; observer != nil {
 		observer.Claimed(c.execution.Identity(), c.waited, c.claimed.Row.Crashes > 0 && c.claimed.Row.Crashed())
@@ -52,9 +54,15 @@ func (c *claim) drive() {
 	// What is left is the engine's work, not the workflow's.
 	c.slot.Release()
 	close(c.done)
-	if ending != nil {
+	if ending != nil && !c.completeUnchanged(ending) {
 		c.record(ending)
 	}
+}
+
+// completeUnchanged is the short way to record the commonest ending: a result.
+func (c *claim) completeUnchanged(ending *host.Ending) bool {
+	return ending.Outcome != nil && ending.Outcome.Failure == "" && ending.Drained == nil &&
+		c.worker.engine.CompleteUnchanged(c.ctx, c.latest.Load(), ending.Outcome.Value)
 }
 
 func (c *claim) execute(ctx context.Context) *host.Ending {

@@ -19,6 +19,7 @@ func (c *claim) fenced(next transition.RunStage) transition.Stage {
 		if r.Epoch != c.claimed.Row.Epoch {
 			return nil, transition.ErrFenced
 		}
+		t.Then(func() { c.latest.Store(&r.Row) })
 		return next(t, r)
 	})
 }
@@ -40,12 +41,14 @@ func (c *claim) entry(record *store.Record) store.Append {
 	return store.Append{Run: c.id, Epoch: c.claimed.Row.Epoch, Record: record}
 }
 
-func (c *claim) Append(record *store.Record) (bool, error) {
+func (c *claim) Append(record *store.Record) (bool, error) { return c.append(c.entry(record), nil) }
+
+func (c *claim) append(entry store.Append, also transition.Stage) (bool, error) {
 	appender := c.idleAppender.Swap(nil)
 	if appender == nil {
 		appender = &transition.Appender{}
 	}
-	result, err := c.worker.engine.Append(c.ctx, appender, c.entry(record))
+	result, err := c.worker.engine.Append(c.ctx, appender, entry, also)
 	c.idleAppender.Store(appender)
 	return result == store.WrittenInterrupted, giveUp(err)
 }
@@ -159,6 +162,9 @@ func (c *claim) Refresh(change host.Change, afterMessage int) (*host.Update, err
 }
 
 func (c *claim) Park(wait host.Wait) (*host.Update, error) {
+	if update := c.linger(&wait); update != nil {
+		return c.show(update), nil
+	}
 	var update host.Update
 	parked := false
 	err := c.write(0, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {

@@ -47,6 +47,14 @@ func (e *Engine) prepareSignal(ctx context.Context, tx store.Tx, signal messages
 
 func (c *claim) Reply(record *store.Record, call store.Call) (bool, error) {
 	outcome := record.Outcome
+	if call.Caller == (store.ID{}) {
+		entry := c.entry(record)
+		entry.Answers = call.Token
+		return c.append(entry, func(t *transition.Txn) (transition.Stage, error) {
+			t.Notify(store.ReplyNotice(c.claimed.Row.UID, call.Token))
+			return nil, nil
+		})
+	}
 	return c.appendWith(record, 2*outcome.Size(), func(t *transition.Txn, r *transition.Run, write func(store.Outcome)) transition.Stage {
 		return messages.TellCaller(t, r, call, outcome.Value, func(t *transition.Txn) {
 			reply(t, r, call.Token, outcome.Value)

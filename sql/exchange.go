@@ -41,6 +41,7 @@ func (x *exchange) addBatch() {
 	}
 	x.addInserts()
 	x.addAppends()
+	x.addCompletions()
 	x.addLocks()
 	x.addQueueLocks()
 	x.addScheduleLocks()

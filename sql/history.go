@@ -91,6 +91,12 @@ func (x *exchange) addAppends() {
 			judge(row.Busy, store.Busy)
 			return nil
 		})
+	type entry = *store.Append
+	if replies := slices.DeleteFunc(slices.Clone(appends), func(a entry) bool { return a.Answers == store.ID{} }); len(replies) > 0 {
+		ids, epochs := column(replies, func(a entry) pgtype.UUID { return toUUID(a.Run) }), column(replies, func(a entry) int64 { return a.Epoch })
+		seqs, tokens := column(replies, func(a entry) int32 { return int32(a.Record.Seq) }), column(replies, func(a entry) pgtype.UUID { return toUUID(a.Answers) })
+		x.exec(func(q *db.Queries) error { return q.PutRecordedReplies(x.ctx, ids, epochs, seqs, tokens) })
+	}
 }
 
 func (x *exchange) addMoves() {

@@ -97,6 +97,34 @@ func (x *exchange) addSaves() {
 	x.exec(func(q *db.Queries) error { return q.SaveRuns(x.ctx, params) })
 }
 
+func (x *exchange) addCompletions() {
+	all := x.b.Completions
+	if len(all) == 0 {
+		return
+	}
+	type one = *store.Completion
+	params := db.CompleteRunsParams{
+		Ids:        column(all, func(c one) pgtype.UUID { return toUUID(c.Was.ID) }),
+		Epochs:     column(all, func(c one) int64 { return c.Was.Epoch }),
+		Inboxes:    column(all, func(c one) int32 { return int32(c.Was.Inbox) }),
+		Details:    column(all, func(c one) string { return toJSON(&c.Was.Detail) }),
+		Statuses:   column(all, func(c one) string { return string(c.Now.Status) }),
+		NewEpochs:  column(all, func(c one) int64 { return c.Now.Epoch }),
+		NewDetails: column(all, func(c one) string { return toJSON(&c.Now.Detail) }),
+		Results:    column(all, func(c one) string { return string(c.Now.Value) }),
+	}
+	query(&x.pipeline, func(q *db.Queries) ([]pgtype.UUID, error) { return q.CompleteRuns(x.ctx, params) }, func(ids []pgtype.UUID) error {
+		done := make(map[store.ID]bool, len(ids))
+		for _, id := range ids {
+			done[id.Bytes] = true
+		}
+		for _, c := range all {
+			c.Done = done[c.Was.ID]
+		}
+		return nil
+	})
+}
+
 // refs is a set of runs, as the two arrays that queries take.
 type refs struct {
 	ids  []pgtype.UUID

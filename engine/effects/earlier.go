@@ -19,7 +19,7 @@ func LastResult(b *exec.Branch, workflow string, out any) (bool, error) {
 		return func(*transition.Txn) (transition.Stage, error) {
 			switch {
 			case last.Run == nil:
-				return nil, durabletype.ErrNotFound.Withf("an earlier run has been deleted, and its result with it")
+				return nil, durabletype.ErrNotFound.Withf("the run that had the last result has been deleted; keep runs for longer, or have the workflow start afresh on this error")
 			case last.Run.Workflow != workflow:
 				return nil, durabletype.ErrConflict.Withf("the last result is that of %q, which is a run of %s", last.Run.UID, last.Run.Workflow)
 			}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -30,6 +31,7 @@ func (t *tx) Exchange(_ context.Context, b *store.Batch, last bool) error {
 	each(b.Renames, t.rename)
 	each(b.Inserts, t.insert)
 	each(b.Appends, t.append)
+	each(b.Completions, t.complete)
 	each(b.Locks, func(lock *store.Lock) {
 		if r := t.find(lock.Ref); r != nil {
 			lock.Row, lock.Exists = new(r.Row), true
@@ -136,6 +138,18 @@ func (s *Store) append(a *store.Append) {
 	}
 	if index, found := r.recordAt(a.Record.Seq); !found {
 		r.records = slices.Insert(r.records, index, *a.Record)
+	}
+	if a.Answers != (store.ID{}) {
+		s.publish(store.ReplyTo(a.Run, a.Answers, a.Record.Value))
+	}
+}
+
+func (s *Store) complete(c *store.Completion) {
+	r := s.runs[c.Was.ID]
+	if c.Done = r != nil && r.Epoch == c.Was.Epoch && r.Inbox == c.Was.Inbox && reflect.DeepEqual(r.Detail, c.Was.Detail); c.Done {
+		ended := *c.Now
+		ended.UpdatedAt = now()
+		s.save(&ended)
 	}
 }
 

@@ -20,13 +20,9 @@ import (
 // callersAtOnce bounds the callers whose answers are on their way, and can share commits.
 const callersAtOnce = 256
 
-// TellCaller gives a run's answer to the run that made the call, if one did, and then calls next.
+// TellCaller gives a run's answer to the run that made the call, and then calls next.
 // A caller whose lock is held is told later, so that it holds up no other.
 func TellCaller(t *transition.Txn, r *transition.Run, call store.Call, answer store.Payload, next func(*transition.Txn)) transition.Stage {
-	if call.Caller == (store.ID{}) {
-		next(t)
-		return nil
-	}
 	return tell(t, call, call.Topic, answer, func(t *transition.Txn, busy error) error {
 		if busy != nil {
 			Owe(t, r, call)

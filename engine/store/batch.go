@@ -15,6 +15,7 @@ type Batch struct {
 	Renames       []Ref
 	Inserts       []*Insert
 	Appends       []*Append
+	Completions   []*Completion
 	Locks         []*Lock
 	QueueLocks    []*QueueLock
 	ScheduleLocks []*ScheduleLock
@@ -99,6 +100,8 @@ type Append struct {
 	Record *Record // At is filled in.
 	// Repeated is set if the record may be stored already, and is then skipped.
 	Repeated bool
+	// Answers, if not zero, is the token of an update. The record's value is then its reply too, unless it has one.
+	Answers ID
 
 	Result AppendResult
 }
@@ -116,6 +119,16 @@ const (
 	// Fenced means that the epoch has moved on.
 	Fenced
 )
+
+// Completion ends a run that has not been locked, if it is free and its Epoch, Inbox and Detail are still those of Was.
+// The store dates it, and takes the run's deadline and executor away.
+type Completion struct {
+	Was *Row
+	// Of Now, the Status, Epoch, Detail and Value are written.
+	Now *Save
+
+	Done bool
+}
 
 // Lock locks a run and reads its latest state.
 type Lock struct {

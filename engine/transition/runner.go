@@ -60,7 +60,7 @@ type Runner struct {
 // work is a transition in a committer.
 type work struct {
 	first, next Stage
-	// entry stands in for first when all there is to do is append it. Most transitions are of this kind.
+	// entry is a record to append, which is all that most transitions do. Its result is their error.
 	entry *store.Append
 }
 
@@ -147,10 +147,10 @@ type Appender struct {
 	entry store.Append
 }
 
-// Append commits a record, for as long as that takes.
-func (r *Runner) Append(ctx context.Context, a *Appender, entry store.Append) (store.AppendResult, error) {
+// Append commits a record, for as long as that takes. also, if not nil, adds notices to its transaction.
+func (r *Runner) Append(ctx context.Context, a *Appender, entry store.Append, also Stage) (store.AppendResult, error) {
 	a.entry = entry
-	a.Work, a.Size, a.Alone = work{entry: &a.entry}, entry.Record.Size(), false
+	a.Work, a.Size, a.Alone = work{first: also, entry: &a.entry}, entry.Record.Size(), false
 	err := r.records.Do(ctx, &a.request)
 	a.entry.Record = nil
 	return a.entry.Result, err

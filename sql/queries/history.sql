@@ -138,6 +138,15 @@ SELECT unnest(@run_ids::uuid[]), unnest(@kinds::text[]), unnest(@names::text[]),
     unnest(@results::text[]), statement_timestamp()
 ON CONFLICT (run_id, kind, name, position) DO UPDATE SET value = excluded.value, at = excluded.at WHERE excluded.kind <> 'reply';
 
+-- It follows AppendRecords. A record that is there while its run is still at the epoch is that append's own.
+-- name: PutRecordedReplies :exec
+INSERT INTO durable.post (run_id, kind, name, position, value, at)
+SELECT wanted.run_id, 'reply', wanted.token::text, 0, record.value, statement_timestamp()
+FROM (SELECT unnest(@run_ids::uuid[]) AS run_id, unnest(@epochs::bigint[]) AS epoch, unnest(@seqs::integer[]) AS seq, unnest(@tokens::uuid[]) AS token) AS wanted,
+LATERAL (SELECT journal.value FROM durable.journal WHERE journal.run_id = wanted.run_id AND journal.seq = wanted.seq OFFSET 0) AS record
+WHERE (SELECT run.epoch FROM durable.run WHERE run.id = wanted.run_id) = wanted.epoch
+ON CONFLICT DO NOTHING;
+
 -- Each row also counts for what it takes in memory. The length of a value is known without reading it.
 -- name: HistorySizes :many
 SELECT run.id, (octet_length(run.input)

@@ -67,3 +67,14 @@ UPDATE durable.run SET status = wanted.status, epoch = wanted.epoch, executor = 
     error = CASE WHEN wanted.status IN ('failed', 'cancelled') THEN coalesce(nullif(wanted.error, ''), run.error) ELSE '' END
 -- The rows are locked, so they stay in place. A join on id is planned as a scan when the table is small.
 FROM wanted WHERE run.ctid = (SELECT locked.ctid FROM durable.run AS locked WHERE locked.id = wanted.id);
+
+-- name: CompleteRuns :many
+UPDATE durable.run SET status = wanted.status, epoch = wanted.new_epoch, detail = wanted.new_detail, result = wanted.result,
+    executor = '', deadline = NULL, updated_at = statement_timestamp()
+FROM (
+    SELECT unnest(@ids::uuid[]) AS id, unnest(@epochs::bigint[]) AS epoch, unnest(@inboxes::integer[]) AS inbox, unnest(@details::text[]) AS detail,
+        unnest(@statuses::text[]) AS status, unnest(@new_epochs::bigint[]) AS new_epoch, unnest(@new_details::text[]) AS new_detail, unnest(@results::text[]) AS result
+) AS wanted
+WHERE run.ctid = (SELECT free.ctid FROM durable.run AS free
+    WHERE free.id = wanted.id AND free.epoch = wanted.epoch AND free.inbox = wanted.inbox AND free.detail = wanted.detail FOR UPDATE SKIP LOCKED)
+RETURNING run.id;

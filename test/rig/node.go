@@ -52,6 +52,9 @@ func Records(batches []*store.Batch) []*store.Record { return faulty.Records(bat
 // Saves reports whether batches give any run a status.
 func Saves(batches []*store.Batch, status durable.Status) bool {
 	for _, batch := range batches {
+		if status == durable.Completed && len(batch.Completions) > 0 {
+			return true
+		}
 		for _, save := range batch.Saves {
 			if save.Status == status {
 				return true
@@ -64,7 +67,7 @@ func Saves(batches []*store.Batch, status durable.Status) bool {
 // Writes reports whether batches change anything.
 func Writes(batches []*store.Batch) bool {
 	for _, b := range batches {
-		if len(b.Inserts)+len(b.Appends)+len(b.Saves)+len(b.Publications)+len(b.ScheduleSaves) > 0 {
+		if len(b.Inserts)+len(b.Appends)+len(b.Completions)+len(b.Saves)+len(b.Publications)+len(b.ScheduleSaves) > 0 {
 			return true
 		}
 	}

@@ -91,6 +91,11 @@ func Probation(d time.Duration) Option {
 	return func(s *nodeSetup) { s.worker = func(o *engine.WorkerOptions) { o.Probation = d } }
 }
 
+// Linger sets how long the node keeps a busy run claimed in wait for its next message.
+func Linger(d time.Duration) Option {
+	return func(s *nodeSetup) { s.worker = func(o *engine.WorkerOptions) { o.Linger = d } }
+}
+
 // Prepare sets the node's hooks before it makes any transaction.
 func Prepare(prepare func(*Node)) Option { return func(s *nodeSetup) { prepare(s.node) } }
 

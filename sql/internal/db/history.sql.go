@@ -435,6 +435,26 @@ func (q *Queries) PutPublications(ctx context.Context, arg PutPublicationsParams
 	return err
 }
 
+const putRecordedReplies = `-- name: PutRecordedReplies :exec
+INSERT INTO durable.post (run_id, kind, name, position, value, at)
+SELECT wanted.run_id, 'reply', wanted.token::text, 0, record.value, statement_timestamp()
+FROM (SELECT unnest($1::uuid[]) AS run_id, unnest($2::bigint[]) AS epoch, unnest($3::integer[]) AS seq, unnest($4::uuid[]) AS token) AS wanted,
+LATERAL (SELECT journal.value FROM durable.journal WHERE journal.run_id = wanted.run_id AND journal.seq = wanted.seq OFFSET 0) AS record
+WHERE (SELECT run.epoch FROM durable.run WHERE run.id = wanted.run_id) = wanted.epoch
+ON CONFLICT DO NOTHING
+`
+
+// It follows AppendRecords. A record that is there while its run is still at the epoch is that append's own.
+func (q *Queries) PutRecordedReplies(ctx context.Context, runIds []pgtype.UUID, epochs []int64, seqs []int32, tokens []pgtype.UUID) error {
+	_, err := q.db.Exec(ctx, putRecordedReplies,
+		runIds,
+		epochs,
+		seqs,
+		tokens,
+	)
+	return err
+}
+
 const recordsAfter = `-- name: RecordsAfter :many
 SELECT wanted.position::integer, journal.run_id, journal.at, journal.took_ns, journal.seq, journal.occurrence, journal.message, journal.branch, journal.kind, journal.name, journal.phase, journal.value, journal.error
 FROM (SELECT generate_subscripts($1::uuid[], 1) - 1 AS position, unnest($1::uuid[]) AS run_id,

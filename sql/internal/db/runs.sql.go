@@ -9,6 +9,58 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
+const completeRuns = `-- name: CompleteRuns :many
+UPDATE durable.run SET status = wanted.status, epoch = wanted.new_epoch, detail = wanted.new_detail, result = wanted.result,
+    executor = '', deadline = NULL, updated_at = statement_timestamp()
+FROM (
+    SELECT unnest($1::uuid[]) AS id, unnest($2::bigint[]) AS epoch, unnest($3::integer[]) AS inbox, unnest($4::text[]) AS detail,
+        unnest($5::text[]) AS status, unnest($6::bigint[]) AS new_epoch, unnest($7::text[]) AS new_detail, unnest($8::text[]) AS result
+) AS wanted
+WHERE run.ctid = (SELECT free.ctid FROM durable.run AS free
+    WHERE free.id = wanted.id AND free.epoch = wanted.epoch AND free.inbox = wanted.inbox AND free.detail = wanted.detail FOR UPDATE SKIP LOCKED)
+RETURNING run.id
+`
+
+type CompleteRunsParams struct {
+	Ids        []pgtype.UUID
+	Epochs     []int64
+	Inboxes    []int32
+	Details    []string
+	Statuses   []string
+	NewEpochs  []int64
+	NewDetails []string
+	Results    []string
+}
+
+func (q *Queries) CompleteRuns(ctx context.Context, arg CompleteRunsParams) ([]pgtype.UUID, error) {
+	rows, err := q.db.Query(ctx, completeRuns,
+		arg.Ids,
+		arg.Epochs,
+		arg.Inboxes,
+		arg.Details,
+		arg.Statuses,
+		arg.NewEpochs,
+		arg.NewDetails,
+		arg.Results,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []pgtype.UUID
+	for rows.Next() {
+		var id pgtype.UUID
+		if err := rows.Scan(&id); err != nil {
+			return nil, err
+		}
+		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const inputsAndResultsByID = `-- name: InputsAndResultsByID :many
 SELECT id, uid, octet_length(input) AS input_bytes, (CASE WHEN octet_length(input) <= $1::integer THEN input ELSE '' END)::text AS input,
     (CASE WHEN $2::boolean THEN result ELSE '' END)::text AS result

@@ -1,0 +1,121 @@
+package conformance
+
+import (
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/test/rig"
+)
+
+// countTransactions counts a node's transactions that match.
+func countTransactions(count *atomic.Int32, matches func([]*store.Batch) bool) rig.Option {
+	return rig.Prepare(func(n *rig.Node) {
+		n.After(func(batches []*store.Batch) error {
+			if matches(batches) {
+				count.Add(1)
+			}
+			return nil
+		})
+	})
+}
+
+func endsUnlocked(batches []*store.Batch) bool {
+	return slices.ContainsFunc(batches[0].Completions, func(c *store.Completion) bool { return c.Done })
+}
+
+func TestARunThatNothingDisturbsEndsWithoutALock(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var unlocked atomic.Int32
+		worker := r.Node(handlers(flow.Handle(func(ctx durable.Context, n int) (int, error) { return durable.Step(ctx, "step", give(n)) })),
+			countTransactions(&unlocked, endsUnlocked))
+		run, err := flow.Start(r.Ctx, worker.Client, "run", 7, durable.Timeout(time.Hour))
+		require.NoError(t, err)
+		assert.Equal(t, 7, rig.Result(r, run))
+		ended := r.Describe("run")
+		assert.Equal(t, []any{durable.Completed, "", time.Time{}}, []any{ended.Status, ended.Executor, ended.Deadline})
+		assert.True(t, ended.UpdatedAt.After(ended.CreatedAt))
+		r.Eventually("the ending is seen to have taken no lock", func() bool { return unlocked.Load() == 1 })
+	})
+}
+
+func TestAnEndingKeepsWhatWasDoneToItsRunUnseen(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		disturbances := []func() error{
+			func() error { return r.Client().Cancel(r.Ctx, "0", "") },
+			func() error { return r.Client().Pause(r.Ctx, "1") },
+			func() error { return ping.Send(r.Ctx, r.Client(), "2", 0, flow.OrStart(3)) },
+		}
+		worker := r.Worker(flow.Handle(func(ctx durable.Context, n int) (int, error) {
+			if n == len(disturbances) {
+				return receivePing(ctx, 0)
+			}
+			return n, disturbances[n]() // It must come after the run's last record.
+		}))
+		worker.Mute(true)
+		_ = rig.Failure(r, rig.Start(r, flow, "0", 0), durable.ErrCancelled)
+		rig.Result(r, rig.Start(r, flow, "1", 1))
+		assert.Len(t, r.Describe("1").Interventions, 1)
+		rig.Result(r, rig.Start(r, flow, "2", 2))
+		r.Eventually("the signal has started the next run", func() bool { return r.Describe("2").Previous != "" })
+	})
+}
+
+// chatty answers each add with its request, and gives up once it has waited for as long as its input.
+func chatty(ctx durable.Context, patience int) (int, error) {
+	for {
+		call, err := add.Receive(ctx, time.Duration(patience))
+		if err == nil {
+			err = call.Reply(ctx, call.Request)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+}
+
+func TestABusyRunStaysClaimedBetweenItsCallsAndParksOnceTheyStop(t *testing.T) {
+	r := postgres(t)
+	const calls = 30
+	var parkings atomic.Int32
+	r.Node(handlers(flow.Handle(chatty)), rig.Linger(time.Second),
+		countTransactions(&parkings, func(batches []*store.Batch) bool { return rig.Saves(batches, durable.Waiting) }))
+	run := rig.Start(r, flow, "run", int(time.Hour))
+	r.Until("run", durable.Waiting)
+	for n := range calls {
+		assert.Equal(t, n, callAdd(r, "run", n))
+	}
+	assert.Less(t, parkings.Load(), int32(calls/3))
+	r.Until("run", durable.Waiting)
+
+	callAdd(r, "run", 0)
+	require.NoError(t, r.Client().Cancel(r.Ctx, "run", ""))
+	_ = rig.Failure(r, run, durable.ErrCancelled)
+}
+
+func TestABusyRunGivesWayToItsTimerAStopAndARunThatNeedsItsSlot(t *testing.T) {
+	r := postgres(t)
+	config := handlers(flow.Handle(chatty), child.Handle(echo))
+	makeBusy := func(uid string, patience time.Duration) *durable.Run[int] {
+		run := rig.Start(r, flow, uid, int(patience))
+		r.Until(uid, durable.Waiting)
+		callAdd(r, uid, 0)
+		return run
+	}
+	worker := r.Node(config, rig.Linger(time.Hour))
+	_ = rig.Failure(r, makeBusy("timed", 3*time.Second), durable.ErrTimeout)
+	makeBusy("stopped", durable.Forever)
+	worker.Stop(r.Ctx)
+	assert.Equal(t, durable.Waiting, r.Describe("stopped").Status)
+
+	config.Queues = map[string]durable.Queue{"default": {Slots: 1}}
+	r.Node(config, rig.Linger(time.Hour))
+	makeBusy("alone", durable.Forever)
+	rig.Result(r, rig.Start(r, child, "next", 0))
+}
