@@ -107,6 +107,9 @@ func (e *Engine) NewWorker(options WorkerOptions) *Worker {
 
 func (w *Worker) build() string { return w.options.Executions.Build }
 
+// ID returns the ID of the worker's executor.
+func (w *Worker) ID() string { return w.options.ID }
+
 // Engine returns the worker's engine.
 func (w *Worker) Engine() *Engine { return w.engine }
 

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"sync"
 	"time"
@@ -34,7 +33,8 @@ type Jobs interface {
 // each queue by itself, the quiet ones share one survey.
 type fetcher struct {
 	riverdriver.Driver[pgx.Tx]
-	jobs Jobs
+	jobs   Jobs
+	accept func(*store.Offer) (others, left bool)
 	// routes are sorted.
 	routes    []string
 	surveyAge time.Duration
@@ -49,7 +49,7 @@ type fetcher struct {
 
 func newFetcher(jobs Jobs, poller store.Poller, poll time.Duration) *fetcher {
 	f := &fetcher{
-		Driver: jobs.RiverDriver(), jobs: jobs, routes: slices.Sorted(slices.Values(poller.Routes)),
+		Driver: jobs.RiverDriver(), jobs: jobs, accept: poller.Accept, routes: slices.Sorted(slices.Values(poller.Routes)),
 		surveyAge: poll / surveysPerPoll, lastActive: map[string]*moment{},
 	}
 	for queue := range poller.Slots {
@@ -80,7 +80,7 @@ func (f *fetcher) mayHaveJobs(ctx context.Context, queue string) (bool, error) {
 func (f *fetcher) GetExecutor() riverdriver.Executor { return executor{f.Driver.GetExecutor(), f} }
 
 func (f *fetcher) GetListener(params *riverdriver.GetListenenerParams) riverdriver.Listener {
-	return listener{f.Driver.GetListener(params), f}
+	return &listener{Listener: f.Driver.GetListener(params), fetcher: f}
 }
 
 type executor struct {
@@ -106,19 +106,4 @@ func (e executor) QueueGet(ctx context.Context, params *riverdriver.QueueGetPara
 		return nil, err
 	}
 	return e.Executor.QueueGet(ctx, params)
-}
-
-// listener marks a queue as active before River hears its notice, so that the fetch which follows is not answered from a survey.
-type listener struct {
-	riverdriver.Listener
-	fetcher *fetcher
-}
-
-func (l listener) WaitForNotification(ctx context.Context) (*riverdriver.Notification, error) {
-	heard, err := l.Listener.WaitForNotification(ctx)
-	var about struct{ Queue string }
-	if err == nil && json.Unmarshal([]byte(heard.Payload), &about) == nil && l.fetcher.lastActive[about.Queue] != nil {
-		l.fetcher.lastActive[about.Queue].mark()
-	}
-	return heard, err
 }

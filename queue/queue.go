@@ -75,6 +75,7 @@ func (q *Queues) Feed(w *engine.Worker) store.Poller {
 	}
 	w.Repeat("find admissions", store.Notice{Kind: store.NoNotice}, pollAdmissions(w.Engine()))
 	poller.Deliver = func(queue string, run store.ID, waited time.Duration) { deliver(w, q.slots[queue], run, waited) }
+	poller.Accept = func(offer *store.Offer) (others, left bool) { return q.accept(w, offer) }
 	return poller
 }
 

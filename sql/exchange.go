@@ -16,8 +16,8 @@ type exchange struct {
 	pipeline
 	ctx context.Context
 	b   *store.Batch
-	// queuesWithJobs lists the queues that get a job.
-	queuesWithJobs []string
+	// queued lists the runs that get a job.
+	queued []*store.Row
 	// followUp holds the queries that only the first answers can call for.
 	followUp pipeline
 }

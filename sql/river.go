@@ -2,7 +2,6 @@ package sql
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -23,9 +22,7 @@ func (x *exchange) addJobs() {
 	var queued []pgtype.UUID
 	var spent []int64
 	queue := func(run *store.Row) {
-		if queued = append(queued, toUUID(run.ID)); !slices.Contains(x.queuesWithJobs, run.Queue) {
-			x.queuesWithJobs = append(x.queuesWithJobs, run.Queue)
-		}
+		queued, x.queued = append(queued, toUUID(run.ID)), append(x.queued, run)
 	}
 	for _, run := range x.b.Inserts {
 		if run.Route != "" && !run.NeedsAdmission {
@@ -50,8 +47,23 @@ func (x *exchange) addJobs() {
 
 // jobNotices tells River of the batch's new jobs, as its own insert would.
 func (x *exchange) jobNotices() (channels, payloads []string) {
-	for _, queue := range x.queuesWithJobs {
-		channels, payloads = append(channels, x.schema.name+".river_insert"), append(payloads, `{"queue":"`+queue+`"}`)
+	// So many IDs, with the longest names, stay under PostgreSQL's 8,000 bytes. More than that is a backlog, for River to put in order.
+	const maxNamed = 100
+	offers := map[store.Lane]*store.Offer{}
+	for _, run := range x.queued {
+		lane := store.Lane{Queue: run.Queue, Route: run.Route}
+		if offers[lane] == nil {
+			if offers[lane] = (&store.Offer{Queue: run.Queue, Workflow: run.Workflow}); run.Route != store.Route(run.Workflow, "") {
+				offers[lane].Version = run.Version
+			}
+		}
+		offers[lane].Runs = append(offers[lane].Runs, run.ID)
+	}
+	for _, offer := range offers {
+		if len(offer.Runs) > maxNamed {
+			offer.Runs = nil
+		}
+		channels, payloads = append(channels, x.schema.name+".river_insert"), append(payloads, toJSON(offer))
 	}
 	return channels, payloads
 }

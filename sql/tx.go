@@ -48,7 +48,7 @@ func (t *ownTx) Exchange(ctx context.Context, batch *store.Batch, last bool) (er
 		x.exec(s.tuneWith(ctx, batch.Unhurried))
 	}
 	x.addBatch()
-	if len(batch.Notices) > 0 || len(x.queuesWithJobs) > 0 {
+	if len(batch.Notices) > 0 || len(x.queued) > 0 {
 		x.addNotices(s.origin)
 		t.notified = true
 	}

@@ -50,6 +50,18 @@ type Poller struct {
 	Routes []string
 	// Deliver takes a job, with how long it has waited, and returns when the job's run has given up its slot.
 	Deliver func(queue string, run ID, waited time.Duration)
+	// Accept may claim runs before their jobs are fetched. It reports whether it left any to other workers, and any to a fetch.
+	Accept func(*Offer) (others, left bool)
+}
+
+// Offer is the notice of a queue's new jobs. River reads only its queue.
+type Offer struct {
+	Queue    string `json:"queue"`
+	Workflow string `json:"workflow,omitzero"`
+	// Version is set if only that one may take the runs.
+	Version string `json:"version,omitzero"`
+	// Runs is empty if they are too many to name.
+	Runs []ID `json:"runs,omitzero"`
 }
 
 // Finder finds the runs that need a worker's attention.

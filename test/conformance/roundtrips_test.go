@@ -11,6 +11,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/transition"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
@@ -118,4 +119,35 @@ func TestABusyRunGivesWayToItsTimerAStopAndARunThatNeedsItsSlot(t *testing.T) {
 	r.Node(config, rig.Linger(time.Hour))
 	makeBusy("alone", durable.Forever)
 	rig.Result(r, rig.Start(r, child, "next", 0))
+}
+
+func TestWorkersClaimRunsFromTheirNoticeAndEachRunKeepsItsWorker(t *testing.T) {
+	r := postgres(t)
+	execute(r, "ALTER TABLE durable.river_job ADD CHECK (state <> 'running')") // No fetch can succeed.
+	where := durable.Workflow[int, []string]{Name: "Where"}
+	for _, name := range []string{"a", "b"} {
+		r.Node(durable.Config{Name: name, Workflows: []durable.Handler{where.Handle(func(ctx durable.Context, _ int) (names []string, _ error) {
+			for range 2 {
+				_ = awaitPing(ctx)
+				here, _ := durable.Step(ctx, "where", give(name))
+				names = append(names, here)
+			}
+			return names, nil
+		})}}, rig.Linger(0))
+	}
+	r.Eventually("both workers listen", func() bool {
+		return count(r, "pg_stat_activity WHERE query LIKE 'LISTEN %' || $1 || '.river_%'", r.Schema) == 2
+	})
+	time.Sleep(2 * transition.PollInterval) // Each then knows of the other.
+	used := map[string]bool{}
+	for len(used) < 2 {
+		run := rig.Start(r, where, "", 0)
+		for range 2 {
+			r.Until(run.UID, durable.Waiting)
+			send(r, run.UID, 0)
+		}
+		names := rig.Result(r, run)
+		assert.Equal(t, names[0], names[1])
+		used[names[0]] = true
+	}
 }
