@@ -20,7 +20,7 @@ run: build
 	exec bin/datalayer-durable dev $(ARGS)
 
 # Programs that some tests need, each with its conda-forge packages. go test does not show what it skips.
-TEST_PROGRAMS := solr:apache-solr "jupyter-server:jupyter_server ipykernel" temporal:temporalio-cli helm:kubernetes-helm
+TEST_PROGRAMS := solr:apache-solr "jupyter-server:jupyter_server ipykernel" papermill:papermill temporal:temporalio-cli helm:kubernetes-helm
 
 # Test against real PostgreSQL. TESTFLAGS=-race adds the race detector, and PACKAGES picks some.
 test:

@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -27,7 +28,7 @@ func (s *Server) stream(r *request) error {
 	if err != nil {
 		return err
 	}
-	if err := s.requireRun(r); err != nil {
+	if err := cmp.Or(requireStreams(watcher, r), s.requireRun(r)); err != nil {
 		return err
 	}
 	r.Response().Header().Set(echo.HeaderContentType, "text/event-stream")
@@ -64,6 +65,19 @@ func resumeOffset(r *request) (int, error) {
 		return 0, err
 	}
 	return params.WholeNumber("after", cmp.Or(after, "0"), 0)
+}
+
+// requireStreams fails, while a status can still say so, if the backend watches runs but has no streams.
+func requireStreams(watcher Watcher, r *request) error {
+	over, cancel := r.call()
+	cancel()
+	for _, err := range watcher.Follow(over, r.uid(), r.path["name"], 0) {
+		if errors.Is(err, wire.ErrUnsupported) {
+			return err
+		}
+		break
+	}
+	return nil
 }
 
 // requireRun fails while a status can still say so.

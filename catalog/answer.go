@@ -7,15 +7,18 @@ import (
 )
 
 // MaxValueBytes bounds a step's value, and its state.
-const MaxValueBytes = 8 << 20
+const MaxValueBytes = 15 << 20
 
-// Answer is what a step says when it does not fail. Make one with [Done], [Result], [Finish], [Rescue], [RefuseWith]
-// or [Await], which say what the fields mean. The zero Answer is Done(nil).
+// Answer is what a step says when it does not fail. Make one with [Done], [Result], [Finish], [Rescue], [RefuseWith],
+// [Await], [Again], [Partial] or [DoneThenWait], which say what the fields mean. The zero Answer is Done(nil).
 type Answer struct {
 	Value                    any
 	IsResult, Finish, Rescue bool
 	Failure                  *durabletype.Error
 	Wait                     *Wait
+	Again, Partial           bool
+	Part                     any
+	Turn                     *Turn
 }
 
 // Wait holds a run, and no worker, until a signal arrives, a child ends or a time comes. It needs at least one of them.

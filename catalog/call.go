@@ -68,6 +68,8 @@ type Wake struct {
 	Deadline bool `json:"deadline,omitempty"`
 	// Lost is set when the worker running an AtMostOnce step was lost, so the step may or may not have had its effect.
 	Lost bool `json:"lost,omitempty"`
+	// Again is set when the last call answered [Again].
+	Again bool `json:"again,omitempty"`
 }
 
 // Call is what a step is handed. Its methods are safe for concurrent use.
@@ -82,6 +84,9 @@ type Call struct {
 	Runs Runs
 	// Log carries the run's uid, the workflow and the step.
 	Log *slog.Logger
+	// Parts are read with [PartsOf].
+	Parts map[string][]json.RawMessage
+	Facilities
 
 	entry   *Entry
 	results map[string]json.RawMessage

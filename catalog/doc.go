@@ -7,6 +7,7 @@
 //	return catalog.Result(value)                // the same, and value is the run's result
 //	return catalog.Finish(value)                // the same, and the ordinary steps left are skipped
 //	return catalog.Await(catalog.Wait{...})     // hold no worker until a signal, a child's end or a time
+//	return catalog.Again(state, part)           // record how far a long step has come, and go on
 //	return catalog.Refuse("CODE", "why %s", x)  // fail the run now
 //	return catalog.Fail(err)                    // retried, unless err is final
 //

@@ -26,6 +26,7 @@ type Entry struct {
 	CallerNames CallerNames
 
 	ready          func(arguments json.RawMessage) error
+	line           func(arguments json.RawMessage) (string, error)
 	signalDeadline func(signal string, run Run) (time.Time, error)
 	onCancel       func(ctx context.Context, run Run, reason string) (CancelReport, error)
 	project        func(ctx context.Context, call *Call, activity Activity) error
@@ -91,6 +92,14 @@ func (e *Entry) Ready(arguments json.RawMessage) error {
 		return nil
 	}
 	return e.ready(arguments)
+}
+
+// Line is the key of the line that a run with these checked arguments joins, or empty.
+func (e *Entry) Line(arguments json.RawMessage) (string, error) {
+	if e.line == nil {
+		return "", nil
+	}
+	return e.line(arguments)
 }
 
 // SignalDeadline is the time after which run refuses the signal, or zero.

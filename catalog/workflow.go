@@ -27,6 +27,9 @@ type Workflow[A any] struct {
 
 	// Ready refuses a start that this deployment cannot serve, usually with [MissingSetting] or [AllMissing]. Optional.
 	Ready func(args A) error
+	// Line gives the [TurnKey] of a line that the run joins as it is accepted, or nothing. A step then asks for that
+	// [Turn], and later runs wait until it is over or the run has settled. Optional.
+	Line func(args A) string
 	// SignalDeadline is the time after which a signal is refused; zero means never. It must depend only on its
 	// parameters, so that a step can wait until the very same time. Optional.
 	SignalDeadline func(signal string, run Run, args A) time.Time
@@ -81,8 +84,8 @@ type Step[A any] struct {
 	// AtMostOnce records the step before Run is attempted, and never calls Run twice, unless it returned
 	// [NotAttempted]. If the worker is lost meanwhile, Resume is called; with no Resume the run fails MAY_HAVE_RUN.
 	AtMostOnce bool
-	// Resume takes every call of an AtMostOnce step after the first: after a wait, or after a lost worker
-	// (Call.Woke.Lost). It must be safe to repeat.
+	// Resume takes the calls of an AtMostOnce step after a wait, and after a lost worker (Call.Woke.Lost), when it
+	// gets what the lost call had saved. It must be safe to repeat.
 	Resume StepFunc[A]
 	Retry  Retry
 	// Timeout bounds one call. Zero means no bound.
@@ -155,6 +158,12 @@ func (w Workflow[A]) Entry() *Entry {
 	}
 	if w.Ready != nil {
 		entry.ready = func(raw json.RawMessage) error { return withArguments(raw, w.Ready) }
+	}
+	if w.Line != nil {
+		entry.line = func(raw json.RawMessage) (string, error) {
+			args, err := unmarshalStored[A](raw, "the run's arguments")
+			return w.Line(args), err
+		}
 	}
 	if w.SignalDeadline != nil {
 		entry.signalDeadline = func(signal string, run Run) (deadline time.Time, err error) {

@@ -7,7 +7,7 @@
 //
 // A refusal is a *wire.Refusal, so errors.Is(err, wire.ErrNotFound) and its like work. A server that
 // can't be reached gives wire.ErrUnavailable, after which a request may have taken effect. Only
-// [Client.Wait] and [Client.Update] try again by themselves.
+// [Client.Wait], [Client.Update] and [Client.Follow] try again by themselves.
 package client
 
 import (

@@ -51,7 +51,11 @@ func openEngine(ctx context.Context, p settings.Plan, database settings.Database
 	if !config.Hold {
 		go host.Watch(ctx, client)
 	}
-	return engine{backend: host.Backend(client), drain: client.Drain, stop: client.Stop}, nil
+	drain := func(ctx context.Context) {
+		host.HandOver()
+		client.Drain(ctx)
+	}
+	return engine{backend: host.Backend(client), drain: drain, stop: client.Stop}, nil
 }
 
 func logQueues(p settings.Plan) {

@@ -41,6 +41,7 @@ func comparisons() []comparison {
 		{name: "waiting", unit: "MB resident", lowerIsBetter: true, once: true, sides: versus(openOurs, measureWaiting)[:2]},
 		{name: "runs-slow-disk", unit: "3-step runs a second", extra: true, settings: slowDisk, sides: versus(openOurs, measureRuns)},
 		{name: "steps-slow-disk", unit: "steps a second", extra: true, settings: slowDisk, sides: versus(openOurs, measureSteps(slots, 100))},
+		notebookComparison(),
 	}, selfComparisons())
 }
 

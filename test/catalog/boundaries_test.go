@@ -236,7 +236,7 @@ func (s *stage) finish(p play, crashed *boundary) (run wire.Run) {
 func (s *stage) beganEachStepOnce(uid string, crashed *boundary) {
 	began := map[string]int{}
 	for _, in := range s.Invocations(uid) {
-		if in.Activity == nil && in.Attempt == 1 && !in.Resume && in.Woke.Signal == "" && in.Woke.Child == "" && !in.Woke.Timer {
+		if in.Activity == nil && in.Attempt == 1 && !in.Resume && in.Woke.Signal == "" && in.Woke.Child == "" && !in.Woke.Timer && !in.Woke.Again {
 			began[in.Step]++
 		}
 	}

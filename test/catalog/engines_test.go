@@ -108,7 +108,7 @@ func (c libraryCluster) worker(t *testing.T, p process) worker {
 	go host.Watch(watching, node.Client)
 	return worker{
 		crash: func() { node.Crash(); stopWatching() },
-		stop:  func() { stopWatching(); node.Stop(t.Context()) },
+		stop:  func() { stopWatching(); host.HandOver(); node.Stop(t.Context()) },
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/workflows"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/notebook"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
+	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 
@@ -151,39 +153,32 @@ func TestACancelFromAnotherReplicaInterruptsTheKernel(t *testing.T) {
 	})
 }
 
-// untilBothCellsConnect counts two sockets for the running cell's two steps, and one for the cell that waits.
-func (s *stage) untilBothCellsConnect() {
-	s.Eventually("both are connected", func() bool {
-		sockets := 0
-		for _, call := range s.Platform.Ingress.Calls(standin.JupyterRoute) {
-			sockets += strings.Count(call.URL.Path, "/channels")
-		}
-		return sockets >= 3
+func (s *stage) untilInLine(uid string) {
+	s.Eventually(uid+" waits for its turn", func() bool {
+		return slices.ContainsFunc(s.Describe(uid).WaitingOn, func(on wire.Condition) bool { return on.Kind == durabletype.OnLock })
 	})
 }
 
-func TestACellThatWaitedForTheKernelWhenItsWorkerDiedStillRuns(t *testing.T) {
-	onOneEngine(t, func(s *stage) {
+func TestACellThatWaitsForItsTurnTimesOutUnsent(t *testing.T) {
+	onEachEngine(t, func(s *stage) {
 		runtime, cell, queuedEffect := s.session(), s.newLongCell(), s.newEffect()
 		running := s.runCell(runtime, cell.code, nil)
 		s.untilOnce("the cell begins", cell.began)
-		queued := s.runCell(runtime, queuedEffect.code, nil)
-		s.untilBothCellsConnect()
-		s.worker.crash()
-		s.StartWorker()
-		s.UntilFailed(running, catalog.CodeMayHaveRun)
-		assert.Equal(s, "ok", s.cellResult(queued).Status, "its code had not been sent")
-		assert.Equal(s, 1, queuedEffect.count())
+		assert.Contains(s, s.UntilFailed(s.runCell(runtime, queuedEffect.code, object{"timeout": 0.2}), catalog.CodeTimeout), "200ms, so the code was not sent")
+		cell.finish()
+		s.cellResult(running)
+		s.cellResult(s.runCell(runtime, "1", nil))
+		assert.Zero(s, cell.interrupted.count()+queuedEffect.count())
 	})
 }
 
 func TestCancellingAQueuedCellSparesTheOneThatIsRunning(t *testing.T) {
-	onOneEngine(t, func(s *stage) {
+	onEachEngine(t, func(s *stage) {
 		runtime, cell, queuedEffect := s.session(), s.newLongCell(), s.newEffect()
 		running := s.runCell(runtime, cell.code, nil)
 		s.untilOnce("the cell begins", cell.began)
 		queued := s.runCell(runtime, queuedEffect.code, nil)
-		s.untilBothCellsConnect()
+		s.untilInLine(queued)
 		_, err := s.Cancel(queued)
 		require.NoError(s, err)
 		s.UntilEnded(queued, wire.Cancelled)
@@ -243,63 +238,6 @@ func TestALongCellOutlastsItsCredential(t *testing.T) {
 		s.Platform.IAM.ExpireTokens()
 		cell.finish()
 		assert.True(s, s.cellResult(uid).Written)
-	})
-}
-
-func TestARollingUpgradeLetsALongCellFinish(t *testing.T) {
-	onEachEngine(t, func(s *stage) {
-		runtime, cell := s.session(), s.newLongCell()
-		uid := s.runCell(runtime, cell.code, nil)
-		s.untilOnce("the cell begins", cell.began)
-		old, stopped := s.StartWorker(), make(chan struct{})
-		go func() {
-			defer close(stopped)
-			old.stop()
-		}()
-		// The worker that is stopping still watches the sandbox, well past the grace of an ordinary step.
-		asked := len(s.Platform.Runtimes.Calls(runtimeRoute))
-		s.Eventually("the cell has gone on", func() bool { return len(s.Platform.Runtimes.Calls(runtimeRoute)) > asked+int(2*stepGrace/standin.Tick) })
-		cell.finish()
-		assert.Equal(s, "begun\n", s.cellResult(uid).Outputs[0].Text)
-		<-stopped
-		assert.Equal(s, 1, cell.began.count())
-		assert.Zero(s, cell.interrupted.count())
-	})
-}
-
-func TestACellWhoseWorkerDiedIsInterruptedAndNotRepeated(t *testing.T) {
-	for _, cancelled := range []bool{false, true} {
-		t.Run(fmt.Sprint("cancelled=", cancelled), func(t *testing.T) {
-			onEachEngine(t, func(s *stage) {
-				runtime, cell := s.session(), s.newLongCell()
-				uid := s.runCell(runtime, cell.code, nil)
-				s.untilOnce("the cell begins", cell.began)
-				s.worker.crash()
-				if cancelled {
-					_, err := s.Cancel(uid)
-					require.NoError(s, err)
-				}
-				s.StartWorker()
-				if cancelled {
-					s.UntilEnded(uid, wire.Cancelled)
-				} else {
-					s.UntilFailed(uid, catalog.CodeMayHaveRun)
-				}
-				s.untilOnce("the cell is interrupted", cell.interrupted)
-				assert.Equal(s, 1, cell.began.count())
-			})
-		})
-	}
-}
-
-func TestACellPastItsTimeoutIsInterrupted(t *testing.T) {
-	onOneEngine(t, func(s *stage) {
-		runtime, cell := s.session(), s.newLongCell()
-		// On a loaded machine a short timeout can pass before the cell has begun.
-		for timeout := 0.5; cell.began.count() == 0; timeout *= 2 {
-			s.UntilFailed(s.runCell(runtime, cell.code, object{"timeout": timeout}), catalog.CodeTimeout)
-		}
-		s.Eventually("the cell is interrupted", func() bool { return cell.interrupted.count() > 0 })
 	})
 }
 

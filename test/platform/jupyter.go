@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"testing"
 
@@ -23,8 +24,10 @@ const JupyterRoute = "/api/kernels/{rest...}"
 const pooledKernels = 3
 
 var (
-	sharedJupyter = sync.OnceValues(startJupyter)
-	idleKernels   = func() chan string {
+	sharedJupyter = sync.OnceValues(func() (jupyter.Server, error) {
+		return startJupyter("--ZMQChannelsWebsocketConnection.limit_rate=False")
+	})
+	idleKernels = func() chan string {
 		pool := make(chan string, pooledKernels)
 		for range pooledKernels {
 			pool <- "" // not started yet
@@ -42,7 +45,7 @@ func RealJupyter(t testing.TB) jupyter.Server {
 	return server
 }
 
-// NewJupyter starts a Jupyter server that has no kernel, for a test that needs one to itself.
+// NewJupyter starts a Jupyter server that has no kernel and the default rate limits, for a test that needs one to itself.
 func NewJupyter(t testing.TB) jupyter.Server {
 	t.Helper()
 	FindProgram(t, "jupyter-server", "jupyter_server ipykernel")
@@ -51,12 +54,12 @@ func NewJupyter(t testing.TB) jupyter.Server {
 	return server
 }
 
-func startJupyter() (jupyter.Server, error) {
+func startJupyter(flags ...string) (jupyter.Server, error) {
 	port, token := FreePort(), "secret-jupyter-"+rand.Text()
 	server := jupyter.NewServer(rest.NewClient(startPatience), fmt.Sprintf("http://127.0.0.1:%d", port), rest.Secret(token))
 	_, err := StartProgram(func(dir string) *exec.Cmd {
-		cmd := exec.Command("jupyter-server", "--allow-root", "--ip=127.0.0.1", fmt.Sprintf("--port=%d", port),
-			"--ServerApp.port_retries=0", "--ZMQChannelsWebsocketConnection.limit_rate=False", "--KernelRestarter.time_to_dead=0.5")
+		cmd := exec.Command("jupyter-server", append(flags, "--allow-root", "--ip=127.0.0.1", fmt.Sprintf("--port=%d", port),
+			"--ServerApp.port_retries=0", "--KernelRestarter.time_to_dead=0.5")...)
 		cmd.Env = append(os.Environ(), "JUPYTER_TOKEN="+token,
 			"JUPYTER_RUNTIME_DIR="+dir, "JUPYTER_CONFIG_DIR="+dir, "JUPYTER_DATA_DIR="+dir, "IPYTHONDIR="+dir)
 		return cmd
@@ -101,4 +104,22 @@ func (p *Platform) withRuntimeToken(route Route) Route {
 			return route(r)
 		}
 	}
+}
+
+// Notebook is a Python notebook of code cells, each with a stale output. A first line such as #parameters is a cell's tag too.
+func Notebook(sources ...string) Object {
+	cells := []Object{}
+	for i, source := range sources {
+		metadata := Object{}
+		if tag, tagged := strings.CutPrefix(source, "#"); tagged {
+			tag, _, _ = strings.Cut(tag, "\n")
+			metadata["tags"] = []string{tag}
+		}
+		cells = append(cells, Object{
+			"cell_type": "code", "id": fmt.Sprint("cell-", i), "source": source, "metadata": metadata,
+			"execution_count": 99, "outputs": []Object{{"output_type": "stream", "name": "stdout", "text": "stale"}},
+		})
+	}
+	kernel := Object{"name": "python3", "display_name": "Python 3", "language": "python"}
+	return Object{"nbformat": 4, "nbformat_minor": 5, "metadata": Object{"kernelspec": kernel}, "cells": cells}
 }

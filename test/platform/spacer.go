@@ -97,3 +97,11 @@ func (s *Spacer) Items() []Item {
 	defer s.mu.Unlock()
 	return copies(s.items)
 }
+
+// Edit changes an item's content, as a person would.
+func (s *Spacer) Edit(uid string, edit func(content string) string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	item := s.items[slices.IndexFunc(s.items, func(item *Item) bool { return item.UID == uid })]
+	item.Content = edit(item.Content)
+}

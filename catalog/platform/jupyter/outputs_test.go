@@ -12,11 +12,11 @@ import (
 
 func TestOutputsStayWithinTheirBudgetWhateverAKernelSends(t *testing.T) {
 	t.Parallel()
-	const budget, notes = 3000, 3 * maxErrorBytes
+	const budget, notes = 3000, 3 * maxSummaryBytes
 	types := []string{Stream, Stream, Stream, DisplayData, ExecuteResult, Error, "update_display_data", "clear_output"}
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 60 {
-		outputs := collector{budget: budget}
+		outputs := newCollector(Collected{}, Limits{Total: budget, Text: budget / 2, Summaries: true}, "")
 		for range 40 {
 			text := strings.Repeat([]string{"a", "é", "<", "\x00"}[random.IntN(4)], random.IntN(300))
 			content, err := json.Marshal(map[string]any{
@@ -25,11 +25,15 @@ func TestOutputsStayWithinTheirBudgetWhateverAKernelSends(t *testing.T) {
 			})
 			require.NoError(t, err)
 			outputs.take(types[random.IntN(len(types))], content)
-			encoded, err := json.Marshal(outputs.result())
+			kept := outputs.snapshot()
+			if random.IntN(4) == 0 { // Another worker takes the cell over.
+				outputs = newCollector(kept, outputs.limits, "")
+			}
+			encoded, err := json.Marshal(Executions([]Record{{Collected: kept}})[0].Outputs)
 			require.NoError(t, err)
 			require.Less(t, len(encoded), budget+notes)
 			assert.NotContains(t, string(encoded), `\ufffd`, "a character was cut in two")
-			assert.Equal(t, outputs.cut, strings.Contains(string(encoded), "output cut"))
+			assert.Equal(t, outputs.Cut, strings.Contains(string(encoded), "output cut"))
 		}
 	}
 }
@@ -58,4 +62,17 @@ func FuzzANotebookSurvivesBeingRewritten(f *testing.F) {
 			assert.False(t, cell.Shows(Execution{}))
 		}
 	})
+}
+
+func TestATokenThatIsPrintedInPiecesIsNeverPublished(t *testing.T) {
+	t.Parallel()
+	outputs := newCollector(Collected{}, Limits{Total: 1000, Text: 1000}, "secret-token")
+	var published string
+	for i, piece := range []string{"a sec", "ret-", "token, a sec"} {
+		outputs.addText("stdout", piece)
+		for _, change := range outputs.drain(i == 2) {
+			published += change.Output.Text
+		}
+	}
+	assert.Equal(t, "a [redacted], a sec", published)
 }

@@ -3,11 +3,15 @@ package jupyter
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
@@ -40,6 +44,7 @@ func FromURL(client *rest.Client, printed rest.Secret) (Server, error) {
 type Kernel struct {
 	ID          string `json:"id"`
 	Connections int    `json:"connections"`
+	State       string `json:"execution_state"`
 }
 
 // Kernels lists the running kernels.
@@ -48,23 +53,59 @@ func (s Server) Kernels(ctx context.Context) (kernels []Kernel, err error) {
 	return kernels, err
 }
 
-// PickKernel returns the first kernel that nobody is connected to, else the first. It starts one only if there is none.
-func (s Server) PickKernel(ctx context.Context) (string, error) {
-	kernels, err := s.Kernels(ctx)
-	if err != nil {
-		return "", err
-	}
+// Kernel describes one kernel.
+func (s Server) Kernel(ctx context.Context, id string) (kernel Kernel, err error) {
+	err = s.Do(ctx, rest.Request{Method: http.MethodGet, Path: rest.Path("/api/kernels/%s", id)}, &kernel)
+	return kernel, err
+}
+
+// privatePrefix begins the id of a kernel that was started for one run, so that no session takes it for its own.
+const privatePrefix = "d07ab1e0-"
+
+// PrivateKernelID is the id of the kernel that is started for the run which name identifies.
+func PrivateKernelID(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%s%x-%x-%x-%x", privatePrefix, sum[:2], sum[2:4], sum[4:6], sum[6:12])
+}
+
+// SessionKernel returns the oldest kernel that is not one run's own, or nothing. That stays the same whoever connects.
+func (s Server) SessionKernel(ctx context.Context) (string, error) {
+	kernels, err := s.Kernels(ctx) // in the order of their starts
 	for _, kernel := range kernels {
-		if kernel.Connections == 0 {
+		if !strings.HasPrefix(kernel.ID, privatePrefix) {
 			return kernel.ID, nil
 		}
 	}
-	if len(kernels) > 0 {
-		return kernels[0].ID, nil
+	return "", err
+}
+
+// KernelNames lists the kinds of kernel that the server can start.
+func (s Server) KernelNames(ctx context.Context) ([]string, error) {
+	var answer struct {
+		Specs map[string]struct{} `json:"kernelspecs"`
 	}
+	err := s.Do(ctx, rest.Request{Method: http.MethodGet, Path: "/api/kernelspecs"}, &answer)
+	return slices.Sorted(maps.Keys(answer.Specs)), err
+}
+
+// StartKernel starts a kernel of a kind, or of the default one, and returns its id. With an id it is safe to repeat,
+// unless the server is too old to take one.
+func (s Server) StartKernel(ctx context.Context, name, id string) (string, error) {
+	body := struct {
+		Name string `json:"name,omitempty"`
+		ID   string `json:"kernel_id,omitempty"`
+	}{name, id}
 	var started Kernel
-	err = s.Do(ctx, rest.Request{Method: http.MethodPost, Path: "/api/kernels", JSON: struct{}{}}, &started)
+	err := s.Do(ctx, rest.Request{Method: http.MethodPost, Path: "/api/kernels", JSON: body}, &started)
 	return started.ID, err
+}
+
+// ShutDown ends a kernel, if there is one.
+func (s Server) ShutDown(ctx context.Context, id string) error {
+	if err := s.Do(ctx, rest.Request{Method: http.MethodDelete, Path: rest.Path("/api/kernels/%s", id)}, nil); !rest.IsNotFound(err) {
+		return err
+	}
+	return nil
 }
 
 // Interrupt stops whatever the kernel is computing.

@@ -6,210 +6,159 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"time"
-
-	"github.com/coder/websocket"
-
-	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 )
 
-// ErrKernelLost says that the kernel died or restarted, or that the connection to it broke.
-var ErrKernelLost = errors.New("the kernel was lost")
-
-const (
-	// A larger message is read and thrown away, so that memory stays bounded.
-	maxMessageBytes = 16 << 20
-	// An abandoned request may sit behind others' cells for this long and still be interrupted when it begins.
-	abandonPatience = time.Hour
+var (
+	// ErrKernelLost says that the kernel died or restarted.
+	ErrKernelLost = errors.New("the kernel was lost")
+	// ErrDisconnected says that the connection broke. The kernel may well be at work, and can be attached to again.
+	ErrDisconnected = errors.New("the connection to the kernel broke")
 )
 
-// Execution is what came of one cell.
-type Execution struct {
-	// Status is ok, error or aborted, as the kernel said. It is empty if the cell did not finish.
-	Status         string   `json:"status"`
-	ExecutionCount *int     `json:"execution_count"`
-	Outputs        []Output `json:"outputs"`
-	// Truncated says that outputs were cut.
-	Truncated bool `json:"truncated"`
+// Link is what another process needs to take a session over. It holds no token, so it can be stored.
+type Link struct {
+	Session string `json:"session"`
+	// Process changes when the kernel restarts. It is empty for a kernel that doesn't tell.
+	Process string `json:"process,omitempty"`
+	// IPython says that the kernel can be asked what became of a cell. Count is then its last execution count.
+	IPython bool `json:"ipython,omitempty"`
+	Count   int  `json:"count,omitempty"`
+	// Marker is the request whose answer opens the server's buffer, after [Session.Detach].
+	Marker string `json:"marker,omitempty"`
 }
 
 // Session is a connection to a kernel, for one goroutine.
 type Session struct {
+	Link
 	server   Server
 	kernelID string
-	id       string
-	conn     *websocket.Conn
+	socket   *socket
 	stop     context.CancelFunc
 	messages chan message
 	readErr  error // set before messages is closed
-
-	outputBytes int
-	// unfinished is the request that was sent and has not ended; begun, that the kernel is at work on it.
-	unfinished string
-	begun      bool
+	// met says that the kernel has answered, and so is past its start.
+	met bool
 }
 
-type header struct {
-	ID       string    `json:"msg_id"`
-	Type     string    `json:"msg_type"`
-	Session  string    `json:"session"`
-	Username string    `json:"username"`
-	Version  string    `json:"version"`
-	Date     time.Time `json:"date"`
-}
-
-type message struct {
-	Header struct {
-		Type string `json:"msg_type"`
-	} `json:"header"`
-	Parent struct {
-		ID string `json:"msg_id"`
-	} `json:"parent_header"`
-	Content json.RawMessage `json:"content"`
-
-	tooLarge bool
-}
-
-func (m message) state() string {
-	var content struct {
-		State string `json:"execution_state"`
+func (s Server) open(ctx context.Context, kernelID string, link Link) (*Session, error) {
+	socket, err := s.dial(ctx, kernelID, link.Session)
+	if err != nil {
+		if s.KernelGone(ctx, kernelID) {
+			err = fmt.Errorf("%w: the server no longer has it", ErrKernelLost)
+		}
+		return nil, err
 	}
-	if m.Header.Type != "status" || json.Unmarshal(m.Content, &content) != nil {
-		return ""
-	}
-	return content.State
+	reading, stop := context.WithCancel(context.WithoutCancel(ctx))
+	session := &Session{Link: link, server: s, kernelID: kernelID, socket: socket, stop: stop, messages: make(chan message, 4)}
+	go session.read(reading)
+	return session, nil
 }
 
 // Connect opens a session, and returns once the kernel is free: code is not handed to a kernel that is busy with
-// another's cell, because a request cannot be withdrawn.
-func (s Server) Connect(ctx context.Context, kernelID string) (*Session, error) {
-	session := &Session{server: s, kernelID: kernelID, id: rand.Text(), messages: make(chan message)}
-	options := &websocket.DialOptions{HTTPClient: s.Client.HTTP, HTTPHeader: http.Header{}}
-	if s.Key != "" {
-		options.HTTPHeader.Set("Authorization", "token "+string(s.Key))
-	}
-	dialCtx, stopDial := context.WithTimeout(ctx, s.Client.Timeout)
-	defer stopDial()
-	//nolint:bodyclose // Dial closes it
-	conn, _, err := websocket.Dial(dialCtx, s.URL+rest.Path("/api/kernels/%s/channels", kernelID)+"?session_id="+session.id, options)
+// another's cell, because a request cannot be withdrawn. With an earlier session's link, it fails if the kernel has
+// restarted since.
+func (s Server) Connect(ctx context.Context, kernelID string, earlier Link) (*Session, error) {
+	session, err := s.open(ctx, kernelID, Link{Session: rand.Text(), Process: earlier.Process})
 	if err != nil {
-		return nil, fmt.Errorf("connecting to kernel %s: %s", kernelID, s.Key.Redact(err.Error()))
+		return nil, err
 	}
-	conn.SetReadLimit(-1)
-	var readCtx context.Context
-	readCtx, session.stop = context.WithCancel(context.WithoutCancel(ctx))
-	session.conn = conn
-	go session.read(readCtx)
-
-	if err := session.awaitFree(ctx); err != nil {
+	if err := session.meet(ctx); err != nil {
 		session.Close()
 		return nil, err
 	}
 	return session, nil
 }
 
-func (s *Session) awaitFree(ctx context.Context) error {
-	id, err := s.send(ctx, "kernel_info_request", struct{}{})
-	for err == nil {
-		var received message
-		if received, err = s.receive(ctx); received.Parent.ID == id && received.Header.Type == "kernel_info_reply" {
-			return nil
-		}
+func (s *Session) meet(ctx context.Context) error {
+	var info struct {
+		Implementation string `json:"implementation"`
+	}
+	reply, err := s.ask(ctx, infoRequest("shell"), "kernel_info_reply", &info)
+	if err != nil {
+		return err
+	}
+	if s.met, s.Process = true, s.processOf(reply); info.Implementation != "ipython" {
+		return nil
+	}
+	var counted executeReply
+	if _, err = s.ask(ctx, executeRequest(rand.Text(), "", ""), "execute_reply", &counted); err == nil && counted.Count != nil {
+		s.IPython, s.Count = true, *counted.Count
 	}
 	return err
 }
 
-// Execute runs code. With an error it also returns the outputs so far, and the cell may still be running.
-func (s *Session) Execute(ctx context.Context, code string) (Execution, error) {
-	outputs := collector{budget: MaxOutputBytes - s.outputBytes}
-	execution, err := s.execute(ctx, code, &outputs)
-	s.outputBytes += outputs.used
-	execution.Outputs, execution.Truncated = outputs.result(), outputs.cut
-
-	// A cell can print its environment, and the server's token is in it.
-	encoded, encodeErr := json.Marshal(execution)
-	var redacted Execution
-	if encodeErr == nil {
-		encodeErr = json.Unmarshal([]byte(s.server.Key.Redact(string(encoded))), &redacted)
+// processOf is empty for a message that the server made up, and for a kernel that only repeats its caller's session.
+func (s *Session) processOf(m message) string {
+	if m.Header.Session == s.Session || m.Header.Session == m.Parent.Session {
+		return ""
 	}
-	return redacted, errors.Join(err, encodeErr)
+	return m.Header.Session
 }
 
-func (s *Session) execute(ctx context.Context, code string, outputs *collector) (execution Execution, err error) {
-	if ctx.Err() != nil {
-		return execution, context.Cause(ctx)
-	}
-	s.begun = false
-	s.unfinished, err = s.send(ctx, "execute_request", map[string]any{
-		"code": code, "silent": false, "store_history": true, "user_expressions": struct{}{}, "allow_stdin": false,
-		"stop_on_error": false, // or an error here would abort the cells that others have queued
-	})
-	// The reply and the outputs come on different channels, so only the idle status says that all outputs are in.
-	for idle := false; err == nil && (execution.Status == "" || !idle); {
-		var received message
-		received, err = s.receive(ctx)
-		switch {
-		case received.tooLarge:
-			outputs.cut = outputs.cut || s.begun
-		case received.Parent.ID != s.unfinished:
-		case received.Header.Type == "execute_input":
-			s.begun = true
-		case received.Header.Type == "execute_reply":
-			err = json.Unmarshal(received.Content, &execution)
-		case received.state() == "idle":
-			idle = true
-		default:
-			outputs.take(received.Header.Type, received.Content)
+func (s *Session) ask(ctx context.Context, r request, replyType string, content any) (reply message, err error) {
+	for err = s.send(r); err == nil; {
+		if reply, _, err = s.receive(ctx, nil); reply.is(replyType, r.id) {
+			return reply, json.Unmarshal(reply.Content, content)
 		}
 	}
-	if err == nil || execution.Status != "" {
-		s.unfinished = ""
-	}
-	return execution, err
+	return reply, err
 }
 
-func (s *Session) send(ctx context.Context, messageType string, content any) (id string, err error) {
-	id = rand.Text()
-	encoded, err := json.Marshal(map[string]any{
-		"channel": "shell", "parent_header": struct{}{}, "metadata": struct{}{}, "content": content,
-		"header": header{ID: id, Type: messageType, Session: s.id, Username: "datalayer-durable", Version: "5.3", Date: time.Now().UTC()},
-	})
+func (s *Session) send(r request) error {
+	encoded, err := r.encode(s.Session)
 	if err != nil {
-		return "", err
+		return err
 	}
-	// A write whose context ends closes the socket, which Abandon may still need.
-	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), s.server.Client.Timeout)
-	defer stop()
-	if err := s.conn.Write(ctx, websocket.MessageText, encoded); err != nil {
-		return id, fmt.Errorf("%w: %w", ErrKernelLost, err)
+	if err := s.socket.write(encoded); err != nil {
+		return fmt.Errorf("%w: %w", ErrDisconnected, err)
 	}
-	return id, nil
+	return nil
 }
 
-func (s *Session) receive(ctx context.Context) (message, error) {
+// receive returns no message if the alarm comes first.
+func (s *Session) receive(ctx context.Context, alarm <-chan time.Time) (_ message, alarmed bool, _ error) {
 	select {
 	case <-ctx.Done():
-		return message{}, context.Cause(ctx)
+		return message{}, false, context.Cause(ctx)
+	case <-alarm:
+		return message{}, true, nil
 	case received, open := <-s.messages:
 		if !open {
-			return message{}, fmt.Errorf("%w: the connection broke: %w", ErrKernelLost, s.readErr)
+			return message{}, false, fmt.Errorf("%w: %w", ErrDisconnected, s.readErr)
 		}
-		if state := received.state(); state == "restarting" || state == "dead" {
-			s.unfinished = ""
-			return message{}, fmt.Errorf("%w: it died", ErrKernelLost)
+		if err := s.checkAlive(received); err != nil {
+			return message{}, false, err
 		}
-		return received, nil
+		return received, false, nil
+	}
+}
+
+func (s *Session) checkAlive(m message) error {
+	state, process := m.state(), s.processOf(m)
+	switch {
+	case state == "restarting" || state == "dead":
+		return fmt.Errorf("%w: it died", ErrKernelLost)
+	// A restart through the server's API says nothing but "starting", and even that may pass before we listen again.
+	case s.Process != "" && process != "" && process != s.Process && (state != "" || m.Header.Type == "iopub_welcome" || m.Parent.Session == s.Session),
+		state == "starting" && s.met && (s.Process == "" || process != s.Process):
+		return fmt.Errorf("%w: it was restarted", ErrKernelLost)
+	default:
+		return nil
 	}
 }
 
 func (s *Session) read(ctx context.Context) {
 	defer close(s.messages)
 	for {
-		var received message
-		if received, s.readErr = s.readMessage(ctx); s.readErr != nil {
+		content, tooLarge, err := s.socket.read()
+		if s.readErr = err; err != nil {
 			return
+		}
+		received := message{tooLarge: tooLarge}
+		// A cell can print its environment, and the server's token is in it. What is not JSON is a widget's buffers.
+		if !tooLarge && json.Unmarshal([]byte(s.server.Key.Redact(string(content))), &received) != nil {
+			continue
 		}
 		select {
 		case s.messages <- received:
@@ -220,60 +169,8 @@ func (s *Session) read(ctx context.Context) {
 	}
 }
 
-// readMessage returns an empty message for one that is not JSON: binary ones carry only widgets' buffers.
-func (s *Session) readMessage(ctx context.Context) (received message, err error) {
-	_, reader, err := s.conn.Reader(ctx)
-	if err != nil {
-		return received, err
-	}
-	content, err := io.ReadAll(io.LimitReader(reader, maxMessageBytes+1))
-	if err == nil && len(content) > maxMessageBytes {
-		_, err = io.Copy(io.Discard, reader)
-		return message{tooLarge: true}, err
-	}
-	if json.Unmarshal(content, &received) != nil {
-		return message{}, err
-	}
-	return received, err
-}
-
 // Close ends the session, and leaves an unfinished cell running.
 func (s *Session) Close() {
 	s.stop()
-	_ = s.conn.CloseNow()
-}
-
-// Abandon ends the session and interrupts its unfinished cell, if it has one. A cell that has not begun by the time
-// ctx ends is watched in the background, because to interrupt now would hit another's cell and spare this one.
-func (s *Session) Abandon(ctx context.Context) error {
-	if s.awaitBeginning(ctx) {
-		return s.interruptAndClose(ctx)
-	}
-	go func() {
-		ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), abandonPatience)
-		defer stop()
-		s.awaitBeginning(ctx)
-		_ = s.interruptAndClose(ctx) // nobody is left to tell
-	}()
-	return nil
-}
-
-// awaitBeginning reports false if ctx ended while the request was still queued.
-func (s *Session) awaitBeginning(ctx context.Context) bool {
-	for s.unfinished != "" && !s.begun {
-		received, err := s.receive(ctx)
-		if err != nil {
-			return errors.Is(err, ErrKernelLost)
-		}
-		s.begun = received.Parent.ID == s.unfinished && received.Header.Type == "execute_input"
-	}
-	return true
-}
-
-func (s *Session) interruptAndClose(ctx context.Context) error {
-	defer s.Close()
-	if s.unfinished == "" {
-		return nil
-	}
-	return s.server.Interrupt(ctx, s.kernelID)
+	s.socket.close()
 }

@@ -2,6 +2,7 @@ package library
 
 import (
 	"context"
+	"errors"
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/wire"
@@ -27,7 +28,13 @@ func (e engine) Start(ctx context.Context, req api.StartRequest) (wire.Run, erro
 }
 
 func (e engine) Describe(ctx context.Context, uid string) (wire.Run, error) {
-	return withArguments(e.Library.Describe(ctx, uid))
+	run, err := withArguments(e.Library.Describe(ctx, uid))
+	if err == nil && run.Status.Ended() && run.Status != wire.Completed {
+		if run.Result, err = e.State(ctx, run.UID, partialResult.Name); errors.Is(err, wire.ErrNotFound) {
+			err = nil
+		}
+	}
+	return run, err
 }
 
 func (e engine) List(ctx context.Context, req api.ListRequest) (wire.Page, error) {

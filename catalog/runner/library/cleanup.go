@@ -131,11 +131,14 @@ func (h *Host) rebuild(ctx context.Context, client *durable.Client, entry *catal
 	return state, nil
 }
 
+// phaseSet marks the record that a step's first save adds, which says nothing of its outcome.
+const phaseSet = "set"
+
 // recordedCalls reads as much as it can of each record, since one that doesn't decode may be why the run stalled.
 func recordedCalls(history *durable.History) (calls []walker.Recorded) {
 	index := map[durabletype.Key]int{}
 	for _, stored := range history.Records {
-		if stored.Kind != durabletype.KindStep {
+		if stored.Kind != durabletype.KindStep || stored.Phase == phaseSet {
 			continue
 		}
 		call := walker.Recorded{Step: stored.Name}
@@ -177,6 +180,8 @@ func (h cancelledHost) Wait(step string, wait catalog.Wait, mode walker.Mode) (w
 	}
 	return h.host.Wait(step, wait, mode)
 }
+
+func (h cancelledHost) Hold(catalog.Turn, func() error) error { return h.cancellation }
 
 func (h cancelledHost) Settle() error { return h.cancellation }
 

@@ -22,6 +22,9 @@ type walkHost struct {
 	*Host
 	ctx   durable.Context
 	entry *catalog.Entry
+	uid   string
+	// line is the key of the line that the run is in, or empty.
+	line  string
 	bytes int
 	full  bool
 	// waitNames has, for each step, the name under which its next wait is recorded: the one that it had when it
@@ -30,7 +33,7 @@ type walkHost struct {
 }
 
 func (h *Host) newWalkHost(ctx durable.Context, entry *catalog.Entry, state *walker.State) *walkHost {
-	host := &walkHost{Host: h, ctx: ctx, entry: entry, waitNames: map[string]string{}}
+	host := &walkHost{Host: h, ctx: ctx, entry: entry, uid: ctx.UID(), line: ctx.Labels()[catalog.LineLabel], waitNames: map[string]string{}}
 	for _, cursor := range append(slices.Clip(state.Deferred), state.Current) {
 		host.waitNames[entry.CurrentName(cursor.Step)] = cursor.Step
 	}
@@ -64,7 +67,7 @@ func (h *walkHost) Call(in stepcall.Invocation, mode walker.Mode) (stepcall.Repl
 	}
 	length := h.ctx.HistoryLength() + 1
 	stored, err := durable.Step(h.context(mode), in.Step, func(ctx context.Context) (record, error) {
-		reply, err := h.invoke(ctx, in)
+		reply, err := h.invoke(ctx, in, mode)
 		return record{Reply: reply, Step: in.Step, Full: length >= h.HistoryLimit || h.bytes+len(reply.State) >= maxHistoryBytes}, err
 	}, options...)
 	h.bytes, h.full = h.bytes+len(stored.State), h.full || stored.Full
@@ -76,7 +79,7 @@ func (h *walkHost) Call(in stepcall.Invocation, mode walker.Mode) (stepcall.Repl
 	return stored.Reply, err
 }
 
-func (h *walkHost) invoke(step context.Context, in stepcall.Invocation) (stepcall.Reply, error) {
+func (h *walkHost) invoke(step context.Context, in stepcall.Invocation, mode walker.Mode) (stepcall.Reply, error) {
 	if err := h.awaitBackend(step); err != nil {
 		return stepcall.Reply{}, err
 	}
@@ -91,12 +94,7 @@ func (h *walkHost) invoke(step context.Context, in stepcall.Invocation) (stepcal
 		stop(cause)
 	})()
 
-	var progress durable.Progress[json.RawMessage]
-	invoke := func() stepcall.Reply {
-		return h.service.Invoke(ctx, in, stepcall.Progress{
-			Save: progress.Save, Load: func() (json.RawMessage, error) { return progress.Load(ctx) },
-		})
-	}
+	invoke := func() stepcall.Reply { return h.service.Invoke(ctx, in, h.progress(ctx, in, mode.AtMostOnce)) }
 	var reply stepcall.Reply
 	if h.Around != nil {
 		reply = h.Around(ctx, in, invoke)
@@ -105,6 +103,9 @@ func (h *walkHost) invoke(step context.Context, in stepcall.Invocation) (stepcal
 	}
 	if reply.Failure != nil && step.Err() != nil {
 		return reply, context.Cause(step) // the step did not fail: it was stopped
+	}
+	if reply.Partial {
+		return reply, partialResult.SetInStep(ctx, reply.Value)
 	}
 	return reply, nil
 }
@@ -131,6 +132,11 @@ func (h *walkHost) Wait(step string, wait catalog.Wait, mode walker.Mode) (woken
 	return woken, nil
 }
 
-func (h *walkHost) Settle() error { return h.ctx.Settle() }
+func (h *walkHost) Settle() error {
+	if err := h.leaveLine(); err != nil {
+		return err
+	}
+	return h.ctx.Settle()
+}
 
 func (h *walkHost) Full() bool { return h.full }

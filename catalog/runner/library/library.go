@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/api"
@@ -32,13 +33,19 @@ type Host struct {
 	entries []*catalog.Entry
 	log     *slog.Logger
 	// service is set before connected is closed. Workers start before the client that it needs is returned.
-	service   *service.Backend
-	connected chan struct{}
+	service       *service.Backend
+	connected     chan struct{}
+	stopping      <-chan struct{}
+	closeStopping func()
 }
 
 // New makes a host. Give its Handlers to a client, and then that client to Backend.
 func New(entries []*catalog.Entry, log *slog.Logger) *Host {
-	return &Host{HistoryLimit: 2000, SweepEvery: 5 * time.Second, entries: entries, log: log, connected: make(chan struct{})}
+	stopping := make(chan struct{})
+	return &Host{
+		HistoryLimit: 2000, SweepEvery: 5 * time.Second, entries: entries, log: log, connected: make(chan struct{}),
+		stopping: stopping, closeStopping: sync.OnceFunc(func() { close(stopping) }),
+	}
 }
 
 // Handlers is the catalog and the workflows that [Host.Watch] starts, for durable.Config.Workflows.

@@ -59,7 +59,7 @@ func (w *watcher) openNotices(ctx context.Context) (map[string]bool, error) {
 		return open, nil
 	}
 	filter := durable.Filter{Workflow: stallNotice.Name, Statuses: []durable.Status{durable.Queued, durable.Running, durable.Waiting}}
-	for notice, err := range w.runs(ctx, filter) {
+	for notice, err := range allRuns(ctx, w.client, filter) {
 		if err != nil {
 			return nil, err
 		}
@@ -79,7 +79,7 @@ func (w *watcher) sweepStalled(ctx context.Context) error {
 	}
 	over := maps.Clone(open)
 	var failed error // One run's trouble must not keep the others waiting.
-	for run, err := range w.runs(ctx, durable.Filter{Stalled: true}) {
+	for run, err := range allRuns(ctx, w.client, durable.Filter{Stalled: true}) {
 		if err != nil {
 			return err
 		}
@@ -119,7 +119,7 @@ func (w *watcher) stalled(ctx context.Context, run durable.Summary, noticeUID st
 
 func (w *watcher) sweepTerminated(ctx context.Context) (failed error) {
 	seenUntil := w.endedSince
-	for run, err := range w.runs(ctx, durable.Filter{Statuses: []durable.Status{durable.Cancelled}, Limit: 100}) {
+	for run, err := range allRuns(ctx, w.client, durable.Filter{Statuses: []durable.Status{durable.Cancelled}, Limit: 100}) {
 		if err != nil {
 			return err
 		}
@@ -150,11 +150,11 @@ func (w *watcher) startCleanUp(ctx context.Context, run durable.Summary) error {
 	return err
 }
 
-// runs reads a list through all its pages.
-func (w *watcher) runs(ctx context.Context, filter durable.Filter) iter.Seq2[durable.Summary, error] {
+// allRuns reads a list through all its pages.
+func allRuns(ctx context.Context, client *durable.Client, filter durable.Filter) iter.Seq2[durable.Summary, error] {
 	return func(yield func(durable.Summary, error) bool) {
 		for {
-			page, err := w.client.List(ctx, filter)
+			page, err := client.List(ctx, filter)
 			if err != nil {
 				yield(durable.Summary{}, err)
 				return

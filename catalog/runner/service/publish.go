@@ -56,11 +56,31 @@ func (b *Backend) withSteps(run wire.Run) wire.Run {
 			steps[at] = fold(steps[at], invocation)
 		}
 	}
+	// An engine leaves a large reply out, and with it the failure that it holds.
+	if at := slices.IndexFunc(steps, func(step wire.Step) bool {
+		return run.Status == wire.Failed && run.Error != nil && step.Name == run.Error.Step
+	}); at >= 0 && steps[at].Status == wire.Completed {
+		steps[at].Status, steps[at].Error = wire.Failed, run.Error
+	}
+	if run.Status.Ended() && run.Status != wire.Completed && run.Result == nil {
+		run.Result = partialResult(run.Steps)
+	}
 	run.Steps = slices.DeleteFunc(steps, func(step wire.Step) bool {
 		info, known := entry.Step(step.Name)
 		return (!known || info.Internal) && (step.Status == wire.Completed || run.Status.Ended() && step.Status != wire.Failed)
 	})
 	return run
+}
+
+// partialResult is what a step answered with catalog.Partial, or nil.
+func partialResult(invocations []wire.Step) json.RawMessage {
+	for _, invocation := range slices.Backward(invocations) {
+		var reply stepcall.Reply
+		if json.Unmarshal(invocation.Result, &reply) == nil && reply.Partial {
+			return reply.Value
+		}
+	}
+	return nil
 }
 
 func fold(step, invocation wire.Step) wire.Step {
@@ -73,6 +93,8 @@ func fold(step, invocation wire.Step) wire.Step {
 		step.Result, step.Error = reply.Value, reply.Failure
 	}
 	switch {
+	case reply.Again:
+		step.Status, step.EndedAt = wire.Running, time.Time{}
 	case reply.Wait != nil || reply.Retryable:
 		step.Status, step.EndedAt = wire.Waiting, time.Time{}
 	case step.Error != nil && step.Error.Code == catalog.CodeCancelled:

@@ -52,6 +52,11 @@ func (b *Backend) Start(ctx context.Context, req api.StartRequest) (run wire.Run
 	if err != nil {
 		return wire.Run{}, invalid("arguments", err)
 	}
+	if labels[catalog.LineLabel], err = entry.Line(req.Arguments); err != nil {
+		return wire.Run{}, invalid("arguments", err)
+	} else if labels[catalog.LineLabel] == "" {
+		delete(labels, catalog.LineLabel)
+	}
 	req.Workflow, req.Labels = entry.Name, labels
 	run, err = b.engine.Start(ctx, req)
 	return b.withSteps(run), err

@@ -21,21 +21,27 @@ type Invocation struct {
 	// Resume selects the step's Resume function.
 	Resume bool `json:"resume,omitempty"`
 	// Activity, if set, selects the entry's Project function instead of a step.
-	Activity *catalog.Activity          `json:"activity,omitempty"`
-	Attempt  int                        `json:"attempt"`
-	Outcome  catalog.Outcome            `json:"outcome"`
-	Woke     catalog.Wake               `json:"woke"`
-	State    json.RawMessage            `json:"state,omitempty"`
-	Results  map[string]json.RawMessage `json:"results,omitempty"`
+	Activity *catalog.Activity            `json:"activity,omitempty"`
+	Attempt  int                          `json:"attempt"`
+	Outcome  catalog.Outcome              `json:"outcome"`
+	Woke     catalog.Wake                 `json:"woke"`
+	State    json.RawMessage              `json:"state,omitempty"`
+	Results  map[string]json.RawMessage   `json:"results,omitempty"`
+	Parts    map[string][]json.RawMessage `json:"parts,omitempty"`
 }
 
-// Reply is what came of an [Invocation]: a failure, else a wait, else a value.
+// Reply is what came of an [Invocation]: a failure, else a wait or another call, else a value.
 type Reply struct {
 	Value    json.RawMessage `json:"value,omitempty"`
 	IsResult bool            `json:"is_result,omitempty"`
 	Finish   bool            `json:"finish,omitempty"`
 	Rescue   bool            `json:"rescue,omitempty"`
 	Wait     *catalog.Wait   `json:"wait,omitempty"`
+	// These are the fields of catalog.Answer.
+	Again   bool            `json:"again,omitempty"`
+	Part    json.RawMessage `json:"part,omitempty"`
+	Partial bool            `json:"partial,omitempty"`
+	Turn    *catalog.Turn   `json:"turn,omitempty"`
 	// State is what the step's next call starts from.
 	State   json.RawMessage    `json:"state,omitempty"`
 	Failure *durabletype.Error `json:"failure,omitempty"`
@@ -60,6 +66,7 @@ type Progress struct {
 	Save func(ctx context.Context, state json.RawMessage) error
 	// Load returns what was saved by an earlier try of this invocation, whose worker was lost, or nothing.
 	Load func() (json.RawMessage, error)
+	catalog.Facilities
 }
 
 // Invoke makes one call of a step. Whatever goes wrong in it, a panic included, is in the reply.
@@ -67,6 +74,7 @@ func Invoke(ctx context.Context, e *catalog.Entry, in Invocation, worker Worker)
 	state := &stepState{current: in.State, store: worker.Save, earlier: worker.Load}
 	call := e.NewCall(catalog.Call{
 		Run: in.Run, Step: in.Step, Attempt: in.Attempt, Outcome: in.Outcome, Woke: in.Woke, Runs: worker.Runs,
+		Parts: in.Parts, Facilities: worker.Facilities,
 		Log: worker.Log.With("task_uid", in.Run.UID, "workflow", e.Name, "step", in.Step),
 	}, in.Results, state)
 	defer func() {
@@ -128,10 +136,20 @@ func resolve(e *catalog.Entry, in Invocation) (catalog.StepInfo, catalog.StepCod
 }
 
 func encode(e *catalog.Entry, answer catalog.Answer, state *stepState) (reply Reply, err error) {
+	if answer.Again {
+		reply.Again = true
+		if reply.State, err = marshalBounded(answer.Value, "the step's state"); err == nil && answer.Part != nil {
+			reply.Part, err = marshalBounded(answer.Part, "a part of the step")
+		}
+		return reply, err
+	}
 	wait := answer.Wait
 	if wait == nil {
 		value, err := marshalBounded(answer.Value, "the step's value")
-		return Reply{Value: value, IsResult: answer.IsResult, Finish: answer.Finish, Rescue: answer.Rescue, Failure: answer.Failure}, err
+		return Reply{
+			Value: value, IsResult: answer.IsResult, Finish: answer.Finish, Rescue: answer.Rescue, Failure: answer.Failure,
+			Partial: answer.Partial, Turn: answer.Turn,
+		}, err
 	}
 	if len(wait.Signals)+len(wait.Children) == 0 && wait.Until.IsZero() && wait.For <= 0 {
 		return reply, catalog.Refusal(catalog.CodeInvalid, "the step waits for nothing")

@@ -82,8 +82,11 @@ func (b backend) Start(ctx context.Context, req api.StartRequest) (wire.Run, err
 		_, err := b.client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 			ID: req.UID, TaskQueue: queue, Memo: map[string]any{originField: origin{req.Caller, req.Labels}},
 			WorkflowIDReusePolicy: enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
-			WorkflowTaskTimeout:   b.workflowTaskTimeout(),
+			WorkflowTaskTimeout:   b.workflowTaskTimeout(), WorkflowExecutionErrorWhenAlreadyStarted: true,
 		}, req.Workflow, input)
+		if line := input.State.Run.Line(); err == nil && line != "" {
+			err = b.lines().Join(ctx, queue, line, req.UID)
+		}
 		if err != nil && !temporal.IsWorkflowExecutionAlreadyStartedError(err) {
 			return wire.Run{}, err
 		}

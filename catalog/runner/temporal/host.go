@@ -11,6 +11,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
+	"github.com/datalayer/datalayer-durable/catalog/runner/temporal/internal/lines"
 	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
@@ -30,6 +31,7 @@ type host struct {
 	outer, ctx  workflow.Context
 	mail        workflow.ReceiveChannel
 	stepTimeout time.Duration
+	member      lines.Member
 
 	published        snapshot
 	sawOutsideCancel bool
@@ -182,6 +184,9 @@ func conditions(signals []string, until time.Time) (all []durabletype.Condition)
 
 // Settle implements walker.Host.
 func (h *host) Settle() error {
+	if line := h.State.Run.Line(); line != "" {
+		h.leave(line)
+	}
 	if h.Mailbox.Reader.Cancel != nil {
 		return h.Mailbox.Reader.cancellation()
 	}

@@ -130,7 +130,8 @@ func (a *attempt) invoke(ctx context.Context, saved json.RawMessage) stepcall.Re
 	in := a.call.Invocation
 	invoke := func() stepcall.Reply {
 		return a.engine.service.Invoke(ctx, in, stepcall.Progress{
-			Load: func() (json.RawMessage, error) { return saved, nil },
+			Facilities: catalog.Facilities{Stopping: a.engine.draining.Done(), MaxCarried: MaxCarried},
+			Load:       func() (json.RawMessage, error) { return saved, nil },
 			Save: func(ctx context.Context, state json.RawMessage) error {
 				if failure := checkCarried(in, stepcall.Reply{State: state}); failure != nil {
 					return failure

@@ -95,6 +95,7 @@ func (w *queueWorker) poll() {
 	polling.RegisterWorkflowWithOptions(cleanUp, cleanUpOptions)
 	polling.RegisterActivityWithOptions(w.reportTermination, activity.RegisterOptions{Name: reportActivity})
 	w.bulk.Register(w.draining, polling, cleanUpOptions)
+	w.lines().Register(polling, cleanUpOptions.VersioningBehavior)
 	defer polling.Stop()
 	if err := polling.Start(); err != nil {
 		w.reportFault(err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/runner/temporal/internal/lines"
 	"github.com/datalayer/datalayer-durable/catalog/runner/walker"
 	"github.com/datalayer/datalayer-durable/durable/durableotel"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -34,6 +35,7 @@ func (e *Engine) walk(ctx workflow.Context, r round) (json.RawMessage, error) {
 	info := workflow.GetInfo(ctx)
 	name := info.WorkflowType.Name
 	h := newHost(ctx, r, e.stepTimeout(e.entries[name]))
+	h.member = lines.Member{Lines: e.lines(), Ctx: h.ctx, SleepUntil: h.sleepUntil}
 	err := workflow.SideEffect(ctx, func(workflow.Context) any {
 		return roundConfig{Plan: e.plans[name], Version: e.config.Version, HistoryLimit: e.config.HistoryLimit}
 	}).Get(&h.config)

@@ -19,7 +19,9 @@ type Recorded struct {
 // that is left. Unlike a replay, it works whatever steps the entry has now. It returns the recorded steps that have no
 // place in the entry, whose values no clean-up will see.
 func RebuildCancelled(entry *catalog.Entry, state *State, calls []Recorded, cancellation *durabletype.Error) (unplaced []string) {
-	calls = slices.DeleteFunc(slices.Clone(calls), func(call Recorded) bool { return call.Step == ProjectWaiting || call.Step == ProjectResumed })
+	calls = slices.DeleteFunc(slices.Clone(calls), func(call Recorded) bool {
+		return call.Step == ProjectWaiting || call.Step == ProjectResumed || call.Step == AwaitTurn
+	})
 	reached := state.reached(entry)
 	for _, call := range calls {
 		if step := entry.CurrentName(call.Step); step != NotifyParent && !slices.Contains(reached, step) {
@@ -45,7 +47,7 @@ func RebuildCancelled(entry *catalog.Entry, state *State, calls []Recorded, canc
 			w.Passed = append(w.Passed, step.Name)
 		}
 	}
-	w.Projection = Projection{}
+	w.Projection, w.Turns = Projection{}, nil
 
 	// An at-most-once step that is under way has yet to find what it did, and goes on as it does after any cancel.
 	// Otherwise the outcome is set at once, so that no step acquires anything more.

@@ -47,6 +47,10 @@ func (s *State) rename(old, name string) {
 		delete(s.Results, old)
 		s.Results[name] = result
 	}
+	if parts, ok := s.Parts[old]; ok {
+		delete(s.Parts, old)
+		s.Parts[name] = parts
+	}
 	steps := []*string{&s.Current.Step, &s.Projection.Activity.Step}
 	for i := range s.Deferred {
 		steps = append(steps, &s.Deferred[i].Step)

@@ -24,7 +24,10 @@ type Host interface {
 	Call(in stepcall.Invocation, mode Mode) (stepcall.Reply, error)
 	// Wait holds the run until a signal or a time. A signal accepted before the time wins.
 	Wait(step string, wait catalog.Wait, mode Mode) (Woken, error)
+	// Hold calls section once the run has the turn, or returns [ErrLate].
+	Hold(turn catalog.Turn, section func() error) error
 	// Settle returns the cancellation if one was accepted. Otherwise cancels and Once signals are refused from now on.
+	// Either way the run leaves its line.
 	Settle() error
 	// Full reports that the history is long enough for the run to continue as new. It is not asked once the run has
 	// settled or been cancelled, because a new history would forget that.
@@ -49,9 +52,12 @@ type Woken struct {
 type State struct {
 	Run catalog.Run `json:"run"`
 	// Passed names the steps that are over, so that new code with other steps can take the state over.
-	Passed  []string                   `json:"passed,omitempty"`
-	Results map[string]json.RawMessage `json:"results,omitempty"`
-	Outcome catalog.Outcome            `json:"outcome,omitzero"`
+	Passed  []string                     `json:"passed,omitempty"`
+	Results map[string]json.RawMessage   `json:"results,omitempty"`
+	Parts   map[string][]json.RawMessage `json:"parts,omitempty"`
+	Outcome catalog.Outcome              `json:"outcome,omitzero"`
+	// Turns are those that the run has or waits for, outermost first.
+	Turns []catalog.Turn `json:"turns,omitempty"`
 	// Finished is set once a step has finished the run early.
 	Finished bool   `json:"finished,omitempty"`
 	Current  Cursor `json:"current,omitzero"`
@@ -92,7 +98,19 @@ func Walk(host Host, entry *catalog.Entry, state *State) error {
 	if state.Run.IsChild() {
 		steps = append(slices.Clip(steps), notifyParent)
 	}
-	for _, step := range steps {
+	if err := w.pass(steps); err != nil {
+		return err
+	}
+	return w.settle()
+}
+
+func (w *walk) pass(steps []catalog.StepInfo) error {
+	for i, step := range steps {
+		if len(w.Turns) > w.turnsHeld && !slices.Contains(w.Passed, step.Name) {
+			if err := w.passInTurn(steps[i:]); err != nil {
+				return err
+			}
+		}
 		if slices.Contains(w.Passed, step.Name) {
 			continue
 		}
@@ -108,7 +126,7 @@ func Walk(host Host, entry *catalog.Entry, state *State) error {
 		}
 		w.Passed = append(w.Passed, step.Name)
 	}
-	return w.settle()
+	return nil
 }
 
 type walk struct {
@@ -116,11 +134,16 @@ type walk struct {
 	host    Host
 	entry   *catalog.Entry
 	settled bool
+	// turnsHeld counts those of Turns that the run has got in this round.
+	turnsHeld int
 }
 
 func newWalk(host Host, entry *catalog.Entry, state *State) *walk {
 	if state.Results == nil {
 		state.Results = map[string]json.RawMessage{}
+	}
+	if state.Parts == nil {
+		state.Parts = map[string][]json.RawMessage{}
 	}
 	for _, step := range entry.Steps {
 		if step.Was != "" {
@@ -198,6 +221,9 @@ func (w *walk) call(step catalog.StepInfo, mode Mode) (over bool, err error) {
 	current := &w.Current
 	in := w.invocation(step.Name, current.Failures, current.State)
 	in.Resume, in.Woke = current.Resume, current.Woke
+	if in.State == nil {
+		in.State = w.Results[step.Name] // where an answer of Again leaves it
+	}
 	mode.AtMostOnce = step.AtMostOnce && !current.Resume
 
 	reply, err := w.host.Call(in, mode)
@@ -225,6 +251,12 @@ func (w *walk) answered(step catalog.StepInfo, reply stepcall.Reply, err error) 
 		backoff := cmp.Or(reply.Backoff, step.Retry.Backoff(current.Failures)) // older replies have none
 		current.Wait = &catalog.Wait{For: max(backoff, reply.RetryAfter)}
 		return false, nil
+	case reply.Again:
+		*current, w.Results[step.Name] = Cursor{Step: step.Name, Woke: catalog.Wake{Again: true}}, reply.State
+		if reply.Part != nil {
+			w.Parts[step.Name] = append(w.Parts[step.Name], reply.Part)
+		}
+		return false, nil
 	case reply.Wait != nil:
 		*current = Cursor{Step: step.Name, Resume: step.AtMostOnce, State: reply.State, Wait: w.watchChildren(*reply.Wait)}
 		w.setActivity(catalog.Activity{Waiting: reply.Wait.Reason != "", Step: step.Name, Reason: reply.Wait.Reason, ForPerson: reply.Wait.ForPerson})
@@ -236,7 +268,7 @@ func (w *walk) answered(step catalog.StepInfo, reply stepcall.Reply, err error) 
 }
 
 func (w *walk) invocation(step string, failures int, state json.RawMessage) stepcall.Invocation {
-	return stepcall.Invocation{Run: w.Run, Step: step, Attempt: failures + 1, Outcome: w.Outcome, State: state, Results: w.Results}
+	return stepcall.Invocation{Run: w.Run, Step: step, Attempt: failures + 1, Outcome: w.Outcome, State: state, Results: w.Results, Parts: w.Parts}
 }
 
 func (w *walk) record(step catalog.StepInfo, reply stepcall.Reply) {
@@ -245,6 +277,9 @@ func (w *walk) record(step catalog.StepInfo, reply stepcall.Reply) {
 	}
 	if reply.IsResult {
 		w.Outcome.Result = reply.Value
+	}
+	if reply.Turn != nil {
+		w.Turns = append(w.Turns, *reply.Turn)
 	}
 	w.Finished = w.Finished || reply.Finish
 	if reply.Rescue && step.When == catalog.OnFailure && w.Outcome.Status == durabletype.Failed {

@@ -42,6 +42,8 @@ func (h *host) Call(in stepcall.Invocation, mode walker.Mode) (reply stepcall.Re
 	return reply, nil
 }
 
+func (h *host) Hold(_ catalog.Turn, section func() error) error { return section() }
+
 func (h *host) Wait(step string, wait catalog.Wait, mode walker.Mode) (walker.Woken, error) {
 	h.note(step, wait, mode)
 	h.waits = append(h.waits, wait)

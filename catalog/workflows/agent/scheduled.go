@@ -5,13 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform"
-	"github.com/datalayer/datalayer-durable/catalog/platform/jupyter"
-	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/notebook"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/tasks"
 )
@@ -22,12 +19,8 @@ const ScheduledName = "ScheduledNotebookRunWorkflow"
 // CodeCellFailed fails a scheduled run in which a cell raised.
 const CodeCellFailed = "CELL_FAILED"
 
-const (
-	// The scheduler's own default.
-	defaultNotebookTimeout catalog.Seconds = 300
-	// With its outputs, a notebook of this size is still a value that a step can answer with.
-	maxNotebookBytes = catalog.MaxValueBytes / 2
-)
+// The scheduler's own default.
+const defaultNotebookTimeout catalog.Seconds = 300
 
 // ScheduledArguments name one run of a schedule.
 type ScheduledArguments struct {
@@ -50,8 +43,9 @@ func (a ScheduledArguments) compute() (Compute, catalog.Seconds) {
 type ScheduledResult struct {
 	RunUID string `json:"run_uid"`
 	// Cells counts the code cells that were run.
-	Cells     int  `json:"cells"`
-	Truncated bool `json:"truncated"`
+	Cells      int  `json:"cells"`
+	Truncated  bool `json:"truncated"`
+	Incomplete bool `json:"incomplete,omitempty"`
 }
 
 type executed struct {
@@ -59,21 +53,26 @@ type executed struct {
 	Notebook json.RawMessage `json:"notebook"`
 }
 
-// stepRunNotebook is read by later steps.
-var stepRunNotebook = catalog.StepValue[executed]{Step: "run_notebook"}
+// The steps whose values later steps read.
+var (
+	// stepCheckNotebook is false if an earlier release recorded it.
+	stepCheckNotebook = catalog.StepValue[bool]{Step: "check_notebook"}
+	// stepRunNotebook is this if an earlier release recorded it, and otherwise a notebook.Progress.
+	stepRunNotebook = catalog.StepValue[executed]{Step: "run_notebook"}
+)
 
 // Scheduled is the catalog entry of the scheduled notebook run.
 func Scheduled(p *platform.Platform) *catalog.Entry {
 	s := scheduledSteps{computeSteps[ScheduledArguments]{p}}
 	return tasks.Track(p, catalog.Workflow[ScheduledArguments]{
 		Name: ScheduledName, Queue: Queue, Heartbeat: time.Minute,
-		Summary: "Runs a notebook on a new sandbox, at most once, and hands the outcome to the scheduler.",
+		Summary: "Runs a notebook on a new sandbox, each cell at most once, and hands the outcome to the scheduler.",
 		Ready:   s.ready,
 		Steps: []catalog.Step[ScheduledArguments]{
 			{Name: "mint_run_credential", Run: s.mint},
-			{Name: "check_notebook", Run: s.checkNotebook, Internal: true},
+			{Name: stepCheckNotebook.Step, Run: s.checkNotebook, Internal: true},
 			{Name: stepLaunchCompute.Step, Run: s.launch},
-			{Name: stepRunNotebook.Step, Run: s.run, AtMostOnce: true, Retry: catalog.Retry{Attempts: 7}},
+			{Name: stepRunNotebook.Step, Run: s.run, AtMostOnce: true, Resume: s.resume, Retry: notebook.Retry},
 			{Name: "release_compute", Run: s.release, When: catalog.Always},
 			{Name: "report_schedule_run", Run: s.report, When: catalog.Ending},
 		},
@@ -88,92 +87,56 @@ type scheduledSteps struct {
 
 // checkNotebook keeps a notebook that cannot be read from costing a sandbox.
 func (s scheduledSteps) checkNotebook(ctx context.Context, call *catalog.Call, args ScheduledArguments) (catalog.Answer, error) {
-	_, _, err := s.read(ctx, call, args)
-	return catalog.Answer{}, err
+	if _, err := s.job(call, args).Fetch(ctx, args.NotebookUID); err != nil {
+		return catalog.Fail(err)
+	}
+	return stepCheckNotebook.Done(true)
 }
 
-// read returns the notebook with its old outputs cleared, and the cells that have code to run.
-func (s scheduledSteps) read(ctx context.Context, call *catalog.Call, args ScheduledArguments) (jupyter.Notebook, []jupyter.Cell, error) {
-	document, err := notebook.Read(ctx, s.p, s.p.As(args.Actor(call)), args.NotebookUID)
-	if err != nil {
-		return document, nil, err
+func (s scheduledSteps) job(call *catalog.Call, args ScheduledArguments) notebook.Job {
+	runtimeName, _ := stepLaunchCompute.Get(call) // only a string is ever stored there
+	return notebook.Job{
+		Runner: notebook.Runner{Platform: s.p, As: s.p.As(args.Actor(call))}, Step: stepRunNotebook.Step,
+		Kernel: notebook.Kernel{RuntimeName: runtimeName}, NotebookUID: args.NotebookUID, Timeout: args.timeout().Duration(),
 	}
-	var cells []jupyter.Cell
-	for _, cell := range document.Cells {
-		if !cell.IsCode() {
-			continue
-		}
-		if err := cell.Show(jupyter.Execution{}); err != nil {
-			return document, nil, err
-		}
-		if strings.TrimSpace(cell.Source()) != "" {
-			cells = append(cells, cell)
-		}
-	}
-	encoded, err := json.Marshal(document)
-	if len(encoded) > maxNotebookBytes {
-		err = catalog.Refusal(notebook.CodeBadNotebook, "notebook %s is %d bytes without its outputs, and the limit is %d", args.NotebookUID, len(encoded), maxNotebookBytes)
-	}
-	return document, cells, err
 }
 
 func (s scheduledSteps) run(ctx context.Context, call *catalog.Call, args ScheduledArguments) (catalog.Answer, error) {
-	runtimeName, err := stepLaunchCompute.Get(call)
-	if err != nil {
-		return catalog.Fail(err)
+	job := s.job(call, args)
+	answer, err := job.Run(ctx, call)
+	if err != nil || answer.Again || answer.Failure != nil {
+		return answer, err
 	}
-	document, cells, err := s.read(ctx, call, args)
-	if err != nil {
-		return catalog.NotAttempted(err)
+	result, err := job.Outcome(call, new(answer.Value.(notebook.Progress)))
+	if err == nil && result.Failure() != "" {
+		answer.Failure = catalog.Failure(CodeCellFailed, "%s", result.Failure())
 	}
-	runner := notebook.Runner{Platform: s.p, As: s.p.As(args.Actor(call)), Log: call.Log}
-	kernel, err := runner.Pick(ctx, runtimeName)
-	if err != nil {
-		return catalog.NotAttempted(err)
-	}
-	sources := make([]string, len(cells))
-	for i, cell := range cells {
-		sources[i] = cell.Source()
-	}
-	executions, runErr := runner.Run(ctx, kernel, args.timeout().Duration(), sources)
-	if runErr != nil && len(executions) == 0 {
-		return catalog.NotAttempted(runErr)
-	}
-
-	outcome := executed{ScheduledResult: ScheduledResult{RunUID: args.RunUID, Cells: len(executions)}}
-	for i, execution := range executions {
-		if err := cells[i].Show(execution); err != nil {
-			return catalog.Fail(err)
-		}
-		outcome.Truncated = outcome.Truncated || execution.Truncated
-		if runErr == nil && execution.Status != "ok" {
-			runErr = catalog.Refusal(CodeCellFailed, "code cell %d failed: %s", i+1, whatWasRaised(execution))
-		}
-	}
-	if outcome.Notebook, err = json.Marshal(document); err != nil {
-		return catalog.Fail(err)
-	}
-	if failure, ok := catalog.AsRefusal(runErr); ok {
-		return catalog.RefuseWith(outcome, failure)
-	}
-	if runErr != nil {
-		return catalog.Fail(runErr)
-	}
-	return stepRunNotebook.Done(outcome)
+	return answer, err
 }
 
-func whatWasRaised(execution jupyter.Execution) string {
-	for _, output := range execution.Outputs {
-		if output.Type == jupyter.Error {
-			return rest.Cut(output.PlainText(), 2<<10)
-		}
+func (s scheduledSteps) resume(_ context.Context, call *catalog.Call, _ ScheduledArguments) (catalog.Answer, error) {
+	savesFirst, err := stepCheckNotebook.Get(call)
+	if err != nil {
+		return catalog.Fail(err)
 	}
-	return execution.Status
+	return notebook.Resume(call, savesFirst)
+}
+
+// ran is the notebook as far as it was run.
+func (s scheduledSteps) ran(call *catalog.Call, args ScheduledArguments) (executed, error) {
+	if earlier, err := stepRunNotebook.Get(call); err != nil || earlier.Notebook != nil {
+		return earlier, err
+	}
+	result, err := s.job(call, args).Outcome(call, nil)
+	if err != nil || result == nil {
+		return executed{}, err
+	}
+	return executed{ScheduledResult{RunUID: args.RunUID, Cells: result.Cells, Truncated: result.Truncated, Incomplete: result.Incomplete}, result.Notebook}, nil
 }
 
 // report never gives up: without the outcome, the scheduler's run stays open for ever.
 func (s scheduledSteps) report(ctx context.Context, call *catalog.Call, args ScheduledArguments) (catalog.Answer, error) {
-	ran, err := stepRunNotebook.Get(call)
+	ran, err := s.ran(call, args)
 	if err != nil {
 		return catalog.Fail(err)
 	}

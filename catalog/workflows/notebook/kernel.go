@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -13,17 +14,14 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/platform/jupyter"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
-	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
 // Codes of a run whose code did not finish.
 const (
-	CodeKernelLost = "KERNEL_LOST"
-	CodeNoIngress  = "SANDBOX_NOT_READY"
+	CodeKernelLost     = "KERNEL_LOST"
+	CodeKernelNotFound = "KERNEL_NOT_FOUND"
+	CodeNoIngress      = "SANDBOX_NOT_READY"
 )
-
-// An interrupt is best effort, and a cancel waits for it.
-const interruptTimeout = 2 * time.Second
 
 // Kernel is where code runs. It holds no token, so it can be stored.
 type Kernel struct {
@@ -32,24 +30,10 @@ type Kernel struct {
 	ID          string `json:"kernel_id"`
 }
 
-// Runner runs code on a runtime's kernel, as one actor.
+// Runner reaches a runtime's kernels, as one actor.
 type Runner struct {
 	Platform *platform.Platform
 	As       rest.Auth
-	Log      *slog.Logger
-}
-
-// Pick chooses the kernel of a runtime.
-func (r Runner) Pick(ctx context.Context, runtimeName string) (Kernel, error) {
-	server, err := r.server(ctx, runtimeName)
-	if err != nil {
-		return Kernel{}, err
-	}
-	id, err := server.PickKernel(ctx)
-	if rest.IsNotFound(err) {
-		err = catalog.Transient(err) // the ingress has no route to a new pod yet
-	}
-	return Kernel{RuntimeName: runtimeName, ID: id}, err
 }
 
 // server asks Runtimes each time, because the runtime's token is never kept.
@@ -71,65 +55,39 @@ func lost(runtimeName string) error {
 	return catalog.Refusal(sandbox.CodeLost, "runtime %s is gone", runtimeName)
 }
 
-// Interrupt stops whatever the kernel is computing, if it can be reached.
-func (r Runner) Interrupt(ctx context.Context, kernel Kernel) error {
-	server, err := r.server(ctx, kernel.RuntimeName)
-	if err != nil {
-		return err
+// findKernel returns the kernel that was asked for, or else the session's, which is empty if there is none yet.
+func findKernel(ctx context.Context, server jupyter.Server, wanted string) (string, error) {
+	id, err := server.SessionKernel(ctx)
+	if rest.IsNotFound(err) {
+		err = catalog.Transient(err) // the ingress has no route to a new pod yet
 	}
-	return server.Interrupt(ctx, kernel.ID)
+	if err != nil || wanted == "" {
+		return id, err
+	}
+	if _, err = server.Kernel(ctx, wanted); rest.IsNotFound(err) {
+		err = catalog.Refusal(CodeKernelNotFound, "the Jupyter server has no kernel with the id %q", wanted)
+	}
+	return wanted, err
 }
 
-// Run executes cells in order, up to the first that raises, and returns an execution for each one that was sent.
-// So with an error and no executions, nothing ran. An error that ended a cell is a catalog.Refusal.
-func (r Runner) Run(ctx context.Context, kernel Kernel, timeout time.Duration, cells []string) ([]jupyter.Execution, error) {
-	server, err := r.server(ctx, kernel.RuntimeName)
-	if err != nil {
-		return nil, err
-	}
-	watched, stop := r.watch(ctx, server, kernel, timeout)
-	defer stop()
-	session, err := server.Connect(watched, kernel.ID)
-	if err != nil {
-		return nil, r.explain(ctx, watched, kernel, err)
-	}
-
-	var executions []jupyter.Execution
-	for _, code := range cells {
-		var execution jupyter.Execution
-		execution, err = session.Execute(watched, code)
-		if executions = append(executions, execution); err != nil || execution.Status != "ok" {
-			break
-		}
-	}
-	r.leave(ctx, session)
-	return executions, r.explain(ctx, watched, kernel, err)
+// privateKernelID is known before the kernel is started, so that it is shut down even if its start is never recorded.
+func privateKernelID(run catalog.Run) string {
+	return jupyter.PrivateKernelID(run.UID + run.StartedAt.UTC().Format(time.RFC3339))
 }
 
-// leave interrupts an unfinished cell, unless only this worker is going: the run's next owner then decides.
-func (r Runner) leave(ctx context.Context, session *jupyter.Session) {
-	if ctx.Err() != nil && !errors.Is(context.Cause(ctx), durabletype.ErrCancelled) {
-		session.Close()
-		return
+func startPrivateKernel(ctx context.Context, server jupyter.Server, run catalog.Run, name string) (string, error) {
+	names, err := server.KernelNames(ctx)
+	if name = strings.ToLower(strings.TrimSpace(name)); err != nil {
+		return "", err
+	} else if name != "" && !slices.Contains(names, name) {
+		return "", catalog.Refusal(CodeKernelNotFound, "the Jupyter server has no kernel named %q; set kernel_name to one of %q", name, names)
 	}
-	abandon := func() {
-		ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), interruptTimeout)
-		defer stop()
-		if err := session.Abandon(ctx); err != nil {
-			r.Log.Warn("the kernel was not interrupted", "error", err)
-		}
-	}
-	if ctx.Err() != nil {
-		abandon()
-		return
-	}
-	go abandon() // a sandbox that is gone will not answer, and the run does not wait to find that out
+	// A start that a cancel cut short could go on in the server, and outlast the shutdown.
+	return server.StartKernel(context.WithoutCancel(ctx), name, privateKernelID(run))
 }
 
-// watch ends the returned context with a failure when time is up, or the sandbox or the kernel is gone.
-func (r Runner) watch(ctx context.Context, server jupyter.Server, kernel Kernel, timeout time.Duration) (context.Context, func()) {
-	ctx, fail := context.WithCancelCause(ctx)
-	timer := time.AfterFunc(timeout, func() { fail(catalog.Refusal(catalog.CodeTimeout, "the code did not finish within %s", timeout)) })
+// watch calls fail when the sandbox or the kernel is gone, until ctx ends. wait returns once it has stopped.
+func (r Runner) watch(ctx context.Context, server jupyter.Server, kernel Kernel, fail func(error)) (wait func()) {
 	var watchers sync.WaitGroup
 	// Each has its own goroutine, since a question to a dead pod hangs.
 	eachTick := func(check func() error) {
@@ -148,11 +106,7 @@ func (r Runner) watch(ctx context.Context, server jupyter.Server, kernel Kernel,
 		}
 		return nil
 	})
-	return ctx, func() {
-		timer.Stop()
-		fail(nil)
-		watchers.Wait()
-	}
+	return watchers.Wait
 }
 
 // checkSandbox fails only when Runtimes says that the runtime is gone, and not when it cannot be asked.
@@ -167,14 +121,14 @@ func (r Runner) checkSandbox(ctx context.Context, kernel Kernel) error {
 }
 
 // explain asks after the sandbox once more before anything is believed, success included.
-func (r Runner) explain(ctx, watched context.Context, kernel Kernel, err error) error {
-	if err != nil && watched.Err() != nil {
-		err = context.Cause(watched)
-	}
+func (r Runner) explain(ctx context.Context, kernel Kernel, err error) error {
 	if ctx.Err() != nil || catalog.IsFinal(err) {
 		return err
 	}
 	gone := r.checkSandbox(ctx, kernel)
+	if errors.Is(err, jupyter.ErrOutcomeUnknown) {
+		return cmp.Or(gone, catalog.Refusal(catalog.CodeMayHaveRun, "nobody was listening for a while, and %v", err))
+	}
 	if !errors.Is(err, jupyter.ErrKernelLost) {
 		return cmp.Or(gone, err)
 	}

@@ -54,12 +54,15 @@ func (t tracker[A]) addResult(call *catalog.Call, fields solr.Fields) (err error
 		}
 	}
 	// A cancelled approval must not show the decision that it never acted on.
-	if call.Outcome.Status == durabletype.Cancelled || call.Outcome.Result == nil && rendering.Text == "" {
-		return nil
+	if rendering.Structured == nil {
+		if call.Outcome.Status == durabletype.Cancelled || call.Outcome.Result == nil && rendering.Text == "" {
+			return nil
+		}
+		rendering.Structured = call.Outcome.Result
 	}
 	result, err := json.Marshal(toolResult{
 		Content:    []textContent{{Type: "text", Text: rendering.Text}},
-		Structured: call.Outcome.Result,
+		Structured: rendering.Structured,
 		IsError:    rendering.IsError || call.Outcome.Status == durabletype.Failed,
 	})
 	if err != nil {

@@ -58,6 +58,8 @@ type Rendering struct {
 	Text    string
 	IsError bool
 	Outputs []Output
+	// Structured, if set, is shown in place of the run's result, and for a cancelled run too.
+	Structured json.RawMessage
 }
 
 // Output summarises one output of a cell.

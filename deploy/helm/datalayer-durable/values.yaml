@@ -96,7 +96,7 @@ env:
   OTEL_EXPORTER_OTLP_ENDPOINT: ""
   LOG_LEVEL: info
 
-# How long a stopping pod waits for a step that can't be repeated, such as a notebook cell.
+# How long a stopping pod waits for a step that can't be repeated. A notebook cell is handed over at once.
 # Kubernetes is told to wait a minute longer.
 drainSeconds: 660
 

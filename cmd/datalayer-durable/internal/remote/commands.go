@@ -3,7 +3,6 @@ package remote
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -20,6 +19,7 @@ import (
 // Commands is the grammar for kong, which must have a context.Context bound.
 type Commands struct {
 	Start      startCommand      `cmd:"" help:"Start a run."`
+	Notebook   notebookCommand   `cmd:"" help:"Run a notebook, show its output as it comes, and write it with its outputs."`
 	List       listCommand       `cmd:"" help:"List runs: open ones, oldest first, then ended ones."`
 	Count      countCommand      `cmd:"" help:"Count runs, in all or in groups."`
 	Describe   describeCommand   `cmd:"" help:"Show a run, with its steps and what it waits for."`
@@ -92,8 +92,7 @@ func (c startCommand) Run(ctx context.Context) error {
 		if err := c.print(run, func(out *report) { out.run(run) }); err != nil || !c.Wait {
 			return err
 		}
-		_, err = client.Result[json.RawMessage](run)
-		return err
+		return ending(run)
 	})
 }
 

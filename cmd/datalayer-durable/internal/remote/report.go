@@ -97,7 +97,12 @@ func (r *report) run(run wire.Run) {
 	r.fact("Forked from", run.ForkedFrom)
 	r.fact("Previous run", run.Previous)
 	r.fact("Arguments", valueText(run.Arguments, run.ArgumentsOmitted))
-	r.fact("Result", valueText(run.Result, run.ResultOmitted))
+	if result, ok := notebookResult(run); ok {
+		defer r.outputs(result)
+		defer r.heading("OUTPUT")
+	} else {
+		r.fact("Result", valueText(run.Result, run.ResultOmitted))
+	}
 	r.fact("Error", errorText(run.Error))
 	if run.Stalled != nil {
 		r.stall(run.Stalled)

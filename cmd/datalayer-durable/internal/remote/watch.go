@@ -2,7 +2,6 @@ package remote
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -35,8 +34,7 @@ func (c watchCommand) Run(ctx context.Context) error {
 					return err
 				}
 				if shown = run; run.Status.Ended() || run.Stalled != nil {
-					_, err := client.Result[json.RawMessage](run)
-					return err
+					return ending(run)
 				}
 			}
 			unavailable = err != nil
@@ -73,7 +71,9 @@ func (r *report) changes(before, run wire.Run) {
 	if run.Stalled != nil {
 		r.stall(run.Stalled)
 	}
-	if run.Status == wire.Completed {
+	if result, ok := notebookResult(run); ok {
+		r.outputs(result)
+	} else if run.Status == wire.Completed {
 		r.row(string(run.Result))
 	}
 }

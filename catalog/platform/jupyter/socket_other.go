@@ -1,0 +1,7 @@
+//go:build !linux
+
+package jupyter
+
+import "net"
+
+func acknowledgeNow(net.Conn) {}
