@@ -1,23 +1,15 @@
 package api
 
 import (
-	"bytes"
 	"encoding/json"
 
 	"github.com/labstack/echo/v4"
+
+	"github.com/datalayer/datalayer-durable/internal/fastjson"
 )
 
-// encode returns value as one line of JSON.
-func encode(value any) ([]byte, error) {
-	var line bytes.Buffer
-	encoder := json.NewEncoder(&line)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return line.Bytes(), err
-}
-
 func answer(c echo.Context, status int, value any) error {
-	body, err := encode(value)
+	body, err := fastjson.Line(value)
 	if err != nil {
 		return err
 	}

@@ -73,6 +73,8 @@ type SignalRequest struct {
 	IdempotencyKey string
 	// Before, when set, is the time from which the signal is refused. The API leaves it to a wrapping Backend.
 	Before time.Time
+	// Workflow, when set, is that of the run, which a wrapping Backend has already looked up.
+	Workflow string
 	// OrStart, when set, is the run to start unless the uid has an open one. Only a [Restarter] is given it.
 	OrStart *wire.OrStart
 }

@@ -38,14 +38,17 @@ func (l *Library) deliver(ctx context.Context, req SignalRequest, send func(dura
 		}
 		return send(handler, append(options, handler.OrStart(start.Arguments, startOptions...))...)
 	}
-	page, err := l.client.List(ctx, durable.Filter{UID: req.UID, Limit: 1})
-	if err != nil {
-		return err
+	run := durable.Summary{Workflow: req.Workflow}
+	if run.Workflow == "" {
+		page, err := l.client.List(ctx, durable.Filter{UID: req.UID, Limit: 1})
+		if err != nil {
+			return err
+		}
+		if req.UID == "" || len(page.Runs) == 0 {
+			return durable.ErrNotFound
+		}
+		run = page.Runs[0]
 	}
-	if req.UID == "" || len(page.Runs) == 0 {
-		return durable.ErrNotFound
-	}
-	run := page.Runs[0]
 	handler, err := l.workflow(ctx, run.Workflow)
 	if err == nil {
 		// An ended run is tried too: a repeat of what it accepted gets the same answer.

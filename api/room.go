@@ -10,6 +10,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/internal/transfer"
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/internal/fastjson"
 )
 
 const (
@@ -47,7 +48,7 @@ func (s *Server) withinRoom(r *request, handle func(*request) error) error {
 // answer sends a value that may be large.
 func (r *request) answer(status int, value any) error {
 	r.received.Release()
-	body, err := encode(value)
+	body, err := fastjson.Line(value)
 	switch {
 	case err != nil:
 		return err

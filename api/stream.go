@@ -12,6 +12,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/api/internal/params"
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/internal/fastjson"
 )
 
 // keepAlive is well below the minute after which proxies drop an idle connection.
@@ -101,7 +102,7 @@ type eventWriter struct {
 func (w *eventWriter) comment() { w.write([]byte(":\n\n")) }
 
 func (w *eventWriter) event(head string, data any) {
-	line, err := encode(data)
+	line, err := fastjson.Line(data)
 	if err != nil {
 		w.failed()
 		return

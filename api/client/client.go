@@ -26,6 +26,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/internal/fastjson"
 )
 
 const (
@@ -110,7 +111,7 @@ func call[T any](ctx context.Context, c *Client, r request) (answer T, err error
 	if err != nil {
 		return answer, unavailable(ctx, err)
 	}
-	if err := json.Unmarshal(body, &answer); err != nil {
+	if err := fastjson.Unmarshal(body, &answer); err != nil {
 		return answer, fmt.Errorf("the answer of %s is not the API's: %w", outgoing.URL.Redacted(), err)
 	}
 	return answer, nil
@@ -127,15 +128,14 @@ func (c *Client) build(ctx context.Context, r request) (*http.Request, error) {
 		}
 		address += "/" + url.PathEscape(segment)
 	}
-	var body bytes.Buffer
+	var body []byte
 	if r.body != nil {
-		raw, err := encode(r.body)
-		if err != nil {
-			return nil, err
+		var err error
+		if body, err = fastjson.Line(r.body); err != nil {
+			return nil, wire.ErrInvalid.Withf("the request cannot be sent as JSON: %v", err)
 		}
-		body.Write(raw)
 	}
-	outgoing, err := http.NewRequestWithContext(ctx, r.method, address, &body)
+	outgoing, err := http.NewRequestWithContext(ctx, r.method, address, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}

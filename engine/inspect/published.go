@@ -125,7 +125,7 @@ func (in Inspector) decodeItem(item *store.Publication, out any) error {
 }
 
 const (
-	itemsPerRead = 100
+	itemsPerRead = 1000
 	// namesCompared bounds the search for a name in another letter case. A run that has more makes them from ids.
 	namesCompared = 100
 )

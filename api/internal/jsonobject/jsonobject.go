@@ -8,7 +8,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/datalayer/datalayer-durable/api/wire"
+	"github.com/datalayer/datalayer-durable/internal/fastjson"
 )
 
 // Parse returns the fields that aren't null, by their names in lower case. Its errors are refusals.
@@ -24,31 +27,32 @@ func Parse(text []byte, maxDepth int) (map[string]json.RawMessage, error) {
 	case text[0] != '{':
 		return nil, wire.ErrInvalid.Withf("the body must be a JSON object")
 	}
-	if syntax, bad := errors.AsType[*json.SyntaxError](json.Unmarshal(text, &struct{}{})); bad {
+	if !fastjson.Valid(text) {
+		syntax, _ := errors.AsType[*json.SyntaxError](json.Unmarshal(text, &struct{}{}))
 		return nil, wire.ErrInvalid.Withf("the body is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
 	}
 
 	// Token by token, because decoding into a map would hide a repeated field.
 	fields := map[string]json.RawMessage{}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	if _, err := decoder.Token(); err != nil {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), fastjson.Lenient)
+	if _, err := decoder.ReadToken(); err != nil {
 		return nil, err
 	}
-	for decoder.More() {
-		key, err := decoder.Token()
+	for decoder.PeekKind() == '"' {
+		key, err := decoder.ReadToken()
 		if err != nil {
 			return nil, err
 		}
-		var value json.RawMessage
-		if err := decoder.Decode(&value); err != nil {
+		name := strings.ToLower(strings.TrimSpace(key.String()))
+		value, err := decoder.ReadValue()
+		if err != nil {
 			return nil, err
 		}
-		name := strings.ToLower(strings.TrimSpace(key.(string)))
 		if _, twice := fields[name]; twice {
 			return nil, wire.ErrInvalid.Withf("%s is given twice", name)
 		}
 		if string(value) != "null" {
-			fields[name] = value
+			fields[name] = json.RawMessage(value.Clone())
 		}
 	}
 	return fields, nil

@@ -104,7 +104,7 @@ func (b *Backend) checkSignal(run wire.Run, req *api.SignalRequest) error {
 	if err != nil {
 		return invalid("payload", err)
 	}
-	req.Name, req.Payload = signal.Name, payload
+	req.Workflow, req.Name, req.Payload = run.Workflow, signal.Name, payload
 	req.Before, err = entry.SignalDeadline(signal.Name, runOf(run))
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/messages"
+	"github.com/datalayer/datalayer-durable/internal/fastjson"
 	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
@@ -35,7 +36,7 @@ func (w Workflow) check(v Value, what string, text json.RawMessage) error {
 	switch {
 	case w.Encrypted:
 		return engine.ErrEncrypted
-	case !json.Valid(text):
+	case !fastjson.Valid(text):
 		return durabletype.ErrInvalid.Withf("the value is not JSON")
 	case v.check == nil:
 		return AsInvalid(what, engine.CheckShape(v.shape, text))

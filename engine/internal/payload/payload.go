@@ -18,6 +18,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
 	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/internal/fastjson"
 )
 
 // No JSON starts with this, so a codec can be introduced over existing data.
@@ -56,6 +57,16 @@ func newPool(strict bool) *sync.Pool {
 	return pool
 }
 
+// encode writes a value and a newline. JSON that a caller has sent needs only compacting.
+func (c *scratchpad) encode(value any) error {
+	if raw, ok := value.(json.RawMessage); ok && raw != nil {
+		text, err := fastjson.AppendCompact(c.buffer.AvailableBuffer(), raw)
+		c.buffer.Write(append(text, '\n'))
+		return err
+	}
+	return c.encoder.Encode(value)
+}
+
 func (c *scratchpad) recycle() {
 	const maxKept = 1 << 20
 	if c.buffer.Cap() <= maxKept {
@@ -76,7 +87,7 @@ func (p Coder) Encode(value any) (store.Payload, error) {
 	}
 	c := scratchpads.Get().(*scratchpad)
 	defer c.recycle()
-	if err := failure.Catch(func() error { return c.encoder.Encode(value) }); err != nil {
+	if err := failure.Catch(func() error { return c.encode(value) }); err != nil {
 		return "", durabletype.ErrBadValue.Withf("the value can't be stored as JSON: %v", err)
 	}
 	text := c.buffer.Bytes()[:c.buffer.Len()-1]
