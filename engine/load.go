@@ -77,9 +77,21 @@ func (c *claim) loadRest() (leave func(), err error) {
 	return func() { w.loaded.Release(share) }, err
 }
 
-// ReadSignals takes no lock: signals don't change within a round, and a claim that has lost its run can record nothing.
+// ReadSignals needs no lock but to take them from the shelf: signals don't change within a round, and a claim that has lost its run can record nothing.
 func (c *claim) ReadSignals(page *store.SignalPage) error {
 	w := c.worker
+	if row := &c.claimed.Row; row.HasShelf() {
+		shelved := store.Unshelving{SignalPage: *page, To: c.id}
+		shelved.Run, page.Run = row.Shelf(), c.id
+		err := w.engine.Do(w.keeping, 0, c.fenced(func(t *transition.Txn, _ *transition.Run) (transition.Stage, error) {
+			t.Batch.Unshelvings, t.Batch.SignalPages = append(t.Batch.Unshelvings, shelved), append(t.Batch.SignalPages, page)
+			return nil, nil
+		}))
+		if err != nil {
+			page.Messages = nil
+		}
+		return giveUp(err)
+	}
 	for attempt := 1; ; attempt++ {
 		asked := *page
 		asked.Run = c.id

@@ -6,6 +6,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/messages"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
@@ -23,6 +24,7 @@ func (c *claim) rehearse(last *rehearsals) *host.Ending {
 	lookup := &store.Lookup{Ref: store.Ref{ID: c.id}, WithInput: true}
 	if err := c.write(0, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
 		t.Batch.Lookups = append(t.Batch.Lookups, lookup)
+		messages.EmptyShelf(t, r)
 		readUpdate(t, r, &update, 0, 0)
 		return nil, nil
 	}); err != nil {

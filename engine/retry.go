@@ -40,7 +40,7 @@ func (e *Engine) Retry(ctx context.Context, call Call, redo []string) error {
 			t.Note(r, e.after(run.Failure, &i))
 			t.Retire(r, retried)
 			r.Version, r.Causes, r.Repaired = "", nil, true // The fix is most likely in another version.
-			r.MayRestart = slices.ContainsFunc(history.Messages, func(m store.Message) bool { return m.Start != "" })
+			r.MayRestart = r.HasShelf() || slices.ContainsFunc(history.Messages, func(m store.Message) bool { return m.Start != "" })
 			t.RenewDeadline(r)
 			t.Enqueue(r)
 			return nil, nil

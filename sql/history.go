@@ -100,6 +100,10 @@ func (x *exchange) addAppends() {
 }
 
 func (x *exchange) addMoves() {
+	for _, u := range x.b.Unshelvings {
+		params := db.UnshelveParams{Shelf: toUUID(u.Run), ToID: toUUID(u.To), Topic: u.Topic, First: int32(u.First), Last: int32(u.Last), AtMost: int32(u.Limit)}
+		x.exec(func(q *db.Queries) error { return q.Unshelve(x.ctx, params) })
+	}
 	moves := x.b.Moves
 	if len(moves) == 0 {
 		return

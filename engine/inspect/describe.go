@@ -52,7 +52,7 @@ func (in Inspector) Describe(ctx context.Context, uid string) (*durabletype.Desc
 		return nil, err
 	}
 	if run.HasPast() || run.Inbox > 0 {
-		if d.Timeline, err = in.timeline(ctx, run.ID, 0); err != nil {
+		if d.Timeline, err = in.timeline(ctx, &run.Row, 0); err != nil {
 			return nil, err
 		}
 	}
@@ -106,15 +106,15 @@ func (in Inspector) Timeline(ctx context.Context, uid string, before int) (durab
 	if err != nil {
 		return durabletype.Timeline{}, err
 	}
-	return in.timeline(ctx, run.ID, before)
+	return in.timeline(ctx, &run.Row, before)
 }
 
-func (in Inspector) timeline(ctx context.Context, id store.ID, before int) (durabletype.Timeline, error) {
+func (in Inspector) timeline(ctx context.Context, run *store.Row, before int) (durabletype.Timeline, error) {
 	if before <= 0 || before > math.MaxInt32 {
 		before = math.MaxInt32
 	}
 	return transition.Ask(ctx, in.runner.CallTimeout, func(ctx context.Context) (page durabletype.Timeline, err error) {
-		records, signals, err := in.runner.Store.Timeline(ctx, store.TimelineQuery{Run: id, Before: before, Limit: timelinePage, MaxValue: maxShownValue})
+		records, signals, err := in.readTimeline(ctx, run, before)
 		if len(records) == timelinePage && records[0].Seq > 1 {
 			page.Earlier = records[0].Seq
 		}
@@ -128,6 +128,24 @@ func (in Inspector) timeline(ctx context.Context, id store.ID, before int) (dura
 		}
 		return page, err
 	})
+}
+
+// readTimeline counts the signals on a run's shelf as its own. They are read first, since they only move from there to the run.
+func (in Inspector) readTimeline(ctx context.Context, run *store.Row, before int) (records []store.Record, signals []store.Signal, err error) {
+	query := store.TimelineQuery{Before: before, Limit: timelinePage, MaxValue: maxShownValue}
+	var shelved []store.Signal
+	if run.HasShelf() {
+		query.Run = run.Shelf()
+		if _, shelved, err = in.runner.Store.Timeline(ctx, query); err != nil {
+			return nil, nil, err
+		}
+	}
+	query.Run = run.ID
+	records, signals, err = in.runner.Store.Timeline(ctx, query)
+	signals = append(signals, shelved...)
+	slices.SortStableFunc(signals, func(a, b store.Signal) int { return cmp.Compare(a.Seq, b.Seq) })
+	signals = slices.CompactFunc(signals, func(a, b store.Signal) bool { return a.Seq == b.Seq })
+	return records, signals[max(0, len(signals)-timelinePage):], err
 }
 
 // fold gathers each operation's records.

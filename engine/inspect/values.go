@@ -49,7 +49,14 @@ func (in Inspector) WholeValue(ctx context.Context, uid, name string) (json.RawM
 	read := map[string]func(context.Context, store.ID, int) (store.Payload, error){ofRecord: in.runner.Store.RecordValue, ofSignal: in.runner.Store.MessageValue}[of]
 	var value store.Payload
 	if seq, notNumber := strconv.Atoi(digits); read != nil && notNumber == nil {
-		value, err = transition.Ask(ctx, in.runner.CallTimeout, func(ctx context.Context) (store.Payload, error) { return read(ctx, run.ID, seq) })
+		value, err = transition.Ask(ctx, in.runner.CallTimeout, func(ctx context.Context) (store.Payload, error) {
+			if of == ofSignal && run.HasShelf() {
+				if shelved, err := read(ctx, run.Shelf(), seq); shelved != "" || err != nil {
+					return shelved, err
+				}
+			}
+			return read(ctx, run.ID, seq)
+		})
 	}
 	if err == nil && value == "" {
 		err = durabletype.ErrNotFound.Withf("the run has no value named %q", name)

@@ -17,9 +17,11 @@ type Store struct {
 
 	runs map[store.ID]*run
 	// open is the part of runs that the finders search.
-	open      map[store.ID]*run
-	byUID     map[string]*run
-	chores    map[store.ID]*run
+	open   map[store.ID]*run
+	byUID  map[string]*run
+	chores map[store.ID]*run
+	// shelves have only messages.
+	shelves   map[store.ID]*run
 	sent      map[messageKey]sent
 	executors map[string]durabletype.Executor
 	queues    map[string]*limitedQueue
@@ -59,7 +61,7 @@ func New() *Store {
 	return &Store{
 		turn: make(chan struct{}, 1), runs: map[store.ID]*run{}, open: map[store.ID]*run{}, byUID: map[string]*run{}, chores: map[store.ID]*run{},
 		executors: map[string]durabletype.Executor{}, queues: map[string]*limitedQueue{}, schedules: map[string]store.Schedule{},
-		sent: map[messageKey]sent{}, lines: lines{byName: map[string]*line{}, nudged: map[string]time.Time{}},
+		shelves: map[store.ID]*run{}, sent: map[messageKey]sent{}, lines: lines{byName: map[string]*line{}, nudged: map[string]time.Time{}},
 		jobs: map[store.Lane][]job{}, listeners: map[*func([]store.Notice)]struct{}{},
 	}
 }

@@ -16,8 +16,9 @@ type messageKey struct {
 type sent struct{ run, token store.ID }
 
 func (s *Store) deliver(d store.Delivery) {
-	r, key := s.runs[d.Run], messageKey{d.Scope, d.Key}
-	r.messages, r.keys, s.sent[key] = append(r.messages, d.Message), append(r.keys, key), sent{r.ID, d.Token}
+	r, key := s.holder(d.Run), messageKey{d.Scope, d.Key}
+	at, _ := r.messageAt(d.Seq)
+	r.messages, r.keys, s.sent[key] = slices.Insert(r.messages, at, d.Message), append(r.keys, key), sent{r.ID, d.Token}
 }
 
 func (s *Store) findReceipt(receipt *store.Receipt) {
@@ -47,10 +48,17 @@ func (s *Store) rename(to store.Ref) {
 	r.UID, s.byUID[to.UID] = to.UID, r
 }
 
+// holder returns a run, or a shelf that stands for one. It is nil if there is neither.
+func (s *Store) holder(id store.ID) *run { return cmp.Or(s.runs[id], s.shelves[id]) }
+
 func (s *Store) move(moves []store.Move) {
 	moved := map[*run]map[int]bool{}
 	for _, m := range moves {
-		from, to := s.runs[m.From], s.runs[m.To]
+		from := s.holder(m.From)
+		if s.holder(m.To) == nil {
+			s.shelves[m.To] = &run{Run: store.Run{Row: store.Row{ID: m.To, Detail: store.Detail{Lineage: cmp.Or(from.Lineage, from.ID)}}}}
+		}
+		to := s.holder(m.To)
 		at, _ := from.messageAt(m.Seq)
 		message := from.messages[at]
 		message.Seq = m.NewSeq
@@ -61,8 +69,19 @@ func (s *Store) move(moves []store.Move) {
 		moved[from][m.Seq] = true
 	}
 	for from, seqs := range moved {
-		from.messages = slices.DeleteFunc(from.messages, func(m store.Message) bool { return seqs[m.Seq] })
+		if from.messages = slices.DeleteFunc(from.messages, func(m store.Message) bool { return seqs[m.Seq] }); len(from.messages) == 0 {
+			delete(s.shelves, from.ID)
+		}
 	}
+}
+
+func (s *Store) unshelve(u store.Unshelving) {
+	s.readSignals(&u.SignalPage)
+	var moves []store.Move
+	for _, message := range u.Messages {
+		moves = append(moves, store.Move{From: u.Run, To: u.To, Seq: message.Seq, NewSeq: message.Seq})
+	}
+	s.move(moves)
 }
 
 func (r *run) messageAt(seq int) (index int, found bool) {
@@ -70,13 +89,13 @@ func (r *run) messageAt(seq int) (index int, found bool) {
 }
 
 func (s *Store) readSignals(page *store.SignalPage) {
-	r := s.runs[page.Run]
+	r := s.holder(page.Run)
 	if page.Messages = nil; r == nil {
 		return
 	}
 	at, _ := r.messageAt(page.First)
 	for ; at < len(r.messages) && r.messages[at].Seq <= page.Last && len(page.Messages) < page.Limit; at++ {
-		if r.messages[at].Topic == page.Topic {
+		if page.Topic == "" || r.messages[at].Topic == page.Topic {
 			page.Messages = append(page.Messages, r.messages[at])
 		}
 	}

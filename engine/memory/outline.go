@@ -10,7 +10,7 @@ import (
 
 // historyOf is empty for a run that is gone. The caller holds the lock.
 func (s *Store) historyOf(run store.ID) ([]store.Record, []store.Message) {
-	if r := s.runs[run]; r != nil {
+	if r := s.holder(run); r != nil {
 		return r.records, r.messages
 	}
 	return nil, nil

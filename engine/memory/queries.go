@@ -166,7 +166,7 @@ func (s *Store) SetLimits(_ context.Context, queue string, limits durabletype.Li
 // Timeline implements [store.Inspector].
 func (s *Store) Timeline(_ context.Context, q store.TimelineQuery) (records []store.Record, signals []store.Signal, err error) {
 	defer s.lock()()
-	r := s.runs[q.Run]
+	r := s.holder(q.Run)
 	if r == nil {
 		return nil, nil, nil
 	}

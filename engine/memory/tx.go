@@ -47,6 +47,7 @@ func (t *tx) Exchange(_ context.Context, b *store.Batch, last bool) error {
 	})
 	b.Now = now()
 
+	each(b.Unshelvings, t.unshelve)
 	t.move(b.Moves)
 	each(b.Deliveries, t.deliver)
 	each(b.Publications, t.publish)

@@ -156,7 +156,7 @@ func UnlessAbandoned(t *transition.Txn, caller *store.Row, call store.Call, next
 		case sent.Run == store.ID{}:
 			return nil, durabletype.ErrNotFound.Withf("%q had the request, and has been deleted; to call anew, fork this run from this step", uid)
 		}
-		holder := &store.Lookup{Ref: store.Ref{ID: sent.Run}}
+		holder := &store.Lookup{Ref: holderRef(uid, sent.Run)}
 		t.Batch.Lookups = append(t.Batch.Lookups, holder)
 		return func(*transition.Txn) (transition.Stage, error) {
 			if run := holder.Run; run == nil || run.Status.Ended() && !run.MayRestart && !slices.Contains(run.Owed, call) {

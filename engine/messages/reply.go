@@ -42,7 +42,7 @@ func (s *Sending) AwaitReply(ctx context.Context, r *transition.Runner, out any)
 func (s *Sending) look(ctx context.Context, r *transition.Runner) (store.Payload, error) {
 	// A read finds the answer before the run, so a run that it finds over may have answered in between.
 	for wasOver := false; ; wasOver = true {
-		receipt, holder := s.receipt(), store.Lookup{Ref: store.Ref{ID: s.holder}}
+		receipt, holder := s.receipt(), store.Lookup{Ref: holderRef(s.UID, s.holder)}
 		receipt.WithReply = true
 		err := r.ReadThrough(ctx, nil, func(b *store.Batch) { b.Receipts, b.Lookups = append(b.Receipts, &receipt), append(b.Lookups, &holder) })
 		if err != nil {

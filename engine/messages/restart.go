@@ -48,15 +48,16 @@ func CheckUID(uid string) error {
 // Replace creates a run in place of a locked one that has ended, or of none. Its inbox has the messages that the ended one left
 // to start the next, and then any that are given.
 func Replace(t *transition.Txn, ended *transition.Run, run *store.Insert, messages ...store.Message) (transition.Stage, error) {
-	return withLeftOver(t, ended, func(t *transition.Txn, left []store.Message) (transition.Stage, error) {
-		if inbox := (store.History{Messages: slices.Concat(left, messages)}); len(inbox.Messages) > durabletype.MaxRecords || inbox.InboxBytes() > durabletype.MaxHistoryBytes {
+	return withLeftOver(t, ended, func(t *transition.Txn, left *backlog) (transition.Stage, error) {
+		if added := (store.History{Messages: messages}); left.count+len(messages) > durabletype.MaxRecords || left.bytes+added.InboxBytes() > durabletype.MaxHistoryBytes {
 			return nil, errInboxFull
 		}
 		return replace(t, ended, run, left, messages), nil
 	})
 }
 
-func replace(t *transition.Txn, ended *transition.Run, run *store.Insert, left, added []store.Message) transition.Stage {
+func replace(t *transition.Txn, ended *transition.Run, run *store.Insert, left *backlog, added []store.Message) transition.Stage {
+	var moves []store.Move
 	if ended != nil {
 		ended.UID, ended.MayRestart = ended.EarlierUID(), false
 		t.Touch(ended)
@@ -66,22 +67,22 @@ func replace(t *transition.Txn, ended *transition.Run, run *store.Insert, left, 
 		if run.LastCompleted = ended.LastCompleted; ended.Status == durabletype.Completed {
 			run.LastCompleted = ended.ID
 		}
+		moves, ended.Unread = left.passTo(&run.Row, &ended.Row), nil
 	}
-	inbox := store.History{Messages: slices.Concat(left, added)}
-	for i := range inbox.Messages {
-		run.NoteMessage(&inbox.Messages[i])
+	passed := run.Inbox
+	for i := range added {
+		run.NoteMessage(&added[i])
+		run.Inbox, run.InboxBytes = run.Inbox+1, run.InboxBytes+added[i].Size()
 	}
-	run.Inbox, run.StartedWith, run.InboxBytes = len(inbox.Messages), len(inbox.Messages), inbox.InboxBytes()
+	run.StartedWith = left.count + len(added)
 	t.Insert(run)
 	return func(t *transition.Txn) (transition.Stage, error) {
 		if !run.Created {
 			return nil, transition.ErrBusy // Another call has just created the uid's first run.
 		}
-		for i, message := range left {
-			t.Batch.Moves = append(t.Batch.Moves, store.Move{From: ended.ID, Seq: message.Seq, To: run.ID, NewSeq: 1 + i})
-		}
+		t.Batch.Moves = append(t.Batch.Moves, moves...)
 		for i, message := range added {
-			message.Seq, message.At = len(left)+1+i, run.CreatedAt
+			message.Seq, message.At = passed+1+i, run.CreatedAt
 			t.Batch.Deliveries = append(t.Batch.Deliveries, run.Delivery(message))
 		}
 		return nil, nil
@@ -89,20 +90,23 @@ func replace(t *transition.Txn, ended *transition.Run, run *store.Insert, left, 
 }
 
 // withLeftOver goes on with the unread messages that are to start an ended run's successor, if there is such a run.
-func withLeftOver(t *transition.Txn, ended *transition.Run, next func(*transition.Txn, []store.Message) (transition.Stage, error)) (transition.Stage, error) {
+func withLeftOver(t *transition.Txn, ended *transition.Run, next func(*transition.Txn, *backlog) (transition.Stage, error)) (transition.Stage, error) {
 	if ended == nil {
-		return next(t, nil)
+		return next(t, &backlog{})
 	}
 	if ended.Superseded() {
 		return nil, durabletype.ErrInvalid.Withf("%q is an earlier run of the uid %q, and only that can be started again", ended.UID, ended.OwnUID())
 	}
-	history, generation := &store.History{Run: ended.ID}, ended.Generation
+	history, shelf, generation, unread := &store.History{Run: ended.ID}, ended.WholeShelf(), ended.Generation, ended.Unread
+	if shelf.Limit = 1; ended.HasShelf() {
+		t.Batch.SignalPages = append(t.Batch.SignalPages, &shelf)
+	}
 	if leavesMessages(ended) {
 		t.Batch.Histories = append(t.Batch.Histories, history)
 	}
 	return func(t *transition.Txn) (transition.Stage, error) {
 		// Another transition of this transaction may have got there first, and one that ended the run may have records on their way.
-		if ended.Superseded() || ended.Generation != generation || !ended.Was.Ended() {
+		if ended.Superseded() || ended.Generation != generation || ended.Unread != unread || !ended.Was.Ended() {
 			return nil, transition.ErrBusy
 		}
 		// An answer stands, even if a retry has offered the request again.
@@ -110,9 +114,10 @@ func withLeftOver(t *transition.Txn, ended *transition.Run, next func(*transitio
 		for _, record := range history.Records {
 			taken[record.Message] = record.Phase != store.PhaseVoid
 		}
-		return next(t, slices.DeleteFunc(history.Messages, func(m store.Message) bool {
+		own := slices.DeleteFunc(slices.Clone(history.Messages), func(m store.Message) bool {
 			return m.Start == "" || taken[m.Seq] || answered[m.Token] != "" || !leavesMessages(ended)
-		}))
+		})
+		return next(t, backlogOf(&ended.Row, history, own, shelf.Messages))
 	}, nil
 }
 
@@ -129,16 +134,17 @@ func StartNext(id store.ID) transition.Stage {
 		if !ended.MayRestart || !ended.Status.Ended() {
 			return nil, nil
 		}
-		return withLeftOver(t, ended, func(t *transition.Txn, left []store.Message) (transition.Stage, error) {
+		return withLeftOver(t, ended, func(t *transition.Txn, left *backlog) (transition.Stage, error) {
 			// A run that has read none of the messages that it began with, and has had no other, would be followed by the like for ever.
-			if len(left) == 0 || len(left) == ended.StartedWith && left[len(left)-1].Seq == ended.StartedWith {
+			if left.first() == nil || left.untouched(&ended.Row) {
+				EmptyShelf(t, ended)
 				ended.MayRestart = false
 				t.Touch(ended)
 				t.Notify(store.Notice{Kind: store.RunEnded, ID: ended.ID})
 				return nil, nil
 			}
 			var first starter
-			if err := payload.Unmarshal(left[0].Start, &first); err != nil {
+			if err := payload.Unmarshal(left.first().Start, &first); err != nil {
 				return nil, err
 			}
 			return replace(t, ended, first.run(ended.UID), left, nil), nil

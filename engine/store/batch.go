@@ -21,6 +21,7 @@ type Batch struct {
 	ScheduleLocks []*ScheduleLock
 	LineLocks     []*LineLock
 
+	Unshelvings  []Unshelving
 	Moves        []Move
 	Deliveries   []Delivery
 	Publications []Publication

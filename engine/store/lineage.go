@@ -30,7 +30,7 @@ func (r *Row) Delivery(message Message) Delivery {
 	return Delivery{Run: r.ID, Scope: r.KeyScope(message.Key), Message: message}
 }
 
-// Move passes a message, with its key, from a locked run that has ended to the next of its uid.
+// Move passes a message, with its key, from a locked run that has ended to the next of its uid, or to its shelf.
 type Move struct {
 	From, To    ID
 	Seq, NewSeq int

@@ -71,7 +71,12 @@ WHERE wanted.max_bytes > 0 AND size.bytes > wanted.max_bytes;
 
 -- name: SignalPage :many
 SELECT * FROM durable.message
-WHERE run_id = @run_id AND NOT spent AND seq >= @first::integer AND seq <= @last::integer AND topic = @topic ORDER BY seq LIMIT @at_most::integer;
+WHERE run_id = @run_id AND NOT spent AND seq >= @first::integer AND seq <= @last::integer AND @topic::text IN ('', topic) ORDER BY seq LIMIT @at_most::integer;
+
+-- name: Unshelve :exec
+UPDATE durable.message SET run_id = @to_id WHERE message.ctid = ANY(ARRAY(
+    SELECT shelved.ctid FROM durable.message AS shelved WHERE shelved.run_id = @shelf AND NOT shelved.spent
+        AND shelved.seq >= @first::integer AND shelved.seq <= @last::integer AND @topic::text IN ('', shelved.topic) ORDER BY shelved.seq LIMIT @at_most::integer));
 
 -- name: TrimStream :exec
 WITH cut AS (

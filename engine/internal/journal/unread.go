@@ -94,11 +94,7 @@ func (in *Inbox) Leftover() Leftover {
 			left.Spent = append(left.Spent, seq)
 			continue
 		}
-		span, begun := left.spans[entry.Topic]
-		if !begun {
-			span.First = seq
-		}
-		put(&left.spans, entry.Topic, store.Span{First: min(span.First, seq), Last: max(span.Last, seq)})
+		put(&left.spans, entry.Topic, left.spans[entry.Topic].With(seq))
 		left.SpentBytes -= entry.Size()
 	}
 	return left
@@ -106,9 +102,17 @@ func (in *Inbox) Leftover() Leftover {
 
 // PassOn changes a row to that of the next round.
 func (l *Leftover) PassOn(row *store.Row) {
-	row.InboxSpent, row.InboxBytes, row.Unread = row.InboxSpent+len(l.Spent), row.InboxBytes-l.SpentBytes, nil
-	count := row.Inbox - row.InboxSpent
-	if len(l.spans) > 0 && len(l.spans) <= maxSpans && (count > fewSignals || row.InboxBytes > pageBytes) {
-		row.Unread = &store.Unread{Through: l.through, Spans: l.spans, Bytes: row.InboxBytes, Count: count}
+	row.InboxSpent, row.InboxBytes = row.InboxSpent+len(l.Spent), row.InboxBytes-l.SpentBytes
+	next := &store.Unread{Through: l.through, Spans: l.spans, Bytes: row.InboxBytes, Count: row.Inbox - row.InboxSpent}
+	if row.HasShelf() && len(l.spans) > 0 {
+		next.ShelvedThrough = row.Unread.ShelvedThrough
+	} else if !WorthDeferring(next.Count, next.Bytes, next.Spans) {
+		next = nil
 	}
+	row.Unread = next
+}
+
+// WorthDeferring reports whether a backlog is better read a page at a time than whole.
+func WorthDeferring(count, bytes int, spans map[string]store.Span) bool {
+	return len(spans) > 0 && len(spans) <= maxSpans && (count > fewSignals || count > 1 && bytes > pageBytes)
 }

@@ -543,7 +543,7 @@ func (q *Queries) RecordsLeftOut(ctx context.Context, runIds []pgtype.UUID, afte
 
 const signalPage = `-- name: SignalPage :many
 SELECT run_id, token, at, seq, spent, key, topic, sent_by, value, error, start, carried FROM durable.message
-WHERE run_id = $1 AND NOT spent AND seq >= $2::integer AND seq <= $3::integer AND topic = $4 ORDER BY seq LIMIT $5::integer
+WHERE run_id = $1 AND NOT spent AND seq >= $2::integer AND seq <= $3::integer AND $4::text IN ('', topic) ORDER BY seq LIMIT $5::integer
 `
 
 type SignalPageParams struct {
@@ -605,5 +605,32 @@ UPDATE durable.post SET value = '' WHERE post.run_id = $1 AND post.kind = 'strea
 
 func (q *Queries) TrimStream(ctx context.Context, runID pgtype.UUID, name string, keep int64) error {
 	_, err := q.db.Exec(ctx, trimStream, runID, name, keep)
+	return err
+}
+
+const unshelve = `-- name: Unshelve :exec
+UPDATE durable.message SET run_id = $1 WHERE message.ctid = ANY(ARRAY(
+    SELECT shelved.ctid FROM durable.message AS shelved WHERE shelved.run_id = $2 AND NOT shelved.spent
+        AND shelved.seq >= $3::integer AND shelved.seq <= $4::integer AND $5::text IN ('', shelved.topic) ORDER BY shelved.seq LIMIT $6::integer))
+`
+
+type UnshelveParams struct {
+	ToID   pgtype.UUID
+	Shelf  pgtype.UUID
+	First  int32
+	Last   int32
+	Topic  string
+	AtMost int32
+}
+
+func (q *Queries) Unshelve(ctx context.Context, arg UnshelveParams) error {
+	_, err := q.db.Exec(ctx, unshelve,
+		arg.ToID,
+		arg.Shelf,
+		arg.First,
+		arg.Last,
+		arg.Topic,
+		arg.AtMost,
+	)
 	return err
 }
