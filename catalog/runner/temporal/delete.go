@@ -48,8 +48,8 @@ func (e *Engine) checkDeletable(ctx context.Context, run wire.Run) error {
 	if run.Cancel == nil || !run.Cancel.Terminated || time.Since(run.EndedAt) > service.TerminationsLookBack {
 		return nil
 	}
-	cleanUp, err := e.client.DescribeWorkflowExecution(ctx, cleanUpID(run), "")
-	if is[*serviceerror.NotFound](err) || cleanUp.GetWorkflowExecutionInfo().GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING {
+	cleanUp, err := e.client.DescribeWorkflow(ctx, cleanUpID(run), "")
+	if is[*serviceerror.NotFound](err) || err == nil && cleanUp.RawResponse.GetWorkflowExecutionInfo().GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING {
 		return service.ErrCleaningUp
 	}
 	return err

@@ -82,13 +82,15 @@ func (a *Actions) start(ctx context.Context, job bulkjob.Job, shown int) error {
 }
 
 func (a *Actions) read(ctx context.Context, id string) (durabletype.Bulk, error) {
-	described, err := a.Client.DescribeWorkflowExecution(ctx, idPrefix+id, "")
-	if bulk, ours := progressOf(described.GetWorkflowExecutionInfo()); ours {
-		return bulk, nil
-	} else if err = a.Explain(err); err == nil || errors.Is(err, durabletype.ErrNotFound) {
-		err = bulkjob.ErrNotFound
+	described, err := a.Client.DescribeWorkflow(ctx, idPrefix+id, "")
+	if err == nil {
+		if bulk, ours := progressOf(described.RawResponse.GetWorkflowExecutionInfo()); ours {
+			return bulk, nil
+		}
+	} else if err = a.Explain(err); !errors.Is(err, durabletype.ErrNotFound) {
+		return durabletype.Bulk{}, err
 	}
-	return durabletype.Bulk{}, err
+	return durabletype.Bulk{}, bulkjob.ErrNotFound
 }
 
 func progressOf(info *workflowpb.WorkflowExecutionInfo) (bulk durabletype.Bulk, ours bool) {
