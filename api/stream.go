@@ -4,19 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
-	"time"
 
 	"github.com/labstack/echo/v4"
 
 	"github.com/datalayer/datalayer-durable/api/internal/params"
+	"github.com/datalayer/datalayer-durable/api/internal/transfer"
 	"github.com/datalayer/datalayer-durable/api/wire"
-	"github.com/datalayer/datalayer-durable/internal/fastjson"
 )
-
-// keepAlive is well below the minute after which proxies drop an idle connection.
-const keepAlive = 15 * time.Second
 
 // stream sends a run's stream as Server-Sent Events, then an "end" event once the run has ended.
 // A response that stops without one was cut short, and is resumed with Last-Event-ID.
@@ -37,21 +31,21 @@ func (s *Server) stream(r *request) error {
 
 	ctx, stop := s.whileOpen(r)
 	defer stop()
-	out := &eventWriter{request: r, failed: stop}
-	defer out.keepAlive()()
-	out.comment()
+	out := &transfer.Events{Send: r.send, Failed: stop}
+	defer out.KeepAlive()()
+	out.Comment()
 	for event, err := range watcher.Follow(ctx, r.uid(), r.path["name"], after) {
 		if ctx.Err() != nil {
 			return nil
 		}
 		if err != nil {
-			out.event("event: error", problem(s.refusalOf(err, r.Request()).Detail))
+			out.Event("event: error", problem(s.refusalOf(err, r.Request()).Detail))
 			return nil
 		}
-		out.event(fmt.Sprintf("id: %d", event.Offset), event.Value)
+		out.Event(fmt.Sprintf("id: %d", event.Offset), event.Value)
 	}
 	if ctx.Err() == nil {
-		out.event("event: end", struct{}{})
+		out.Event("event: end", struct{}{})
 	}
 	return nil
 }
@@ -90,46 +84,4 @@ func (s *Server) requireRun(r *request) error {
 		return wire.ErrNotFound
 	}
 	return err
-}
-
-// eventWriter writes whole events, from any goroutine, and calls failed once the caller takes no more.
-type eventWriter struct {
-	mu      sync.Mutex
-	request *request
-	failed  func()
-}
-
-func (w *eventWriter) comment() { w.write([]byte(":\n\n")) }
-
-func (w *eventWriter) event(head string, data any) {
-	line, err := fastjson.Line(data)
-	if err != nil {
-		w.failed()
-		return
-	}
-	w.write(slices.Concat([]byte(head+"\ndata: "), line, []byte("\n")))
-}
-
-func (w *eventWriter) write(text []byte) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.request.send(text) != nil {
-		w.failed()
-	}
-}
-
-// keepAlive writes comments until the function that it returns is called.
-func (w *eventWriter) keepAlive() (stop func()) {
-	done := make(chan struct{})
-	go func() {
-		for {
-			select {
-			case done <- struct{}{}:
-				return
-			case <-time.After(keepAlive):
-				w.comment()
-			}
-		}
-	}()
-	return func() { <-done }
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
-	"slices"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -119,17 +118,6 @@ func (c *Client) openStore(ctx context.Context, parts wiring.Parts, executor str
 }
 
 func (c *Client) startWorker(ctx context.Context, options engine.WorkerOptions, queues *queue.Queues, inMemory *memory.Store) error {
-	for _, h := range c.config.Workflows {
-		if !slices.Contains(options.Queues, h.Queue) {
-			c.config.Logger.WarnContext(ctx, "Config.Queues leaves out a workflow's queue, so this worker takes no run from it", "workflow", h.Name, "queue", h.Queue)
-		}
-	}
-	poll := func(ctx context.Context, feed store.Poller) error {
-		if inMemory != nil {
-			inMemory.Poll(ctx, feed)
-			return nil
-		}
-		return queue.PollRiver(ctx, c.postgres, feed, queue.RiverOptions{Schema: c.config.Schema, PollOnly: c.config.idlePoll(), Logger: c.config.Logger})
-	}
-	return c.worker.Start(ctx, c.engine, serving.Options{Worker: options, Queues: queues, Poll: poll, Heartbeat: c.config.Heartbeat, RestartGrace: c.config.restartGrace()})
+	return c.worker.Start(ctx, c.engine, serving.Options{Worker: options, Queues: queues, Heartbeat: c.config.Heartbeat, RestartGrace: c.config.restartGrace(),
+		Memory: inMemory, Jobs: c.postgres, River: queue.RiverOptions{Schema: c.config.Schema, PollOnly: c.config.idlePoll(), Logger: c.config.Logger}})
 }

@@ -193,11 +193,11 @@ func (w *Worker) claim(t *transition.Txn, r *transition.Run, slot Slot) *claim {
 	}
 
 	// These reads follow the statement that took the lock, so they see all that the last owner wrote.
-	parked := w.cache.take(&r.Row)
-	if parked != nil {
-		c.execution, c.busy = parked.execution, time.Since(parked.since) < 2*w.options.Linger
+	cached := w.cache.Take(&r.Row)
+	if cached != nil {
+		c.execution, c.busy = cached.Execution, time.Since(cached.Since) < 2*w.options.Linger
 	}
-	c.load = loadOf(&r.Row, parked, hasJournal)
+	c.load = loadOf(&r.Row, cached, hasJournal)
 	c.load.read(t, r, &c.claimed, lightBytes)
 	return c
 }

@@ -178,7 +178,7 @@ func (c *claim) Park(wait host.Wait) (*host.Update, error) {
 		claimed := c.claimed.Row
 		claimed.Build, claimed.InboxBytes = r.Build, r.InboxBytes
 		// This runs before the next group commit, which may claim the run again.
-		t.Then(func() { parked = true; c.worker.cache.put(&claimed, c.execution, wait.Bytes) })
+		t.Then(func() { parked = true; c.worker.cache.Put(&claimed, c.execution, wait.Bytes) })
 		return nil, nil
 	})
 	if err != nil || parked {

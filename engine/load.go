@@ -6,6 +6,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/parked"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 	"github.com/datalayer/datalayer-durable/internal/async"
@@ -26,10 +27,10 @@ type load struct {
 }
 
 // loadOf returns what a run needs, given its execution in the cache, if it has one.
-func loadOf(run *store.Row, parked *parked, hasJournal bool) (l load) {
-	if l.messageBytes = run.InboxBytes; parked != nil {
-		l.afterRecord, l.afterMessage = parked.execution.LastRead()
-		l.messageBytes, hasJournal = l.messageBytes-parked.inboxBytes, !parked.lastToOwn(run)
+func loadOf(run *store.Row, cached *parked.Entry, hasJournal bool) (l load) {
+	if l.messageBytes = run.InboxBytes; cached != nil {
+		l.afterRecord, l.afterMessage = cached.Execution.LastRead()
+		l.messageBytes, hasJournal = l.messageBytes-cached.InboxBytes, !cached.LastToOwn(run)
 	} else if l.lookup, l.unread = (&store.Lookup{Ref: store.Ref{ID: run.ID}, WithInput: true}), run.Unread; l.unread != nil {
 		l.afterMessage, l.messageBytes = l.unread.Through, l.messageBytes-l.unread.Bytes
 	}

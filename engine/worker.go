@@ -12,6 +12,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/parked"
 	"github.com/datalayer/datalayer-durable/engine/retention"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
@@ -77,7 +78,7 @@ type WorkerOptions struct {
 type Worker struct {
 	engine  *Engine
 	options WorkerOptions
-	cache   *cache
+	cache   *parked.Cache
 	loaded  *semaphore.Weighted
 
 	// A drain ends claiming when it begins, keeping once the fleet knows of it and runs may be handed over,
@@ -97,7 +98,7 @@ func (e *Engine) NewWorker(options WorkerOptions) *Worker {
 	x := &options.Executions
 	x.Coder, x.Observer, x.Logger, x.StepContext = e.Coder, e.Observer, e.Logger, context.WithoutCancel(e.Life)
 	x.Interceptors = e.Interceptors
-	w := &Worker{engine: e, options: options, cache: newCache(options.CachedRuns), claims: map[store.ID]*claim{}}
+	w := &Worker{engine: e, options: options, cache: parked.NewCache(options.CachedRuns), claims: map[store.ID]*claim{}}
 	w.loaded = semaphore.NewWeighted(int64(options.MaxLoadedBytes))
 	w.working, w.stopWorking = context.WithCancel(e.Life)
 	w.keeping, w.stopKeeping = context.WithCancel(w.working)
@@ -196,7 +197,7 @@ func (w *Worker) StopClaiming() {
 // their grace period, unless ctx ends first. It follows StopClaiming.
 func (w *Worker) HandOver(ctx context.Context) {
 	w.stopKeeping()
-	w.cache.close()
+	w.cache.Close()
 	defer context.AfterFunc(ctx, w.stopWorking)()
 	w.openClaims.Wait()
 	w.stopWorking()

@@ -1,7 +1,6 @@
 package sql
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/jackc/pgx/v5"
@@ -9,6 +8,7 @@ import (
 	"github.com/riverqueue/river/riverdriver"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 
+	"github.com/datalayer/datalayer-durable/sql/internal/batchrows"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
 )
 
@@ -63,15 +63,7 @@ func (p riverPool) Query(ctx context.Context, sql string, args ...any) (pgx.Rows
 	settings.queue()
 	settings.batch.Queue(sql, args...)
 	err := settings.start(ctx, p.store.pool)
-	rows := &riverRows{results: settings.results, cancel: cancel}
-	if err == nil {
-		rows.Rows, err = rows.results.Query()
-	}
-	if err != nil {
-		rows.Close()
-		return nil, err
-	}
-	return rows, nil
+	return batchrows.Last(settings.results, err, cancel)
 }
 
 func (p riverPool) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
@@ -84,7 +76,7 @@ func (p riverPool) Exec(ctx context.Context, sql string, args ...any) (pgconn.Co
 }
 
 func (p riverPool) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	return scanner(func(dest ...any) error {
+	return batchrows.Scanner(func(dest ...any) error {
 		rows, err := p.Query(ctx, sql, args...)
 		if err != nil {
 			return err
@@ -93,35 +85,3 @@ func (p riverPool) QueryRow(ctx context.Context, sql string, args ...any) pgx.Ro
 		return err
 	})
 }
-
-type scanner func(dest ...any) error
-
-func (scan scanner) Scan(dest ...any) error { return scan(dest...) }
-
-// riverRows are the last answer of a round trip. Their error includes that of its commit.
-type riverRows struct {
-	pgx.Rows
-	results pgx.BatchResults
-	cancel  context.CancelFunc
-	err     error
-}
-
-func (r *riverRows) Next() bool {
-	more := r.Rows.Next()
-	if !more {
-		r.Close()
-	}
-	return more
-}
-
-func (r *riverRows) Close() {
-	if r.Rows != nil {
-		r.Rows.Close()
-	}
-	if r.results != nil {
-		r.err, r.results = r.results.Close(), nil
-		r.cancel()
-	}
-}
-
-func (r *riverRows) Err() error { return cmp.Or(r.Rows.Err(), r.err) }

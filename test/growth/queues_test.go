@@ -2,7 +2,6 @@ package growth
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -48,11 +47,27 @@ func TestRunsOfSeveralWorkflowsAreFetchedInOneOrder(t *testing.T) {
 			return 0, nil
 		}
 		r.Node(durable.Config{Workflows: []durable.Handler{flow.Handle(note), child.Handle(note)}, Queues: map[string]durable.Queue{"default": {Slots: 1}}})
-		for run := range slices.Values(runs) {
+		for _, run := range runs {
 			rig.Result(r, run)
 		}
 		assert.Equal(t, []int{5, 0, 2, 3, 4, 1}, order)
 	})
+}
+
+func TestAFetchTakesLaterJobsInPlaceOfThoseThatAnotherHolds(t *testing.T) {
+	t.Parallel()
+	r := rig.Postgres(t)
+	held := rig.Start(r, flow, "held", 1)
+	later := rig.Start(r, flow, "later", 2)
+	other, err := r.Pool.Begin(r.Ctx)
+	require.NoError(t, err)
+	defer func() { _ = other.Rollback(r.Ctx) }()
+	_, err = other.Exec(r.Ctx, "SELECT FROM "+r.Schema+".river_job ORDER BY id LIMIT 1 FOR UPDATE")
+	require.NoError(t, err)
+	r.Node(durable.Config{Workflows: []durable.Handler{flow.Handle(double)}, Queues: map[string]durable.Queue{"default": {Slots: 1}}})
+	assert.Equal(t, 4, rig.Result(r, later))
+	require.NoError(t, other.Rollback(r.Ctx))
+	assert.Equal(t, 2, rig.Result(r, held))
 }
 
 func TestAnIdleWorkerCostsLittleMoreForEachWorkflowAndQueue(t *testing.T) {

@@ -5,11 +5,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/engine"
-	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/engine/memory"
 	"github.com/datalayer/datalayer-durable/queue"
 	"github.com/datalayer/datalayer-durable/recovery"
 )
@@ -21,8 +22,10 @@ const StopCallTimeout = 2 * time.Second
 type Options struct {
 	Worker engine.WorkerOptions
 	Queues *queue.Queues
-	// Poll has the store deliver jobs until ctx ends.
-	Poll func(ctx context.Context, feed store.Poller) error
+	// Jobs come from Memory if it is set, and otherwise through River.
+	Memory *memory.Store
+	Jobs   queue.Jobs
+	River  queue.RiverOptions
 	// RestartGrace is how long a worker may be away before others act on its absence.
 	Heartbeat, RestartGrace time.Duration
 }
@@ -39,6 +42,11 @@ type Worker struct {
 
 // Start joins the fleet, and begins to claim runs. Call Drain even if it fails.
 func (w *Worker) Start(ctx context.Context, e *engine.Engine, o Options) (err error) {
+	for _, d := range o.Worker.Declarations {
+		if !slices.Contains(o.Worker.Queues, d.Queue) {
+			e.Logger.WarnContext(ctx, "Config.Queues leaves out a workflow's queue, so this worker takes no run from it", "workflow", d.Name, "queue", d.Queue)
+		}
+	}
 	worker := e.NewWorker(o.Worker)
 	w.monitor, err = recovery.Start(ctx, recovery.Options{Worker: worker, Interval: o.Heartbeat, Timeout: e.CallTimeout, Logger: e.Logger})
 	if err != nil {
@@ -52,7 +60,11 @@ func (w *Worker) Start(ctx context.Context, e *engine.Engine, o Options) (err er
 	if err := worker.Start(ctx); err != nil {
 		return err
 	}
-	return o.Poll(polling, o.Queues.Feed(worker))
+	if o.Memory != nil {
+		o.Memory.Poll(polling, o.Queues.Feed(worker))
+		return nil
+	}
+	return queue.PollRiver(polling, o.Jobs, o.Queues.Feed(worker), o.River)
 }
 
 // Started reports whether there is a worker, though it may have been drained.
