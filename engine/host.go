@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"errors"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -9,9 +10,10 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
+	"github.com/datalayer/datalayer-durable/engine/txstep"
 )
 
-// A claim implements [host.Host]. Publishing and transactional steps have files of their own.
+// A claim implements [host.Host]. Publishing has a file of its own.
 
 // fenced goes on with the run only if it is still this claim's.
 func (c *claim) fenced(next transition.RunStage) transition.Stage {
@@ -51,6 +53,10 @@ func (c *claim) append(entry store.Append, also transition.Stage) (bool, error) 
 	result, err := c.worker.engine.Append(c.ctx, appender, entry, also)
 	c.idleAppender.Store(appender)
 	return result == store.WrittenInterrupted, giveUp(err)
+}
+
+func (c *claim) AppendInTx(ctx context.Context, begin host.BeginTx, call func() (*store.Record, error)) (bool, error) {
+	return txstep.Owner{Runner: c.worker.engine.Runner, Run: c.id, Epoch: c.claimed.Row.Epoch}.AppendInTx(ctx, begin, call)
 }
 
 // appendWith commits a record together with other changes. change must call write once, or change nothing.

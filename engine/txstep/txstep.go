@@ -1,4 +1,5 @@
-package engine
+// Package txstep commits a transactional step's writes with its record, and decides what a failure of its transaction counts as.
+package txstep
 
 import (
 	"context"
@@ -12,57 +13,63 @@ import (
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
 
-// maxTxTries bounds the tries in a row after which a transactional step gives up, which takes
+// maxTries bounds the tries in a row after which a transactional step gives up, which takes
 // about 17 s. Until then it is tried again in place, so that the run's other branches notice nothing.
-const maxTxTries = 100
+const maxTries = 100
 
-const txActivity = "transactional step"
+const activity = "transactional step"
 
-func (c *claim) AppendInTx(ctx context.Context, begin host.BeginTx, call func() (*store.Record, error)) (bool, error) {
-	e := c.worker.engine
+// Owner is the claim under which a run's transactional steps are made.
+type Owner struct {
+	*transition.Runner
+	Run   store.ID
+	Epoch int64
+}
+
+// AppendInTx implements [host.Host].
+func (o Owner) AppendInTx(ctx context.Context, begin host.BeginTx, call func() (*store.Record, error)) (bool, error) {
 	for try := 1; ; try++ {
-		tx, err := e.awaitTx(ctx, begin)
+		tx, err := o.awaitTx(ctx, begin)
 		if err != nil {
 			return false, err
 		}
-		interrupted, err := c.tryTx(ctx, tx, call)
+		interrupted, err := o.tryTx(ctx, tx, call)
 		if !errors.Is(err, store.ErrTransient) {
 			return interrupted, err
 		}
-		if try == maxTxTries && errors.Is(err, store.ErrGaveWay) {
+		if try == maxTries && errors.Is(err, store.ErrGaveWay) {
 			// Another worker would meet the same conflict, and the run's other branches would be interrupted for nothing.
 			return false, fmt.Errorf("after %d tries: %w", try, err)
 		}
 		// Counting a lost worker brings a step that can never commit to quarantine.
-		if try == maxTxTries || !async.Sleep(ctx, async.RetryDelay(try)) {
-			return false, e.releaseRun(ctx, &host.Ending{Release: true, Crashed: true}, err)
+		if try == maxTries || !async.Sleep(ctx, async.RetryDelay(try)) {
+			return false, o.releaseRun(ctx, &host.Ending{Release: true, Crashed: true}, err)
 		}
 	}
 }
 
 // awaitTx opens a step's transaction. It waits without limit for a database that says it is unavailable.
 // Any other failure may be this worker's alone, so in the end it lets another have the run.
-func (e *Engine) awaitTx(ctx context.Context, begin host.BeginTx) (store.StepTx, error) {
+func (o Owner) awaitTx(ctx context.Context, begin host.BeginTx) (store.StepTx, error) {
 	for try := 1; ; try++ {
 		tx, err := begin(ctx)
 		if err == nil && try > 1 {
-			e.Outages.Clear(txActivity)
+			o.Outages.Clear(activity)
 		}
 		if err == nil || errors.Is(err, durabletype.ErrMisuse) {
 			return tx, err
 		}
-		e.Outages.Note(ctx, txActivity, err)
-		if try >= maxTxTries && !errors.Is(err, store.ErrTransient) || !async.Sleep(ctx, async.RetryDelay(try)) {
-			return nil, e.releaseRun(ctx, &host.Ending{Release: true, Postpone: true}, err)
+		o.Outages.Note(ctx, activity, err)
+		if try >= maxTries && !errors.Is(err, store.ErrTransient) || !async.Sleep(ctx, async.RetryDelay(try)) {
+			return nil, o.releaseRun(ctx, &host.Ending{Release: true, Postpone: true}, err)
 		}
 	}
 }
 
 // tryTx calls the step once, and ends tx.
-func (c *claim) tryTx(ctx context.Context, tx store.StepTx, call func() (*store.Record, error)) (bool, error) {
-	e := c.worker.engine
+func (o Owner) tryTx(ctx context.Context, tx store.StepTx, call func() (*store.Record, error)) (bool, error) {
 	rollback := func() (lost bool) {
-		ctx, cancel := context.WithTimeout(e.Life, e.FlushTimeout)
+		ctx, cancel := context.WithTimeout(o.Life, o.FlushTimeout)
 		defer cancel()
 		return tx.Rollback(ctx)
 	}
@@ -79,26 +86,26 @@ func (c *claim) tryTx(ctx context.Context, tx store.StepTx, call func() (*store.
 		}
 		// pgx closes the connection of a query whose context ends, so that is no outage.
 		if rollback() && !errors.Is(own, context.DeadlineExceeded) && !errors.Is(own, context.Canceled) {
-			return false, e.releaseRun(ctx, &host.Ending{Release: true, Crashed: true}, err)
+			return false, o.releaseRun(ctx, &host.Ending{Release: true, Crashed: true}, err)
 		}
 		return false, err
 	}
 
 	// The run is locked last, and only for as long as the commit takes.
-	entry := c.entry(record)
-	switch err = e.commitWith(tx, &entry); {
+	entry := store.Append{Run: o.Run, Epoch: o.Epoch, Record: record}
+	switch err = o.commitWith(tx, &entry); {
 	case errors.Is(err, transition.ErrFenced):
-		err = giveUp(err)
+		err = &host.Ending{}
 	case err != nil && !errors.Is(err, store.ErrRejected) && !errors.Is(err, store.ErrTransient):
 		// Whether it committed is unknown. A new claim waits for the lock, and reads the truth.
-		err = e.releaseRun(context.Background(), &host.Ending{Release: true, Crashed: true}, err)
+		err = o.releaseRun(context.Background(), &host.Ending{Release: true, Crashed: true}, err)
 	}
 	return entry.Result == store.WrittenInterrupted, err
 }
 
 // commitWith commits tx if, and only if, it can add the entry.
-func (e *Engine) commitWith(tx store.StepTx, entry *store.Append) error {
-	ctx, cancel := context.WithTimeout(e.Life, e.CallTimeout)
+func (o Owner) commitWith(tx store.StepTx, entry *store.Append) error {
+	ctx, cancel := context.WithTimeout(o.Life, o.CallTimeout)
 	defer cancel()
 	for attempt := 1; ; attempt++ {
 		if err := tx.Exchange(ctx, &store.Batch{Appends: []*store.Append{entry}}, false); err != nil {
@@ -116,10 +123,10 @@ func (e *Engine) commitWith(tx store.StepTx, entry *store.Append) error {
 
 // releaseRun gives the run up for a moment, so that an outage is not recorded as the step's
 // failure. If the step was cancelled, that is the cause instead.
-func (e *Engine) releaseRun(ctx context.Context, ending *host.Ending, err error) error {
+func (o Owner) releaseRun(ctx context.Context, ending *host.Ending, err error) error {
 	if ctx.Err() != nil {
 		return err
 	}
-	e.Outages.Note(e.Life, txActivity, err)
+	o.Outages.Note(o.Life, activity, err)
 	return ending
 }
