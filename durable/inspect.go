@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 type (
@@ -152,4 +153,12 @@ type Throughput = durabletype.Throughput
 // up to a day. It reads at most the latest 50,000 runs of each status, and says if there were more.
 func (c *Client) Throughput(ctx context.Context, interval time.Duration) (Throughput, error) {
 	return c.engine.Inspector.Throughput(ctx, interval)
+}
+
+// History is a run with all that it has recorded. Keep it as JSON, and package durabletest can replay it against later code.
+type History = store.Export
+
+// Export reads a run's history since it last continued as new. Its values are in clear, whatever the codec.
+func (c *Client) Export(ctx context.Context, uid string) (*History, error) {
+	return c.engine.Export(ctx, uid)
 }

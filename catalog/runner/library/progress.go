@@ -5,7 +5,9 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 
+	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/durable"
@@ -58,4 +60,11 @@ func (h *walkHost) progress(ctx context.Context, in stepcall.Invocation, atMostO
 
 func emit(ctx context.Context, stream string, items ...json.RawMessage) error {
 	return durable.Stream[json.RawMessage]{Name: stream}.AppendInStep(ctx, items...)
+}
+
+// Published leaves out the states in this file, which are the host's own.
+func (e engine) Published(ctx context.Context, uid string) (wire.Published, error) {
+	published, err := e.Library.Published(ctx, uid)
+	published.States = slices.DeleteFunc(published.States, func(name string) bool { return name == savedByCall.Name || name == partialResult.Name })
+	return published, err
 }
