@@ -64,13 +64,14 @@ func (p sidePorts) adminPort() int {
 func (p sidePorts) link() string { return admintoken.Link(p.adminPort(), p.token) }
 
 func (p sidePorts) close() {
-	if p.removeToken != nil {
-		p.removeToken()
-	}
 	for _, listener := range []net.Listener{p.admin, p.metrics} {
 		if listener != nil {
 			_ = listener.Close()
 		}
+	}
+	// Last, so that a command which follows a run finds the server gone, and not its token refused.
+	if p.removeToken != nil {
+		p.removeToken()
 	}
 }
 

@@ -147,6 +147,9 @@ func TestLiveOutputShowsTheCellThatIsRunning(t *testing.T) {
 			}
 		}
 		assert.Equal(s, []string{"cell 0 1/2", "wiped\n", "clear 0 0/0", "end 0 0/0ok", "cell 2 2/2", "begun\n", "end 2 0/0ok"}, seen)
+		published, err := s.Backend().(api.Outliner).Published(s.Context(), uid)
+		require.NoError(s, err)
+		assert.Empty(s, published.States)
 	})
 }
 

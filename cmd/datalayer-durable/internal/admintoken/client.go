@@ -76,6 +76,7 @@ func (f Folder) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func send(r *http.Request, port int, token string) (_ *http.Response, err error) {
 	r = r.Clone(r.Context())
+	r.Close = true // A connection that was kept would outlast a stopping server's token.
 	if token != "" {
 		r.URL.Host = Address(port) // localhost could be ::1, where anyone may listen on the same port.
 		r.Header.Set("Authorization", "Bearer "+token)
