@@ -29,7 +29,7 @@ func (s *schema) channel() string { return s.name + ".durable" }
 
 // addNotices announces the batch's notices and its new jobs.
 func (x *exchange) addNotices(origin string) {
-	channels, payloads := x.jobNotices()
+	channels, payloads := x.jobNotices(origin != anyOrigin)
 	for notices := range slices.Chunk(x.b.Notices, noticesPerPayload) {
 		channels, payloads = append(channels, x.schema.channel()), append(payloads, encodeNotice(origin, notices))
 	}

@@ -45,12 +45,14 @@ func (x *exchange) addJobs() {
 	}
 }
 
-// jobNotices tells River of the batch's new jobs, as its own insert would.
-func (x *exchange) jobNotices() (channels, payloads []string) {
-	// So many IDs, with the longest names, stay under PostgreSQL's 8,000 bytes. More than that is a backlog, for River to put in order.
+// jobNotices tells River of the batch's new jobs, as its own insert would. It names their runs only if the batch is the whole
+// of a transaction's, and they have one priority: any others are for River to put in order.
+func (x *exchange) jobNotices(whole bool) (channels, payloads []string) {
+	// So many IDs, with the longest names, stay under PostgreSQL's 8,000 bytes.
 	const maxNamed = 100
 	offers := map[store.Lane]*store.Offer{}
 	for _, run := range x.queued {
+		whole = whole && run.Priority == x.queued[0].Priority
 		lane := store.Lane{Queue: run.Queue, Route: run.Route}
 		if offers[lane] == nil {
 			if offers[lane] = (&store.Offer{Queue: run.Queue, Workflow: run.Workflow}); run.Route != store.Route(run.Workflow, "") {
@@ -60,7 +62,7 @@ func (x *exchange) jobNotices() (channels, payloads []string) {
 		offers[lane].Runs = append(offers[lane].Runs, run.ID)
 	}
 	for _, offer := range offers {
-		if len(offer.Runs) > maxNamed {
+		if len(offer.Runs) > maxNamed || !whole {
 			offer.Runs = nil
 		}
 		channels, payloads = append(channels, x.schema.name+".river_insert"), append(payloads, toJSON(offer))

@@ -19,6 +19,7 @@ func (r *Runner) CompleteUnchanged(ctx context.Context, was *store.Row, result s
 	err := r.Do(ctx, len(result), func(t *Txn) (Stage, error) {
 		t.Batch.Completions = append(t.Batch.Completions, &completion)
 		t.Notify(store.Notice{Kind: store.RunEnded, ID: was.ID})
+		t.offerPlace(was)
 		t.Then(func() {
 			if completion.Done {
 				ending.conclude(nil, true)

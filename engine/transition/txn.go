@@ -113,8 +113,10 @@ func (t *Txn) addSaves() {
 		if (r.Was == durabletype.Waiting || r.Was == store.Stalled) && r.NewJob && claim != nil && !t.joined {
 			(*claim)(t, r)
 		}
-		if r.NeedsAdmission || r.Was == durabletype.Running && r.Status != durabletype.Running && t.Fleet.Limits(r.Queue) {
+		if r.NeedsAdmission {
 			t.Notify(store.AdmitNotice(r.Queue))
+		} else if r.Was == durabletype.Running && r.Status != durabletype.Running {
+			t.offerPlace(&r.Row)
 		}
 		if r.Cascade {
 			t.Notify(store.Notice{Kind: store.CancelToPassOn})
@@ -132,6 +134,13 @@ func (t *Txn) addSaves() {
 	}
 	for notice := range t.notices {
 		t.Batch.Notices = append(t.Batch.Notices, notice)
+	}
+}
+
+// offerPlace tells the queue of a run that stops running, if it has limits, that there is room.
+func (t *Txn) offerPlace(run *store.Row) {
+	if t.Fleet.Limits(run.Queue) {
+		t.Notify(store.AdmitNotice(run.Queue))
 	}
 }
 

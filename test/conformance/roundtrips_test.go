@@ -1,11 +1,13 @@
 package conformance
 
 import (
+	"context"
 	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -135,9 +137,7 @@ func TestWorkersClaimRunsFromTheirNoticeAndEachRunKeepsItsWorker(t *testing.T) {
 			return names, nil
 		})}}, rig.Linger(0))
 	}
-	r.Eventually("both workers listen", func() bool {
-		return count(r, "pg_stat_activity WHERE query LIKE 'LISTEN %' || $1 || '.river_%'", r.Schema) == 2
-	})
+	awaitListeners(r, 2)
 	time.Sleep(2 * transition.PollInterval) // Each then knows of the other.
 	used := map[string]bool{}
 	for len(used) < 2 {
@@ -150,4 +150,43 @@ func TestWorkersClaimRunsFromTheirNoticeAndEachRunKeepsItsWorker(t *testing.T) {
 		assert.Equal(t, names[0], names[1])
 		used[names[0]] = true
 	}
+}
+
+func TestAResultTellsItsLimitedQueueThatThereIsRoom(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var told atomic.Int32
+		config := handlers(flow.Handle(echo))
+		config.Queues = map[string]durable.Queue{"default": {Limits: durable.Limits{Concurrency: 1}}}
+		r.Node(config, countTransactions(&told, func(batches []*store.Batch) bool {
+			return rig.Saves(batches, durable.Completed) && slices.Contains(batches[len(batches)-1].Notices, store.AdmitNotice("default"))
+		}))
+		rig.Result(r, rig.Start(r, flow, "run", 0))
+		r.Eventually("the ending has sent the notice", func() bool { return told.Load() > 0 })
+	})
+}
+
+func TestRunsThatAreQueuedTogetherBeginByPriority(t *testing.T) {
+	r := postgres(t)
+	const urgent = 9
+	began, gate := make(chan int, urgent+1), rig.NewGate()
+	defer gate.Open()
+	config := handlers(flow.Handle(func(ctx durable.Context, n int) (int, error) {
+		return 0, durable.Do(ctx, "work", func(ctx context.Context) error { began <- n; return gate.Pass(ctx) })
+	}))
+	config.Queues = map[string]durable.Queue{"default": {Slots: 1}}
+	r.Node(config)
+	awaitListeners(r, 1)
+	require.NoError(t, pgx.BeginFunc(r.Ctx, r.Pool, func(tx pgx.Tx) (err error) {
+		for n := 0; n <= urgent && err == nil; n++ {
+			_, err = flow.StartTx(r.Ctx, r.Client(), tx, "", n, durable.Prioritize(map[bool]durable.Priority{true: durable.Urgent}[n == urgent]))
+		}
+		return err
+	}))
+	assert.Equal(t, urgent, rig.Await(r, began))
+}
+
+func awaitListeners(r *rig.Rig, workers int) {
+	r.Eventually("the workers listen for jobs", func() bool {
+		return count(r, "pg_stat_activity WHERE query LIKE 'LISTEN %' || $1 || '.river_%'", r.Schema) == workers
+	})
 }
