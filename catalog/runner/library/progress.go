@@ -26,13 +26,6 @@ type savedState struct {
 	State json.RawMessage `json:"state"`
 }
 
-// Published leaves out the states that the host keeps for itself.
-func (e engine) Published(ctx context.Context, uid string) (wire.Published, error) {
-	published, err := e.Library.Published(ctx, uid)
-	published.States = slices.DeleteFunc(published.States, func(name string) bool { return name == savedByCall.Name || name == partialResult.Name })
-	return published, err
-}
-
 // callID is the same for a call, and for the one that resumes it.
 func callID(in stepcall.Invocation) string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %s", in.Run.UID, in.Step, in.State)))
