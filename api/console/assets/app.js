@@ -28,9 +28,8 @@ const pages = new Map([
 
 function pageOf({ page, query }) {
   const uid = query.get("uid");
-  if (page === "run" && uid?.trim()) return { Page: RunPage, title: uid, tab: "runs", key: uid };
-  const tab = pages.has(page) ? page : "runs";
-  return { ...pages.get(tab), tab };
+  if (page === "run" && uid?.trim()) return { Page: RunPage, title: uid, tab: "runs", key: uid, query };
+  return pages.has(page) ? { ...pages.get(page), tab: page, query } : { ...pages.get("runs"), tab: "runs", query: new URLSearchParams() };
 }
 
 // useOutage says why the pages can't be kept up to date, if so. It asks readyz, which answers within
@@ -44,7 +43,7 @@ function useOutage() {
 }
 
 function App() {
-  const route = useRoute(), { Page, title, tab, key } = pageOf(route);
+  const { Page, title, tab, key, query } = pageOf(useRoute());
   const outage = useOutage();
   const session = useRead((signal) => get("session", {}, signal), []);
   const refused = [401, 403].includes(session.error?.status) ? session.error : null;
@@ -66,7 +65,7 @@ function App() {
         h("p", {}, refusal), h("button", { onClick: () => showRefusal(null) }, "Dismiss")),
       operations?.encrypted && h("div", { id: "encrypted" }, notice("waiting", h("strong", {}, "Values are encrypted."),
         " This console lacks the program's codec, so it can't show them, start a run or send a signal.")),
-      refused ? h(SignInPage, { refused }) : session.data && h(Page, { key, query: route.query }),
+      refused ? h(SignInPage, { refused }) : session.data && h(Page, { key, query }),
       !refused && !session.data && !outage && session.error && notice("failed", session.error.message)),
     dialog);
 }
