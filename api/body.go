@@ -114,10 +114,17 @@ func (b *body) payload(field, absent string) json.RawMessage {
 	return orJSON(value, absent)
 }
 
-// expect marks the optional field that carries the request's content.
+// expect marks the optional field that carries the request's content. Clients send {} when they were given none.
 func (b *body) expect(field string) {
-	if b.fields[field] == nil {
+	if value := b.fields[field]; value == nil || value[0] == '{' && len(bytes.TrimSpace(value[1:])) == 1 {
 		b.missed = field
+	}
+}
+
+// refuseUnknown is for a request in which any field that was ignored would change the outcome.
+func (b *body) refuseUnknown(advice string) {
+	if len(b.fields) > 0 {
+		b.fail(wire.ErrInvalid.Withf("%s is not a field of this request; %s", slices.Min(slices.Collect(maps.Keys(b.fields))), advice))
 	}
 }
 
@@ -125,9 +132,8 @@ func (b *body) expect(field string) {
 // be newer than the server, unless the content is missing: then one of them
 // is probably the content misspelt, and ignoring it would lose it.
 func (b *body) done() error {
-	if b.err != nil || b.missed == "" || len(b.fields) == 0 {
-		return b.err
+	if b.missed != "" {
+		b.refuseUnknown("does it belong in " + b.missed + "?")
 	}
-	unknown := slices.Min(slices.Collect(maps.Keys(b.fields)))
-	return wire.ErrInvalid.Withf("%s is not a field of this request; does it belong in %s?", unknown, b.missed)
+	return b.err
 }

@@ -41,9 +41,7 @@ func (s *Server) startBulk(ctx context.Context, bulker Bulker, r *request) (none
 		req.Rate = *rate
 	}
 	// What is ignored elsewhere would here widen the filter.
-	for field := range b.fields {
-		b.fail(wire.ErrInvalid.Withf("%s is not a field of this request; a filter goes in the query", field))
-	}
+	b.refuseUnknown("a filter goes in the query")
 	for name, values := range r.QueryParams() {
 		if slices.ContainsFunc(values, func(value string) bool { return names.Tidy(strings.Trim(value, ", ")) == "" }) {
 			b.fail(wire.ErrInvalid.Withf("the filter %s is empty; give it a value, or leave it out", name))

@@ -134,3 +134,16 @@ func TestAnErrorNeverReadsAsAnotherStatus(t *testing.T) {
 		assert.NotContains(t, r.body, "status=")
 	}
 }
+
+func TestAStrayFieldBesideEmptyContentIsRefused(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	for _, empty := range []string{`{}`, "{ \n}"} {
+		refused(t, s.post("/v1/workflows", `{"workflow": "Echo", "task_uid": "a", "arguments": `+empty+`, "args": {"n": 1}}`),
+			http.StatusUnprocessableEntity, "args is not a field of this request; does it belong in arguments?")
+	}
+	assert.Empty(t, s.list(""))
+	s.start("Refund", "a")
+	refused(t, s.post("/v1/workflows/a/signal", `{"name": "decision", "payload": {}, "approved": true}`),
+		http.StatusUnprocessableEntity, "does it belong in payload?")
+}

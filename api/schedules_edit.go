@@ -32,6 +32,7 @@ func (s *Server) createSchedule(r *request) error {
 		Overlap: normalise(b.text("overlap", params.CheckName)), CatchUp: normalise(b.text("catch_up", params.CheckName)),
 		Workflow: b.text("workflow", params.RequireName), Queue: b.text("queue", params.CheckName), Arguments: b.payload("arguments", "{}"),
 	}
+	b.refuseUnknown("the optional ones are arguments, queue, time_zone, overlap and catch_up")
 	if err := cmp.Or(r.caller.need(ScopeStart), b.done()); err != nil {
 		return err
 	}

@@ -58,3 +58,11 @@ func TestAScheduleIsCreatedAndDeleted(t *testing.T) {
 	ok[wire.Ack](t, s.send(http.MethodDelete, "/v1/schedules/eu%2Fdaily", nil))
 	refused(t, s.send(http.MethodDelete, "/v1/schedules/eu%2Fdaily", nil), http.StatusNotFound, "no such schedule")
 }
+
+func TestAScheduleWithAMisspeltFieldIsNotCreated(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	const fields = `"name": "daily", "cron": "@daily", "workflow": "Refund", "arguments": {"amount": 5}`
+	refused(t, s.post("/v1/schedules", `{`+fields+`, "timezone": "Europe/Paris"}`), http.StatusUnprocessableEntity, "timezone is not a field of this request")
+	ok[wire.Ack](t, s.post("/v1/schedules", `{`+fields+`, "time_zone": "Europe/Paris"}`))
+}
