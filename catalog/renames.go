@@ -1,14 +1,13 @@
 package catalog
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/datalayer/datalayer-durable/internal/jsonfile"
 	"github.com/datalayer/datalayer-durable/internal/names"
 	"github.com/datalayer/datalayer-durable/internal/spelling"
 )
@@ -51,13 +50,8 @@ type NamesFile map[string]CallerNames
 // ParseNames reads a file, and refuses one that names anything that the entries lack. It is returned in our spelling.
 func ParseNames(content []byte, entries []*Entry) (NamesFile, error) {
 	var written NamesFile
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(content, []byte("\ufeff"))))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&written); err != nil {
+	if err := jsonfile.Decode(content, &written); err != nil {
 		return nil, fmt.Errorf("it is not a JSON object of workflows, each with arguments, signals or payloads: %w", err)
-	}
-	if len(bytes.TrimSpace(bytes.TrimPrefix(content, []byte("\ufeff"))[decoder.InputOffset():])) > 0 {
-		return nil, errors.New("there is more after its JSON object")
 	}
 	file, workflows := NamesFile{}, []string{EveryWorkflow}
 	for _, entry := range entries {

@@ -90,10 +90,11 @@ func TestANamesFileThatCannotMeanWhatItSaysIsRefused(t *testing.T) {
 	t.Parallel()
 	for content, message := range map[string]string{
 		``:                                      "not a JSON object",
-		`{} {}`:                                 "more after",
+		`{} {}`:                                 "after top-level value",
 		`{"V": {}}`:                             `no workflow "V"`,
 		`{"W": {}, "w": {}}`:                    "W is there twice",
-		`{"W": {"argument": {}}}`:               `unknown field "argument"`,
+		`{"W": {"argument": {}}}`:               `line 1: "argument" is not a known key`,
+		"{\"W\": {},\n\"W\": {}}":               `line 2: "W" is there twice`,
 		`{"W": {"arguments": {"a": "timout"}}}`: `no argument "timout" (nearest known: timeout)`,
 		`{"*": {"arguments": {"a": ""}}}`:       `no argument ""`,
 		`{"W": {"arguments": {"a": "?"}}}`:      "still to be decided",

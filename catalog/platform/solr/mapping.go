@@ -3,15 +3,15 @@ package solr
 import (
 	"cmp"
 	_ "embed"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/internal/jsonfile"
+	"github.com/datalayer/datalayer-durable/internal/spelling"
 )
 
 //go:embed fields.json
@@ -50,7 +50,7 @@ func LoadMapping(path string) (Mapping, error) {
 	for name, change := range changes {
 		section, ok := mapping[name]
 		if !ok {
-			return nil, fmt.Errorf("there is no section %q", name)
+			return nil, fmt.Errorf("there is no section %q (nearest known: %s)", name, spelling.Nearest(name, slices.Sorted(maps.Keys(mapping))))
 		}
 		if mapping[name], err = section.with(change); err != nil {
 			return nil, fmt.Errorf("section %q: %w", name, err)
@@ -83,14 +83,12 @@ func (m Mapping) Changes(base Mapping) Mapping {
 }
 
 func parseMapping(content []byte) (mapping Mapping, err error) {
-	decoder := json.NewDecoder(strings.NewReader(strings.TrimPrefix(string(content), "\ufeff")))
-	decoder.DisallowUnknownFields()
-	err = decoder.Decode(&mapping)
+	err = jsonfile.Decode(content, &mapping)
 	return mapping, err
 }
 
 func (s Section) with(change Section) (Section, error) {
-	if slices.Contains(slices.AppendSeq([]string{change.Type, change.ID}, maps.Values(change.Fields)), catalog.Undecided) {
+	if slices.Contains(slices.AppendSeq([]string{change.Collection, change.Type, change.ID}, maps.Values(change.Fields)), catalog.Undecided) {
 		return s, fmt.Errorf("a %q is still to be decided", catalog.Undecided)
 	}
 	if change.ID != "" {
@@ -102,7 +100,7 @@ func (s Section) with(change Section) (Section, error) {
 	s.Collection, s.Type = cmp.Or(change.Collection, s.Collection), cmp.Or(change.Type, s.Type)
 	for name, stored := range change.Fields {
 		if _, ok := s.Fields[name]; !ok {
-			return s, fmt.Errorf("there is no field %q", name)
+			return s, fmt.Errorf("there is no field %q (nearest known: %s)", name, spelling.Nearest(name, slices.Sorted(maps.Keys(s.Fields))))
 		}
 		if !storedName.MatchString(stored) {
 			return s, fmt.Errorf("%q is not a Solr field name", stored)
