@@ -19,6 +19,8 @@ type Shape struct {
 	Schema json.RawMessage
 	// Keys are the keys that it takes, nested ones with dots. A payload that may be anything has none.
 	Keys []string
+	// Aliases are the other names that it takes for those keys.
+	Aliases Renames
 	// Check decodes and validates raw, under an operator's renames, which may be nil. It returns the form to store.
 	// Beside the rules of [Decode], for a struct:
 	//   - a key that it lacks is refused, unless its value is null or empty;
@@ -36,7 +38,7 @@ func shapeOf[T any]() (shape Shape) {
 	var words *vocabulary
 	if t := reflect.TypeFor[T](); t.Kind() == reflect.Struct {
 		words = vocabularyOf(t)
-		shape.Keys = words.keys()
+		shape.Keys, shape.Aliases = words.keys(), words.aliases
 		if len(words.aliases) > 0 {
 			schema.Extra = map[string]any{"x-aliases": words.aliases}
 		}

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/internal/backendrule"
 	"github.com/datalayer/datalayer-durable/internal/names"
 	"github.com/datalayer/datalayer-durable/internal/spelling"
 )
@@ -24,8 +26,13 @@ func TryRequests(entries []*catalog.Entry, current catalog.NamesFile, requests [
 			strangers[request.Workflow]++
 		}
 	}
+	var queues []string
 	for _, entry := range entries {
-		t := trial{entry: entry, names: current.For(entry), problems: map[string]int{}}
+		queues = append(queues, entry.Queue)
+	}
+	queues = slices.Compact(slices.Sorted(slices.Values(queues)))
+	for _, entry := range entries {
+		t := trial{entry: entry, queues: queues, names: current.For(entry), problems: map[string]int{}}
 		findings = append(findings, t.run(byWorkflow[entry.Name])...)
 		if len(t.added) > 0 {
 			if needed == nil {
@@ -44,9 +51,12 @@ func TryRequests(entries []*catalog.Entry, current catalog.NamesFile, requests [
 // trial is the requests of one workflow.
 type trial struct {
 	entry *catalog.Entry
+	// queues are those of the whole catalog, since a start may name any.
+	queues []string
 	// names has the proposals so far, so that the values behind a renamed key are tried too.
-	names    catalog.CallerNames
-	added    []proposal
+	names catalog.CallerNames
+	added []proposal
+	// problems counts the requests that each sentence is true of.
 	problems map[string]int
 }
 
@@ -69,7 +79,10 @@ func (t *trial) run(requests []Request) (findings []Finding) {
 			try, signals = t.signal, signals+1
 		}
 		if err := try(request); err != nil {
-			t.problems[err.Error()]++
+			t.problems["would be refused: "+err.Error()]++
+		}
+		for _, field := range request.Stray {
+			t.problems[fmt.Sprintf("have the field %.100q, which is not read: callers must send it among the arguments or in the payload", field)]++
 		}
 	}
 	for _, p := range t.added {
@@ -84,7 +97,7 @@ func (t *trial) run(requests []Request) (findings []Finding) {
 		findings = append(findings, Finding{subject, Mismatch, fmt.Sprintf("%s %.100q is unknown: %s", kind, p.theirs, advice)})
 	}
 	for _, problem := range slices.Sorted(maps.Keys(t.problems)) {
-		findings = append(findings, Finding{subject, Mismatch, fmt.Sprintf("%d would be refused: %s", t.problems[problem], problem)})
+		findings = append(findings, Finding{subject, Mismatch, fmt.Sprintf("%d %s", t.problems[problem], problem)})
 	}
 	switch {
 	case findings != nil:
@@ -103,12 +116,12 @@ func (t *trial) start(request Request) error {
 			err = bad
 		}
 	}
-	return err
+	return cmp.Or(err, backendrule.CheckQueue(names.Queue(request.Queue), t.queues))
 }
 
 func (t *trial) signal(request Request) error {
 	signal, err := t.entry.FindSignal(request.Signal, t.names.Signals)
-	if t.propose(aSignal, err, t.entry.SignalNames(), t.names.Signals) {
+	if t.propose(aSignal, err, t.entry.SignalNames(), nil, t.names.Signals) {
 		signal, err = t.entry.FindSignal(request.Signal, t.names.Signals)
 	}
 	if errors.Is(err, catalog.ErrSignalIgnored) {
@@ -126,14 +139,14 @@ func (t *trial) signal(request Request) error {
 func (t *trial) read(what string, shape catalog.Shape, renames catalog.Renames, body []byte) ([]byte, error) {
 	for {
 		checked, err := shape.Check(body, renames)
-		if !t.propose(what, err, shape.Keys, renames) {
+		if !t.propose(what, err, shape.Keys, shape.Aliases, renames) {
 			return checked, err
 		}
 	}
 }
 
 // propose adds to renames each name that err says is unknown, and reports whether there was any.
-func (t *trial) propose(what string, err error, known []string, renames catalog.Renames) bool {
+func (t *trial) propose(what string, err error, known []string, aliases, renames catalog.Renames) bool {
 	refusal, ok := errors.AsType[*catalog.FieldError](err)
 	if !ok || len(refusal.Unknown) == 0 {
 		return false
@@ -145,18 +158,34 @@ func (t *trial) propose(what string, err error, known []string, renames catalog.
 			p.nearest = spelling.Nearest(theirs, known)
 		}
 		renames[theirs] = nil
-		// A signal may be sent without the prefix that ours has, as in pause for executions.pause.
-		fits := func(ours string) bool {
-			short := ours[strings.LastIndex(ours, ".")+1:]
-			return spelling.Stem(ours) == spelling.Stem(theirs) || what == aSignal && spelling.Stem(short) == spelling.Stem(theirs)
-		}
-		// One that came in the same request must mean something else.
-		if ours := spelling.Only(known, fits); ours != "" && !slices.Contains(taken, ours) {
+		// A key that the same request fills, wholly or in part, must mean something else.
+		ours := meant(what, theirs, known, aliases)
+		if ours != "" && !slices.ContainsFunc(taken, func(key string) bool { return key == ours || strings.HasPrefix(key, ours+".") }) {
 			p.ours, renames[theirs], taken = ours, &ours, append(taken, ours)
 		}
 		t.added = append(t.added, p)
 	}
 	return true
+}
+
+// meant returns the only known name that has their name's stem, or else the one whose alias has. It is "" if there is none.
+func meant(what, theirs string, known []string, aliases catalog.Renames) string {
+	// A signal may be sent without the prefix that ours has, as in pause for executions.pause.
+	fits := func(ours string) bool {
+		short := ours[strings.LastIndex(ours, ".")+1:]
+		return spelling.Stem(ours) == spelling.Stem(theirs) || what == aSignal && spelling.Stem(short) == spelling.Stem(theirs)
+	}
+	if slices.ContainsFunc(known, fits) {
+		return spelling.Only(known, fits)
+	}
+	return spelling.Only(known, func(ours string) bool {
+		for alias, key := range aliases {
+			if key != nil && *key == ours && fits(alias) {
+				return true
+			}
+		}
+		return false
+	})
 }
 
 // addTo returns a section of the file with the proposals in it.

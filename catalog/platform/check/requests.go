@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 )
 
@@ -17,6 +19,10 @@ type Request struct {
 	Signal string
 	// Body is the arguments or the payload.
 	Body json.RawMessage
+	// Queue is the one that a start names, if any.
+	Queue string
+	// Stray lists the fields beside Body that the server does not read.
+	Stray []string
 }
 
 // ReadRequests reads captured bodies: JSON objects one after another, or a list of them. A start is as it was posted.
@@ -42,12 +48,10 @@ func ReadRequests(file io.Reader) (requests []Request, err error) {
 			return nil, fmt.Errorf("request %d is not the JSON body of a start or a signal: %w", len(requests)+1, err)
 		}
 		for _, c := range list {
-			request := Request{Workflow: cmp.Or(c.Workflow, workflows[c.TaskUID]), Signal: strings.TrimSpace(c.Name), Body: c.Arguments}
+			request := c.request()
+			request.Workflow = cmp.Or(request.Workflow, workflows[c.TaskUID])
 			if request.Workflow == "" {
 				return nil, fmt.Errorf("request %d has no workflow, nor the task_uid of an earlier start", len(requests)+1)
-			}
-			if request.Signal != "" {
-				request.Body = c.Payload
 			}
 			if c.TaskUID != "" {
 				workflows[c.TaskUID] = request.Workflow
@@ -63,4 +67,36 @@ type captured struct {
 	Arguments json.RawMessage `json:"arguments"`
 	Name      string          `json:"name"`
 	Payload   json.RawMessage `json:"payload"`
+	Queue     string          `json:"queue"`
+	// fields has every field that is not null, under the name by which the server would look for it.
+	fields map[string]json.RawMessage
+}
+
+func (c *captured) UnmarshalJSON(body []byte) error {
+	var written map[string]json.RawMessage
+	if json.Unmarshal(body, &written) != nil {
+		return errors.New("it is not an object")
+	}
+	c.fields = map[string]json.RawMessage{}
+	for name, value := range written {
+		if string(value) != "null" {
+			c.fields[strings.ToLower(strings.TrimSpace(name))] = value
+		}
+	}
+	tidied, err := json.Marshal(c.fields)
+	if err != nil {
+		return err
+	}
+	type plain captured
+	return json.Unmarshal(tidied, (*plain)(c))
+}
+
+func (c *captured) request() Request {
+	request := Request{Workflow: c.Workflow, Signal: strings.TrimSpace(c.Name), Body: c.Arguments, Queue: c.Queue}
+	read := []string{"workflow", "task_uid", "arguments", "queue", "again"}
+	if request.Signal != "" {
+		request.Body, read = c.Payload, []string{"workflow", "task_uid", "name", "payload"}
+	}
+	request.Stray = slices.DeleteFunc(slices.Sorted(maps.Keys(c.fields)), func(field string) bool { return slices.Contains(read, field) })
+	return request
 }
