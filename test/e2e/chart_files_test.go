@@ -94,3 +94,16 @@ func TestTheChartCarriesWhatACutOverNeeds(t *testing.T) {
 	run := administrator.start(`{"workflow": "ApprovalWorkflow", "task_uid": "tsk_1", "arguments": {"action": "deploy", "debug": true}}`)
 	assert.JSONEq(t, `{"tool": "deploy"}`, string(run.Arguments))
 }
+
+func TestTheChartRefusesAValueThatItWouldNotRead(t *testing.T) {
+	t.Parallel()
+	for values, name := range map[string]string{
+		"adminToken: true": "adminToken", "database: {dbosdraining: true}": "dbosdraining", "solrfields: x": "solrfields",
+		"queues: {notebook: {slot: 3}}": "slot", `hold: "false"`: "hold",
+	} {
+		output, err := helm(t, "template", "--values="+fileWith(t, values))
+		if assert.Error(t, err, values) {
+			assert.Regexp(t, "(?s)Error: .*"+name, output)
+		}
+	}
+}
