@@ -61,3 +61,10 @@ func (h *walkHost) progress(ctx context.Context, in stepcall.Invocation, atMostO
 func emit(ctx context.Context, stream string, items ...json.RawMessage) error {
 	return durable.Stream[json.RawMessage]{Name: stream}.AppendInStep(ctx, items...)
 }
+
+// Published leaves out the states in this file, which are the host's own.
+func (e engine) Published(ctx context.Context, uid string) (wire.Published, error) {
+	published, err := e.Library.Published(ctx, uid)
+	published.States = slices.DeleteFunc(published.States, func(name string) bool { return name == savedByCall.Name || name == partialResult.Name })
+	return published, err
+}
