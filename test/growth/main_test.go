@@ -5,6 +5,7 @@ import (
 	"context"
 	"net"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -32,8 +33,10 @@ func receivePing(ctx durable.Context, _ int) (int, error) { return ping.Receive(
 // atBothSizes measures a job, each time on a schema of its own.
 func atBothSizes[T any](t *testing.T, size int, measure func(r *rig.Rig, size int) T) (small, large T) {
 	t.Parallel()
-	t.Run("small", func(t *testing.T) { small = measure(rig.Postgres(t), size) })
-	t.Run("large", func(t *testing.T) { large = measure(rig.Postgres(t), 10*size) })
+	var both sync.WaitGroup
+	both.Go(func() { t.Run("small", func(t *testing.T) { small = measure(rig.Postgres(t), size) }) })
+	both.Go(func() { t.Run("large", func(t *testing.T) { large = measure(rig.Postgres(t), 10*size) }) })
+	both.Wait()
 	t.Logf("at %d: %+v; at %d: %+v", size, small, 10*size, large)
 	return small, large
 }

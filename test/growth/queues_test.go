@@ -16,16 +16,23 @@ import (
 
 func TestAFetchReadsNoBacklogOfAWorkflowThatTheWorkerLacks(t *testing.T) {
 	small, large := atBothSizes(t, 1000, func(r *rig.Rig, backlog int) int {
-		worker := r.Node(durable.Config{Heartbeat: time.Minute / 4, Workflows: []durable.Handler{flow.Handle(double)}})
-		for range 7 {
-			rig.Result(r, rig.Start(r, flow, "", 1)) // The plans are made on an empty table.
+		config := durable.Config{Heartbeat: time.Minute / 4, Workflows: []durable.Handler{flow.Handle(double)}, Queues: map[string]durable.Queue{"default": {Slots: 1}}}
+		worker := r.Node(config)
+		worker.Mute(true) // Or it would claim each run from its notice, with no fetch.
+		fetchTen := func() {
+			var runs []*durable.Run[int]
+			for range 10 {
+				runs = append(runs, rig.Start(r, flow, "", 1))
+			}
+			for _, run := range runs {
+				rig.Result(r, run)
+			}
 		}
+		fetchTen() // The plans are made on an empty table.
 		exec(r, `INSERT INTO @.river_job (args, kind, queue, priority, max_attempts, scheduled_at)
 			SELECT jsonb_build_object('run', gen_random_uuid()), $1, 'default', 3, 1, now() - interval '1 hour' FROM generate_series(1, $2::int)`,
 			store.Route("Other", ""), backlog)
-		for range 10 {
-			rig.Result(r, rig.Start(r, flow, "", 1))
-		}
+		fetchTen()
 		return rowsTouched(r, "river_job", worker, r.Observer())
 	})
 	assert.Less(t, large, small+1000)
