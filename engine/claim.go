@@ -11,6 +11,7 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/notices"
+	"github.com/datalayer/datalayer-durable/engine/messages"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 	"github.com/datalayer/datalayer-durable/internal/async"
@@ -33,6 +34,7 @@ type claim struct {
 	execution *exec.Execution
 	insert    *store.Insert
 	load      load
+	shelved   messages.Shelved
 
 	// host is the claim itself, unless the run is on probation.
 	host host.Host

@@ -43,7 +43,14 @@ func (c *claim) entry(record *store.Record) store.Append {
 	return store.Append{Run: c.id, Epoch: c.claimed.Row.Epoch, Record: record}
 }
 
-func (c *claim) Append(record *store.Record) (bool, error) { return c.append(c.entry(record), nil) }
+func (c *claim) Append(record *store.Record) (bool, error) {
+	if record.Message != 0 {
+		if err := c.shelved.Take(c.write); err != nil {
+			return false, err
+		}
+	}
+	return c.append(c.entry(record), nil)
+}
 
 func (c *claim) append(entry store.Append, also transition.Stage) (bool, error) {
 	appender := c.idleAppender.Swap(nil)
@@ -170,6 +177,10 @@ func (c *claim) Refresh(change host.Change, afterMessage int) (*host.Update, err
 func (c *claim) Park(wait host.Wait) (*host.Update, error) {
 	if update := c.linger(&wait); update != nil {
 		return c.show(update), nil
+	}
+	// The claim that resumes the execution won't know what it has read.
+	if err := c.shelved.Take(c.write); err != nil {
+		return nil, err
 	}
 	var update host.Update
 	parked := false

@@ -78,28 +78,11 @@ func (c *claim) loadRest() (leave func(), err error) {
 	return func() { w.loaded.Release(share) }, err
 }
 
-// ReadSignals needs no lock but to take them from the shelf: signals don't change within a round, and a claim that has lost its run can record nothing.
+// ReadSignals takes no lock: signals don't change within a round, and a claim that has lost its run can record nothing.
 func (c *claim) ReadSignals(page *store.SignalPage) error {
 	w := c.worker
-	if row := &c.claimed.Row; row.HasShelf() {
-		shelved := store.Unshelving{SignalPage: *page, To: c.id}
-		shelved.Run, page.Run = row.Shelf(), c.id
-		err := w.engine.Do(w.keeping, 0, c.fenced(func(t *transition.Txn, _ *transition.Run) (transition.Stage, error) {
-			t.Batch.Unshelvings, t.Batch.SignalPages = append(t.Batch.Unshelvings, shelved), append(t.Batch.SignalPages, page)
-			return nil, nil
-		}))
-		if err != nil {
-			page.Messages = nil
-		}
-		return giveUp(err)
-	}
 	for attempt := 1; ; attempt++ {
-		asked := *page
-		asked.Run = c.id
-		err := w.engine.ReadThrough(w.keeping, nil, func(b *store.Batch) { b.SignalPages = append(b.SignalPages, &asked) })
-		if err == nil {
-			page.Messages = asked.Messages
-		}
+		err := c.shelved.Read(w.keeping, w.engine.Runner, &c.claimed.Row, page)
 		if !errors.Is(err, durabletype.ErrUnavailable) || !async.Sleep(w.keeping, async.RetryDelay(attempt)) {
 			return giveUp(err)
 		}

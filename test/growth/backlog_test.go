@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -284,4 +285,35 @@ func TestARunThatIsRetriedBeforeTheNextIsStartedStillPassesItsBacklogOn(t *testi
 		r.Worker(handler)
 		r.Eventually("all are read", func() bool { return tally.Get("read") == backlog })
 	})
+}
+
+func TestABranchReadsABacklogThatWasPassedOnWhileATransactionalStepHoldsTheRun(t *testing.T) {
+	t.Parallel()
+	r := rig.Postgres(t)
+	sendAll(r, ping, "self", 40, flow.OrStart(0))
+	t.Cleanup(func() { // A deadlock would keep the schema from being dropped.
+		exec(r, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+			WHERE pid IN (SELECT pid FROM pg_locks WHERE relation = '@.run'::regclass) AND state = 'idle in transaction'`)
+	})
+	locked, done := make(chan struct{}), make(chan error, 1)
+	noteLocked := sync.OnceFunc(func() { close(locked) })
+	r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+		if _, again, _ := flow.LastResult(ctx); !again {
+			return receivePing(ctx, 0)
+		}
+		other := durable.Go(ctx, "other", func(ctx durable.Context) (int, error) {
+			return durable.TxStep(ctx, "tell", func(ctx context.Context, tx pgx.Tx) (int, error) {
+				err := rare.SendTx(ctx, r.Client(), tx, "self", 1)
+				noteLocked()
+				time.Sleep(300 * time.Millisecond) // The receive comes meanwhile.
+				return 0, err
+			})
+		})
+		<-locked
+		_, received := receivePing(ctx, 0)
+		_, sent := other.Wait(ctx)
+		done <- errors.Join(received, sent)
+		return durable.Signal[int]{Name: "never"}.Receive(ctx, durable.Forever)
+	}))
+	assert.NoError(t, rig.Await(r, done))
 }

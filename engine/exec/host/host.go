@@ -31,7 +31,7 @@ type Host interface {
 	Apply(record *store.Record, effect Effect) (interrupted bool, err error)
 	// Refresh makes a change to the run's row, and reads the row and the messages that follow a Seq.
 	Refresh(change Change, afterMessage int) (*Update, error)
-	// ReadSignals fills in a page of those that [Update.Unread] has left in the store. It is called with the execution locked.
+	// ReadSignals fills in a page of those that [Update.Unread] has left in the store. It is called with the execution locked, so it must wait for no lock.
 	ReadSignals(page *store.SignalPage) error
 	// Park lets go of the run, unless its row has changed since the execution saw it. It then returns the update.
 	Park(wait Wait) (*Update, error)
