@@ -2,6 +2,9 @@ package catalog_test
 
 import (
 	"cmp"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -22,6 +25,27 @@ func TestAnAgentLaidOutAsTheSDKsIsReachedByEitherURL(t *testing.T) {
 			d := o.delegate(agents.NewExecution(w.Agent))
 			d.ends(execution.Completed)
 			assert.Equal(o, "Forty-two.", d.answer(), path)
+		}
+	})
+}
+
+// An agent behind a proxy's prefix does not know that prefix, so the path in its card may be another agent's.
+func TestAnAgentUnderAPrefixIsNotMistakenForTheOneAtTheRoot(t *testing.T) {
+	orchestrated(t, func(o *orchestra) {
+		for _, c := range []struct{ cardHost, listensAt string }{{"", "/named"}, {"", "/named/invoke"}, {"10.0.0.1:8000", "/named/invoke"}} {
+			named, other := o.newWorker(agents.A2Av1, agents.Answers("Named.")), o.newWorker(agents.A2Av1, agents.Answers("Other."))
+			proxy := http.NewServeMux()
+			proxy.Handle(c.listensAt, named)
+			proxy.Handle("/invoke", other)
+			proxy.HandleFunc("/named/.well-known/agent-card.json", func(w http.ResponseWriter, r *http.Request) {
+				fmt.Fprintf(w, `{"supportedInterfaces": [{"url": "http://%s/invoke"}], "capabilities": {"streaming": true}}`, cmp.Or(c.cardHost, r.Host))
+			})
+			server := httptest.NewServer(proxy)
+			o.Cleanup(server.Close)
+			named.Agent.Endpoint = execution.Text(server.URL + "/named")
+			d := o.delegate(agents.NewExecution(named.Agent))
+			d.ends(execution.Completed)
+			assert.Equal(o, "Named.", d.answer(), c)
 		}
 	})
 }

@@ -91,30 +91,39 @@ func (a *Adapter) readCard(ctx context.Context, address *url.URL) (read card, er
 }
 
 // candidates lists where the worker may listen, likeliest first. Tokens go only to the endpoint's own origin, so of a
-// URL in the card only the path is used. That also suits a card that has its address behind a proxy.
+// URL in the card only the path is used. A path outside the endpoint's may be another agent's, since an agent behind
+// a proxy's prefix does not know that prefix. So it is tried under the endpoint first, and as it stands last of all.
 func (a *Adapter) candidates(c card) []place {
 	endpoint := a.link.Endpoint
-	var named, here, elsewhere []place
-	for _, p := range c.places() {
-		onOrigin := *endpoint
-		onOrigin.Path, onOrigin.RawPath = cmp.Or(p.address.Path, "/"), p.address.RawPath
-		switch moved := (place{&onOrigin, p.tenant}); {
-		case samePath(p.address, endpoint):
-			named = append(named, moved)
-		case strings.EqualFold(p.address.Host, endpoint.Host):
-			here = append(here, moved)
-		default:
-			elsewhere = append(elsewhere, moved)
-		}
-	}
-	tenant := ""
-	if listed := slices.Concat(named, here, elsewhere); len(listed) > 0 {
-		tenant = listed[0].tenant
-	}
 	slashed := endpoint.JoinPath("/")
 	bare := *slashed
 	bare.Path, bare.RawPath = strings.TrimSuffix(bare.Path, "/"), strings.TrimSuffix(bare.RawPath, "/")
-	return slices.Concat(named, here, []place{{slashed, tenant}, {&bare, tenant}}, elsewhere)
+
+	var named, below, proxied, outside []place
+	for _, p := range c.places() {
+		onOrigin := *endpoint
+		onOrigin.Path, onOrigin.RawPath = cmp.Or(p.address.Path, "/"), p.address.RawPath
+		asListed := place{&onOrigin, p.tenant}
+		sameHost, inside := strings.EqualFold(p.address.Host, endpoint.Host), strings.HasPrefix(p.address.Path, bare.Path+"/")
+		switch {
+		case samePath(p.address, endpoint):
+			named = append(named, asListed)
+		case inside && sameHost:
+			below = append(below, asListed)
+		case inside:
+			proxied = append(proxied, asListed)
+		default:
+			proxied = append(proxied, place{endpoint.JoinPath(p.address.EscapedPath()), p.tenant})
+			if sameHost {
+				outside = append(outside, asListed)
+			}
+		}
+	}
+	tenant := ""
+	if listed := slices.Concat(named, below, proxied); len(listed) > 0 {
+		tenant = listed[0].tenant
+	}
+	return slices.Concat(named, below, []place{{slashed, tenant}, {&bare, tenant}}, proxied, outside)
 }
 
 // probe asks for a task that can't exist, to learn where the worker listens and
