@@ -217,10 +217,28 @@ func (m *machine) extend(items []any, pairs bool) {
 	top.items, top.isDict = append(top.items, items...), top.isDict || pairs
 }
 
+// size is about what a value takes as JSON, without the values that it holds.
+func size(value any) int {
+	const short = 4
+	switch value := value.(type) {
+	case string:
+		return short + len(value)
+	case *big.Int:
+		return short + value.BitLen()/3
+	case float64:
+		return len("-1.2345678901234567e+100")
+	case *container:
+		if value.isObject && value.items == nil {
+			return short + len(Opaque)
+		}
+		return short + len(value.items) // A long list is refused before it is copied.
+	}
+	return short
+}
+
 // plain also ends a value that holds itself.
 func plain(value any, depth int, budget *int) (any, error) {
-	text, _ := value.(string)
-	if *budget -= 1 + len(text); *budget < 0 || depth > maxDepth {
+	if *budget -= size(value); *budget < 0 || depth > maxDepth {
 		return nil, errors.New("its data is too large or too deeply nested")
 	}
 	c, ok := value.(*container)
@@ -248,7 +266,11 @@ func plain(value any, depth int, budget *int) (any, error) {
 	}
 	dict := map[string]any{}
 	for i := 1; i < len(items); i += 2 {
-		dict[fmt.Sprint(items[i-1])] = items[i]
+		key := Opaque // Printing a key that holds keys would copy the innermost once for each level.
+		if _, nested := c.items[i-1].(*container); !nested {
+			key = fmt.Sprint(items[i-1])
+		}
+		dict[key] = items[i]
 	}
 	return dict, nil
 }

@@ -54,19 +54,24 @@ func TestNothingThatAPickleNamesIsCalled(t *testing.T) {
 
 func TestDataThatHoldsItselfOrMultipliesIsRefused(t *testing.T) {
 	t.Parallel()
-	for _, program := range []string{"value = []; value.append(value)", "value = [1]\nfor _ in range(60): value = [value, value]"} {
+	for _, program := range []string{
+		"value = []; value.append(value)", "value = [1]\nfor _ in range(60): value = [value, value]",
+		"value = [[10**600]] * 1000", "class C: pass\nvalue = [[C()] * 1000] * 12",
+	} {
 		_, err := pickle.Read(dumps(t, 4, program))
-		assert.ErrorContains(t, err, "too large or too deeply nested")
+		assert.ErrorContains(t, err, "too large or too deeply nested", program)
 	}
 }
 
-func FuzzWhatIsReadIsJSON(f *testing.F) {
+func FuzzWhatIsReadIsJSONOfABoundedSize(f *testing.F) {
 	f.Add([]byte("\x80\x04}\x94(\x8c\x01a\x94]\x94(K\x01G?\xe0\x00\x00\x00\x00\x00\x00h\x01e\x8c\x01b\x8a\x01\xffu."))
 	f.Add([]byte("\x80\x02cm\nC\nq\x00)\x81}X\x01\x00\x00\x00aNsb."))
 	f.Fuzz(func(t *testing.T, pickled []byte) {
 		if value, err := pickle.Read(pickled); err == nil {
-			_, err = json.Marshal(value)
+			encoded, err := json.Marshal(value)
 			require.NoError(t, err)
+			// It may grow sixteen times, and JSON may escape a byte with six.
+			require.LessOrEqual(t, len(encoded), 6*16*len(pickled))
 		}
 	})
 }
