@@ -46,10 +46,16 @@ func findBinaries(ctx context.Context, major string, as *account) (string, error
 	if err != nil {
 		return "", fmt.Errorf("PostgreSQL %s is not installed and could not be downloaded; install it and try again: %w", major, err)
 	}
-	if _, err := majorVersion(ctx, filepath.Join(dir, "postgres")); err != nil {
-		return "", fmt.Errorf("the downloaded PostgreSQL, which on Linux needs glibc 2.36, does not run here; install PostgreSQL %d or later: %w", oldestMajor, err)
+	return dir, tryDownloaded(ctx, dir)
+}
+
+// tryDownloaded runs the server's program once, since the loader's own error does not say what to do.
+func tryDownloaded(ctx context.Context, dir string) error {
+	_, err := majorVersion(ctx, filepath.Join(dir, "postgres"))
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("the downloaded PostgreSQL, which on Linux needs glibc 2.36, does not run here; install PostgreSQL %d or later: %w", oldestMajor, err)
 	}
-	return dir, nil
+	return ctx.Err()
 }
 
 // majorVersion reads an answer such as "postgres (PostgreSQL) 15.8" or "postgres (PostgreSQL) 19beta1".

@@ -1,6 +1,7 @@
 package localpg
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"testing"
@@ -24,4 +25,14 @@ func TestAnInstalledServerThatIsTooOldIsPassedOver(t *testing.T) {
 	found, err := findBinaries(t.Context(), "", nil)
 	require.NoError(t, err)
 	assert.Equal(t, newer, found)
+}
+
+func TestADownloadedServerThatDoesNotRunSaysWhatItNeeds(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "postgres"), []byte("#!/bin/sh\necho 'version GLIBC_2.36 not found' >&2\nexit 1\n"), 0o700))
+	assert.Regexp(t, "needs glibc 2.36, .* install PostgreSQL 15 or later: .*GLIBC_2.36 not found", tryDownloaded(t.Context(), dir))
+
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	assert.Equal(t, context.Canceled, tryDownloaded(stopped, dir))
 }
