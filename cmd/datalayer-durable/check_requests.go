@@ -56,6 +56,17 @@ func pastRequests(ctx context.Context, d settings.Database, entries []*catalog.E
 	findings := []check.Finding{
 		check.Judge(subject, err, fmt.Sprintf("%d starts and signals were read from %s", len(history.Requests), strings.Join(history.Databases, " and "))),
 	}
+	if err == nil && len(history.Requests) == 0 {
+		findings[0].Verdict = check.Unset
+	}
+	var others []string
+	for _, name := range slices.Sorted(maps.Keys(history.Others)) {
+		others = append(others, fmt.Sprintf("%d of %.100q", history.Others[name], name))
+	}
+	if others != nil {
+		detail := "these were not tried, since the catalog has no workflow of their name: " + strings.Join(others, ", ") + instead
+		findings = append(findings, check.Finding{Subject: subject, Verdict: check.Unset, Detail: detail})
+	}
 	for _, cause := range slices.Sorted(maps.Keys(history.Unreadable)) {
 		detail := fmt.Sprintf("can't read %d %s%s", history.Unreadable[cause], cause, instead)
 		findings = append(findings, check.Finding{Subject: subject, Verdict: check.Unset, Detail: detail})

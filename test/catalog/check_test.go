@@ -109,7 +109,7 @@ func TestCheckReportsWhatWouldBeMisreadInSolrAndGuessesAtNothing(t *testing.T) {
 	// These are the latest, so the others are found only by looking further.
 	docs = nil
 	for i := range 150 {
-		docs = append(docs, object{"id": fmt.Sprint("t", i), "type_s": "mcp_task", "uid": "t", "status_s": "working"})
+		docs = append(docs, object{"id": fmt.Sprint("t", i), "type_s": "mcp_task", "uid": "t", "status_s": "working", "detail_s": "d"})
 	}
 	cloud.Add(t, name, docs...)
 
@@ -122,7 +122,7 @@ func TestCheckReportsWhatWouldBeMisreadInSolrAndGuessesAtNothing(t *testing.T) {
 	defer built.Close()
 	findings, needed := check.TrySolr(t.Context(), built.Platform.Solr, settings.CheckTargets())
 	for _, line := range []string{
-		`ok .* tasks: 100 records read as expected; none has .*cell_id_s`,
+		`ok .* tasks: 100 records read as expected; none has .*cell_id_s.*; nothing is mapped to their detail_s\n`,
 		`MISMATCH .* eval_runs: status_s has the unknown status "pending", in 1 of 1 records such as "r1"`,
 		`MISMATCH .* eval_runs: metrics_t is not JSON`,
 		`MISMATCH .* eval_runs: elapsed_ms_s is not a number`,

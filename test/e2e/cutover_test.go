@@ -64,7 +64,8 @@ func theirDatabase(t *testing.T) (url string) {
 		CREATE TABLE dbos.workflow_input (workflow_uuid text, inputs text);
 		CREATE TABLE dbos.notifications (destination_uuid text, topic text, message text, created_at_epoch_ms bigint DEFAULT 1)`)
 	run(`INSERT INTO dbos.workflow_status VALUES ('a', 'ApprovalWorkflow', $1), ('s', 'SandboxWorkflow', $2), ('o', 'OrchestrationWorkflow', NULL),
-			('e', 'EvalRunWorkflow', $3), ('n', 'NotebookRunWorkflow', 'encrypted'), ('x:compute', 'SandboxWorkflow', '{"args": [{"internal": 1}]}')`,
+			('e', 'EvalRunWorkflow', $3), ('n', 'NotebookRunWorkflow', 'encrypted'), ('b', 'run_build', '{}'),
+			('x:compute', 'SandboxWorkflow', '{"args": [{"internal": 1}]}')`,
 		pickled(t, `{"args": ("a", {"user_id": "u", "tool": "t", "arguments": {"path": "x"}, "timeout_seconds": 60.5, "note": None}), "kwargs": {}}`),
 		pickled(t, `{"args": ({"task_uid": "s", "arguments": {"user": "u", "environment_name": "e", "ttl": 60}},), "kwargs": {}}`),
 		`{"positionalArgs": ["e"], "namedArgs": {"arguments": {"userUid": "u", "config": {"requestTimeout": 30}}}}`)
@@ -140,6 +141,7 @@ func TestWhatCheckPrintsMakesTheWorkflowsRunOnAPlatformWithOtherNames(t *testing
 	checking := launch(t, e, "check")
 	require.Equal(t, 1, checking.exitCode())
 	assert.Contains(t, checking.output(), "can't read 1 of NotebookRunWorkflow")
+	assert.Regexp(t, `unset .* were not tried, .*: 1 of "run_build";`, checking.output())
 	fields := printedFile(t, checking.output(), "DATALAYER_SOLR_FIELDS_FILE")
 	assert.JSONEq(t, string(theirs), fields)
 

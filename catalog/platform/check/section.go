@@ -46,6 +46,10 @@ func (s *section) findings(collection string) (findings []Finding) {
 	detail := fmt.Sprintf("%d records read as expected", len(s.docs))
 	if s.unseen != nil {
 		detail += "; none has " + strings.Join(s.unseen, ", ")
+		// One of these may be what we look for under another name.
+		if theirs := s.unmapped(); len(theirs) > 0 {
+			detail += "; nothing is mapped to their " + strings.Join(theirs, ", ")
+		}
 	}
 	return []Finding{{subject, OK, detail}}
 }

@@ -17,6 +17,10 @@ SELECT workflow_uuid AS uid, coalesce(CASE WHEN octet_length(inputs) <= 1048576 
 FROM dbos.workflow_status WHERE name = $1 AND workflow_uuid !~ '(:compute|:attempt-[0-9]+)$|^orchestration-worker:'
 ORDER BY created_at DESC LIMIT 200;
 
+-- name: LatestDBOSWorkflows :many
+SELECT coalesce(name, '')::text AS name, count(*) AS runs
+FROM (SELECT name FROM dbos.workflow_status ORDER BY created_at DESC LIMIT 10000) latest GROUP BY 1;
+
 -- name: DBOSInputs :one
 SELECT coalesce(max(inputs), '')::text FROM dbos.workflow_input WHERE workflow_uuid = $1 AND octet_length(inputs) <= 1048576;
 

@@ -25,13 +25,18 @@ type History struct {
 	Requests  []check.Request
 	// Unreadable counts, by cause, the runs and signals that are not among them.
 	Unreadable map[string]int
+	// Others counts the latest runs of the workflows that were not asked for, by name.
+	Others map[string]int64
 }
 
 // ReadHistory reads the latest starts and signals of each workflow.
 func ReadHistory(ctx context.Context, config *pgx.ConnConfig, workflows []string) (History, error) {
-	h := History{Unreadable: map[string]int{}}
+	h := History{Unreadable: map[string]int{}, Others: map[string]int64{}}
 	err := eachDatabase(ctx, config, func(ctx context.Context, queries *db.Queries, database string) error {
 		h.Databases = append(h.Databases, database)
+		if err := h.countOthers(ctx, queries, workflows); err != nil {
+			return err
+		}
 		tables, err := queries.FindDBOSTables(ctx)
 		for _, workflow := range workflows {
 			if err == nil {
@@ -44,6 +49,16 @@ func ReadHistory(ctx context.Context, config *pgx.ConnConfig, workflows []string
 		return err
 	})
 	return h, err
+}
+
+func (h *History) countOthers(ctx context.Context, queries *db.Queries, workflows []string) error {
+	latest, err := queries.LatestDBOSWorkflows(ctx)
+	for _, workflow := range latest {
+		if !slices.Contains(workflows, workflow.Name) {
+			h.Others[workflow.Name] += workflow.Runs
+		}
+	}
+	return err
 }
 
 func (h *History) readStarts(ctx context.Context, queries *db.Queries, workflow string, inputsApart bool) error {

@@ -118,6 +118,36 @@ func (q *Queries) LatestDBOSSignals(ctx context.Context, name string) ([]LatestD
 	return items, nil
 }
 
+const latestDBOSWorkflows = `-- name: LatestDBOSWorkflows :many
+SELECT coalesce(name, '')::text AS name, count(*) AS runs
+FROM (SELECT name FROM dbos.workflow_status ORDER BY created_at DESC LIMIT 10000) latest GROUP BY 1
+`
+
+type LatestDBOSWorkflowsRow struct {
+	Name string
+	Runs int64
+}
+
+func (q *Queries) LatestDBOSWorkflows(ctx context.Context) ([]LatestDBOSWorkflowsRow, error) {
+	rows, err := q.db.Query(ctx, latestDBOSWorkflows)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []LatestDBOSWorkflowsRow
+	for rows.Next() {
+		var i LatestDBOSWorkflowsRow
+		if err := rows.Scan(&i.Name, &i.Runs); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const openDBOSRuns = `-- name: OpenDBOSRuns :one
 SELECT count(*) FROM dbos.workflow_status WHERE status IN ('PENDING', 'ENQUEUED', 'DELAYED', 'SUSPENDED')
 `
