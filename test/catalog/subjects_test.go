@@ -25,8 +25,9 @@ func TestARowThatWeMakeSaysWhatItsTaskIsAbout(t *testing.T) {
 		assert.Subset(s, s.storedTask(cell), object{"notebook_uid": "nb", "cell_id_s": "c", "sandbox_uid": "01GONE", "org_uid": "org", "trace_id_s": traceID})
 
 		s.Platform.Contents.Set("attachments", "att", object{"status": "ready"})
-		mirror := s.Start("contents", contents.Name, object{"operation_uid": "op", "attachment_uid": "att"})
+		mirror := s.Start("contents", contents.Name, object{"operation_uid": "op", "attachment_uid": "att", "traceparent": "not-a-trace"})
 		s.UntilEnded(mirror, wire.Completed)
+		assert.NotEqual(s, "a", s.storedTask(mirror)["trace_id_s"])
 		assert.Subset(s, s.storedTask(mirror), object{"operation_uid": "op", "attachment_uid": "att"})
 
 		asked := s.Start(gateway, approval.Name, object{"user_uid": person, "timeout": 0.2})

@@ -2,8 +2,12 @@ package tasks
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"strings"
+
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
@@ -34,18 +38,25 @@ func subjectOf(run catalog.Run) (subject Subject) {
 func (s Subject) Fields() solr.Fields {
 	// A runtime's name is its uid behind a prefix that says who launched it.
 	sandboxUID := s.RuntimeName[strings.LastIndex(s.RuntimeName, "-")+1:]
-	_, traceID, _ := strings.Cut(strings.ToLower(s.Traceparent), "-")
-	traceID, _, _ = strings.Cut(traceID, "-")
 	fields := solr.Fields{}
 	for name, value := range map[string]string{
 		"notebook_uid": s.NotebookUID, "cell_id": s.CellID, "sandbox_uid": cmp.Or(s.SandboxUID, sandboxUID), "operation_uid": s.OperationUID,
-		"attachment_uid": s.AttachmentUID, "approval_uid": s.ApprovalUID, "org_uid": s.OrgUID, "trace_id": traceID,
+		"attachment_uid": s.AttachmentUID, "approval_uid": s.ApprovalUID, "org_uid": s.OrgUID, "trace_id": s.traceID(),
 	} {
 		if value != "" {
 			fields[name] = rest.Cut(value, maxShortField)
 		}
 	}
 	return fields
+}
+
+// traceID is empty if the traceparent is missing or malformed.
+func (s Subject) traceID() string {
+	carrier := propagation.MapCarrier{"traceparent": strings.ToLower(s.Traceparent)}
+	if span := trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), carrier)); span.IsValid() {
+		return span.TraceID().String()
+	}
+	return ""
 }
 
 // subject adds what the run's steps have found out to what its arguments say.
