@@ -24,6 +24,8 @@ type Entry struct {
 	Halts               HaltProjector
 	// CallerNames are an operator's. They hold for callers, and not for the steps of other runs.
 	CallerNames CallerNames
+	// Lacks names the missing settings that only some of its runs need, and that so refuse no start. It may be nil.
+	Lacks error
 
 	ready          func(arguments json.RawMessage) error
 	line           func(arguments json.RawMessage) (string, error)
@@ -87,11 +89,16 @@ func (e *Entry) SignalNames() (names []string) {
 }
 
 // Ready reports why this deployment cannot run the entry with these checked arguments, if it cannot.
+// A refusal for a setting also names what the entry Lacks, so that one edit can mend it all.
 func (e *Entry) Ready(arguments json.RawMessage) error {
 	if e.ready == nil {
 		return nil
 	}
-	return e.ready(arguments)
+	err := e.ready(arguments)
+	if refusal, ok := AsRefusal(err); ok && refusal.Code == CodeNotConfigured {
+		return AllMissing(err, e.Lacks)
+	}
+	return err
 }
 
 // Line is the key of the line that a run with these checked arguments joins, or empty.

@@ -70,7 +70,38 @@ func ParseNames(content []byte, entries []*Entry) (NamesFile, error) {
 			return nil, fmt.Errorf("%s: %w", workflow, err)
 		}
 	}
+	for _, entry := range entries {
+		if err := file.checkGeneral(entry); err != nil {
+			return nil, fmt.Errorf("%s: %w", EveryWorkflow, err)
+		}
+	}
 	return file, nil
+}
+
+// checkGeneral refuses a line for every workflow that would change a name which this one understands. A line that
+// was meant to ignore one workflow's unknown timeout would otherwise drop another's real one.
+func (f NamesFile) checkGeneral(entry *Entry) error {
+	own, merged := f[entry.Name], f.For(entry)
+	check := func(what string, own, merged Renames, known []string, aliases Renames) error {
+		for _, theirs := range slices.Sorted(maps.Keys(merged)) {
+			meant := aliases[theirs]
+			if slices.Contains(known, theirs) {
+				meant = &theirs
+			}
+			if _, chosen := own[theirs]; !chosen && meant != nil && (merged[theirs] == nil || *merged[theirs] != *meant) {
+				return fmt.Errorf("%s %q already means something to %s: move the line to the workflows that it is for", what, theirs, entry.Name)
+			}
+		}
+		return nil
+	}
+	problems := []error{
+		check("argument", own.Arguments, merged.Arguments, entry.Arguments.Keys, entry.Arguments.Aliases),
+		check("signal", own.Signals, merged.Signals, entry.SignalNames(), nil),
+	}
+	for _, signal := range entry.Signals {
+		problems = append(problems, check("payload key", own.Payloads[signal.Name], merged.Payloads[signal.Name], signal.Payload.Keys, signal.Payload.Aliases))
+	}
+	return errors.Join(problems...)
 }
 
 func knownName(what, name string, known []string) (string, error) {
@@ -104,6 +135,9 @@ func (c CallerNames) checked(entries []*Entry) (checked CallerNames, err error) 
 		signal, err := knownName("signal", written, signals)
 		if err != nil {
 			return checked, fmt.Errorf("payloads: %w", err)
+		}
+		if _, twice := checked.Payloads[signal]; twice {
+			return checked, fmt.Errorf("payloads: %s is there twice", signal)
 		}
 		if checked.Payloads[signal], err = renames.checked("payload key", payloads[signal]); err != nil {
 			return checked, fmt.Errorf("%s: %w", signal, err)

@@ -40,7 +40,7 @@ func entry() *catalog.Entry {
 func TestArgumentsAreCleanedAndEmptyUnknownKeysLeftOut(t *testing.T) {
 	t.Parallel()
 	checked, err := shape().Check(json.RawMessage(
-		`{" User_UID": " u1\n", "code": " x\n", "at": null, "extra": 12345678901234567890, "token": " ", "$continued": { }, "a": null, "b": []}`), nil)
+		`{" User_UID": " u1\n", "code": " x\n", "at": null, "extra": 12345678901234567890, "token": " ", "$continued": { }, "a": null, "b": [], "max": "", "limits": {"count": null}}`), nil)
 	require.NoError(t, err)
 	assert.Equal(t, `{"user_uid":"u1","code":" x\n","extra":12345678901234567890}`, string(checked))
 }
@@ -71,7 +71,7 @@ func TestAnUnknownKeyIsRefusedWithTheNearestKnownOne(t *testing.T) {
 func TestAliasesAndRenamesReachTheSameFields(t *testing.T) {
 	t.Parallel()
 	file, err := catalog.ParseNames([]byte("\ufeff"+`{
-		"*": {"arguments": {"Debug": null, "who": "code"}},
+		"*": {"arguments": {"Debug": null, "who": "code", "code": null, "owner": "user_uid"}},
 		" w ": {"arguments": {"who": "USER_UID", "context.n": "limits.count", "bounds": "limits", "code": null}}}`), []*catalog.Entry{entry()})
 	require.NoError(t, err)
 	for _, input := range []string{
@@ -99,6 +99,8 @@ func TestANamesFileThatCannotMeanWhatItSaysIsRefused(t *testing.T) {
 		`{"*": {"arguments": {"a": ""}}}`:       `no argument ""`,
 		`{"W": {"arguments": {"a": "?"}}}`:      "still to be decided",
 		`{"W": {"arguments": {"a": null, "A": "code"}}}`: "is there twice",
+		`{"*": {"arguments": {"Timeout": null}}}`:        `argument "timeout" already means something to W`,
+		`{"*": {"arguments": {"owner": "code"}}}`:        `argument "owner" already means something to W`,
 		`{"W": {"signals": {"a": "b"}}}`:                 `no signal "b"`,
 		`{"W": {"payloads": {"a": {}}}}`:                 `no signal "a"`,
 	} {

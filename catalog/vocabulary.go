@@ -109,6 +109,9 @@ func (t *translation) readObject(sent map[string]json.RawMessage, parent string)
 }
 
 func (t *translation) read(sentAs string, value json.RawMessage) error {
+	if _, alias := t.aliases[sentAs]; string(value) == "null" || alias && isEmpty(value) {
+		return nil
+	}
 	key := sentAs
 	if renamed, ok := t.renames[sentAs]; ok {
 		if renamed == nil {

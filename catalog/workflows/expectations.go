@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 
 	"github.com/datalayer/datalayer-durable/catalog"
+	"github.com/datalayer/datalayer-durable/catalog/platform"
 	"github.com/datalayer/datalayer-durable/catalog/platform/check"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/agent"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/approval"
@@ -58,11 +59,10 @@ func artifacts() check.Layout {
 	return layout
 }
 
-// CheckSettings names, for each workflow, every setting without which it is refused or does only part of its work.
-func (c *Catalog) CheckSettings() (findings []check.Finding) {
-	p := c.Platform
+// lacking gives, by workflow, an error for each missing setting without which it does only part of its work.
+func lacking(p *platform.Platform) map[string][]error {
 	person := p.IAM.RequireKey("acting as the run's person")
-	wants := map[string][]error{
+	return map[string][]error{
 		notebook.Name:       {person, p.Spacer.Require("writing outputs")},
 		sandbox.Name:        {person},
 		approval.Name:       {person, p.AIAgents.Require("asking the person")},
@@ -79,14 +79,16 @@ func (c *Catalog) CheckSettings() (findings []check.Finding) {
 		environments.BuildName:     {person, environments.RequireSecrets(p)},
 		environments.RetentionName: {environments.RequireSecrets(p)},
 	}
+}
+
+// CheckSettings names, for each workflow, every setting without which it is refused or does only part of its work.
+func (c *Catalog) CheckSettings() (findings []check.Finding) {
 	for _, entry := range c.Entries {
 		finding := check.Finding{Subject: "settings of " + entry.Name, Verdict: check.OK, Detail: "it has all that it uses"}
-		missing := wants[entry.Name]
 		if refusal, ok := catalog.AsRefusal(entry.Ready(nil)); ok {
-			missing = append([]error{catalog.Refusal(refusal.Code, "every start is refused: %s", refusal.Message)}, missing...)
-		}
-		if err := catalog.AllMissing(missing...); err != nil {
-			finding.Verdict, finding.Detail = check.Unset, catalog.FailureOf(err).Message
+			finding.Verdict, finding.Detail = check.Unset, "every start is refused: "+refusal.Message
+		} else if entry.Lacks != nil {
+			finding.Verdict, finding.Detail = check.Unset, catalog.FailureOf(entry.Lacks).Message
 		}
 		findings = append(findings, finding)
 	}

@@ -65,6 +65,10 @@ func New(settings Settings, log *slog.Logger) (*Catalog, error) {
 		environments.BuildWorkflow(p, settings.Environments),
 		environments.RetentionWorkflow(p, settings.Environments),
 	}}
+	missing := lacking(p)
+	for _, entry := range c.Entries {
+		entry.Lacks = catalog.AllMissing(missing[entry.Name]...)
+	}
 	if path := strings.TrimSpace(settings.NamesFile); path != "" {
 		if err := c.loadNames(path); err != nil {
 			return nil, fmt.Errorf("%s: %w", catalog.NamesSetting, err)

@@ -41,6 +41,18 @@ func TestASandboxIsLaunchedUnderTheNamesOfDatalayersClients(t *testing.T) {
 	})
 }
 
+func TestAnEnvironmentVersionThatIsEmptyAsksForNone(t *testing.T) {
+	onOneEngine(t, func(s *stage) {
+		for i, arguments := range []object{
+			{"environment_name": nil, "environment_version": nil}, {"environment_name": "ai-agents-env", "environment_version": ""},
+		} {
+			arguments["ttl_seconds"] = 0.001
+			s.UntilEnded(s.Start("ai-agents", sandbox.Name, arguments), wire.Completed)
+			assert.Equal(s, object{"name": "ai-agents-env"}, decoded[object](s, s.Platform.Runtimes.Calls("POST /runtimes")[i].Content)["environment"])
+		}
+	})
+}
+
 func TestAnUnknownArgumentOrPayloadKeyIsRefused(t *testing.T) {
 	onOneEngine(t, func(s *stage) {
 		for workflow, c := range map[string]struct {
@@ -104,6 +116,10 @@ func TestARefusedStartNamesEveryMissingSetting(t *testing.T) {
 		}
 		_, err = s.TryStart("ai-agents", evals.Name, newUID(), object{"user_uid": person})
 		for _, setting := range []string{"DATALAYER_SOLR_ZK_HOST", "DATALAYER_AI_AGENTS_URL"} {
+			assert.ErrorContains(s, err, setting)
+		}
+		_, err = s.TryStart(scheduler, agent.ScheduledName, newUID(), object{"user_uid": person, "run_uid": "r", "notebook_uid": "nb"})
+		for _, setting := range []string{"DATALAYER_RUNTIMES_URL", "DATALAYER_IAM_API_KEY", "DATALAYER_SPACER_URL", "DATALAYER_SCHEDULER_URL"} {
 			assert.ErrorContains(s, err, setting)
 		}
 	})
