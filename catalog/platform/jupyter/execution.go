@@ -119,8 +119,8 @@ func (s *Session) take(cell *Running, m message) {
 		cell.inquiry.lastNews = time.Now()
 	}
 	record.Begun, cell.heard = true, true
-	switch {
-	case m.Header.Type == "execute_input" || m.Header.Type == "execute_reply":
+	switch m.Header.Type {
+	case "execute_input", "execute_reply":
 		var reply executeReply
 		if json.Unmarshal(m.Content, &reply) == nil && reply.Count != nil {
 			record.Count, s.Count = reply.Count, *reply.Count
@@ -128,7 +128,7 @@ func (s *Session) take(cell *Running, m message) {
 		if reply.Status != "" {
 			record.Status = reply.Status
 		}
-	case m.Header.Type == "status":
+	case "status":
 		record.Idle = m.state() == "idle"
 	default:
 		// The one output that the server itself makes says that its rate limit has dropped others.

@@ -56,7 +56,7 @@ func readAlike(t reflect.Type, seen map[reflect.Type]bool) bool {
 	case reflect.Struct:
 		for field := range t.Fields() {
 			tag := field.Tag.Get("json")
-			if (field.IsExported() || field.Anonymous) && tag != "-" && !(ordinaryTag.MatchString(tag) && readAlike(field.Type, seen)) {
+			if (field.IsExported() || field.Anonymous) && tag != "-" && (!ordinaryTag.MatchString(tag) || !readAlike(field.Type, seen)) {
 				return false
 			}
 		}

@@ -60,11 +60,11 @@ func (l Lines) Join(ctx context.Context, queue, key, uid string) error {
 }
 
 func (l Lines) isOpen(ctx context.Context, uid string) (bool, error) {
-	described, err := l.Client.DescribeWorkflowExecution(ctx, uid, "")
+	described, err := l.Client.DescribeWorkflow(ctx, uid, "")
 	if _, gone := errors.AsType[*serviceerror.NotFound](err); gone {
 		return false, nil
 	}
-	return described.GetWorkflowExecutionInfo().GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING, err
+	return err == nil && described.Status == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING, err
 }
 
 func line(ctx workflow.Context, key string, uids []string) error {
