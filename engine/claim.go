@@ -11,6 +11,7 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/internal/notices"
+	"github.com/datalayer/datalayer-durable/engine/internal/room"
 	"github.com/datalayer/datalayer-durable/engine/messages"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
@@ -35,6 +36,9 @@ type claim struct {
 	insert    *store.Insert
 	load      load
 	shelved   messages.Shelved
+	// share is its room, if the run is large. lackedBytes is the size for which there was none.
+	share       room.Share
+	lackedBytes int
 
 	// host is the claim itself, unless the run is on probation.
 	host host.Host
@@ -68,7 +72,7 @@ func (w *Worker) newClaim(t *transition.Txn, id store.ID, slot Slot) *claim {
 	if superseded := w.claims[id]; superseded != nil {
 		async.Offer(superseded.changed, nil)
 	}
-	c := &claim{worker: w, id: id, slot: slot, began: time.Now(), leaveQuarantine: func() {}, done: make(chan struct{})}
+	c := &claim{worker: w, id: id, slot: slot, share: w.room.Share(id), began: time.Now(), leaveQuarantine: func() {}, done: make(chan struct{})}
 	c.changed = w.engine.Notices.Subscribe(c.changeNotice())
 	w.claims[id] = c
 	w.openClaims.Add(1)
@@ -94,7 +98,7 @@ func drop(slot Slot) {
 
 // insert asks for a run to be created: running here if the worker has given it a slot, else queued.
 func (w *Worker) insert(t *transition.Txn, run store.Insert, slot Slot) *store.Insert {
-	if slot != nil && !slot.Used() && !t.Fleet.Limits(run.Queue) && len(run.Input) <= lightBytes {
+	if slot != nil && !slot.Used() && !t.Fleet.Limits(run.Queue) && len(run.Input) <= store.LightBytes {
 		if c := w.newClaim(t, run.ID, slot); c != nil {
 			run.Status, run.Epoch, run.Executor, run.Version = durabletype.Running, 1, w.options.ID, w.options.Version
 			run.Build = w.build()
@@ -159,7 +163,7 @@ func (w *Worker) wouldAdopt(run *store.Row) bool {
 	return run.Version != "" && run.Version != w.options.Version
 }
 
-// Claim makes a locked, queued run this worker's once t commits, or else queues it again and returns false.
+// Claim makes a locked, queued run this worker's once t commits, or else leaves it queued and returns false.
 func (w *Worker) Claim(t *transition.Txn, r *transition.Run, slot Slot) bool {
 	return w.claim(t, r, slot) != nil
 }
@@ -169,18 +173,24 @@ func (w *Worker) claim(t *transition.Txn, r *transition.Run, slot Slot) *claim {
 		t.Enqueue(r)
 		return nil
 	}
+	share, found := w.findRoom(t, r)
+	if !found {
+		return nil
+	}
 	leave, entered := w.options.Quarantine.Enter(&r.Row)
 	if !entered {
+		share.Release()
 		t.Postpone(r, transition.PollInterval/2+rand.N(transition.PollInterval))
 		return nil
 	}
 	c := w.newClaim(t, r.ID, slot)
 	if c == nil {
 		leave()
+		share.Release()
 		t.Enqueue(r)
 		return nil
 	}
-	c.leaveQuarantine, c.waited = leave, t.Now.Sub(r.UpdatedAt)
+	c.share, c.leaveQuarantine, c.waited = share, leave, t.Now.Sub(r.UpdatedAt)
 	if w.wouldAdopt(&r.Row) {
 		t.Retire(r, durabletype.Generation{Reason: "adopted"})
 	}
@@ -188,7 +198,7 @@ func (w *Worker) claim(t *transition.Txn, r *transition.Run, slot Slot) *claim {
 		r.RecoveredAt = t.Now
 	}
 	hasJournal := r.HasPast()
-	r.Repaired = false
+	r.Repaired, r.LoadBytes, r.AwaitsRoom = false, 0, false
 	t.Move(r, durabletype.Running)
 	if r.Executor, r.Version = w.options.ID, w.options.Version; !hasJournal {
 		r.Build = w.build()
@@ -200,7 +210,7 @@ func (w *Worker) claim(t *transition.Txn, r *transition.Run, slot Slot) *claim {
 		c.execution, c.busy = cached.Execution, time.Since(cached.Since) < 2*w.options.Linger
 	}
 	c.load = loadOf(&r.Row, cached, hasJournal)
-	c.load.read(t, r, &c.claimed, lightBytes)
+	c.load.read(t, r, &c.claimed, store.LightBytes)
 	return c
 }
 
@@ -227,6 +237,7 @@ func (c *claim) conclude(committed bool) {
 func (c *claim) close() {
 	w := c.worker
 	c.leaveQuarantine()
+	c.share.Release()
 	w.engine.Notices.Unsubscribe(c.changed, c.changeNotice())
 	w.mu.Lock()
 	if w.claims[c.id] == c {

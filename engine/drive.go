@@ -25,9 +25,7 @@ func (c *claim) drive() {
 	c.ctx, c.end = context.WithCancel(w.working)
 	defer c.end()
 
-	leave, err := c.loadRest()
-	defer leave()
-	if err != nil {
+	if err := c.loadRest(&c.load, &c.claimed); err != nil {
 		if c.execution != nil {
 			c.execution.Evict()
 		}
@@ -52,6 +50,7 @@ func (c *claim) drive() {
 		c.execution.AwaitSteps(c.worker.keeping) // The ending passes its locks and its turn on.
 	}
 	// What is left is the engine's work, not the workflow's.
+	c.share.Release()
 	c.slot.Release()
 	close(c.done)
 	if ending != nil && !c.completeUnchanged(ending) {
@@ -104,7 +103,7 @@ func (c *claim) record(ending *host.Ending) {
 	case ending.Release:
 		apply = func(t *transition.Txn, r *transition.Run) {
 			t.Requeue(r)
-			r.Position = cmp.Or(ending.Position, r.Position)
+			r.Position, r.LoadBytes = cmp.Or(ending.Position, r.Position), c.lackedBytes
 		}
 	default:
 		return

@@ -6,15 +6,12 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/internal/room"
 	"github.com/datalayer/datalayer-durable/engine/parked"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
-
-// lightBytes is the most that a claim's own transaction reads of a run's input, of its journal, and of its messages.
-// Slots bound how many such runs a worker holds. A larger one is read later, once the worker has room for it.
-const lightBytes = 1 << 20
 
 // load is what a claim reads for its execution.
 type load struct {
@@ -53,29 +50,44 @@ func (l *load) read(t *transition.Txn, r *transition.Run, update *host.Update, m
 	update.Unread, update.History.MaxRecordBytes = l.unread, maxBytes
 }
 
-// loadRest reads what the claim has left out, once there is room for it, which it keeps until leave is called.
-func (c *claim) loadRest() (leave func(), err error) {
-	w, size := c.worker, c.claimed.History.RecordBytesLeftOut
-	if c.load.lookup != nil {
-		size += c.load.lookup.InputBytesLeftOut
+// findRoom returns the room for a locked run that is known to be large, before it is claimed. One for which there is none stays queued:
+// in its place if its queue keeps an exact order, and otherwise postponed.
+func (w *Worker) findRoom(t *transition.Txn, r *transition.Run) (_ room.Share, found bool) {
+	share, size := w.room.Share(r.ID), r.LoadBytes
+	if !r.HasPast() {
+		if l := loadOf(&r.Row, nil, false); size > 0 || l.messageBytes > store.LightBytes {
+			size += l.messageBytes
+		}
 	}
-	if size == 0 && c.load.messageBytes <= lightBytes {
-		return func() {}, nil
+	if found = share.Grow(size); !found && !r.NeedsAdmission {
+		t.AwaitRoom(r, w.room.Pause(r.ID, t.Now.Sub(r.QueuedAt)))
 	}
-	size += c.load.messageBytes
-	share := int64(min(size, w.options.MaxLoadedBytes-w.options.MaxLoadedBytes/4)) // Even the largest leaves room for others.
-	if w.loaded.Acquire(w.keeping, share) != nil {
-		return func() {}, &host.Ending{Release: true}
+	return share, found
+}
+
+// loadRest reads what an update has left out for its size. If the worker has no room for that, it gives the run up.
+func (c *claim) loadRest(l *load, update *host.Update) error {
+	size := update.History.RecordBytesLeftOut
+	if l.lookup != nil {
+		size += l.lookup.InputBytesLeftOut
 	}
-	defer context.AfterFunc(w.keeping, c.end)()
-	var update host.Update
-	if err = c.write(size, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
-		c.load.read(t, r, &update, 0)
+	if size == 0 && l.messageBytes <= store.LightBytes {
+		return nil
+	}
+	if size += l.messageBytes; !c.share.Grow(size) {
+		c.lackedBytes = size
+		return &host.Ending{Release: true}
+	}
+	defer context.AfterFunc(c.worker.keeping, c.end)()
+	var whole host.Update
+	err := c.write(size, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+		l.read(t, r, &whole, 0)
 		return nil, nil
-	}); err == nil {
-		c.claimed = update
+	})
+	if err == nil {
+		*update = whole
 	}
-	return func() { w.loaded.Release(share) }, err
+	return err
 }
 
 // ReadSignals takes no lock: signals don't change within a round, and a claim that has lost its run can record nothing.

@@ -7,11 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/internal/room"
 	"github.com/datalayer/datalayer-durable/engine/parked"
 	"github.com/datalayer/datalayer-durable/engine/retention"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -79,7 +78,7 @@ type Worker struct {
 	engine  *Engine
 	options WorkerOptions
 	cache   *parked.Cache
-	loaded  *semaphore.Weighted
+	room    *room.Room
 
 	// A drain ends claiming when it begins, keeping once the fleet knows of it and runs may be handed over,
 	// and working when its time is up.
@@ -99,7 +98,7 @@ func (e *Engine) NewWorker(options WorkerOptions) *Worker {
 	x.Coder, x.Observer, x.Logger, x.StepContext = e.Coder, e.Observer, e.Logger, context.WithoutCancel(e.Life)
 	x.Interceptors = e.Interceptors
 	w := &Worker{engine: e, options: options, cache: parked.NewCache(options.CachedRuns), claims: map[store.ID]*claim{}}
-	w.loaded = semaphore.NewWeighted(int64(options.MaxLoadedBytes))
+	w.room = room.New(options.MaxLoadedBytes)
 	w.working, w.stopWorking = context.WithCancel(e.Life)
 	w.keeping, w.stopKeeping = context.WithCancel(w.working)
 	w.claiming, w.stopClaiming = context.WithCancel(w.keeping)

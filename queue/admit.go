@@ -63,7 +63,9 @@ func (a *admitter) admit(ctx context.Context) (again time.Duration, err error) {
 	}
 	var locked lockedQueue
 	var busy []store.ID
+	var outcome passOutcome
 	err = w.Engine().Do(ctx, 0, func(t *transition.Txn) (transition.Stage, error) {
+		outcome = passOutcome{}
 		locked = lockedQueue{QueueLock: store.QueueLock{Queue: a.queue, Routes: a.routes, Room: len(free) + len(a.skipped), Further: a.further}}
 		t.Batch.QueueLocks = append(t.Batch.QueueLocks, &locked.QueueLock)
 		t.ReadFleet()
@@ -79,11 +81,14 @@ func (a *admitter) admit(ctx context.Context) (again time.Duration, err error) {
 			locked.leaveOut(a.skipped)
 			locked.Room = len(free)
 			chosen, again = locked.choose(t.Now)
-			return a.claimChosen(&locked, chosen, free, &busy)(t)
+			return a.claimChosen(&locked, chosen, free, &busy, &outcome)(t)
 		}, nil
 	})
 	if a.further = min(2*a.further+maxAdmitted, maxFurther); !locked.fellShort {
 		a.further = 0
+	}
+	if outcome.noRoom && !outcome.moved {
+		again = engine.AtNextPoll // A run that gives up its room gives up a slot too, which sends a notice.
 	}
 	switch {
 	case len(busy) > 0 && len(a.skipped) < maxAdmitted:
@@ -94,14 +99,24 @@ func (a *admitter) admit(ctx context.Context) (again time.Duration, err error) {
 	return again, err
 }
 
-func (a *admitter) claimChosen(locked *lockedQueue, chosen []store.ID, free []engine.Slot, busy *[]store.ID) transition.Stage {
+// passOutcome says whether any chosen run was too large for the worker just now, and whether any other left its place.
+type passOutcome struct{ noRoom, moved bool }
+
+func (a *admitter) claimChosen(locked *lockedQueue, chosen []store.ID, free []engine.Slot, busy *[]store.ID, outcome *passOutcome) transition.Stage {
 	started := 0
 	return transition.WithEach(chosen, busy, transition.Change{Apply: func(t *transition.Txn, r *transition.Run) {
 		if !r.NeedsAdmission || r.Was != durabletype.Queued {
 			return
 		}
 		begun := r.Begun()
-		if !a.worker.Claim(t, r, free[0]) {
+		route := r.Route
+		claimed := a.worker.Claim(t, r, free[0])
+		if r.Route == route {
+			outcome.noRoom = true
+		} else {
+			outcome.moved = true
+		}
+		if !claimed {
 			return
 		}
 		if free = free[1:]; !begun && locked.Limits.Rate > 0 {

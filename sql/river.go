@@ -52,7 +52,7 @@ func (x *exchange) jobNotices(whole bool) (channels, payloads []string) {
 	const maxNamed = 100
 	offers := map[store.Lane]*store.Offer{}
 	for _, run := range x.queued {
-		whole = whole && run.Priority == x.queued[0].Priority
+		whole = whole && run.Priority == x.queued[0].Priority && !run.AwaitsRoom // A name would bring it to the same worker each time.
 		lane := store.Lane{Queue: run.Queue, Route: run.Route}
 		if offers[lane] == nil {
 			if offers[lane] = (&store.Offer{Queue: run.Queue, Workflow: run.Workflow}); run.Route != store.Route(run.Workflow, "") {

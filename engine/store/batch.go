@@ -206,6 +206,10 @@ func (h *History) InboxBytes() (size int) {
 	return size
 }
 
+// LightBytes is the most that a claim's own transaction reads of a run's input, of its journal, and of its messages.
+// Slots bound how many such runs a worker holds. A larger one is read later, if the worker has room for it.
+const LightBytes = 1 << 20
+
 // Skip is the position in a [History] that reads nothing.
 const Skip = -1
 

@@ -95,6 +95,10 @@ type Detail struct {
 	// InboxSpent counts the messages of earlier rounds, and InboxBytes measures the rest.
 	InboxSpent int `json:"inbox_spent,omitzero"`
 	InboxBytes int `json:"inbox_bytes,omitzero"`
+	// LoadBytes is the room that its next claim is known to need: the size of a new run's large input, or what its last claim had no room for.
+	LoadBytes int `json:"load_bytes,omitzero"`
+	// AwaitsRoom is set from when it is postponed for lack of that room until it is claimed.
+	AwaitsRoom bool `json:"awaits_room,omitzero"`
 	// Unread is set if the round began with a long backlog.
 	Unread *Unread `json:"unread,omitzero"`
 	// StreamItems is the offset of the newest stream item, and StreamBytes the size of this round's.

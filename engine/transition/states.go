@@ -36,7 +36,7 @@ func (t *Txn) Enqueue(r *Run) {
 		t.Move(r, durabletype.Waiting)
 		return
 	}
-	if r.Route == "" {
+	if r.Route == "" && !r.AwaitsRoom {
 		r.UpdatedAt, r.QueuedAt = t.Now, t.Now
 	}
 	t.Move(r, durabletype.Queued)
@@ -54,6 +54,14 @@ func (t *Txn) Requeue(r *Run) {
 func (t *Txn) Postpone(r *Run, delay time.Duration) {
 	t.Move(r, durabletype.Queued)
 	r.WakeAt = t.Now.Add(delay)
+}
+
+// AwaitRoom postpones a run that a worker has no room for. It comes back to the place in its queue that it had.
+func (t *Txn) AwaitRoom(r *Run, delay time.Duration) {
+	t.Postpone(r, delay)
+	if r.AwaitsRoom = true; t.soon(delay) {
+		t.Notify(store.Notice{Kind: store.DueSoon})
+	}
 }
 
 // Park leaves a run waiting for what it names.
@@ -222,6 +230,9 @@ func (t *Txn) Fire(r *Run) {
 // Insert asks for a run to be created. It is queued, unless a worker has already marked it as its own.
 func (t *Txn) Insert(run *store.Insert) {
 	t.Batch.Inserts = append(t.Batch.Inserts, run)
+	if len(run.Input) > store.LightBytes {
+		run.LoadBytes = len(run.Input)
+	}
 	if run.Delay > 0 && t.soon(run.Delay) || run.Timeout > 0 && t.soon(run.Timeout) {
 		t.Notify(store.Notice{Kind: store.DueSoon})
 	}

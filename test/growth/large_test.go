@@ -114,3 +114,76 @@ func TestAReaderHoldsFewOfAStreamsLargeItems(t *testing.T) {
 	})
 	assert.Less(t, large, small+mebibyte)
 }
+
+var hugeText = strings.Repeat("x", 6*mebibyte)
+
+// crampedWorker has room for one run of hugeText, which waits at the gate.
+func crampedWorker(r *rig.Rig, gate *rig.Gate, queue durable.Queue) {
+	r.Node(durable.Config{MaxLoadedBytes: 8 * mebibyte, Queues: map[string]durable.Queue{"default": queue}, Workflows: []durable.Handler{
+		flow.Handle(double),
+		bulky.Handle(func(ctx durable.Context, text string) (int, error) {
+			if text == "later" {
+				text, _ = parcel.Receive(ctx, durable.Forever)
+			}
+			if len(text) < len(hugeText) {
+				return len(text), nil
+			}
+			return len(text), durable.Do(ctx, "work", gate.Pass)
+		}),
+	}})
+	r.T.Cleanup(gate.Open)
+}
+
+func isPutOff(r *rig.Rig, uid string) (putOff bool) {
+	require.NoError(r.T, r.Pool.QueryRow(r.Ctx, `SELECT detail::text LIKE '%awaits_room%' FROM `+r.Schema+`.run WHERE uid = $1`, uid).Scan(&putOff))
+	return putOff
+}
+
+func awaitsRoom(r *rig.Rig, uid string) {
+	r.Eventually("it is put off", func() bool { return isPutOff(r, uid) })
+}
+
+func TestARunThatWaitsForRoomHoldsNothingUp(t *testing.T) {
+	t.Parallel()
+	r, gate := rig.Postgres(t), rig.NewGate()
+	crampedWorker(r, gate, durable.Queue{Slots: 2})
+	begun := rig.Start(r, bulky, "begun", "later")
+	r.Until("begun", durable.Waiting)
+	rig.Start(r, bulky, "first", hugeText)
+	rig.Await(r, gate.Entered)
+	require.NoError(t, parcel.Send(r.Ctx, r.Client(), "begun", hugeText))
+	awaitsRoom(r, "begun")
+	for _, uid := range []string{"cancelled", "terminated"} {
+		rig.Start(r, bulky, uid, hugeText)
+		awaitsRoom(r, uid)
+	}
+
+	assert.Equal(t, 2, rig.Result(r, rig.Start(r, flow, "small", 1)))
+	assert.Equal(t, len(largeText), rig.Result(r, rig.Start(r, bulky, "fits", largeText)))
+	require.NoError(t, r.Client().Cancel(r.Ctx, "cancelled", ""))
+	assert.Equal(t, durable.Cancelled, r.Describe("cancelled").Status, "it has never begun")
+	require.NoError(t, r.Client().Terminate(r.Ctx, "terminated", ""))
+	rig.Start(r, bulky, "late", hugeText, durable.Timeout(300*time.Millisecond))
+	r.Until("late", durable.Cancelled)
+
+	open := rig.NewGate()
+	open.Open()
+	crampedWorker(r, open, durable.Queue{Slots: 2})
+	assert.Equal(t, len(hugeText), rig.Result(r, begun), "an idle worker takes it")
+}
+
+func TestARunThatWaitsForRoomOnAQueueWithLimitsKeepsItsPlaceAndUsesNoneOfTheRate(t *testing.T) {
+	t.Parallel()
+	r, gate := rig.Postgres(t), rig.NewGate()
+	crampedWorker(r, gate, durable.Queue{Slots: 4, Limits: durable.Limits{PerKey: 1, Rate: 4, Period: time.Hour}})
+	rig.Start(r, bulky, "first", hugeText)
+	rig.Await(r, gate.Entered)
+	large := rig.Start(r, bulky, "large", hugeText, durable.Key("shared"))
+	behind := rig.Start(r, flow, "behind", 1, durable.Key("shared"))
+	assert.Equal(t, 2, rig.Result(r, rig.Start(r, flow, "other", 1)))
+	assert.Equal(t, durable.Queued, r.Describe("large").Status)
+	assert.Equal(t, durable.Queued, r.Describe("behind").Status)
+	gate.Open()
+	assert.Equal(t, len(hugeText), rig.Result(r, large))
+	assert.Equal(t, 2, rig.Result(r, behind))
+}
