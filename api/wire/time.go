@@ -21,11 +21,15 @@ var (
 	// In a query string, the + of a zone that was not escaped arrives as a space.
 	dateAndTime    = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:[\d.]+)? ?(?:(Z|UTC)|([-+ ])(\d\d):?(\d\d)?)$`)
 	spaceAfterUnit = regexp.MustCompile(`([HM]) `)
+	capitalM       = regexp.MustCompile(`^\s*\d+M\b`)
 	age            = regexp.MustCompile(`^(?:(\d{1,5}) ?D)? ?(\d.*[HMS])?$`)
 )
 
 // UnmarshalText reads a time with its zone, a date, which starts at midnight UTC, or an age such as 90m or 7d.
 func (t *Time) UnmarshalText(written []byte) error {
+	if capitalM.Match(written) {
+		return fmt.Errorf("%q could be minutes or months; write minutes with a small m, and months as days", written)
+	}
 	text := strings.ToUpper(strings.TrimSpace(string(written)))
 	parsed, err := time.Parse(time.DateOnly, text)
 	if part := dateAndTime.FindStringSubmatch(text); part != nil {

@@ -27,6 +27,9 @@ func TestATimeIsReadAsPeopleWriteIt(t *testing.T) {
 	for _, text := range []string{"", "14:00", "2027-01-04T14:00:00", "04/01/2027", "2027", "-2h", "2027-02-30", "0001-01-01T00:00:00Z"} {
 		assert.ErrorContains(t, read.UnmarshalText([]byte(text)), "with its zone", text)
 	}
+	for _, text := range []string{"6M", " 6M ago"} {
+		assert.ErrorContains(t, read.UnmarshalText([]byte(text)), "minutes or months", text)
+	}
 }
 
 func FuzzATimeThatIsReadComesBackFromItsText(f *testing.F) {
