@@ -4,8 +4,10 @@ package retention
 import (
 	"cmp"
 	"context"
+	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -22,6 +24,8 @@ type Policy struct {
 	keep map[durabletype.RetentionRule]time.Duration
 	// named lists the workflows that have a rule.
 	named []string
+	// unknown lists those of them that the worker lacks, whose spelling it could not check.
+	unknown []string
 }
 
 // NewPolicy checks the rules. The runs that none fits are kept for otherwise, or for ever if that is zero.
@@ -44,10 +48,33 @@ func NewPolicy(otherwise time.Duration, rules []durabletype.RetentionRule, known
 			return p, durabletype.ErrInvalid.Withf("two retention rules are for the workflow %q and the status %q", fits.Workflow, fits.Status)
 		}
 		if p.keep[fits] = rule.Keep; fits.Workflow != "" && !slices.Contains(p.named, fits.Workflow) {
-			p.named = append(p.named, fits.Workflow)
+			if p.named = append(p.named, fits.Workflow); spelt == "" {
+				p.unknown = append(p.unknown, fits.Workflow)
+			}
 		}
 	}
 	return p, nil
+}
+
+// respelt returns the policy with rules for those of the runs' workflows that a rule names in another letter case, if there are any.
+func (p Policy) respelt(runs []store.Run) (_ Policy, changed bool) {
+	for _, run := range runs {
+		isMeant := func(name string) bool {
+			return strings.EqualFold(name, run.Workflow) && slices.Contains(p.unknown, name)
+		}
+		if slices.Contains(p.named, run.Workflow) || !slices.ContainsFunc(p.named, isMeant) {
+			continue
+		}
+		written := p.keep
+		p.keep, p.named, changed = maps.Clone(written), append(slices.Clip(p.named), run.Workflow), true
+		for rule, keep := range written {
+			if isMeant(rule.Workflow) {
+				rule.Workflow = run.Workflow
+				p.keep[rule] = max(p.keep[rule], keep)
+			}
+		}
+	}
+	return p, changed
 }
 
 // Deletes reports whether any run is kept for less than ever.
@@ -91,6 +118,10 @@ func (p Policy) Purger(s store.Store) func(context.Context) (more bool, err erro
 			}
 			next = (next + 1) % len(queries)
 			runs, err := s.List(ctx, query)
+			if respelt, changed := p.respelt(runs); changed {
+				p, queries, next = respelt, respelt.expired(), 0
+				return deleted, err
+			}
 			if err == nil && len(runs) > 0 {
 				var n int
 				n, err = s.Delete(ctx, runs)

@@ -91,3 +91,18 @@ func TestARetentionRuleThatMakesNoSenseIsRefused(t *testing.T) {
 		assert.ErrorContains(t, err, says)
 	}
 }
+
+func TestARetentionRuleInAnotherLetterCaseHoldsOnAWorkerThatLacksItsWorkflow(t *testing.T) {
+	audit := durable.Workflow[int, int]{Name: "Audit"}
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Worker(audit.Handle(asTold))
+		rig.Result(r, rig.Start(r, audit, "audit", 0))
+		r.Node(durable.Config{
+			Workflows: []durable.Handler{flow.Handle(asTold)}, Retention: time.Millisecond,
+			RetentionRules: []durable.RetentionRule{{Workflow: "audit", Keep: durable.Forever}},
+		})
+		rig.Start(r, flow, "last", 0)
+		r.Eventually("the last is deleted", func() bool { return len(list(r, durable.Filter{UID: "last"})) == 0 })
+		assert.Equal(t, []string{"audit"}, found(r, r.Client(), durable.Filter{}))
+	})
+}
