@@ -49,7 +49,7 @@ func (c *Client) Terminate(ctx context.Context, uid, reason string, options ...O
 // Delete deletes an ended run with all that it stored, which frees its uid. It refuses an open one with [ErrConflict].
 // Its children, its forks and the earlier runs of its uid stay, and so does its parent's copy of its result.
 func (c *Client) Delete(ctx context.Context, uid string) error {
-	return retention.Delete(ctx, c.engine.Runner, uid)
+	return retention.Delete(ctx, c.engine.Runner, engine.Call{UID: uid}.Ref())
 }
 
 // Accept has a run go on despite the doubt that stalled it, in the way that the stall's message describes.

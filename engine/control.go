@@ -13,7 +13,11 @@ import (
 )
 
 // Call says to which run something is to be done, by whom and why.
-type Call struct{ UID, By, Reason string }
+type Call struct {
+	UID, By, Reason string
+	// ID, if set, holds the call to one run, even if its uid is started again.
+	ID store.ID
+}
 
 // intervention is a call that is under way.
 type intervention struct {
@@ -23,7 +27,15 @@ type intervention struct {
 
 func (c Call) begin(action durabletype.Action) (intervention, error) {
 	noted, err := transition.NewNote(action, c.By, c.Reason)
-	return intervention{noted, store.Ref{UID: c.UID}}, cmp.Or(transition.CheckUID(c.UID), err)
+	return intervention{noted, c.Ref()}, cmp.Or(transition.CheckUID(c.UID), err)
+}
+
+// Ref names the call's run.
+func (c Call) Ref() store.Ref {
+	if c.ID != (store.ID{}) {
+		return store.Ref{ID: c.ID}
+	}
+	return store.Ref{UID: c.UID}
 }
 
 // once locks the run and goes on with it, unless an earlier try has committed. next must note the intervention if it changes the run.

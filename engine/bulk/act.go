@@ -6,12 +6,15 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/retention"
+	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
+type action func(context.Context, store.ID, durabletype.BulkCall) error
+
 // actOn returns the function that does to a run what the call of the same name would. It leaves signals to send.
-func actOn(e *engine.Engine, send func(context.Context, durabletype.BulkCall) error) func(context.Context, durabletype.BulkCall) error {
-	return func(ctx context.Context, turn durabletype.BulkCall) error {
-		switch call := (engine.Call{UID: turn.UID, By: turn.By, Reason: turn.Reason}); turn.Action {
+func actOn(e *engine.Engine, send func(context.Context, durabletype.BulkCall) error) action {
+	return func(ctx context.Context, id store.ID, turn durabletype.BulkCall) error {
+		switch call := (engine.Call{UID: turn.UID, ID: id, By: turn.By, Reason: turn.Reason}); turn.Action {
 		case durabletype.BulkCancel:
 			return e.Cancel(ctx, nil, call)
 		case durabletype.BulkTerminate:
@@ -25,7 +28,7 @@ func actOn(e *engine.Engine, send func(context.Context, durabletype.BulkCall) er
 		case durabletype.BulkSignal:
 			return send(ctx, turn)
 		case durabletype.BulkDelete:
-			return retention.Delete(ctx, e.Runner, turn.UID)
+			return retention.Delete(ctx, e.Runner, call.Ref())
 		}
 		return durabletype.ErrInvalid.Withf("this program doesn't know the action %q", turn.Action)
 	}

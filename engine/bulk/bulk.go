@@ -8,6 +8,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -26,6 +27,10 @@ type Actions struct {
 	runs   runs
 	lease  time.Duration
 
+	// hasWorker is set if this process takes any job forward. If not, it takes only those whose ids are in adopted.
+	hasWorker atomic.Bool
+	adopted   sync.Map
+
 	wake    chan struct{}
 	begin   sync.Once
 	life    context.Context
@@ -37,11 +42,12 @@ type Actions struct {
 // lease is how long a page waits for a process that has died.
 func New(e *engine.Engine, lease time.Duration, act, send func(context.Context, durabletype.BulkCall) error) *Actions {
 	const leastLease = 3 * time.Second
-	if act == nil {
-		act = actOn(e, send)
+	do := actOn(e, send)
+	if act != nil {
+		do = func(ctx context.Context, _ store.ID, call durabletype.BulkCall) error { return act(ctx, call) }
 	}
 	runner := e.Runner
-	a := &Actions{runner: runner, runs: runs{runner, e.Inspector, act}, lease: max(lease, leastLease), wake: make(chan struct{}, 1)}
+	a := &Actions{runner: runner, runs: runs{runner, e.Inspector, do}, lease: max(lease, leastLease), wake: make(chan struct{}, 1)}
 	a.life, a.end = context.WithCancel(runner.Life)
 	return a
 }
@@ -95,11 +101,12 @@ func (a *Actions) Start(ctx context.Context, filter durabletype.Filter, req dura
 	if err != nil {
 		return none, err
 	}
-	// Workers have the program's codec and hooks, which a mere client may lack.
-	if async.Offer(a.wake, struct{}{}); len(workflows) == 0 {
-		a.Drive()
+	if found, err = job.Repeats(found); err == nil && len(workflows) == 0 && !a.hasWorker.Load() {
+		a.adopted.Store(found.ID, nil)
+		a.drive()
 	}
-	return job.Repeats(found)
+	async.Offer(a.wake, struct{}{})
+	return found, err
 }
 
 func (a *Actions) insert(ctx context.Context, job bulkjob.Job, shown int) error {
@@ -194,7 +201,7 @@ func (a *Actions) update(ctx context.Context, id string, change func(*stored) bo
 type runs struct {
 	runner    *transition.Runner
 	inspector inspect.Inspector
-	act       func(context.Context, durabletype.BulkCall) error
+	act       action
 }
 
 func (r runs) Count(ctx context.Context, filter durabletype.Filter) (int, error) {
@@ -202,15 +209,27 @@ func (r runs) Count(ctx context.Context, filter durabletype.Filter) (int, error)
 	return counts.Total, err
 }
 
-func (r runs) List(ctx context.Context, filter durabletype.Filter) (durabletype.Page, error) {
-	return r.inspector.ListTidy(ctx, filter)
+func (r runs) List(ctx context.Context, filter durabletype.Filter) (page []bulkjob.Turn, next string, _ error) {
+	listed, next, err := r.inspector.ListStored(ctx, filter)
+	for _, run := range listed {
+		page = append(page, bulkjob.Turn{UID: run.UID, Workflow: run.Workflow, ID: run.ID})
+	}
+	return page, next, err
 }
 
-func (r runs) Act(ctx context.Context, call durabletype.BulkCall) (err error) {
+func (r runs) UID(ctx context.Context, turn bulkjob.Turn) (string, error) {
+	run, err := r.runner.Lookup(ctx, nil, store.Lookup{Ref: engine.Call{UID: turn.UID, ID: turn.ID}.Ref()})
+	if err != nil {
+		return "", err
+	}
+	return run.UID, nil
+}
+
+func (r runs) Act(ctx context.Context, turn bulkjob.Turn, call durabletype.BulkCall) (err error) {
 	if call.Payload, err = r.runner.Coder.Plain(store.Payload(call.Payload)); err != nil {
 		return err
 	}
-	return r.act(ctx, call)
+	return r.act(ctx, turn.ID, call)
 }
 
 func (r runs) ActedOn(ctx context.Context, uid, by string) (bool, error) {

@@ -21,6 +21,11 @@ const (
 
 // Drive has this process take the open jobs forward, from now until Close.
 func (a *Actions) Drive() {
+	a.hasWorker.Store(true)
+	a.drive()
+}
+
+func (a *Actions) drive() {
 	a.begin.Do(func() {
 		a.driving.Go(func() {
 			for ctx := a.life; ctx.Err() == nil; {
@@ -43,9 +48,34 @@ func (a *Actions) Close() {
 	a.driving.Wait()
 }
 
+// open reads the jobs that are this process's to take forward.
+func (a *Actions) open(ctx context.Context) (jobs []stored, err error) {
+	if a.hasWorker.Load() {
+		return a.read(ctx, store.BulkQuery{OnlyOpen: true, Limit: maxOpen})
+	}
+	for id := range a.adopted.Range {
+		switch job, err := a.readOne(ctx, id.(string)); {
+		case job.row.Over || errors.Is(err, durabletype.ErrNotFound):
+			a.adopted.Delete(id)
+		case err != nil:
+			return nil, err
+		default:
+			jobs = append(jobs, job)
+		}
+	}
+	if len(jobs) == 0 {
+		return nil, nil
+	}
+	// Workers have the program's codec and checks, which a mere client may lack.
+	if workflows, err := a.runs.inspector.Declarations(ctx); err != nil || len(workflows) > 0 {
+		return nil, err
+	}
+	return jobs, nil
+}
+
 // pass does a page of each job that is due, and says how soon to look again.
 func (a *Actions) pass(ctx context.Context) (again time.Duration, _ error) {
-	jobs, err := a.read(ctx, store.BulkQuery{OnlyOpen: true, Limit: maxOpen})
+	jobs, err := a.open(ctx)
 	if again = a.runner.IdlePoll; err != nil {
 		return again, err
 	}

@@ -65,8 +65,14 @@ func (in Inspector) countSealed(ctx context.Context, query store.ListQuery, by d
 		if err != nil {
 			return err
 		}
-		if code := in.codeOf(run); query.ErrorCode == "" || code == query.ErrorCode {
-			runs[by.Of(new(run.Summary()), code)]++
+		counted := query.ErrorCode == ""
+		if !counted {
+			if counted, err = in.hasCode(run, query.ErrorCode); err != nil {
+				return err
+			}
+		}
+		if counted {
+			runs[by.Of(new(run.Summary()), in.codeOf(run))]++
 		}
 	}
 	return nil

@@ -69,16 +69,24 @@ func (in Inspector) Tidy(ctx context.Context, filter *durabletype.Filter) error 
 }
 
 // ListTidy is List for a filter that is tidy.
-func (in Inspector) ListTidy(ctx context.Context, filter durabletype.Filter) (page durabletype.Page, err error) {
+func (in Inspector) ListTidy(ctx context.Context, filter durabletype.Filter) (durabletype.Page, error) {
+	runs, next, err := in.ListStored(ctx, filter)
+	if err != nil {
+		return durabletype.Page{}, err
+	}
+	return durabletype.Page{Runs: in.summariseAll(runs), Next: next}, nil
+}
+
+// ListStored is ListTidy, with the runs as they are stored.
+func (in Inspector) ListStored(ctx context.Context, filter durabletype.Filter) (runs []store.Run, next string, _ error) {
 	after, err := durabletype.ParseCursor[cursor](filter.Cursor)
 	if err := cmp.Or(err, filter.Check()); err != nil {
-		return page, err
+		return nil, "", err
 	}
 	if _, err := in.runner.RecentFleet(ctx); err != nil {
-		return page, err
+		return nil, "", err
 	}
 	limit := cmp.Or(filter.Limit, durabletype.DefaultPage)
-	var runs []store.Run
 	for _, ended := range []bool{false, true} {
 		query := in.query(filter, ended)
 		query.Limit = limit + 1 - len(runs)
@@ -90,7 +98,7 @@ func (in Inspector) ListTidy(ctx context.Context, filter durabletype.Filter) (pa
 		}
 		found, err := in.listOpened(ctx, query)
 		if err != nil {
-			return page, err
+			return nil, "", err
 		}
 		// One may have ended between the two queries.
 		runs = slices.DeleteFunc(runs, func(open store.Run) bool {
@@ -104,14 +112,13 @@ func (in Inspector) ListTidy(ctx context.Context, filter durabletype.Filter) (pa
 	if len(runs) > limit && limit > 0 {
 		runs = runs[:limit]
 		last := runs[limit-1]
-		next := cursor{ListPosition: durabletype.ListPosition{Time: last.CreatedAt}, ID: last.ID}
+		position := cursor{ListPosition: durabletype.ListPosition{Time: last.CreatedAt}, ID: last.ID}
 		if last.Status.Ended() {
-			next.Ended, next.Time = true, last.UpdatedAt
+			position.Ended, position.Time = true, last.UpdatedAt
 		}
-		page.Next = durabletype.FormatCursor(next)
+		next = durabletype.FormatCursor(position)
 	}
-	page.Runs = in.summariseAll(runs)
-	return page, nil
+	return runs, next, nil
 }
 
 // query asks the store for the open runs, or the ended ones, that a filter selects.
@@ -136,7 +143,9 @@ func (in Inspector) listOpened(ctx context.Context, query store.ListQuery) (foun
 		if err != nil {
 			return nil, err
 		}
-		if in.codeOf(run) == query.ErrorCode {
+		if has, err := in.hasCode(run, query.ErrorCode); err != nil {
+			return nil, err
+		} else if has {
 			found = append(found, *run)
 		}
 		if len(found) == query.Limit {
@@ -165,6 +174,15 @@ func (in Inspector) all(ctx context.Context, query store.ListQuery) iter.Seq2[*s
 			}
 		}
 	}
+}
+
+// hasCode refuses to pass over an error that it can't read, since that may have the code.
+func (in Inspector) hasCode(run *store.Run, wanted string) (bool, error) {
+	code := in.codeOf(run)
+	if code != wanted && !strings.EqualFold(wanted, encryptedCode) && in.lacksCodecFor(run.Trouble()) {
+		return false, durabletype.ErrConflict.Withf("some errors are encrypted, and this process lacks their codec; search by error code from the program itself")
+	}
+	return code == wanted, nil
 }
 
 func (in Inspector) codeOf(run *store.Run) string {

@@ -31,12 +31,21 @@ func (in Inspector) shown(value store.Payload, of string, seq int) (json.RawMess
 
 // failure opens an error. Without a codec it says so under a code of its own, which can't be taken for the run's.
 func (in Inspector) failure(stored store.Payload) *durabletype.Error {
-	if in.runner.Coder.Codec == nil {
-		if _, err := in.runner.Coder.Plain(stored); err != nil {
-			return &durabletype.Error{Code: "ENCRYPTED", Message: "the error was stored through a codec, and this client has none"}
-		}
+	if in.lacksCodecFor(stored) {
+		return &durabletype.Error{Code: encryptedCode, Message: "the error was stored through a codec, and this client has none"}
 	}
 	return in.runner.Coder.Failure(stored)
+}
+
+// encryptedCode stands for the code of an error that this process can't read.
+const encryptedCode = "ENCRYPTED"
+
+func (in Inspector) lacksCodecFor(stored store.Payload) bool {
+	if in.runner.Coder.Codec != nil {
+		return false
+	}
+	_, err := in.runner.Coder.Plain(stored)
+	return err != nil
 }
 
 // WholeValue reads a value that a timeline left out for its size.

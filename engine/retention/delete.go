@@ -15,8 +15,8 @@ import (
 const patience = 2 * time.Second
 
 // Delete deletes an ended run with all that it stored.
-func Delete(ctx context.Context, runner *transition.Runner, uid string) error {
-	ref, began := store.Ref{UID: uid}, time.Now()
+func Delete(ctx context.Context, runner *transition.Runner, ref store.Ref) error {
+	began := time.Now()
 	for attempt := 0; ; attempt++ {
 		run, err := runner.Lookup(ctx, nil, store.Lookup{Ref: ref})
 		switch {

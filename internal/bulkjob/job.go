@@ -27,9 +27,10 @@ const (
 // Runs is an engine. Any error but a [*durabletype.Error], and ErrUnavailable too, means that a call may have taken effect.
 type Runs interface {
 	Count(ctx context.Context, filter durabletype.Filter) (int, error)
-	// List need only fill in each run's UID and Workflow.
-	List(ctx context.Context, filter durabletype.Filter) (durabletype.Page, error)
-	Act(ctx context.Context, call durabletype.BulkCall) error
+	List(ctx context.Context, filter durabletype.Filter) (page []Turn, next string, _ error)
+	// UID returns the one that a listed run has now. That changes when its own is started again.
+	UID(ctx context.Context, turn Turn) (string, error)
+	Act(ctx context.Context, turn Turn, call durabletype.BulkCall) error
 	// ActedOn reports whether a run records an intervention by a caller.
 	ActedOn(ctx context.Context, uid, by string) (bool, error)
 }
@@ -39,6 +40,8 @@ type Job struct {
 	durabletype.Bulk
 	// Payload is the signal's. An engine may store it in another form.
 	Payload string `json:",omitzero"`
+	// Confirmed is the most runs that its caller allowed.
+	Confirmed *int `json:",omitzero"`
 	// Page has the runs whose turn it is. Cursor leads to the next, unless it was the LastPage.
 	Page     []Turn `json:",omitzero"`
 	Cursor   string `json:",omitzero"`
@@ -48,6 +51,8 @@ type Job struct {
 // Turn is a run that is yet to be dealt with.
 type Turn struct {
 	UID, Workflow string
+	// ID is the engine's lasting name for the run, if it has one.
+	ID [16]byte `json:",omitzero"`
 	// Tries counts the calls that got no answer.
 	Tries int `json:",omitzero"`
 }
@@ -81,19 +86,24 @@ func (j *Job) Plan(ctx context.Context, runs Runs) error {
 	if len(j.Page) > 0 || j.State != durabletype.BulkRunning {
 		return nil
 	}
-	var page durabletype.Page
-	filter := j.selection()
+	var page []Turn
+	filter, next, room := j.selection(), "", j.Rate
+	if j.Confirmed != nil {
+		room = min(room, *j.Confirmed-j.Done-j.Refused)
+	}
 	// Its times may leave no span, if they are in the future.
-	if filter.Limit, filter.Cursor = j.Rate, j.Cursor; !j.LastPage && filter.Check() == nil {
+	if filter.Limit, filter.Cursor = max(room, 1), j.Cursor; !j.LastPage && filter.Check() == nil {
 		var err error
-		if page, err = runs.List(ctx, filter); err != nil {
+		if page, next, err = runs.List(ctx, filter); err != nil {
 			return err
 		}
 	}
-	for _, run := range page.Runs {
-		j.Page = append(j.Page, Turn{UID: run.UID, Workflow: run.Workflow})
+	if len(page) > 0 && room <= 0 {
+		// Older runs can come to match at any time, as all do under Unserved while no worker is alive.
+		j.Stop(fmt.Sprintf("its limit, since more runs came to match than the %d confirmed", *j.Confirmed))
+	} else {
+		j.Page, j.Cursor, j.LastPage = page, next, next == ""
 	}
-	j.Cursor, j.LastPage = page.Next, page.Next == ""
 	j.settle()
 	return nil
 }
@@ -158,9 +168,13 @@ func (j *Job) refuse(turn Turn, detail string) {
 }
 
 func (j *Job) take(ctx context.Context, runs Runs, turn Turn, fresh bool) error {
+	uid, err := runs.UID(ctx, turn)
+	if err != nil {
+		return j.unlessErased(err)
+	}
 	caller := strings.ToValidUTF8(j.By[:min(len(j.By), maxCaller)], "")
 	call := durabletype.BulkCall{
-		Action: j.Action, UID: turn.UID, Workflow: turn.Workflow, By: strings.TrimSpace(caller + " (bulk " + j.ID + ")"), Reason: j.Reason,
+		Action: j.Action, UID: uid, Workflow: turn.Workflow, By: strings.TrimSpace(caller + " (bulk " + j.ID + ")"), Reason: j.Reason,
 		Signal: j.Signal, Payload: json.RawMessage(j.Payload), IdempotencyKey: fmt.Sprintf("bulk %s %d", j.ID, j.CreatedAt.UnixMicro()),
 	}
 	if !fresh {
@@ -168,17 +182,23 @@ func (j *Job) take(ctx context.Context, runs Runs, turn Turn, fresh bool) error 
 			return err
 		}
 	}
-	return runs.Act(ctx, call)
+	return j.unlessErased(runs.Act(ctx, turn, call))
+}
+
+// unlessErased takes a run that is gone as deleted, whether by an earlier try or by another.
+func (j *Job) unlessErased(err error) error {
+	if j.Action == durabletype.BulkDelete && errors.Is(err, durabletype.ErrNotFound) {
+		return nil
+	}
+	return err
 }
 
 // stillWants is for a page that is taken up again. It answers false with no error for a run that an earlier try has dealt with.
 func (j *Job) stillWants(ctx context.Context, runs Runs, call durabletype.BulkCall) (bool, error) {
 	acted, err := runs.ActedOn(ctx, call.UID, call.By)
 	switch {
-	case acted, j.Action == durabletype.BulkDelete && errors.Is(err, durabletype.ErrNotFound):
-		return false, nil
-	case err != nil:
-		return false, err
+	case acted || err != nil:
+		return false, j.unlessErased(err)
 	case j.State != durabletype.BulkRunning:
 		return false, errPassed
 	case j.Action == durabletype.BulkSignal:
@@ -186,8 +206,8 @@ func (j *Job) stillWants(ctx context.Context, runs Runs, call durabletype.BulkCa
 	}
 	filter := j.selection()
 	filter.UID, filter.Limit = call.UID, 1
-	page, err := runs.List(ctx, filter)
-	if len(page.Runs) == 0 {
+	page, _, err := runs.List(ctx, filter)
+	if len(page) == 0 {
 		return false, cmp.Or(err, errPassed)
 	}
 	return true, nil

@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/names"
@@ -113,7 +114,7 @@ func (j *Job) Confirm(ctx context.Context, runs Runs, shown int) error {
 	if j.Total > shown {
 		return durabletype.ErrConflict.Withf("%d runs match now, which is more than the %d confirmed; nothing was done", j.Total, shown)
 	}
-	j.State = durabletype.BulkRunning
+	j.State, j.Confirmed = durabletype.BulkRunning, &shown
 	return nil
 }
 
@@ -122,7 +123,25 @@ func (j *Job) Repeats(stored durabletype.Bulk) (durabletype.Bulk, error) {
 	if stored.Action != j.Action {
 		return durabletype.Bulk{}, durabletype.ErrConflict.Withf("the id %q belongs to a bulk %s", j.ID, stored.Action)
 	}
+	if !strings.EqualFold(stored.Signal, j.Signal) || !reflect.DeepEqual(outline(stored.Filter), outline(j.Filter)) {
+		return durabletype.Bulk{}, durabletype.ErrConflict.Withf("the id %q belongs to a bulk %s with another filter or signal; nothing was done", j.ID, stored.Action)
+	}
 	return stored, nil
+}
+
+// outline leaves out what may differ between two tries of one request: a time that was given as an age, and the
+// letter case of the names that are spelt after the runs and workers of the moment.
+func outline(filter durabletype.Filter) durabletype.Filter {
+	for _, bound := range []*time.Time{&filter.CreatedAfter, &filter.CreatedBefore, &filter.EndedAfter, &filter.EndedBefore} {
+		if *bound = bound.UTC(); !bound.IsZero() {
+			*bound = time.Unix(0, 0)
+		}
+	}
+	if len(filter.Labels) == 0 {
+		filter.Labels = nil
+	}
+	filter.Workflow, filter.ErrorCode = strings.ToUpper(filter.Workflow), strings.ToUpper(filter.ErrorCode)
+	return filter
 }
 
 // ErrNotFound is the error for an unknown id.

@@ -168,3 +168,21 @@ func TestASearchByLabelFollowsARunThroughItsChangesAndItsRetry(t *testing.T) {
 		check()
 	})
 }
+
+func TestASearchByErrorCodeIsRefusedWithoutTheCodec(t *testing.T) {
+	r := postgres(t)
+	codec, err := durable.NewAESCodec(make([]byte, 32))
+	require.NoError(t, err)
+	worker := r.Node(durable.Config{Codec: codec, Workflows: []durable.Handler{flow.Handle(asTold)}})
+	_, err = flow.Start(r.Ctx, worker.Client, "run", 1)
+	require.NoError(t, err)
+	declined := durable.Filter{ErrorCode: "DECLINED"}
+	r.Eventually("the run has failed", func() bool { return len(found(r, worker.Client, declined)) == 1 })
+
+	_, err = r.Client().List(r.Ctx, declined)
+	assert.ErrorContains(t, err, "codec")
+	_, err = r.Client().Count(r.Ctx, declined, "")
+	assert.ErrorContains(t, err, "codec")
+	assert.Equal(t, "{1 [{ENCRYPTED 1}]}", grouped(r, r.Client(), durable.Filter{}, durable.ByErrorCode))
+	assert.Equal(t, []string{"run"}, found(r, r.Client(), durable.Filter{ErrorCode: "encrypted"}))
+}

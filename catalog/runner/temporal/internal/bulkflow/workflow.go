@@ -89,16 +89,18 @@ func (r runs) Count(ctx context.Context, filter durabletype.Filter) (int, error)
 	return counts.Total, err
 }
 
-func (r runs) List(ctx context.Context, filter durabletype.Filter) (durabletype.Page, error) {
+func (r runs) List(ctx context.Context, filter durabletype.Filter) (page []bulkjob.Turn, next string, _ error) {
 	listed, err := r.Catalog.List(ctx, wire.FilterOf(filter))
-	page := durabletype.Page{Next: listed.NextCursor}
 	for _, run := range listed.Items {
-		page.Runs = append(page.Runs, durabletype.Summary{UID: run.UID, Workflow: run.Workflow})
+		page = append(page, bulkjob.Turn{UID: run.UID, Workflow: run.Workflow})
 	}
-	return page, err
+	return page, listed.NextCursor, err
 }
 
-func (r runs) Act(ctx context.Context, call durabletype.BulkCall) error {
+// UID never changes on Temporal.
+func (r runs) UID(_ context.Context, turn bulkjob.Turn) (string, error) { return turn.UID, nil }
+
+func (r runs) Act(ctx context.Context, _ bulkjob.Turn, call durabletype.BulkCall) error {
 	return r.ActInBulk(ctx, call)
 }
 
