@@ -104,6 +104,13 @@ func (b *body) number(field string, least int) *int {
 	return &number
 }
 
+// labels adds the field of that name to the labels of an origin.
+func (b *body) labels(origin Origin) {
+	labels, err := params.StartLabels(b.take("labels"))
+	b.fail(err)
+	maps.Copy(origin.Labels, labels)
+}
+
 // payload returns a field of any JSON, or absent if there is none.
 func (b *body) payload(field, absent string) json.RawMessage {
 	b.expect(field)

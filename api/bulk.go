@@ -54,6 +54,11 @@ func (s *Server) startBulk(ctx context.Context, bulker Bulker, r *request) (none
 	if b.fail(err); b.err != nil {
 		return none, b.err
 	}
+	for name, field := range filter.Params() {
+		if flag, ok := field.(*bool); ok && !*flag && r.query.Has(name) {
+			return none, wire.ErrInvalid.Withf("the filter %s cannot be false, which would leave no run out", name)
+		}
+	}
 	if !r.query.Has("limit") {
 		filter.Limit = 0
 	}

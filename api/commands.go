@@ -17,6 +17,7 @@ func (s *Server) start(r *request) error {
 		Arguments: b.payload("arguments", "{}"),
 		Again:     b.flag("again"),
 	}
+	b.labels(req.Origin)
 	err := b.done()
 	if err == nil && req.Again {
 		err = s.needRestarter("again")

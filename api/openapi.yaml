@@ -651,6 +651,7 @@ components:
         queue: { type: string, description: Empty for the workflow's own queue. }
         arguments: { $ref: "#/components/schemas/JSON" }
         again: { type: boolean, description: Start a new run if the one that has this task_uid has ended. }
+        labels: { type: object, additionalProperties: { type: string }, maxProperties: 30, description: What a search can find the run by. }
     Send:
       type: object
       required: [name]
@@ -665,6 +666,7 @@ components:
             workflow: { type: string }
             queue: { type: string, description: Empty for the workflow's own queue. }
             arguments: { $ref: "#/components/schemas/JSON" }
+            labels: { type: object, additionalProperties: { type: string }, maxProperties: 30 }
     Answer:
       type: object
       required: [outcome, idempotency_key]

@@ -44,6 +44,28 @@ func TestRunsAreSearchedAndCounted(t *testing.T) {
 	})
 }
 
+func TestAStartSetsLabels(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	start := func(labels string) response {
+		return s.post("/v1/workflows", `{"workflow": "Echo", "task_uid": "a", "labels": `+labels+`}`)
+	}
+	var many []string
+	for i := range 31 {
+		many = append(many, fmt.Sprintf(`"%d": "x"`, i))
+	}
+	for labels, says := range map[string]string{
+		`["a:b"]`: "object of strings", `{"a": 1}`: "object of strings", `{"a": " "}`: "no value", `{"a:b": "c"}`: "colon", `{"": "c"}`: "name",
+		`{"a": "b", "a ": "c"}`: "twice", `{"traceparent": "c"}`: "reserved", `{"durable.line": "c"}`: "reserved", "{" + strings.Join(many, ",") + "}": "limit is 30",
+	} {
+		refused(t, start(labels), http.StatusUnprocessableEntity, says)
+	}
+	assert.Equal(t, map[string]string{"customer": "acme:eu"}, ok[wire.Run](t, start(`{" customer": "acme:eu\n"}`)).Labels)
+	assert.Equal(t, []string{"a"}, s.list("label=customer:acme:eu"))
+	ok[wire.Answer](t, s.post("/v1/workflows/b/update", `{"name": "withdraw", "payload": 1, "or_start": {"workflow": "Account", "arguments": {"amount": 5}, "labels": {"customer": "zenith"}}}`))
+	assert.Equal(t, []string{"b"}, s.list("label=customer:zenith"))
+}
+
 func TestAnEndedRunIsDeleted(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
@@ -69,6 +91,7 @@ func TestABulkActionIsCountedConfirmedAndFollowed(t *testing.T) {
 		"the filter label is empty":  s.post(refunds+"&label=", `{"action": "cancel", "confirm": 3}`),
 		"the filter status is empty": s.post(refunds+"&status=,", `{"action": "cancel", "confirm": 3}`),
 		"a filter goes in the query": s.post(refunds, `{"action": "cancel", "confirm": 3, "task_uid": "a"}`),
+		"stalled cannot be false":    s.post(refunds+"&stalled=false", `{"action": "cancel", "confirm": 3}`),
 		"no limit":                   s.post(refunds+"&limit=50", `{"action": "cancel", "confirm": 3}`),
 		"selects none":               s.post(refunds+"&status=open", `{"action": "delete"}`),
 		"confirm must be":            s.post(refunds, `{"action": "cancel", "confirm": true}`),

@@ -26,7 +26,7 @@ func (s *Server) signalRequest(r *request, b *body) (SignalRequest, error) {
 		Name:           b.text("name", params.RequireName),
 		Payload:        b.payload("payload", "null"),
 		IdempotencyKey: r.header(idempotencyHeader),
-		OrStart:        b.orStart(),
+		OrStart:        b.orStart(r.origin),
 	}
 	b.fail(params.CheckName(idempotencyHeader, req.IdempotencyKey))
 	if err := b.done(); err != nil || req.OrStart == nil {
@@ -41,8 +41,8 @@ func (s *Server) signalRequest(r *request, b *body) (SignalRequest, error) {
 	return req, params.RequireNewUID("uid", req.UID)
 }
 
-// orStart returns the field or_start, or nil if there is none.
-func (b *body) orStart() *wire.OrStart {
+// orStart returns the field or_start, or nil if there is none. Its labels go to the origin.
+func (b *body) orStart(origin Origin) *wire.OrStart {
 	raw := b.take("or_start")
 	if raw == nil {
 		return nil
@@ -52,7 +52,7 @@ func (b *body) orStart() *wire.OrStart {
 		return nil
 	}
 	// Ignored out here, they would leave the run to start without them.
-	for _, field := range []string{"queue", "arguments"} {
+	for _, field := range []string{"queue", "arguments", "labels"} {
 		if b.take(field) != nil {
 			b.fail(wire.ErrInvalid.Withf("%s belongs inside or_start", field))
 		}
@@ -60,6 +60,7 @@ func (b *body) orStart() *wire.OrStart {
 	fields, err := jsonobject.Parse(raw, MaxDepth)
 	inner := &body{fields: fields, err: err}
 	start := &wire.OrStart{Workflow: inner.text("workflow", params.RequireName), Queue: inner.text("queue", params.CheckName), Arguments: inner.payload("arguments", "{}")}
+	inner.labels(origin)
 	if err := inner.done(); err != nil {
 		b.fail(within("or_start", err))
 	}

@@ -57,6 +57,8 @@ type Client struct {
 	// orStart goes with each signal and update, and again with each start.
 	orStart *orStart
 	again   bool
+	// labels go with each start.
+	labels map[string]string
 }
 
 // New checks the URL, and connects to nothing.

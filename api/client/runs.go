@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"iter"
+	"maps"
 	"net/http"
 	"net/url"
 	"time"
@@ -37,7 +38,14 @@ func (c *Client) StartOn(ctx context.Context, queue, workflow, uid string, argum
 	if err != nil {
 		return wire.Run{}, err
 	}
-	return call[wire.Run](ctx, c, post(wire.Start{Workflow: workflow, TaskUID: uid, Queue: queue, Arguments: raw, Again: c.again}, "workflows"))
+	return call[wire.Run](ctx, c, post(wire.Start{Workflow: workflow, TaskUID: uid, Queue: queue, Arguments: raw, Again: c.again, Labels: c.labels}, "workflows"))
+}
+
+// Labelled returns a client whose Start and StartOn give their runs some labels. The two clients share their connections.
+func (c *Client) Labelled(labels map[string]string) *Client {
+	labelling := *c
+	labelling.labels = maps.Clone(labels)
+	return &labelling
 }
 
 // Describe reads a run in full.

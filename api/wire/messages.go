@@ -12,6 +12,8 @@ type Start struct {
 	Arguments json.RawMessage `json:"arguments,omitempty"`
 	// Again asks for a new run if the one that has the uid has ended.
 	Again bool `json:"again,omitempty"`
+	// Labels are what a search can find the run by.
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
 // Send is the body of a signal or an update.

@@ -144,3 +144,22 @@ func TestABulkActionGoesThroughTheCatalogsChecksOnEachEngine(t *testing.T) {
 		})
 	})
 }
+
+func TestRunsAreTerminatedAndDeletedInBulkOnEachEngine(t *testing.T) {
+	onEachEngine(t, func(s *stage) {
+		uids, theirs := s.approvals(3)
+		bystander, _ := s.approvals(1)
+		over := func(b wire.Bulk) bool { return b.State != "running" }
+		require.Equal(s, 3, s.untilBulk(s.inBulk(theirs, wire.BulkRequest{Action: "terminate", Rate: 2}).ID, over).Done)
+		assert.True(s, s.UntilEnded(uids[2], wire.Cancelled).Cancel.Terminated)
+		theirs.Statuses = []wire.Status{wire.Cancelled}
+		s.untilListed(theirs, uids...)
+
+		// One that is still being cleaned up is refused, and is left for the next action.
+		s.Eventually("all are deleted", func() bool {
+			return s.untilBulk(s.inBulk(theirs, wire.BulkRequest{Action: "delete", Rate: 2}).ID, over).Refused == 0
+		})
+		s.untilListed(theirs)
+		assert.Equal(s, wire.Waiting, s.Describe(bystander[0]).Status)
+	})
+}

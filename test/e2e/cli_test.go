@@ -71,7 +71,10 @@ func TestARunIsStartedWatchedAndSignalledFromTheCommandLine(t *testing.T) {
 func TestAnEndedRunIsDeletedFromTheCommandLine(t *testing.T) {
 	t.Parallel()
 	cli := serve(t, inMemory().with(env{"DATALAYER_DURABLE_KEEP_RUNS": "30d, approvalworkflow:failed=forever"})).beside()
-	cli.run(0, "start", "ApprovalWorkflow", `{"tool": "deploy"}`, "--uid", "run")
+	cli.run(0, "start", "ApprovalWorkflow", `{"tool": "deploy"}`, "--uid", "run", "--label", "customer:a,b")
+	assert.Equal(t, "1\n", cli.run(0, "count", "--label", "customer:a,b"))
+	assert.Contains(t, cli.run(2, "start", "ApprovalWorkflow", "--label", "customer=a"), "a colon")
+	assert.Contains(t, cli.run(2, "bulk", "cancel", "--prefix", "r", "--stalled=false", "--yes"), "cannot be false")
 	assert.Contains(t, cli.run(4, "delete", "run"), "cancel or terminate it first")
 	cli.run(0, "cancel", "run")
 	cli.run(8, "watch", "run")

@@ -2,6 +2,7 @@
 package params
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -15,23 +16,36 @@ import (
 )
 
 // Labels tidies labels that are each written as name:value.
-func Labels(written []string) (labels []string, _ error) {
-	values := map[string]string{}
-	for _, label := range written {
-		name, value, found := strings.Cut(label, ":")
-		name, value = names.Tidy(name), names.Tidy(value)
-		if !found {
-			return nil, wire.ErrInvalid.Withf("label must be a name, a colon and a value, not %q", label)
-		}
-		if other, twice := values[name]; twice && other != value {
-			return nil, wire.ErrInvalid.Withf("label: %q is given twice, with different values, and no run has both", name)
-		}
-		values[name], labels = value, append(labels, name+":"+value)
+func Labels(written []string) ([]string, error) {
+	labels, err := wire.ParseLabels(written)
+	return wire.FilterOf(durabletype.Filter{Labels: labels}).Labels, err
+}
+
+// maxStartLabels leaves room, within a run's limit, for the two that the server may add.
+const maxStartLabels = 30
+
+// StartLabels reads the labels of a start, if it has any. It refuses those that no search over HTTP could find.
+func StartLabels(raw json.RawMessage) (map[string]string, error) {
+	var given map[string]string
+	if raw != nil && json.Unmarshal(raw, &given) != nil {
+		return nil, wire.ErrInvalid.Withf(`labels must be an object of strings, like {"customer": "acme"}`)
 	}
-	if err := durabletype.CheckLabels(values); err != nil {
-		return nil, wire.ErrInvalid.Withf("label: %v", err)
+	if len(given) > maxStartLabels {
+		return nil, wire.ErrInvalid.Withf("there are %d labels; the limit is %d", len(given), maxStartLabels)
 	}
-	return labels, nil
+	var written []string
+	for name, value := range given {
+		switch name = names.Tidy(name); {
+		case strings.Contains(name, ":"):
+			return nil, wire.ErrInvalid.Withf("labels: the name %q has a colon, which a search takes as its end", name)
+		case name == "traceparent" || strings.HasPrefix(name, "durable."):
+			return nil, wire.ErrInvalid.Withf("labels: the name %q is reserved", name)
+		case names.Tidy(value) == "":
+			return nil, wire.ErrInvalid.Withf("labels: %q has no value; give it one, or leave it out", name)
+		}
+		written = append(written, name+":"+value)
+	}
+	return wire.ParseLabels(written)
 }
 
 // Statuses reads a list of statuses, in which "open" and "ended" stand for three each.

@@ -107,6 +107,8 @@ func checkNoFilterIsBlank(line *kong.Context) error {
 		}
 		if value := line.FlagValue(given.Flag); strings.Trim(fmt.Sprint(value), "[] \t\r\n") == "" {
 			return wire.ErrInvalid.Withf("--%s is empty; give it a value, or leave it out", given.Flag.Name)
+		} else if value == false {
+			return wire.ErrInvalid.Withf("--%s cannot be false, which would leave no run out", given.Flag.Name)
 		}
 	}
 	return nil

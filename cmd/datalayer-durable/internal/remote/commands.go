@@ -54,12 +54,13 @@ func newUID(given string) string {
 
 type startCommand struct {
 	flags
-	Workflow  string `arg:"" predictor:"workflow" help:"The workflow's name."`
-	Arguments string `arg:"" optional:"" help:"JSON, @file, or - for standard input."`
-	UID       string `name:"uid" placeholder:"UID" help:"The run's uid, made up unless given. Starting a uid again shows the run that has it."`
-	Queue     string `predictor:"queue" placeholder:"NAME" help:"Another queue than the workflow's own."`
-	Again     bool   `help:"Start a new run if the one that has the uid has ended."`
-	Wait      bool   `help:"Wait until the run has ended or stalled. The exit code says how it did."`
+	Workflow  string   `arg:"" predictor:"workflow" help:"The workflow's name."`
+	Arguments string   `arg:"" optional:"" help:"JSON, @file, or - for standard input."`
+	UID       string   `name:"uid" placeholder:"UID" help:"The run's uid, made up unless given. Starting a uid again shows the run that has it."`
+	Queue     string   `predictor:"queue" placeholder:"NAME" help:"Another queue than the workflow's own."`
+	Label     []string `sep:"none" placeholder:"NAME:VALUE" help:"A label to find the run by. Repeat it for several."`
+	Again     bool     `help:"Start a new run if the one that has the uid has ended."`
+	Wait      bool     `help:"Wait until the run has ended or stalled. The exit code says how it did."`
 }
 
 func (c startCommand) Run(ctx context.Context) error {
@@ -68,11 +69,15 @@ func (c startCommand) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		labels, err := wire.ParseLabels(c.Label)
+		if err != nil {
+			return err
+		}
 		uid := newUID(c.UID)
 		if c.Again {
 			server = server.Again()
 		}
-		run, err := server.StartOn(ctx, c.Queue, c.Workflow, uid, arguments)
+		run, err := server.Labelled(labels).StartOn(ctx, c.Queue, c.Workflow, uid, arguments)
 		if errors.Is(err, wire.ErrUnavailable) || err != nil && ctx.Err() != nil {
 			advice := "To try again safely, add --uid"
 			if c.Again {
