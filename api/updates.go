@@ -49,7 +49,8 @@ func (s *Server) update(r *request) error {
 	if key != "" && req.IdempotencyKey != "" && key != req.IdempotencyKey {
 		return wire.ErrInvalid.Withf("idempotency_key differs from the header %s", idempotencyHeader)
 	}
-	req.IdempotencyKey = cmp.Or(req.IdempotencyKey, key, rand.Text())
+	key = cmp.Or(req.IdempotencyKey, key, rand.Text())
+	req.IdempotencyKey = key // A use of req after the call would keep its payload in memory for the whole wait.
 
 	// The call timeout bounds the storing, and the caller's wait what follows.
 	ctx, stop := s.whileOpen(r)
@@ -58,13 +59,14 @@ func (s *Server) update(r *request) error {
 	defer timer.Stop()
 	reply, err := updater.Update(ctx, req, func() {
 		stored = true
+		r.received.Release()
 		timer.Reset(max(wait, leastUpdateWait))
 	})
 	if err != nil && !stored {
 		return err
 	}
 
-	status, result := http.StatusOK, wire.Answer{IdempotencyKey: req.IdempotencyKey}
+	status, result := http.StatusOK, wire.Answer{IdempotencyKey: key}
 	result.Error, _ = errors.AsType[*durable.Error](err)
 	switch {
 	case err == nil:

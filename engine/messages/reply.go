@@ -11,6 +11,8 @@ import (
 
 // AwaitReply waits for the answer to an update that has been sent, and decodes it into out or returns the refusal.
 func (s *Sending) AwaitReply(ctx context.Context, r *transition.Runner, out any) error {
+	// The wait may be long, and needs none of the request.
+	s.Value, s.Start, s.text, s.message = nil, nil, "", store.Message{Key: s.message.Key, Token: s.message.Token}
 	if s.Stored != nil {
 		s.Stored()
 	}
