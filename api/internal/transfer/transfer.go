@@ -85,28 +85,49 @@ func (s *Share) Read(w http.ResponseWriter, r *http.Request, limit int, timeout 
 	if size > limit {
 		return nil, &http.MaxBytesError{Limit: int64(limit)}
 	}
-	if size <= Small {
+	hasLength := size > Small
+	if !hasLength {
 		if _, err := text.ReadFrom(io.LimitReader(body, Small+1)); err != nil || text.Len() <= Small {
 			return text.Bytes(), err
 		}
-		size = limit // It came with no length.
+		size = limit
 	}
 	if err := s.Await(r.Context(), size, timeout); err != nil {
 		return nil, err
 	}
-	text.Grow(size + bytes.MinRead)
-	pace := newPace(http.NewResponseController(w).SetReadDeadline, timeout)
-	for {
-		pace.next()
-		switch _, err := io.CopyN(&text, body, Small); {
-		case errors.Is(err, io.EOF):
-			pace.stop() // After a failure the deadline stays, or the server would go on waiting for the rest.
-			s.Try(text.Len())
-			return text.Bytes(), nil
-		case err != nil:
-			return nil, err
-		}
+	paced := &pacedReader{body: body, pace: newPace(http.NewResponseController(w).SetReadDeadline, timeout)}
+	var whole []byte
+	var err error
+	if hasLength {
+		text.Grow(size + bytes.MinRead)
+		_, err = text.ReadFrom(paced)
+		whole = text.Bytes()
+	} else {
+		whole, err = io.ReadAll(io.MultiReader(&text, paced)) // It grows with what comes, and returns no spare capacity.
 	}
+	if err != nil {
+		return nil, err // The deadline stays, or the server would go on waiting for the rest.
+	}
+	paced.pace.stop()
+	s.Try(len(whole))
+	return whole, nil
+}
+
+// pacedReader gives each [Small] bytes of a body a deadline.
+type pacedReader struct {
+	body io.Reader
+	pace pace
+	left int
+}
+
+func (r *pacedReader) Read(into []byte) (int, error) {
+	if r.left == 0 {
+		r.left = Small
+		r.pace.next()
+	}
+	n, err := r.body.Read(into[:min(len(into), r.left)])
+	r.left -= n
+	return n, err
 }
 
 // Write sends text, and gives up on a caller that takes no part of it within the timeout.
