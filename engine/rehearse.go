@@ -22,12 +22,16 @@ func (c *claim) rehearse(last *rehearsals) *host.Ending {
 	w := c.worker
 	var update host.Update
 	lookup := &store.Lookup{Ref: store.Ref{ID: c.id}, WithInput: true}
+	whole := load{lookup: lookup}
 	if err := c.write(0, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
-		t.Batch.Lookups = append(t.Batch.Lookups, lookup)
 		messages.EmptyShelf(t, r)
-		readUpdate(t, r, &update, 0, 0)
+		whole.messageBytes = r.InboxBytes
+		whole.read(t, r, &update, store.LightBytes)
 		return nil, nil
 	}); err != nil {
+		return endingOf(err)
+	}
+	if err := c.loadRest(&whole, &update); err != nil {
 		return endingOf(err)
 	}
 	config, body := &w.options.Executions, w.options.Bodies[lookup.Run.Workflow]

@@ -187,3 +187,45 @@ func TestARunThatWaitsForRoomOnAQueueWithLimitsKeepsItsPlaceAndUsesNoneOfTheRate
 	assert.Equal(t, len(hugeText), rig.Result(r, large))
 	assert.Equal(t, 2, rig.Result(r, behind))
 }
+
+func TestARehearsalReadsALargeBacklogOnlyIfThereIsRoom(t *testing.T) {
+	t.Parallel()
+	r, gate := rig.Postgres(t), rig.NewGate()
+	t.Cleanup(gate.Open)
+	const parcels = 12
+	run := rig.Start(r, flow, "edited", 0)
+	for range parcels {
+		require.NoError(t, parcel.Send(r.Ctx, r.Client(), "edited", hugeText[:mebibyte/2]))
+	}
+	body := func(edited bool) durable.Handler {
+		return flow.Handle(func(ctx durable.Context, round int) (read int, err error) {
+			if round == 0 {
+				return 0, flow.ContinueAsNew(1)
+			}
+			if edited {
+				_ = durable.Do(ctx, "added", func(context.Context) error { return nil })
+			}
+			_ = durable.Do(ctx, "open", func(context.Context) error { return nil })
+			for _, err = receivePing(ctx, 0); err == nil; read++ {
+				_, err = parcel.Receive(ctx, 0)
+			}
+			return read - 1, nil
+		})
+	}
+	first := r.Node(durable.Config{Version: "v1", Workflows: []durable.Handler{body(false)}})
+	r.Until("edited", durable.Waiting)
+	first.Stop(r.Ctx)
+	meter, option := metered(r)
+	r.Node(durable.Config{Version: "v2", MaxLoadedBytes: 8 * mebibyte, Workflows: []durable.Handler{body(true),
+		bulky.Handle(func(ctx durable.Context, _ string) (int, error) { return 0, durable.Do(ctx, "work", gate.Pass) }),
+	}}, option)
+	rig.Start(r, bulky, "first", hugeText)
+	rig.Await(r, gate.Entered)
+	read := meter.during(func() {
+		sendAll(r, ping, "edited", 1)
+		r.Eventually("it is put off, or ends", func() bool { return isPutOff(r, "edited") || r.Describe("edited").Status == durable.Completed })
+	})
+	assert.Less(t, read.received, int64(mebibyte))
+	gate.Open()
+	assert.Equal(t, parcels, rig.Result(r, run))
+}
