@@ -46,10 +46,10 @@ func RealJupyter(t testing.TB) jupyter.Server {
 }
 
 // NewJupyter starts a Jupyter server that has no kernel and the default rate limits, for a test that needs one to itself.
-func NewJupyter(t testing.TB) jupyter.Server {
+func NewJupyter(t testing.TB, flags ...string) jupyter.Server {
 	t.Helper()
 	FindProgram(t, "jupyter-server", "jupyter_server ipykernel")
-	server, err := startJupyter()
+	server, err := startJupyter(flags...)
 	require.NoError(t, err)
 	return server
 }

@@ -89,12 +89,17 @@ func (s Server) KernelNames(ctx context.Context) ([]string, error) {
 }
 
 // StartKernel starts a kernel of a kind, or of the default one, and returns its id. With an id it is safe to repeat,
-// unless the server is too old to take one.
+// unless the server is too old to take one. A kernel with an id works in the server's root folder.
 func (s Server) StartKernel(ctx context.Context, name, id string) (string, error) {
 	body := struct {
 		Name string `json:"name,omitempty"`
 		ID   string `json:"kernel_id,omitempty"`
-	}{name, id}
+		// Without a path, even an empty one, the kernel would work wherever the server happened to be started.
+		Path *string `json:"path,omitempty"`
+	}{Name: name, ID: id}
+	if id != "" {
+		body.Path = new("")
+	}
 	var started Kernel
 	err := s.Do(ctx, rest.Request{Method: http.MethodPost, Path: "/api/kernels", JSON: body}, &started)
 	return started.ID, err

@@ -245,9 +245,9 @@ func (d *driver) endCell() {
 			progress.Displayed[item.DisplayID]++
 		}
 	}
-	failed := d.cells[progress.Ended].failed(record.Status)
+	ended, execution := d.cells[progress.Ended], jupyter.Executions([]jupyter.Record{record})[0]
 	progress.Recent, progress.Ended, d.running = append(progress.Recent, record), progress.Ended+1, nil
-	progress.Stopped = progress.Ended == len(d.cells) || failed && !d.AllowErrors
+	progress.Stopped = progress.Ended == len(d.cells) || ended.exited(execution) || ended.failed(execution) && !d.AllowErrors
 }
 
 // leave ends the session as the cause requires, and settles the progress.

@@ -208,18 +208,34 @@ func (r *Result) fill(document jupyter.Notebook, cells []cell, executions []jupy
 			return err
 		}
 		r.Truncated, r.Incomplete = r.Truncated || execution.Truncated, r.Incomplete || execution.Incomplete
-		if r.ExecutionCount = execution.ExecutionCount; r.FailedCell == 0 && cells[i].failed(execution.Status) {
+		if r.ExecutionCount = execution.ExecutionCount; r.FailedCell == 0 && cells[i].failed(execution) {
 			r.Status, r.FailedCell = "error", i+1
 			r.Outputs = slices.DeleteFunc(execution.Outputs, func(output jupyter.Output) bool { return output.Type != jupyter.Error })
 		}
 	}
-	if r.Status == "" && len(executions) == len(cells) && (len(cells) == 0 || executions[len(cells)-1].Status != "") {
+	last := len(executions) - 1
+	finished := len(executions) == len(cells) && (last < 0 || executions[last].Status != "")
+	if r.Status == "" && (finished || last >= 0 && cells[last].exited(executions[last])) {
 		r.Status = "ok"
 	}
 	r.Notebook, err = json.Marshal(document)
 	return err
 }
 
-func (c cell) failed(status string) bool {
-	return status != "" && status != "ok" && (status != "error" || !c.mayRaise)
+func (c cell) failed(execution jupyter.Execution) bool {
+	status := execution.Status
+	return status != "" && status != "ok" && (status != "error" || !c.mayRaise) && !c.exited(execution)
+}
+
+// exited reports whether the cell called sys.exit() or sys.exit(0), which ends a notebook early and well, as in papermill.
+func (c cell) exited(execution jupyter.Execution) bool {
+	if execution.Status != "error" || c.mayRaise {
+		return false
+	}
+	for _, output := range slices.Backward(execution.Outputs) {
+		if output.Type == jupyter.Error {
+			return output.ErrorName == "SystemExit" && (output.ErrorValue == "" || output.ErrorValue == "0")
+		}
+	}
+	return false
 }

@@ -80,7 +80,7 @@ func startPrivateKernel(ctx context.Context, server jupyter.Server, run catalog.
 	if name = strings.ToLower(strings.TrimSpace(name)); err != nil {
 		return "", err
 	} else if name != "" && !slices.Contains(names, name) {
-		return "", catalog.Refusal(CodeKernelNotFound, "the Jupyter server has no kernel named %q; set kernel_name to one of %q", name, names)
+		return "", catalog.Refusal(CodeKernelNotFound, "the Jupyter server has no kernel named %q; set kernel_name (--kernel) to one of %q", name, names)
 	}
 	// A start that a cancel cut short could go on in the server, and outlast the shutdown.
 	return server.StartKernel(context.WithoutCancel(ctx), name, privateKernelID(run))

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"strings"
+	"reflect"
 
 	"github.com/datalayer/datalayer-durable/api/client"
 	"github.com/datalayer/datalayer-durable/api/wire"
@@ -21,14 +21,14 @@ type notebookCommand struct {
 	flags
 	File        string          `arg:"" type:"path" help:"The notebook to run."`
 	Output      string          `short:"o" required:"" type:"path" placeholder:"FILE" help:"Where to write the executed notebook."`
-	Parameter   []string        `short:"p" sep:"none" placeholder:"NAME=VALUE" help:"A variable to assign after the cell tagged parameters. The value is read as JSON, True, False or None, or else as text."`
+	Parameter   []string        `short:"p" sep:"none" placeholder:"NAME=VALUE" help:"A variable to assign after the cell tagged parameters. The value is read as a number, JSON, True, False or None, or else as text."`
 	Text        []string        `short:"r" sep:"none" placeholder:"NAME=TEXT" help:"A parameter that is text, whatever it looks like."`
 	AllowErrors bool            `help:"Go on after a cell that raises."`
 	Kernel      string          `short:"k" placeholder:"NAME" help:"The kernel to start, in place of the one that the notebook names."`
 	Runtime     string          `placeholder:"NAME" help:"The runtime to run on, if the server has no Jupyter of its own."`
 	User        string          `placeholder:"UID" help:"The person whose runtime that is."`
 	TimeLimit   catalog.Seconds `placeholder:"TIME" help:"Fail the run after this long. A day, unless given."`
-	UID         string          `name:"uid" placeholder:"UID" help:"The run's uid, made up unless given. With that of an earlier run, follow that one."`
+	UID         string          `name:"uid" placeholder:"UID" help:"The run's uid, made up unless given. With that of an earlier run of the same notebook and parameters, follow that one."`
 }
 
 func (c notebookCommand) Run(ctx context.Context) error {
@@ -69,32 +69,6 @@ func (c notebookCommand) arguments() (arguments notebook.Arguments, err error) {
 	return arguments, err
 }
 
-// parametersOf makes a JSON object of NAME=VALUE pairs, in their order.
-func parametersOf(typed, texts []string) (json.RawMessage, error) {
-	var members []string
-	for i, pair := range append(typed[:len(typed):len(typed)], texts...) {
-		name, value, ok := strings.Cut(pair, "=")
-		if !ok {
-			return nil, wire.ErrInvalid.Withf("a parameter is given as NAME=VALUE, and %q has no =", pair)
-		}
-		trimmed := strings.TrimSpace(value)
-		literal := cmp.Or(map[string]string{"True": "true", "False": "false", "None": "null"}[trimmed], trimmed)
-		if i >= len(typed) || !json.Valid([]byte(literal)) {
-			literal = quoted(value)
-		}
-		members = append(members, quoted(name)+":"+literal)
-	}
-	if members == nil {
-		return nil, nil
-	}
-	return json.RawMessage("{" + strings.Join(members, ",") + "}"), nil
-}
-
-func quoted(text string) string {
-	encoded, _ := json.Marshal(text) // a string always encodes
-	return string(encoded)
-}
-
 // checkWritable finds out before the run, and not after it, that its notebook would have nowhere to go.
 func checkWritable(path string) error {
 	_, absent := os.Lstat(path)
@@ -115,8 +89,11 @@ func (c notebookCommand) follow(ctx context.Context, server *client.Client, uid 
 	started, err := server.Start(ctx, notebook.Name, uid, arguments)
 	if err != nil {
 		return started, err
-	} else if started.Workflow != notebook.Name {
-		return wire.Run{}, wire.ErrConflict.Withf("the uid belongs to a run of %s", started.Workflow)
+	}
+	if c.UID != "" {
+		if err := checkSameWork(started, arguments); err != nil {
+			return wire.Run{}, err
+		}
 	}
 	fmt.Fprintf(os.Stderr, "Running %s as %s\n", printable(c.File), printable(started.UID))
 	screen := &liveOutput{out: os.Stdout, progress: os.Stderr}
@@ -140,27 +117,66 @@ func (c notebookCommand) follow(ctx context.Context, server *client.Client, uid 
 	return run, err
 }
 
-// write stores the executed notebook, or the one that was sent if no cell was run.
+// checkSameWork refuses an earlier run with the uid, if its outputs would pass for those of something that it never ran.
+func checkSameWork(run wire.Run, asked notebook.Arguments) error {
+	var earlier notebook.Arguments
+	switch {
+	case run.Workflow != notebook.Name:
+		return wire.ErrConflict.Withf("the uid belongs to a run of %s", run.Workflow)
+	case json.Unmarshal(run.Arguments, &earlier) != nil:
+		return nil // The server keeps them from this caller.
+	case !sameJSON(earlier.Notebook, asked.Notebook):
+		return wire.ErrConflict.Withf("the uid belongs to a run of another notebook, or of this one before it was changed; give a new --uid")
+	case !sameJSON(earlier.Parameters, asked.Parameters):
+		return wire.ErrConflict.Withf("the uid belongs to a run with other parameters; give the same ones, or a new --uid")
+	default:
+		return nil
+	}
+}
+
+func sameJSON(a, b json.RawMessage) bool {
+	first, _ := decodeExactly(a) // what is absent is nil
+	second, _ := decodeExactly(b)
+	return reflect.DeepEqual(first, second)
+}
+
+// decodeExactly rounds no number.
+func decodeExactly(encoded json.RawMessage) (value any, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
+	decoder.UseNumber()
+	err = decoder.Decode(&value)
+	return value, err
+}
+
+func sameFile(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}
+
+// write stores the executed notebook. If the run has none, it stores the one that was sent, but never over its source.
 func (c notebookCommand) write(run wire.Run, sent json.RawMessage) error {
 	result, _ := notebookResult(run)
+	summary := fmt.Sprintf("Wrote %s after %d code cells", printable(c.Output), result.Cells)
 	if result.Notebook == nil {
-		result.Notebook = sent
+		if sameFile(c.File, c.Output) {
+			fmt.Fprintf(os.Stderr, "Left %s as it was, since the run kept no outputs\n", printable(c.Output))
+			return nil
+		}
+		result.Notebook, summary = sent, fmt.Sprintf("Wrote %s without outputs, since the run kept none", printable(c.Output))
 	}
 	// Decoded, so that it is written as Jupyter does: keys in order, and text unescaped.
-	var document any
-	decoder := json.NewDecoder(bytes.NewReader(result.Notebook))
-	decoder.UseNumber()
+	document, err := decodeExactly(result.Notebook)
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", " ")
-	if err := cmp.Or(decoder.Decode(&document), encoder.Encode(&document)); err != nil {
+	if err := cmp.Or(err, encoder.Encode(document)); err != nil {
 		return err
 	}
 	if err := os.WriteFile(c.Output, text.Bytes(), 0o666); err != nil { //nolint:gosec // the user's umask decides, as for any document
 		return fmt.Errorf("%w; to get the notebook, repeat the command with --uid %s", err, run.UID)
 	}
-	summary := fmt.Sprintf("Wrote %s after %d code cells", printable(c.Output), result.Cells)
 	if result.Truncated {
 		summary += "; some output was cut"
 	}
