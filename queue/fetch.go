@@ -40,6 +40,8 @@ type fetcher struct {
 	surveyAge time.Duration
 	// lastActive has, for each of the worker's queues, when it last had a job or a notice.
 	lastActive map[string]*moment
+	// settings has each queue's row as it was last read.
+	settings sync.Map
 
 	mu       sync.Mutex
 	surveyed time.Time
@@ -100,10 +102,23 @@ func (e executor) JobGetAvailable(ctx context.Context, params *riverdriver.JobGe
 	return &riverdriver.JobGetAvailableResult{Jobs: jobs}, err
 }
 
-// QueueGet is River's poll of a queue's settings. It takes nil for no change.
+// QueueGet is River's poll of a queue's settings. A change to them comes with a notice, so a quiet queue's are those last read.
 func (e executor) QueueGet(ctx context.Context, params *riverdriver.QueueGetParams) (*rivertype.Queue, error) {
-	if worth, err := e.fetcher.mayHaveJobs(ctx, params.Name); !worth {
-		return nil, err
+	last, known := e.fetcher.settings.Load(params.Name)
+	if worth, err := e.fetcher.mayHaveJobs(ctx, params.Name); !worth && known {
+		return last.(*rivertype.Queue), err
 	}
-	return e.Executor.QueueGet(ctx, params)
+	return e.remember(e.Executor.QueueGet(ctx, params))
+}
+
+// QueueCreateOrSetUpdatedAt is how River first reads a queue's settings.
+func (e executor) QueueCreateOrSetUpdatedAt(ctx context.Context, params *riverdriver.QueueCreateOrSetUpdatedAtParams) (*rivertype.Queue, error) {
+	return e.remember(e.Executor.QueueCreateOrSetUpdatedAt(ctx, params))
+}
+
+func (e executor) remember(queue *rivertype.Queue, err error) (*rivertype.Queue, error) {
+	if err == nil {
+		e.fetcher.settings.Store(queue.Name, queue)
+	}
+	return queue, err
 }

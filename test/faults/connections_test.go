@@ -85,7 +85,7 @@ func TestACommitWhoseReplyIsLostIsNeitherDoubledNorTakenForLostOwnership(t *test
 		}
 	}
 
-	dropped := link.DropCommitReply(proxy.Executes("SaveRuns", "completed"))
+	dropped := link.DropCommitReply(proxy.Executes("CompleteRuns", ""))
 	s.finish(s.begin(plan("ending", op(workload.Step, "work"))))
 	s.awaitClosed("the reply to the ending was dropped", dropped)
 

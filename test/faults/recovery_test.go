@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -83,7 +84,13 @@ func TestAJobFetchedByAWorkerThatDiesBeforeItsClaimIsNotLeftRunning(t *testing.T
 	link := s.link()
 	a := s.worker("a", through(link))
 	link.Stall(proxy.Executes("LockRunsByID", ""), a.Kill)
-	s.begin(plan("run", op(workload.Step, "work")))
+	// A run that a caller's transaction starts is fetched, and not claimed from its notice.
+	run := plan("run", op(workload.Step, "work"))
+	require.NoError(t, pgx.BeginFunc(t.Context(), s.pool, func(tx pgx.Tx) error {
+		_, err := workload.Workflow.StartTx(t.Context(), s.client, tx, run.UID, workload.Script{Ops: run.Ops})
+		return err
+	}))
+	s.accounts = append(s.accounts, &workload.Account{Plan: run})
 	s.awaitClosed("it died in its claim", a.Exited())
 	require.Equal(t, 1, s.count("durable.river_job WHERE state = 'running'"))
 
