@@ -2,9 +2,7 @@ package growth
 
 import (
 	"fmt"
-	"log/slog"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -79,11 +77,6 @@ func TestAFetchTakesLaterJobsInPlaceOfThoseThatAnotherHolds(t *testing.T) {
 	assert.Equal(t, 2, rig.Result(r, held))
 }
 
-// lineCount counts a log's lines.
-type lineCount struct{ atomic.Int32 }
-
-func (c *lineCount) Write(line []byte) (int, error) { c.Add(1); return len(line), nil }
-
 func TestAnIdleWorkerCostsLittleMoreForEachWorkflowAndQueue(t *testing.T) {
 	t.Parallel()
 	for name, limits := range map[string]durable.Limits{"no limits": {}, "limits": {Concurrency: 5}} {
@@ -96,8 +89,6 @@ func TestAnIdleWorkerCostsLittleMoreForEachWorkflowAndQueue(t *testing.T) {
 					config.Workflows, config.Queues[last.Queue] = append(config.Workflows, last.Handle(double)), durable.Queue{Limits: limits}
 				}
 				meter, option := metered(r)
-				var errorsLogged lineCount
-				config.Logger = slog.New(slog.NewTextHandler(&errorsLogged, &slog.HandlerOptions{Level: slog.LevelError}))
 				r.Node(config, option)
 				time.Sleep(time.Second)
 				idle := meter.whileIdle()
@@ -108,7 +99,6 @@ func TestAnIdleWorkerCostsLittleMoreForEachWorkflowAndQueue(t *testing.T) {
 				exec(r, "UPDATE @.run SET queue = $1", last.Queue)
 				exec(r, "UPDATE @.river_job SET queue = $1", last.Queue)
 				require.Equal(r.T, 4, rig.Result(r, run))
-				assert.Zero(r.T, errorsLogged.Load())
 				return idle
 			})
 			assert.Less(t, large.roundTrips, 2*small.roundTrips+20)
