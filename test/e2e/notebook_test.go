@@ -72,8 +72,13 @@ while not os.path.exists(%q):
 print('of', n)`, gate)
 			in, out := notebookFiles(t, standin.Notebook(cells...))
 			e := withJupyter(t, onPostgres(t)).with(env{"DATALAYER_DURABLE_PORT": fmt.Sprint(standin.FreePort())})
+			e = e.with(env{"DATALAYER_DURABLE_ADMIN_PORT": fmt.Sprint(standin.FreePort())})
 			first := serve(t, e)
-			command := launch(t, first.terminal().env, "notebook", in, "-o", out)
+			cli := first.terminal()
+			if !killed {
+				cli = first.beside() // The admin port's token goes when its server stops, and the next has another.
+			}
+			command := launch(t, cli.env, "notebook", in, "-o", out)
 			command.awaitOutput(`\[11/20\] with open(?s:.*)line 20\n`)
 			if killed {
 				first.kill()
