@@ -225,3 +225,23 @@ func TestGivingUpOnAKernelThatIsStartingLeavesItsBufferWorking(t *testing.T) {
 		return err == nil && kernel.Connections == 1
 	}, patience, 20*time.Millisecond, "the server buffers only when its count falls to exactly zero")
 }
+
+func TestAnInterruptSparesTheNextCellWhileOurOutputsAreStillOnTheirWay(t *testing.T) {
+	onOneEngine(t, func(s *stage) {
+		_, connect := s.sharedSession()
+		us, other, theirs := connect(), connect(), s.newLongCell()
+		ours := us.server.Track(jupyter.NewRecord(), jupyter.Limits{})
+		require.NoError(s, us.Send(ours, "for _ in range(20): display({'image/png': 'x' * 500_000}, raw=True)"))
+		for !ours.Record().Begun {
+			require.NoError(s, us.Follow(s.Context(), ours, time.After(time.Millisecond)))
+		}
+		other.send(s, theirs.code)
+		s.untilOnce("their cell begins", theirs.began)
+		ctx, stop := context.WithTimeout(s.Context(), patience)
+		defer stop()
+		require.NoError(s, us.Interrupt(ctx, ours, false))
+		theirs.finish()
+		connect() // It returns when their cell is over.
+		assert.Zero(s, theirs.interrupted.count())
+	})
+}

@@ -87,13 +87,17 @@ func (s *Session) Send(cell *Running, code string) error {
 
 // Follow takes in the cell's messages until it is over, or the alarm comes.
 func (s *Session) Follow(ctx context.Context, cell *Running, alarm <-chan time.Time) error {
+	return s.followUntil(ctx, cell, alarm, func(message) bool { return false })
+}
+
+func (s *Session) followUntil(ctx context.Context, cell *Running, alarm <-chan time.Time, isLast func(message) bool) error {
 	for !cell.Over() {
 		received, alarmed, err := s.receive(ctx, alarm)
 		if err != nil {
 			return err
 		}
 		s.take(cell, received)
-		if err := s.pursue(cell, received); err != nil || alarmed {
+		if err := s.pursue(cell, received); err != nil || alarmed || isLast(received) {
 			return err
 		}
 	}
@@ -145,8 +149,7 @@ func (s *Session) take(cell *Running, m message) {
 // it in this session, or the caller knows that the kernel has no other client. Otherwise the cell is watched in the
 // background, and is interrupted when it is heard of.
 func (s *Session) Interrupt(ctx context.Context, cell *Running, alone bool) error {
-	// Messages that are on their way may say that it has ended.
-	err := s.Follow(ctx, cell, time.After(20*time.Millisecond))
+	err := s.catchUp(ctx, cell)
 	if err == nil && !alone {
 		err = s.awaitHeard(ctx, cell)
 	}
@@ -166,6 +169,18 @@ func (s *Session) Interrupt(ctx context.Context, cell *Running, alone bool) erro
 	_ = s.Follow(ctx, cell, nil) // a cell may ignore the interrupt
 	cell.record.Status = ""
 	return nil
+}
+
+// catchUp takes in the messages that are on their way, which may say that the cell has ended. IPython broadcasts that it
+// has answered a question, and so shows where they end. A kernel may be too busy to, so half of ctx's time is kept back.
+func (s *Session) catchUp(ctx context.Context, cell *Running) error {
+	deadline, bounded := ctx.Deadline()
+	if !s.IPython || cell.Exclusive || !bounded {
+		return s.Follow(ctx, cell, time.After(20*time.Millisecond))
+	}
+	question := infoRequest("control")
+	_ = s.send(question) // A broken connection shows in the reading.
+	return s.followUntil(ctx, cell, time.After(time.Until(deadline)/2), func(m message) bool { return m.Parent.ID == question.id && m.state() == "idle" })
 }
 
 // ended reports whether the code has returned, though messages may still be due.

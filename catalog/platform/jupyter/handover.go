@@ -35,6 +35,7 @@ const (
 // leaves it asks a question, whose answer is in the replay only if the server has buffered from then on.
 func (s *Session) Detach(ctx context.Context, cell *Running) {
 	defer s.Close()
+	s.finishNudgeCheck(ctx, cell)
 	marker := infoRequest("control")
 	encoded, err := marker.encode(s.Session)
 	if err != nil || s.socket.writeLast(encoded) != nil {
@@ -161,10 +162,11 @@ func (s *Session) pursue(cell *Running, m message) error {
 	}
 	asked.idle = asked.idle || m.Parent.ID == asked.id && m.state() == "idle"
 	silent := m.Header.Type == "" && time.Since(asked.lastNews) > outputPatience
-	if asked.answer == nil || !asked.idle && !silent {
+	accounted := asked.idle && cell.nudges == nil
+	if asked.answer == nil || !accounted && !silent {
 		return nil
 	}
-	if cell.nudges = nil; !asked.idle {
+	if cell.nudges = nil; !accounted {
 		cell.outputs.markGap()
 	}
 	return s.conclude(cell)

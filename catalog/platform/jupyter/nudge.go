@@ -42,3 +42,16 @@ func (c *nudgeCheck) see(m message) (over, lost bool) {
 	}
 	return false, false
 }
+
+// finishNudgeCheck comes before a hand-over, since the next worker can't go on with the check.
+func (s *Session) finishNudgeCheck(ctx context.Context, cell *Running) {
+	for alarm := time.After(outputPatience); cell.nudges != nil; {
+		received, alarmed, err := s.receive(ctx, alarm)
+		if err != nil || alarmed {
+			cell.nudges = nil
+			cell.outputs.markGap()
+			return
+		}
+		s.take(cell, received)
+	}
+}

@@ -24,7 +24,7 @@ const (
 	// recordBytes is about the size of a cell's record without its outputs.
 	recordBytes = 120
 	// interruptTimeout bounds an interrupt, since a cancel waits for it.
-	interruptTimeout = 2 * time.Second
+	interruptTimeout = 3 * time.Second
 	// catchUp lets a cell that ended while nobody was listening be heard out, although the deadline has passed.
 	catchUp = 3 * time.Second
 )
@@ -281,7 +281,10 @@ func (d *driver) interrupt(ctx context.Context) error {
 		kernel, err := d.server.Kernel(ctx, d.progress.Kernel.ID)
 		alone = err == nil && kernel.Connections == 1
 	}
-	err := d.session.Interrupt(ctx, d.running, alone)
+	// The session may live on in the background, so it is not read again.
+	session := d.session
+	d.progress.Link, d.session = session.Link, nil
+	err := session.Interrupt(ctx, d.running, alone)
 	d.announceEnd(d.running.Record())
 	d.progress.Stopped = true
 	return err
