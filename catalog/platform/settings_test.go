@@ -53,7 +53,7 @@ func TestAWrongSettingIsNamed(t *testing.T) {
 		`no field "state"`:                  mapping(`{"tasks": {"fields": {"state": "state_s"}}}`),
 		"is not a Solr field name":          mapping(`{"tasks": {"fields": {"status": "a:b"}}}`),
 		`both stored as "tool_s"`:           mapping(`{"tasks": {"fields": {"status": "tool_s"}}}`),
-		`unknown field "feilds"`:            mapping(`{"tasks": {"feilds": {}}}`),
+		`"feilds" is not a known key`:       mapping(`{"tasks": {"feilds": {}}}`),
 	} {
 		_, err := platform.New(settings, nil)
 		require.ErrorContains(t, err, message)

@@ -127,6 +127,8 @@ func TestAnIdempotencyKeyHoldsForSevenDaysThoughTheRunContinuesAsNew(t *testing.
 		require.NoError(t, ping.Send(r.Ctx, r.Client(), "run", n, durable.IdempotencyKey(key)))
 	}
 	sendInRound(0, 1, "first")
+	// This update takes no lock on the run, so it must not meet the round's own.
+	r.Eventually("the first message is spent", func() bool { return r.Describe("run").Round == 1 })
 	execute(r, "UPDATE durable.message SET at = at - interval '6 days 23 hours'")
 	sendInRound(1, 10, "second")
 	sendInRound(2, 1, "first")

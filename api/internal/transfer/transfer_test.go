@@ -25,7 +25,7 @@ func TestABodyWithNoLengthTakesMemoryByItsSizeAndNotByTheLimit(t *testing.T) {
 		runtime.ReadMemStats(&after)
 		require.NoError(t, err)
 		assert.True(t, sent == string(text))
-		assert.Less(t, int(after.TotalAlloc-before.TotalAlloc), 3*size+10*Small)
+		assert.Less(t, int(after.TotalAlloc-before.TotalAlloc), 6*size+20*Small, "a buffer that grows is copied, and more so under the race detector")
 		assert.Equal(t, size, share.held)
 		assert.Less(t, cap(text), size+Small)
 	}

@@ -18,7 +18,7 @@ import (
 func TestTheManualHasEverySettingWithItsDefaultAndNoOther(t *testing.T) {
 	t.Parallel()
 	// A row's second column is a setting's default, or a key's caller.
-	inCode := map[string]string{export.KeyVariable: ""}
+	inCode := map[string]string{export.KeyVariable: "", RuntimeDirVariable: ""}
 	fields, err := env.GetFieldParams(&Server{})
 	require.NoError(t, err)
 	for _, field := range fields {
