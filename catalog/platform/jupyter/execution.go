@@ -85,8 +85,17 @@ func (s *Session) Send(cell *Running, code string) error {
 	return s.send(executeRequest(cell.record.Request, code, note))
 }
 
+// quietLimit is how long a kernel may be silent before it is asked who it is.
+const quietLimit = 10 * time.Second
+
 // Follow takes in the cell's messages until it is over, or the alarm comes.
 func (s *Session) Follow(ctx context.Context, cell *Running, alarm <-chan time.Time) error {
+	// The one message that tells of a restart may be missed. A new process gives itself away by its answer.
+	if s.Process != "" && cell.nudges == nil && time.Since(s.lastExchange) > quietLimit {
+		if err := s.send(infoRequest("control")); err != nil {
+			return err
+		}
+	}
 	return s.followUntil(ctx, cell, alarm, func(message) bool { return false })
 }
 

@@ -39,6 +39,8 @@ type Session struct {
 	readErr  error // set before messages is closed
 	// met says that the kernel has answered, and so is past its start.
 	met bool
+	// lastExchange is when a message was last sent or received.
+	lastExchange time.Time
 }
 
 func (s Server) open(ctx context.Context, kernelID string, link Link) (*Session, error) {
@@ -50,7 +52,7 @@ func (s Server) open(ctx context.Context, kernelID string, link Link) (*Session,
 		return nil, err
 	}
 	reading, stop := context.WithCancel(context.WithoutCancel(ctx))
-	session := &Session{Link: link, server: s, kernelID: kernelID, socket: socket, stop: stop, messages: make(chan message, 4)}
+	session := &Session{Link: link, server: s, kernelID: kernelID, lastExchange: time.Now(), socket: socket, stop: stop, messages: make(chan message, 4)}
 	go session.read(reading)
 	return session, nil
 }
@@ -110,6 +112,7 @@ func (s *Session) send(r request) error {
 	if err != nil {
 		return err
 	}
+	s.lastExchange = time.Now()
 	if err := s.socket.write(encoded); err != nil {
 		return fmt.Errorf("%w: %w", ErrDisconnected, err)
 	}
@@ -127,6 +130,7 @@ func (s *Session) receive(ctx context.Context, alarm <-chan time.Time) (_ messag
 		if !open {
 			return message{}, false, fmt.Errorf("%w: %w", ErrDisconnected, s.readErr)
 		}
+		s.lastExchange = time.Now()
 		if err := s.checkAlive(received); err != nil {
 			return message{}, false, err
 		}
