@@ -5,6 +5,8 @@ SQLC_VERSION := v1.31.1
 TOOLS ?= $(CURDIR)/.tools
 GOLANGCI_LINT ?= $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 SQLC ?= $(TOOLS)/sqlc-$(SQLC_VERSION)/sqlc
+# The linter caches findings with their paths, so a cache shared between checkouts reports another's files.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/golangci-lint-cache
 
 MODULES := . $(patsubst %/go.mod,%,$(wildcard test/bench/go.mod))
 SQLC_CONFIGS := sql/sqlc.yaml cmd/datalayer-durable/internal/dbos/sqlc.yaml
