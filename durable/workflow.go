@@ -110,7 +110,8 @@ func (w Workflow[In, Out]) ContinueAsNew(input In) error {
 }
 
 // LastResult returns the result of the latest earlier run of this uid, or of this run's schedule, that had completed when
-// this one was started, and reports whether there was one. It returns [ErrNotFound] if that run has been deleted.
+// this one was started, and reports whether there was one. Once a run has called it, results of up to 16 KiB are
+// passed on as copies, which outlast their runs. It returns [ErrNotFound] if that run has been deleted and left none.
 func (w Workflow[In, Out]) LastResult(ctx Context) (result Out, found bool, err error) {
 	found, err = effects.LastResult(ctx.branch, w.Name, &result)
 	return result, found, err

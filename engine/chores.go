@@ -32,6 +32,11 @@ func (e *Engine) doChore(ctx context.Context, run *store.Row) error {
 			return err
 		}
 	}
+	if run.OwesSchedule() {
+		if err := e.Schedules().NoteEnding(ctx, run.Schedule); err != nil {
+			return err
+		}
+	}
 	return effects.EndChildren(ctx, e.Runner, run)
 }
 

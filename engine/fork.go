@@ -46,7 +46,7 @@ func (e *Engine) Fork(ctx context.Context, fork Fork) (store.Started, error) {
 			ID: id, UID: existing.UID, Workflow: source.Workflow, Queue: source.Queue, Priority: source.Priority, Key: source.Key,
 			Detail: store.Detail{AlwaysRuns: source.AlwaysRuns, Carried: source.Carried, Rules: source.Rules, ForkedFrom: source.UID, ForkStep: &fork.Step, Interventions: []store.Intervention{i.Intervention}},
 		}}
-		run.Sources, run.LastCompleted = append(slices.Clone(source.Sources), source.ID), source.LastCompleted
+		run.Sources, run.LastResult = append(slices.Clone(source.Sources), source.ID), source.LastResult
 		run.EarlierLabelChanges, run.LabelChanges = source.EarlierLabelChanges, past.LabelChanges(source)
 		// A fork that keeps records from after the point of no return is past it too.
 		if source.SettledAfter > 0 && past.UpTo >= float64(source.SettledAfter) {

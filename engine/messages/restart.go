@@ -64,9 +64,8 @@ func replace(t *transition.Txn, ended *transition.Run, run *store.Insert, left *
 		t.Notify(store.Notice{Kind: store.RunEnded, ID: ended.ID}) // Its callers wait to learn whether their requests are passed on.
 		t.Batch.Renames = append(t.Batch.Renames, store.Ref{ID: ended.ID, UID: ended.UID})
 		run.Lineage, run.Previous = cmp.Or(ended.Lineage, ended.ID), ended.UID
-		if run.LastCompleted = ended.LastCompleted; ended.Status == durabletype.Completed {
-			run.LastCompleted = ended.ID
-		}
+		run.LastResult = ended.LastResult
+		run.Follow(&ended.Row)
 		moves, ended.Unread = left.passTo(&run.Row, &ended.Row), nil
 	}
 	passed := run.Inbox

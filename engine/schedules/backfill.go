@@ -65,7 +65,8 @@ func backfill(t *transition.Txn, s *store.Schedule, previousOpen bool) error {
 		s.DueAt = earlier(s.DueAt, t.Now.Add(overlapPoll))
 		return nil
 	} else if oneAtATime {
-		count, s.LastUID, s.LastBackfilled, s.Skipped = 1, tickUID(s, b.Next), true, 0
+		count = 1
+		s.SetLast(tickUID(s, b.Next), true)
 	}
 	for range count {
 		t.Insert(runAt(s, b.Next, b.By))

@@ -127,14 +127,14 @@ func (k Keeper) Trigger(ctx context.Context, call Call, uid string) (store.Start
 			case open && !call.Overlapping && s.Overlap != durabletype.OverlapAllow:
 				return nil, durabletype.ErrConflict.Withf("the schedule's run %q is still open; wait for it, or ask for an overlapping run", s.LastUID)
 			}
-			run.LastCompleted = s.LastCompleted
+			run.Schedule, run.LastResult = s.Name, s.LastResult
 			t.Insert(run)
 			return func(t *transition.Txn) (transition.Stage, error) {
 				if !run.Created {
 					return nil, transition.ErrBusy // A start took the uid in between.
 				}
 				if started = (store.Started{ID: id, UID: run.UID, Workflow: run.Workflow}); !call.Overlapping {
-					s.LastUID, s.LastBackfilled, s.Skipped = run.UID, false, 0
+					s.SetLast(run.UID, false)
 				}
 				s.save(t)
 				return nil, nil

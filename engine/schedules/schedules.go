@@ -110,7 +110,7 @@ func (k Keeper) Tick(t *transition.Txn) (transition.Stage, error) {
 }
 
 // askPrevious asks whether the schedule's previous run is open. The answer is there in the next stage,
-// and asking for it brings the schedule's LastCompleted up to date.
+// and asking for it brings the schedule's LastResult up to date.
 func askPrevious(t *transition.Txn, s *store.Schedule) (open func() bool) {
 	previous := &store.Lookup{Ref: store.Ref{UID: s.LastUID}}
 	if s.LastUID != "" {
@@ -119,13 +119,34 @@ func askPrevious(t *transition.Txn, s *store.Schedule) (open func() bool) {
 	return func() bool {
 		switch run := previous.Run; {
 		case s.LastUID == "" || s.LastBackfilled:
-		case run == nil:
-			s.LastCompleted = store.NewID() // It is deleted, and an older result must not pass for its own.
-		case run.Status == durabletype.Completed:
-			s.LastCompleted = run.ID
+		case run != nil:
+			s.Follow(&run.Row)
+			s.LastEnded = run.Status.Ended()
+		case !s.LastEnded:
+			s.LastCompleted, s.LastCopy = store.NewID(), nil // It was deleted unseen, and an older result must not pass for its own.
 		}
 		return previous.Run != nil && !previous.Run.Status.Ended()
 	}
+}
+
+// NoteEnding has a schedule, if it is still stored, look at its previous run now. By its next tick that may be deleted.
+func (k Keeper) NoteEnding(ctx context.Context, name string) error {
+	return k.WriteAlone(ctx, func(t *transition.Txn) (transition.Stage, error) {
+		lock := &store.ScheduleLock{Name: name}
+		t.Batch.ScheduleLocks = append(t.Batch.ScheduleLocks, lock)
+		return func(t *transition.Txn) (transition.Stage, error) {
+			if len(lock.Schedules) == 0 {
+				return nil, nil
+			}
+			s := &lock.Schedules[0]
+			look := askPrevious(t, s)
+			return func(t *transition.Txn) (transition.Stage, error) {
+				look()
+				t.Batch.ScheduleSaves = append(t.Batch.ScheduleSaves, *s)
+				return nil, nil
+			}, nil
+		}, nil
+	})
 }
 
 // tick handles the ticks that have come, and reports whether the schedule then has an open run.
@@ -153,9 +174,9 @@ func tick(t *transition.Txn, s *store.Schedule, previousOpen bool) (bool, error)
 		missed := s.CatchUp == durabletype.CatchUpNone && t.Now.Sub(s.DueAt) > missedAfter && t.Now.Sub(s.Next) > missedAfter
 		if !missed && (!previousOpen || s.Overlap == durabletype.OverlapAllow) {
 			run := runAt(s, s.Next, "")
-			run.LastCompleted = s.LastCompleted
+			run.Schedule, run.LastResult, previousOpen = s.Name, s.LastResult, true
 			t.Insert(run)
-			s.LastUID, s.LastBackfilled, s.Skipped, previousOpen = run.UID, false, 0, true
+			s.SetLast(run.UID, false)
 		} else if previousOpen {
 			s.Skipped++
 		}

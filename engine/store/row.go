@@ -147,8 +147,11 @@ type Detail struct {
 	// Previous is the uid that the run before it now has, and Lineage is the ID of its uid's first run, if it is not that itself.
 	Previous string `json:"previous,omitzero"`
 	Lineage  ID     `json:"lineage,omitzero"`
-	// LastCompleted is the latest of the earlier runs of its uid, or of its schedule, that had completed when it was started.
-	LastCompleted ID `json:"last_completed,omitzero"`
+	// LastResult is of the earlier runs of its uid, or of its schedule, as they were when it was started. OwnCopy is for the next.
+	LastResult
+	OwnCopy *ResultCopy `json:"own_copy,omitzero"`
+	// Schedule is set if that passes the run's result on.
+	Schedule string `json:"schedule,omitzero"`
 	// TriggeredBy is the schedule whose trigger started the run, if one did.
 	TriggeredBy string `json:"triggered_by,omitzero"`
 	// Sources are the runs that a fork has its past from.
@@ -223,7 +226,9 @@ func (r *Row) HasPast() bool { return r.Epoch > 0 }
 func (r *Row) Begun() bool { return r.HasPast() && !r.Repaired }
 
 // HasChores reports whether something must follow the run's ending that needs other locks than its own and its parent's.
-func (r *Row) HasChores() bool { return r.EndsChildren || r.MayRestart || r.HasCallers }
+func (r *Row) HasChores() bool {
+	return r.EndsChildren || r.MayRestart || r.HasCallers || r.OwesSchedule()
+}
 
 // MayGoOn reports whether the run is open, or has failed and so may be retried.
 func (r *Row) MayGoOn() bool { return !r.Status.Ended() || r.Status == durabletype.Failed }

@@ -38,14 +38,21 @@ type ScheduleState struct {
 	// LastUID is the run that the overlap policy looks at. LastBackfilled is set if a backfill started it.
 	LastUID        string `json:"last_uid,omitzero"`
 	LastBackfilled bool   `json:"last_backfilled,omitzero"`
-	// LastCompleted is the latest of those runs to have been seen completed, but for a backfill's.
-	LastCompleted ID `json:"last_completed,omitzero"`
+	// LastEnded is set once that run has been seen ended.
+	LastEnded bool `json:"last_ended,omitzero"`
+	// LastResult is of those runs, but for a backfill's.
+	LastResult
 	// Skipped counts the ticks that were dropped because that run was open.
 	Skipped int `json:"skipped,omitzero"`
 	// While Paused, Next stays behind.
 	Paused        bool           `json:"paused,omitzero"`
 	Backfill      *Backfill      `json:"backfill,omitzero"`
 	Interventions []Intervention `json:"interventions,omitzero"`
+}
+
+// SetLast makes a new run the one that the overlap policy looks at.
+func (s *ScheduleState) SetLast(uid string, backfilled bool) {
+	s.LastUID, s.LastBackfilled, s.LastEnded, s.Skipped = uid, backfilled, false, 0
 }
 
 // Backfill is one that is under way. It keeps the timing that it was asked for with, which bounds its ticks.

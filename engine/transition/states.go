@@ -114,6 +114,7 @@ func (t *Txn) End(r *Run, outcome store.Outcome) {
 	r.RulesPassed = 0
 	r.ClearDeadline()
 	r.Outcome, r.Paused = outcome, false
+	r.CopyResult(outcome.Value)
 	r.NoteProgress()
 	r.Build, r.Position, r.Expects, r.StalledOn = "", nil, nil, nil
 	t.announce(store.Notice{Kind: store.RunEnded, ID: r.ID}, &outcome)

@@ -1,12 +1,15 @@
 package conformance
 
 import (
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletest"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
@@ -61,13 +64,78 @@ func TestAScheduledRunHasTheLastResultOfItsSchedule(t *testing.T) {
 	})
 }
 
-func TestALastResultThatIsDeletedIsNotTakenForNone(t *testing.T) {
-	r := postgres(t)
-	worker := r.Worker(addsToLast)
-	rig.Result(r, rig.Start(r, flow, "run", 1))
-	worker.Stop(r.Ctx)
-	run := rig.Start(r, flow, "run", 2, durable.StartAgain())
-	execute(r, "DELETE FROM durable.run WHERE status = 'completed'")
-	r.Worker(addsToLast)
-	_ = rig.Failure(r, run, durable.ErrNotFound)
+func TestALastResultOutlastsItsRun(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Worker(addsToLast)
+		again := func(n int) *durable.Run[int] { return rig.Start(r, flow, "run", n, durable.StartAgain()) }
+		rig.Result(r, again(1))
+		_ = rig.Failure(r, again(-1), errDeclined)
+		require.NoError(t, r.Client().Delete(r.Ctx, r.Describe("run").Previous))
+		assert.Equal(t, 103, rig.Result(r, again(2)))
+		assert.Equal(t, 103, rig.Result(r, fork(r, "run", "", "fork")))
+
+		for _, step := range []struct{ input, result int }{{1, 101}, {-1, 0}, {2, 103}} {
+			require.NoError(t, flow.Schedule(r.Ctx, r.Client(), leapDays, step.input))
+			_, err := r.Client().TriggerSchedule(r.Ctx, leapDays.Name, "triggered")
+			require.NoError(t, err)
+			result, _ := flow.Run(r.Client(), "triggered").Result(r.Ctx)
+			assert.Equal(t, step.result, result)
+			require.NoError(t, r.Client().Delete(r.Ctx, "triggered"))
+		}
+	})
+}
+
+func TestAScheduleKeepsItsLastResultForLongerThanItsRuns(t *testing.T) {
+	t.Parallel()
+	config := handlers(addsToLast)
+	config.Retention = time.Hour
+	durabletest.Run(t, config, func(t *testing.T, env *durabletest.Env) {
+		require.NoError(t, flow.Schedule(env.Ctx, env.Client, durable.Schedule{Name: "count", Cron: "@yearly"}, 1))
+		env.Advance(time.Until(newYear(2003)))
+		result, err := flow.Run(env.Client, "count@2003-01-01T00:00:00Z").Result(env.Ctx)
+		require.NoError(t, err)
+		assert.Equal(t, 103, result)
+		assert.Len(t, ticksOf(t, env.Client, "count"), 1)
+	})
+}
+
+func TestALastResultThatIsDeletedAndHasNoCopyIsNotTakenForNone(t *testing.T) {
+	// An input of 0 asks for nothing. Any other asks for the last result, and returns that many bytes.
+	text := durable.Workflow[int, string]{Name: "Text"}
+	handler := text.Handle(func(ctx durable.Context, size int) (_ string, err error) {
+		if size > 0 {
+			_, _, err = text.LastResult(ctx)
+		}
+		return strings.Repeat("x", size), err
+	})
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		for uid, size := range map[string]int{"unasked": 0, "large": 17 << 10} {
+			worker := r.Worker(handler)
+			rig.Result(r, rig.Start(r, text, uid, size))
+			worker.Stop(r.Ctx)
+			run := rig.Start(r, text, uid, 1, durable.StartAgain())
+			require.NoError(t, r.Client().Delete(r.Ctx, r.Describe(uid).Previous))
+			worker = r.Worker(handler)
+			_ = rig.Failure(r, run, durable.ErrNotFound)
+			worker.Stop(r.Ctx)
+		}
+	})
+}
+
+func TestTheLastResultOfAnotherWorkflowIsRefused(t *testing.T) {
+	other := durable.Workflow[int, string]{Name: "Other"}
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Worker(addsToLast, other.Handle(func(ctx durable.Context, _ int) (string, error) {
+			last, _, err := other.LastResult(ctx)
+			return last, err
+		}))
+		require.NoError(t, flow.Schedule(r.Ctx, r.Client(), leapDays, 1))
+		_, err := r.Client().TriggerSchedule(r.Ctx, leapDays.Name, "first")
+		require.NoError(t, err)
+		rig.Result(r, flow.Run(r.Client(), "first"))
+		require.NoError(t, other.Schedule(r.Ctx, r.Client(), leapDays, 1))
+		_, err = r.Client().TriggerSchedule(r.Ctx, leapDays.Name, "second")
+		require.NoError(t, err)
+		_ = rig.Failure(r, other.Run(r.Client(), "second"), durable.ErrConflict)
+	})
 }
