@@ -53,6 +53,11 @@ func (s *lockedSchedule) ticksBetween(from, to time.Time) (first, last time.Time
 	return first, last, err
 }
 
+// backfillsInTurn reports whether a backfill is under way whose runs go one at a time.
+func backfillsInTurn(s *store.Schedule) bool {
+	return s.Backfill != nil && !s.Backfill.Overlapping && s.Overlap != durabletype.OverlapAllow
+}
+
 // backfill starts the next runs of a schedule's backfill. The insert of a tick that has its run does nothing.
 func backfill(t *transition.Txn, s *store.Schedule, previousOpen bool) error {
 	b := *s.Backfill // The memory store still holds the original.
@@ -61,7 +66,7 @@ func backfill(t *transition.Txn, s *store.Schedule, previousOpen bool) error {
 		return err
 	}
 	count := ticksPerPass
-	if oneAtATime := !b.Overlapping && s.Overlap != durabletype.OverlapAllow; oneAtATime && previousOpen {
+	if oneAtATime := backfillsInTurn(s); oneAtATime && previousOpen {
 		s.DueAt = earlier(s.DueAt, t.Now.Add(overlapPoll))
 		return nil
 	} else if oneAtATime {

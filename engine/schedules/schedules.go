@@ -166,12 +166,13 @@ func tick(t *transition.Txn, s *store.Schedule, previousOpen bool) (bool, error)
 		if s.Next.After(t.Now) {
 			break
 		}
-		// A backfill must not cost the schedule its own ticks.
-		if previousOpen && (s.Overlap == durabletype.OverlapWait || s.Overlap == durabletype.OverlapSkip && s.LastBackfilled) {
-			s.DueAt = t.Now.Add(overlapPoll)
-			return true, nil
-		}
 		missed := s.CatchUp == durabletype.CatchUpNone && t.Now.Sub(s.DueAt) > missedAfter && t.Now.Sub(s.Next) > missedAfter
+		// Ticks and a backfill alternate, so that neither starves the other, and a backfill's run costs the schedule no tick.
+		waits := previousOpen && (s.Overlap == durabletype.OverlapWait || s.Overlap == durabletype.OverlapSkip && s.LastBackfilled)
+		if yields := !previousOpen && !missed && !s.LastBackfilled && backfillsInTurn(s); waits || yields {
+			s.DueAt = t.Now.Add(overlapPoll)
+			return previousOpen, nil
+		}
 		if !missed && (!previousOpen || s.Overlap == durabletype.OverlapAllow) {
 			run := runAt(s, s.Next, "")
 			run.Schedule, run.LastResult, previousOpen = s.Name, s.LastResult, true

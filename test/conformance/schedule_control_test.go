@@ -67,6 +67,18 @@ func TestABackfillTakesTurnsWithItsSchedulesOwnTicks(t *testing.T) {
 	})
 }
 
+func TestABackfillIsNotStarvedByTicksThatAreAlwaysDue(t *testing.T) {
+	t.Parallel()
+	slow := flow.Handle(func(ctx durable.Context, _ int) (int, error) { return 0, durable.Sleep(ctx, 70*time.Second) })
+	durabletest.Run(t, handlers(slow), func(t *testing.T, env *durabletest.Env) {
+		require.NoError(t, flow.Schedule(env.Ctx, env.Client, durable.Schedule{Name: "s", Cron: "* * * * *", Overlap: durable.OverlapWait, CatchUp: durable.CatchUpAll}, 0))
+		env.Advance(61 * time.Second)
+		require.NoError(t, env.Client.BackfillSchedule(env.Ctx, "s", newYear(2000).Add(-3*time.Minute), newYear(2000).Add(-time.Minute)))
+		env.Advance(3*70*time.Second + 30*time.Second)
+		assert.Equal(t, []int{-3, -2, 1, 2}, minutesOf(ticksOf(t, env.Client, "s")), "they alternate")
+	})
+}
+
 func TestAPauseOutlastsANewDefinitionAndSaysWhoAndWhy(t *testing.T) {
 	rig.Each(t, func(t *testing.T, r *rig.Rig) {
 		c := r.Client()
