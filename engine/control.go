@@ -128,7 +128,9 @@ func (e *Engine) setPaused(ctx context.Context, call Call, action durabletype.Ac
 			return nil, durabletype.ErrConflict.Withf("the run is being cancelled")
 		}
 		r.Paused, tried = paused, true
-		t.Note(r, i.Intervention)
+		if t.Note(r, i.Intervention); paused {
+			t.LeaveRate(r)
+		}
 		if r.Route != "" {
 			t.Enqueue(r) // Takes back its job.
 		} else if r.Status == durabletype.Running || !paused {

@@ -70,6 +70,14 @@ func (t *Txn) Leave(r *Run, matches func(store.Place) bool) {
 	}
 }
 
+// LeaveRate takes a run that has been paused out of its rate's line, where it would be given a place that it can't use,
+// and then begin on top of those that follow. It joins again when it is resumed.
+func (t *Txn) LeaveRate(r *Run) {
+	if r.AwaitsRules() && r.Rules[r.RulesPassed].Period > 0 {
+		t.Leave(r, func(place store.Place) bool { return place.Line == r.Rules[r.RulesPassed].Line })
+	}
+}
+
 func anyPlace(store.Place) bool { return true }
 
 // addTickets adds the last write of each ticket to the batch.

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletest"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
@@ -149,6 +150,26 @@ func TestAKeysRateHoldsAndThenLeavesNothing(t *testing.T) {
 			assert.GreaterOrEqual(t, rig.Result(r, run).Sub(first), time.Duration(i/2)*period)
 		}
 		linesEmpty(r, "rate:Clock/k")
+	})
+}
+
+func TestAPausedRunTakesNoPlaceInItsRate(t *testing.T) {
+	t.Parallel()
+	hourOfStart := flow.Handle(func(ctx durable.Context, _ int) (int, error) { return ctx.Now().Hour(), nil })
+	durabletest.Run(t, handlers(hourOfStart), func(t *testing.T, env *durabletest.Env) {
+		for _, uid := range []string{"first", "paused", "third"} {
+			_, err := flow.Start(env.Ctx, env.Client, uid, 0, durable.Throttle("k", 1, time.Hour))
+			require.NoError(t, err)
+			env.Advance(0)
+		}
+		require.NoError(t, env.Client.Pause(env.Ctx, "paused"))
+		env.Advance(90 * time.Minute)
+		require.NoError(t, env.Client.Resume(env.Ctx, "paused"))
+		for hour, uid := range []string{"first", "third", "paused"} {
+			began, err := flow.Run(env.Client, uid).Result(env.Ctx)
+			require.NoError(t, err)
+			assert.Equal(t, hour, began, uid)
+		}
 	})
 }
 
