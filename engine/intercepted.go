@@ -1,14 +1,12 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/carry"
 	"github.com/datalayer/datalayer-durable/engine/messages"
 	"github.com/datalayer/datalayer-durable/engine/store"
-	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 // This file takes callers' starts and sends through the interceptors, and gives them the values that their contexts carry.
@@ -39,20 +37,13 @@ func (e *Engine) Update(ctx context.Context, update messages.Signal, start *stor
 }
 
 func (e *Engine) interceptSend(ctx context.Context, d delivery) error {
-	if e.Interceptors.Send.Empty() {
-		return e.interceptItsStart(ctx, d)
-	}
-	s, copied := d.signal, d
-	call := durabletype.SendCall{UID: names.Tidy(s.UID), Name: names.Tidy(s.Name), By: s.By, Update: s.Update, Value: s.Value}
-	return e.Interceptors.Send.Do(ctx, call, func(ctx context.Context) error { return e.interceptItsStart(ctx, copied) })
-}
-
-func (e *Engine) interceptItsStart(ctx context.Context, d delivery) error {
-	if d.signal.Carried = carry.Own.From(ctx); d.start == nil {
+	if e.Interceptors.Send.Empty() && d.start == nil {
+		d.signal.Carried = carry.Own.From(ctx)
 		return e.deliver(ctx, d)
 	}
 	copied := d
-	copied.start = new(*d.start) // Its option may be used again.
-	copied.start.UID, copied.start.By = d.signal.UID, cmp.Or(d.start.By, d.signal.By)
-	return e.Interceptors.Starting(ctx, copied.start, durabletype.StartCall{}, func(ctx context.Context) error { return e.deliver(ctx, copied) })
+	return copied.signal.Intercept(ctx, &e.Interceptors, d.start, func(ctx context.Context, start *store.Start) error {
+		copied.start = start
+		return e.deliver(ctx, copied)
+	})
 }

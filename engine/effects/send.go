@@ -2,6 +2,7 @@ package effects
 
 import (
 	"cmp"
+	"context"
 	"errors"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -9,6 +10,7 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/exec/intercepted"
 	"github.com/datalayer/datalayer-durable/engine/exec/ops"
+	"github.com/datalayer/datalayer-durable/engine/intercept"
 	"github.com/datalayer/datalayer-durable/engine/internal/payload"
 	"github.com/datalayer/datalayer-durable/engine/messages"
 	"github.com/datalayer/datalayer-durable/engine/store"
@@ -32,7 +34,7 @@ func Send(b *exec.Branch, m *Message) error {
 	}
 	return ops.Do(b, &ops.Effect{
 		Kind: durabletype.KindStep, Name: name, Content: m.content, IgnoresCancel: m.IgnoresCancel, Edit: m.Edit,
-		Change: m.deliver(func() any { return ops.HashContent(m.content()) }), Intercept: m.intercept,
+		Change: m.deliver(func(hash string) any { return hash }), Intercept: m.intercept,
 	}, nil)
 }
 
@@ -42,25 +44,24 @@ func (m *Message) name(verb, preposition string) (string, error) {
 	return name, cmp.Or(durabletype.CheckName("the name of the signal or update", sent), err)
 }
 
-// content returns the value as JSON.
+// content returns the value as JSON, for a record that may be of another.
 func (m *Message) content() string {
 	text, _ := payload.Coder{}.Encode(m.Signal.Value)
 	return string(text)
 }
 
 func (m *Message) intercept(b *exec.Branch, write intercepted.Write) intercepted.Write {
-	s := &m.Signal
-	s.UID, s.By = m.UID, cmp.Or(m.By, b.Identity().UID)
-	if m.OrStart != nil {
-		m.OrStart = new(*m.OrStart) // Its option may be used again.
-		m.OrStart.UID, m.OrStart.By = names.Tidy(s.UID), cmp.Or(m.OrStart.By, s.By)
-	}
-	seen := durabletype.SendCall{UID: names.Tidy(s.UID), Name: names.Tidy(s.Name), By: s.By, Update: s.Update, Value: s.Value}
-	return intercepted.Send(b, seen, &s.Carried, m.OrStart, write)
+	m.Signal.UID, m.Signal.By = m.UID, cmp.Or(m.By, b.Identity().UID)
+	return intercepted.Inside(b, write, func(ctx context.Context, chains *intercept.Chains, work intercept.Next) error {
+		return m.Signal.Intercept(ctx, chains, m.OrStart, func(ctx context.Context, start *store.Start) error {
+			m.OrStart = start
+			return work(ctx)
+		})
+	})
 }
 
-// deliver is the effect that stores the message, and leaves a digest in its record.
-func (m *Message) deliver(digest func() any) Effect {
+// deliver is the effect that stores the message, and leaves in its record a digest, which is made from the hash of the value.
+func (m *Message) deliver(digest func(hash string) any) Effect {
 	return func(c Claim, record *store.Record) (bool, error) {
 		sending, err := m.prepare(c)
 		if errors.Is(err, durabletype.ErrUnavailable) || c.Context.Err() != nil {
@@ -68,7 +69,7 @@ func (m *Message) deliver(digest func() any) Effect {
 		} else if err != nil {
 			return false, err
 		}
-		stored, err := c.Runner.Coder.Encode(digest())
+		stored, err := c.Runner.Coder.Encode(digest(ops.HashContent(sending.JSON())))
 		if err != nil {
 			return false, err
 		}

@@ -114,9 +114,13 @@ func begin(b *exec.Branch, op *journal.Operation, write func(host.Host, *store.R
 
 func (u *Update) send(b *exec.Branch, op *journal.Operation) {
 	token := store.NewID()
-	sent := request{Call: store.Call{Token: token, Caller: b.RunID(), Topic: store.AnswerTopic(token, names.Tidy(u.UID))}, Content: ops.HashContent(u.content())}
+	sent := request{Call: store.Call{Token: token, Caller: b.RunID(), Topic: store.AnswerTopic(token, names.Tidy(u.UID))}}
 	u.Signal.From = &sent.Call
-	begin(b, op, u.intercept(b, func(h host.Host, record *store.Record) (bool, error) { return h.Apply(record, u.deliver(sent.digest)) }))
+	deliver := u.deliver(func(hash string) any {
+		sent.Content = hash
+		return sent.digest()
+	})
+	begin(b, op, u.intercept(b, func(h host.Host, record *store.Record) (bool, error) { return h.Apply(record, deliver) }))
 }
 
 // waitAgain is the effect of a retry on a request that stands. It fails if no answer can come.

@@ -144,6 +144,9 @@ func (s *Sending) checkStart() error {
 	return CheckUID(s.UID)
 }
 
+// JSON returns its value, as it is before the codec.
+func (s *Sending) JSON() string { return string(s.text) }
+
 // Size is roughly the bytes that it writes.
 func (s *Sending) Size() int { return s.message.Size() }
 

@@ -76,32 +76,18 @@ type Write = func(host.Host, *store.Record) (interrupted bool, err error)
 
 // Start returns write inside the interceptors of starts, which also give the child its values. Call it inside an operation.
 func Start(b *exec.Branch, child *store.Start, write Write) Write {
-	ctx, config := b.Turn()
-	return inside(ctx, config, write, func(work intercept.Next) error {
-		return config.Interceptors.Starting(ctx, child, durabletype.StartCall{Parent: b.Identity()}, work)
+	return Inside(b, write, func(ctx context.Context, chains *intercept.Chains, work intercept.Next) error {
+		return chains.Starting(ctx, child, durabletype.StartCall{Parent: b.Identity()}, work)
 	})
 }
 
-// Send returns write inside the interceptors of sends, and of starts too if the signal has one. It leaves in carried
-// the values that go with the signal. Call it inside an operation.
-func Send(b *exec.Branch, call durabletype.SendCall, carried *carry.Values, start *store.Start, write Write) Write {
+// Inside returns write inside a chain of interceptors, whose refusal is the operation's own error.
+// Once it is called, nothing that they return counts. Call it inside an operation.
+func Inside(b *exec.Branch, write Write, chain func(ctx context.Context, chains *intercept.Chains, work intercept.Next) error) Write {
 	ctx, config := b.Turn()
-	return inside(ctx, config, write, func(work intercept.Next) error {
-		return config.Interceptors.Send.Do(ctx, call, func(ctx context.Context) error {
-			if *carried = carry.Own.From(ctx); start != nil {
-				return config.Interceptors.Starting(ctx, start, durabletype.StartCall{}, work)
-			}
-			return work(ctx)
-		})
-	})
-}
-
-// inside returns write inside a chain of interceptors, whose refusal is the operation's own error.
-// Once it is called, nothing that they return counts.
-func inside(ctx context.Context, config *host.Config, write Write, chain func(work intercept.Next) error) Write {
 	return func(h host.Host, record *store.Record) (interrupted bool, err error) {
 		called := false
-		refusal := chain(func(context.Context) error {
+		refusal := chain(ctx, &config.Interceptors, func(context.Context) error {
 			called = true
 			interrupted, err = write(h, record)
 			if _, over := errors.AsType[*host.Ending](err); over {
