@@ -99,7 +99,10 @@ type effect func(c *claim, record *store.Record) (interrupted bool, err error)
 
 func (c *claim) Apply(record *store.Record, change host.Effect) (bool, error) {
 	if apply, ok := change.(effects.Effect); ok {
-		return apply(effects.Claim{Context: c.ctx, Runner: c.worker.engine.Runner, PrepareStart: c.worker.engine.prepare, Write: c.write, AppendWith: c.appendWith}, record)
+		return apply(effects.Claim{
+			Context: c.ctx, Runner: c.worker.engine.Runner, PrepareStart: c.worker.engine.prepare,
+			Write: c.write, AppendWith: c.appendWith, Stub: c.worker.options.Executions.Intercept,
+		}, record)
 	}
 	return change.(effect)(c, record)
 }

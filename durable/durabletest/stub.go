@@ -15,6 +15,8 @@ type stepFunc = func(context.Context) (any, error)
 // Stub has every step of a name, in any workflow, answer with result and err in place of its function.
 // The answer is stored and decoded like a real one, and the step's retry policy applies to err.
 // A transactional step needs a stub, since there is no database.
+// SendFrom, CallFrom and CancelRun are steps too, such as "call withdraw on ann". To a call, err is the other run's refusal,
+// unless it is ErrTimeout, ErrEnded or ErrNotFound.
 // The test fails if the stub goes unused while a step of nearly that name runs for real.
 func (e *Env) Stub(step string, result any, err error) {
 	StubFunc(e, step, func(context.Context) (any, error) { return result, err })

@@ -7,6 +7,7 @@ import (
 	"errors"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
@@ -23,6 +24,8 @@ type Claim struct {
 	PrepareStart func(store.Start) (store.Insert, error)
 	Write        func(size int, next transition.RunStage) error
 	AppendWith   func(record *store.Record, size int, change Change) (interrupted bool, err error)
+	// Stub is [host.Config.Intercept].
+	Stub func(ctx context.Context, step string, run host.StepFunc) (any, error)
 }
 
 // Effect is the type of the host.Effect of each operation here.

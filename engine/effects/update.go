@@ -63,7 +63,7 @@ func CallUpdate(b *exec.Branch, u *Update, out any) error {
 	defer b.End()
 	advanced := false
 	done, digest := b.Operate(&exec.Request{Kind: durabletype.KindStep, Name: name, Edit: u.Edit, GivesWay: !u.IgnoresCancel}, exec.Actions{
-		Advance: func(op *journal.Operation) { advanced = true; u.advance(b, op) },
+		Advance: func(op *journal.Operation) { advanced = true; u.advance(b, op, out) },
 		Invent: func(op *journal.Operation) exec.Invention {
 			if b.Cancel(u.IgnoresCancel) != nil {
 				return b.InventCancel(op)
@@ -80,7 +80,7 @@ func CallUpdate(b *exec.Branch, u *Update, out any) error {
 	return err
 }
 
-func (u *Update) advance(b *exec.Branch, op *journal.Operation) {
+func (u *Update) advance(b *exec.Branch, op *journal.Operation, out any) {
 	sent, retried := requestOf(op.Digest), op.Since.IsZero()
 	if sent != nil && retried && sent.answer(b) != nil && readAnswer(b, sent.answer(b)).Refusal != nil {
 		sent = nil // Only a refusal shows that the request did nothing.
@@ -95,7 +95,7 @@ func (u *Update) advance(b *exec.Branch, op *journal.Operation) {
 	case sent == nil && b.HeldBack():
 		b.Await(op, u.IgnoresCancel, exec.Blocker{BeforeStep: true}, func() bool { return !b.HeldBack() })
 	case sent == nil:
-		u.send(b, op)
+		u.send(b, op, out)
 	case sent.Caller != b.RunID():
 		b.Fail(op.Key, durabletype.ErrConflict.Withf("the run that this one was forked from made the call, and gets its answer; to call anew, fork from this step"))
 	case retried:
@@ -112,7 +112,7 @@ func begin(b *exec.Branch, op *journal.Operation, write func(host.Host, *store.R
 	}
 }
 
-func (u *Update) send(b *exec.Branch, op *journal.Operation) {
+func (u *Update) send(b *exec.Branch, op *journal.Operation, out any) {
 	token := store.NewID()
 	sent := request{Call: store.Call{Token: token, Caller: b.RunID(), Topic: store.AnswerTopic(token, names.Tidy(u.UID))}}
 	u.Signal.From = &sent.Call
@@ -120,7 +120,7 @@ func (u *Update) send(b *exec.Branch, op *journal.Operation) {
 		sent.Content = hash
 		return sent.digest()
 	})
-	begin(b, op, u.intercept(b, func(h host.Host, record *store.Record) (bool, error) { return h.Apply(record, deliver) }))
+	begin(b, op, u.intercept(b, func(h host.Host, record *store.Record) (bool, error) { return h.Apply(record, unlessStubbed(deliver, out)) }))
 }
 
 // waitAgain is the effect of a retry on a request that stands. It fails if no answer can come.
