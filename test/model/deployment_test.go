@@ -27,12 +27,17 @@ type deployment struct {
 	// now counts the script's calls.
 	now    int
 	worker *rig.Node
+	// caller is the client of a process with no worker.
+	caller *durable.Client
 	// uids has the uid that each alias stands for.
 	uids map[string]string
 }
 
 func newDeployment(r *rig.Rig, s script) *deployment {
 	d := &deployment{Rig: r, script: s, world: newWorld(), uids: map[string]string{}}
+	if d.caller = d.Client(); s.traced {
+		d.caller = d.Node(d.instrumented(durable.Config{})).Client
+	}
 	d.Deploy(true)
 	d.createTable()
 	return d
@@ -55,7 +60,7 @@ func (d *deployment) client() *durable.Client {
 	if d.script.viaWorker && d.worker != nil {
 		return d.worker.Client
 	}
-	return d.Client()
+	return d.caller
 }
 
 func (d *deployment) Start(i int, uid, text string) (bool, error) {
@@ -63,7 +68,7 @@ func (d *deployment) Start(i int, uid, text string) (bool, error) {
 }
 
 func (d *deployment) start(client *durable.Client, i int, uid, text string, options ...durable.Option) (bool, error) {
-	run, err := workflow(i).Start(tenant.With(d.Ctx, text), client, uid, input{Text: text}, options...)
+	run, err := workflow(i).Start(onBehalfOf(d.Ctx, text), client, uid, input{Text: text}, options...)
 	return err == nil && run.Existed, err
 }
 
@@ -72,7 +77,7 @@ func (d *deployment) Send(uid, name, value, key string) error {
 }
 
 func (d *deployment) send(client *durable.Client, uid string, s signal) error {
-	return signalNamed(s.name).Send(tenant.With(d.Ctx, s.value), client, uid, s.value, s.options()...)
+	return signalNamed(s.name).Send(onBehalfOf(d.Ctx, s.value), client, uid, s.value, s.options()...)
 }
 
 func (d *deployment) by() durable.Option      { return durable.By(caller(d.now)) }
@@ -125,7 +130,7 @@ func (d *deployment) Deploy(next bool) {
 	if d.script.noCache {
 		options = append(options, rig.NoCache)
 	}
-	d.worker = d.Node(config, options...)
+	d.worker = d.Node(d.instrumented(config), options...)
 }
 
 func (d *deployment) StopWorkers() {

@@ -15,7 +15,7 @@ type picker func(suits func(*run) bool) *run
 func (a *author) pickFeatures(seed int) []feature {
 	all := []feature{
 		{updateStatements, updateCalls},
-		{nil, successionCalls},
+		{lastResultStatements, successionCalls},
 		{lockStatements, lockCalls},
 		{nil, turnCalls},
 		{futureStatements, nil},
@@ -23,7 +23,9 @@ func (a *author) pickFeatures(seed int) []feature {
 		{gatherStatements, nil},
 		{carriedStatements, refusedCalls},
 		{timedStatements, nil},
-		{nil, scheduleCalls},
+		{lastResultStatements, scheduleCalls},
+		{callStatements, calledRunCalls},
+		{traceStatements, nil},
 	}
 	picked := filter(all, func(feature) bool { return a.oneIn(5) })
 	// Only PostgreSQL has transactions, and few scripts run on it.

@@ -22,6 +22,8 @@ type author struct {
 	*rand.Rand
 	names    int
 	features []feature
+	// traced is set once a program looks at its trace.
+	traced bool
 }
 
 // choice is one thing that an author may write, and how often.
@@ -65,6 +67,7 @@ func generate(seed int) script {
 	if i := a.IntN(4 * workflows); i < workflows {
 		s.programs[i] = append(s.programs[i], drainTooSoon{})
 	}
+	s.traced = a.traced
 	m := newModel(s.programs)
 	for range callsEach {
 		c := a.call(m)

@@ -57,10 +57,13 @@ type run struct {
 	policy                durable.ChildPolicy
 
 	// source is the run that it is a fork of.
-	source    *run
-	admission admission
-	admitted  bool
-	tenant    string
+	source     *run
+	admission  admission
+	admitted   bool
+	tenant     string
+	lastResult lastResult
+	// calls has the requests that the round has sent.
+	calls map[key]*outgoing
 	// firstLabel is the label that the round began with.
 	firstLabel string
 
@@ -80,6 +83,8 @@ type signal struct {
 	// callers has the value of each call of an update that waits: the first, or a repeat.
 	callers []string
 	answer  string
+	// from is set if a run made the call.
+	from *outgoing
 }
 
 func (r *run) unread(name string) *signal {
@@ -142,7 +147,7 @@ func (m *model) all() []*run {
 func (m *model) create(workflow int, uid string, in input) *run {
 	m.created++
 	r := &run{view: view{uid: uid, workflow: workflowName(workflow), ending: ending{status: durable.Waiting}}, id: m.created, program: workflow, input: in}
-	r.endings, r.movedAt = map[*run]*ending{}, m.now
+	r.endings, r.calls, r.movedAt = map[*run]*ending{}, map[key]*outgoing{}, m.now
 	m.runs[uid], m.changed = r, true
 	return r
 }

@@ -45,9 +45,9 @@ func otherRunStatements(a *author, in scope) []choice[statement] {
 	}
 }
 
-// actsOnAnother reports whether a step is a send or a cancel, whose name a program may well have twice.
+// actsOnAnother reports whether a step is a send, a call or a cancel, whose name a program may well have twice.
 func (rec *record) actsOnAnother() bool {
-	return strings.HasPrefix(rec.name, "send ") || strings.HasPrefix(rec.name, "cancel ")
+	return strings.HasPrefix(rec.name, "send ") || strings.HasPrefix(rec.name, "call ") || strings.HasPrefix(rec.name, "cancel ")
 }
 
 // disturb is called before one run acts on another. That has a single outcome only if the other, and all below it, were at rest.

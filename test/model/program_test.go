@@ -27,7 +27,10 @@ type operations interface {
 	Hold(size int, timeout time.Duration, fn func(operations) error) error
 	FindChild(workflow int, uid string) (future, error)
 	SendFrom(uid, signal, value string) error
+	CallFrom(uid, value string, timeout time.Duration) (string, error)
 	CancelRun(uid string) error
+	LastResult() (string, error)
+	Trace(step string) (string, error)
 	Label() string
 	SetLabel(value string) error
 	Gather(signal string, size int, wait time.Duration) ([]string, error)

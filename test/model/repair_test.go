@@ -112,6 +112,9 @@ func (m *model) Fork(uid, step, newUID string) (bool, error) {
 	default:
 		return true, nil
 	}
+	if source.awaitsAnswer() && step != "" {
+		m.unspecified = "the model has no record of a call that waits, to place before or after a fork's step"
+	}
 	past, err := m.pastBefore(source, step)
 	if err != nil {
 		return false, err
@@ -119,14 +122,14 @@ func (m *model) Fork(uid, step, newUID string) (bool, error) {
 	fork := m.create(source.program, newUID, source.input)
 	fork.forkedFrom, fork.forkStep, fork.begun = uid, step, slices.ContainsFunc(past, (*record).stored)
 	fork.endings = maps.Clone(source.endings)
-	fork.source, fork.tenant, fork.admission = source, source.tenant, source.admission
+	fork.source, fork.tenant, fork.admission, fork.lastResult = source, source.tenant, source.admission, source.lastResult
 	m.lineUp(fork)
 	fork.note(m, "fork")
 	for _, rec := range past {
 		kept := *rec
 		if rec.signal != nil {
 			signal := *rec.signal
-			signal.copied, signal.began, signal.callers = true, false, nil
+			signal.copied, signal.began, signal.callers, signal.from = true, false, nil, nil
 			kept.signal, fork.inbox = &signal, append(fork.inbox, &signal)
 		}
 		fork.records = append(fork.records, &kept)

@@ -26,7 +26,9 @@ type backfill struct {
 type schedule struct {
 	paused bool
 	// last is the latest run that it started under its overlap policy.
-	last *run
+	last           *run
+	lastBackfilled bool
+	lastResult     lastResult
 	// backfill is under way, and has come to the year in next.
 	backfill *backfill
 	next     int
@@ -89,10 +91,14 @@ func (m *model) PauseSchedule(paused bool) error {
 
 func (s *schedule) busy() bool { return s.last != nil && s.last.open() }
 
-func (m *model) startScheduled(uid string, overlapping bool) {
+func (m *model) startScheduled(uid string, overlapping, backfilled bool) {
+	m.lookAtLast()
 	r := m.create(scheduledWorkflow, uid, input{Text: scheduleName})
+	if !backfilled {
+		r.lastResult = m.schedule.lastResult
+	}
 	if r.tenant = scheduleName; !overlapping {
-		m.schedule.last = r
+		m.schedule.last, m.schedule.lastBackfilled = r, backfilled
 	}
 }
 
@@ -105,7 +111,7 @@ func (m *model) Trigger(uid string, overlapping bool) (bool, error) {
 	case s.busy() && !overlapping:
 		return false, durable.ErrConflict
 	}
-	m.startScheduled(uid, overlapping)
+	m.startScheduled(uid, overlapping, false)
 	return false, nil
 }
 
@@ -134,7 +140,7 @@ func (m *model) carryOutBackfill() {
 			return
 		}
 		if r := m.runs[uid]; r == nil {
-			m.startScheduled(uid, s.backfill.overlapping)
+			m.startScheduled(uid, s.backfill.overlapping, true)
 		} else if !s.backfill.overlapping && r != s.last {
 			m.unspecified = "the library takes the run of a tick that it passes over for the previous run"
 		}
@@ -146,7 +152,7 @@ func (m *model) carryOutBackfill() {
 
 func (d *deployment) Schedule() error {
 	s := durable.Schedule{Name: scheduleName, Cron: "0 0 29 2 *"}
-	return workflow(scheduledWorkflow).Schedule(tenant.With(d.Ctx, scheduleName), d.client(), s, input{Text: scheduleName})
+	return workflow(scheduledWorkflow).Schedule(onBehalfOf(d.Ctx, scheduleName), d.client(), s, input{Text: scheduleName})
 }
 
 func (d *deployment) PauseSchedule(paused bool) error {

@@ -31,6 +31,7 @@ type system interface {
 	StartUnder(how admission, uid, text string) (existed bool, err error)
 	// StartAndSend does both in one transaction of database/sql.
 	StartAndSend(uid, text string, commits bool) error
+	CancelInTransaction(uid string, commits bool) error
 	Schedule() error
 	PauseSchedule(paused bool) error
 	Trigger(uid string, overlapping bool) (existed bool, err error)
@@ -89,6 +90,8 @@ type script struct {
 	calls    []call
 	// noCache has a run replayed after every wait. viaWorker makes the calls from the worker's process, if there is one.
 	noCache, viaWorker bool
+	// traced has every process instrumented.
+	traced bool
 }
 
 func workflowName(i int) string { return fmt.Sprint("W", i) }

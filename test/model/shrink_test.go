@@ -37,18 +37,18 @@ func shrink(s script, fails func(script) bool) script {
 
 func (s script) simpler() (all []script) {
 	for _, calls := range withoutOne(s.calls) {
-		all = append(all, script{s.programs, calls, s.noCache, s.viaWorker})
+		all = append(all, script{s.programs, calls, s.noCache, s.viaWorker, s.traced})
 	}
 	for i, program := range s.programs {
 		for _, b := range program.simpler() {
-			all = append(all, script{replace(s.programs, i, b), s.calls, s.noCache, s.viaWorker})
+			all = append(all, script{replace(s.programs, i, b), s.calls, s.noCache, s.viaWorker, s.traced})
 		}
 	}
 	if s.noCache {
-		all = append(all, script{s.programs, s.calls, false, s.viaWorker})
+		all = append(all, script{s.programs, s.calls, false, s.viaWorker, s.traced})
 	}
 	if s.viaWorker {
-		all = append(all, script{s.programs, s.calls, s.noCache, false})
+		all = append(all, script{s.programs, s.calls, s.noCache, false, s.traced})
 	}
 	return all
 }

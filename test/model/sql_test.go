@@ -41,6 +41,11 @@ func sqlCalls(a *author, m *model, target picker) []choice[call] {
 		return call{fmt.Sprintf("start W0 as %s and send it ping=%s in a transaction%s", uid, text, when(!commits, " that rolls back")), func(s system) string {
 			return codeOf(s.StartAndSend(uid, text, commits))
 		}}
+	}}, {1 + m.ifAny((*run).open, 6), func() call {
+		uid, commits := target((*run).open).uid, !a.oneIn(3)
+		return call{"cancel " + uid + " in a transaction" + when(!commits, " that rolls back"), func(s system) string {
+			return codeOf(s.CancelInTransaction(uid, commits))
+		}}
 	}}}
 }
 
@@ -104,18 +109,42 @@ func (d *deployment) StartAndSend(uid, text string, commits bool) error {
 	if d.Pool == nil {
 		return d.startAndSendInMemory(uid, text, commits)
 	}
+	return d.inTransaction(commits, func(tx pgx.Tx) error {
+		ctx := onBehalfOf(d.Ctx, text)
+		if _, err := workflow(0).StartTx(ctx, d.client(), tx, uid, input{Text: text}); err != nil {
+			return err
+		}
+		return signalNamed("ping").SendTx(ctx, d.client(), tx, uid, text)
+	})
+}
+
+// inTransaction returns what do does only if that is to commit.
+func (d *deployment) inTransaction(commits bool, do func(pgx.Tx) error) error {
 	db := stdlib.OpenDBFromPool(d.Pool)
 	defer db.Close()
 	tx, err := db.BeginTx(d.Ctx, nil)
 	require.NoError(d.T, err)
-	ctx := tenant.With(d.Ctx, text)
-	if _, err = workflow(0).StartTx(ctx, d.client(), durable.SQLTx(tx), uid, input{Text: text}); err == nil {
-		err = signalNamed("ping").SendTx(ctx, d.client(), durable.SQLTx(tx), uid, text)
-	}
-	if !commits {
+	if err = do(durable.SQLTx(tx)); !commits {
 		return tx.Rollback()
 	}
 	return errors.Join(err, tx.Commit())
+}
+
+func (m *model) CancelInTransaction(uid string, commits bool) error {
+	if !commits {
+		return nil
+	}
+	return m.Cancel(uid)
+}
+
+func (d *deployment) CancelInTransaction(uid string, commits bool) error {
+	switch {
+	case d.Pool != nil:
+		return d.inTransaction(commits, func(tx pgx.Tx) error { return d.client().CancelTx(d.Ctx, tx, d.uid(uid), reason(d.now), d.by()) })
+	case commits:
+		return d.Cancel(uid)
+	}
+	return nil
 }
 
 // startAndSendInMemory stops the worker meanwhile, or the run could get ahead of its signal.

@@ -13,12 +13,14 @@ type admission struct {
 	overlap durable.Overlap
 	// rate is how many runs are let in, or 0 for all.
 	rate int
+	// skips is set if a run that finds no room in the rate ends, unless it is a retry or a fork.
+	skips bool
 }
 
 func turnCalls(a *author, m *model, _ picker) []choice[call] {
 	return []choice[call]{{m.ifRoom(14) + weightIf(len(m.runs) == 0, 200), func() call {
 		uid, text := a.freshUID(), a.name("in")
-		how := admission{pick(a, "", durable.OverlapWait, durable.OverlapWait, durable.OverlapSkip, durable.OverlapReplace), pick(a, 0, 0, 0, 2)}
+		how := admission{pick(a, "", durable.OverlapWait, durable.OverlapWait, durable.OverlapSkip, durable.OverlapReplace), pick(a, 0, 0, 2), a.oneIn(2)}
 		return call{fmt.Sprintf("start W0 as %s with %s under %+v", uid, text, how), func(s system) string { return created(s.StartUnder(how, uid, text)) }}
 	}}}
 }
@@ -61,7 +63,8 @@ func (m *model) admit(r *run) bool {
 	case slices.Index(filter(m.turns, (*run).open), r) > 0:
 		r.awaits = []string{"turn"}
 	case rate > 0 && r.paused:
-		m.unspecified = "whether a paused run counts against a rate"
+	case rate > 0 && m.letIn >= rate && r.admission.skips && !r.retried && r.source == nil:
+		m.end(r, durable.Cancelled, durable.ErrSkipped.Code)
 	case rate > 0 && m.letIn >= rate:
 		r.awaits = []string{"rate"}
 	default:
@@ -75,7 +78,9 @@ func (d *deployment) StartUnder(how admission, uid, text string) (bool, error) {
 	if how.overlap != "" {
 		options = append(options, durable.OneAtATime("key", how.overlap))
 	}
-	if how.rate > 0 {
+	if how.rate > 0 && how.skips {
+		options = append(options, durable.RateLimit("key", how.rate, long))
+	} else if how.rate > 0 {
 		options = append(options, durable.Throttle("key", how.rate, long))
 	}
 	return d.start(d.client(), 0, uid, text, options...)

@@ -85,7 +85,7 @@ func answerFact(value, answer string) string { return "the caller of " + value +
 
 func answerOf(reply string, err error) string {
 	if err != nil {
-		return "!" + when(errors.Is(err, durable.ErrRefused), "refused with ") + codeOf(err)
+		return "!" + when(errors.Is(err, durable.ErrRefused), refusal+" with ") + codeOf(err)
 	}
 	return reply
 }
@@ -99,7 +99,7 @@ func (m *model) Update(uid string, request signal) {
 		m.unspecified = "what a fork answers to a repeat of its source's update"
 	default:
 		stored.callers = append(stored.callers, request.value)
-		stored.tell(m.world, stored.answer)
+		stored.tell(m, stored.answer)
 		for _, r := range m.all() {
 			if !r.open() && slices.Contains(r.inbox, stored) {
 				m.abandonUpdates(r)
@@ -109,16 +109,19 @@ func (m *model) Update(uid string, request signal) {
 }
 
 // tell gives an answer, if there is one, to the callers that wait for an update's.
-func (s *signal) tell(w *world, answer string) {
+func (s *signal) tell(m *model, answer string) {
+	if s.from != nil && answer != "" {
+		s.from.hear(m, answer)
+	}
 	for ; answer != "" && len(s.callers) > 0; s.callers = s.callers[1:] {
-		w.witness(answerFact(s.callers[0], answer))
+		m.world.witness(answerFact(s.callers[0], answer))
 	}
 }
 
 // answer keeps the first answer to an update.
 func (m *model) answer(request *signal, answer string) {
 	request.answer = cmp.Or(request.answer, answer)
-	request.tell(m.world, request.answer)
+	request.tell(m, request.answer)
 }
 
 // abandonUpdates ends the wait for those that a round has received and not answered, or for all if the run has ended.
@@ -126,7 +129,7 @@ func (m *model) abandonUpdates(r *run) {
 	ended := answerOf("", durable.ErrEnded)
 	for _, s := range r.inbox {
 		if !r.open() {
-			s.tell(m.world, ended) // It isn't kept, since a retry may yet answer.
+			s.tell(m, ended) // It isn't kept, since a retry may yet answer.
 		} else if s.received {
 			m.answer(s, ended)
 		}
@@ -154,8 +157,8 @@ func (l library) ReceiveUpdate(name string, timeout time.Duration) (request, err
 
 // Update returns once the request is stored or refused, and leaves its caller waiting for the answer.
 func (d *deployment) Update(uid string, request signal) {
-	ctx, cancel := context.WithCancel(tenant.With(d.Ctx, request.value))
-	client, uid, stored, done := d.Client(), d.uid(uid), make(chan struct{}), make(chan struct{})
+	ctx, cancel := context.WithCancel(onBehalfOf(d.Ctx, request.value))
+	client, uid, stored, done := d.caller, d.uid(uid), make(chan struct{}), make(chan struct{})
 	options := append(request.options(), durable.WhenStored(func() { close(stored) }))
 	d.T.Cleanup(func() { cancel(); <-done })
 	go func() {
