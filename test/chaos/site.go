@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durableotel"
 	"github.com/datalayer/datalayer-durable/internal/localpg"
 	"github.com/datalayer/datalayer-durable/test/chaos/features"
 	"github.com/datalayer/datalayer-durable/test/chaos/worker"
@@ -141,7 +142,7 @@ func (s *site) openLog() error {
 func (s *site) openClient(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, s.stopTime)
 	defer cancel()
-	if s.client = worker.Connect(ctx, s.pool, durable.Config{Heartbeat: heartbeat, DeadAfter: deadAfter, Logger: s.log}); s.client == nil {
+	if s.client = worker.Connect(ctx, s.pool, durableotel.Instrument(durable.Config{Heartbeat: heartbeat, DeadAfter: deadAfter, Logger: s.log})); s.client == nil {
 		return errors.New("the client did not start")
 	}
 	s.driver.Client = s.client

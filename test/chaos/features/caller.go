@@ -45,7 +45,7 @@ type Scene struct {
 func (d *Driver) Play(ctx context.Context, n int) Scene {
 	scenario := scenarios[n%Kinds]
 	c := &caller{Driver: d, scene: fmt.Sprint(scenario.name, "-", n), variant: n / Kinds}
-	ctx, cancel := context.WithTimeout(carriedScene.With(ctx, c.scene), d.Patience)
+	ctx, cancel := context.WithTimeout(carriedScene.With(withTrace(ctx, c.scene), c.scene), d.Patience)
 	defer cancel()
 	c.stop = cancel
 	scenario.play(ctx, c)

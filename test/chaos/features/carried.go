@@ -22,6 +22,9 @@ func interceptStep(ctx context.Context, call durable.StepCall, next func(context
 		return durable.Refuse(errUnwanted)
 	}
 	if scene, err := carriedScene.From(ctx); err == nil {
+		if !inItsTrace(ctx, scene, call.Run) {
+			scene = outOfTrace
+		}
 		ctx = context.WithValue(ctx, sceneKey{}, scene)
 	}
 	return next(ctx)

@@ -14,15 +14,17 @@ import (
 
 // The violations, besides those that the first workload has too.
 const (
-	notAppliedOnce workload.Rule = "update not applied exactly once"
-	wrongAnswer    workload.Rule = "wrong answer to an update"
-	batchTooLarge  workload.Rule = "batch over its size"
-	tooManyInside  workload.Rule = "too many holders of a lock, a turn or a uid"
-	wrongVisits    workload.Rule = "run let in out of turn, twice or never"
-	wrongOutcome   workload.Rule = "wrong outcome of an operation"
-	wrongLabels    workload.Rule = "wrong labels"
-	valueLost      workload.Rule = "carried value lost"
-	tickInPause    workload.Rule = "tick of a paused schedule"
+	notAppliedOnce  workload.Rule = "update not applied exactly once"
+	wrongAnswer     workload.Rule = "wrong answer to an update"
+	batchTooLarge   workload.Rule = "batch over its size"
+	tooManyInside   workload.Rule = "too many holders of a lock, a turn or a uid"
+	wrongVisits     workload.Rule = "run let in out of turn, twice or never"
+	wrongOutcome    workload.Rule = "wrong outcome of an operation"
+	wrongLabels     workload.Rule = "wrong labels"
+	valueLost       workload.Rule = "carried value lost"
+	traceLost       workload.Rule = "step in the wrong trace"
+	wrongLastResult workload.Rule = "wrong last result"
+	tickInPause     workload.Rule = "tick of a paused schedule"
 )
 
 // done is the result of a run that has nothing else to tell.
@@ -42,6 +44,9 @@ func Check(ctx context.Context, pool *pgxpool.Pool, scenes []Scene) ([]workload.
 func check(scenes []Scene, stored map[string][]fact) (violations []workload.Violation) {
 	for _, f := range stored[""] {
 		violations = append(violations, workload.Violation{Rule: valueLost, Detail: fmt.Sprintf("a step had no scene for %v", f)})
+	}
+	for _, f := range stored[outOfTrace] {
+		violations = append(violations, workload.Violation{Rule: traceLost, Detail: fmt.Sprintf("the step that noted %v", f)})
 	}
 	for _, scene := range scenes {
 		c := checker{scene: scene.name, facts: slices.Concat(stored[scene.name], scene.facts)}

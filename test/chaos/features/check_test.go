@@ -24,6 +24,9 @@ var sound = map[string]string{
 		ended a done; ended b done; ended c done; ended last done; ended replaced CANCELLED; ended skipped SKIPPED`,
 	"throttle": `began; entered b; entered a; 1s; entered c; entered d; 1s; entered e;
 		ended a done; ended b done; ended c done; ended d done; ended e done`,
+	"rate-limit":   `entered b; entered a; ended a done; ended b done; ended c SKIPPED; ended d SKIPPED; ended e SKIPPED`,
+	"tally":        `ended tally /one/two/three`,
+	"transactions": `entered dismissed; left dismissed; ended cancelled CANCELLED; ended dismissed done`,
 	"family": `outcome parent done; outcome parent CANCELLED; outcome parent CANCELLED; ended parent done; ended awaited done;
 		ended dropped CANCELLED; ended cancelled CANCELLED; ended terminated TERMINATED; ended survivor done`,
 	"messenger": `received listener one from ann to bob; received listener two from ann to bob; received listener three from ann to bob;
@@ -34,7 +37,9 @@ var sound = map[string]string{
 		ended steps done`,
 	"schedule": `entered tick@2030-01-01T00:00:00Z; left; paused; entered triggered; left;
 		entered tick@2001-09-09T01:46:40Z; left; entered tick@2001-09-09T01:46:41Z; left; entered tick@2001-09-09T01:46:42Z; left;
-		2s; resuming; entered tick@2030-01-01T00:00:03Z; left`,
+		2s; resuming; entered tick@2030-01-01T00:00:03Z; left;
+		followed tick@2030-01-01T00:00:00Z; followed triggered tick@2030-01-01T00:00:00Z; followed tick@2001-09-09T01:46:40Z;
+		followed tick@2030-01-01T00:00:03Z triggered`,
 }
 
 // parse reads entries with semicolons between them. Each is a kind, a role and a value, or else the time that passes.
@@ -97,6 +102,13 @@ func TestEachViolationIsFound(t *testing.T) {
 		{"turns", "not skipped", "SKIPPED", "done", workload.WrongEnding},
 		{"throttle", "over the rate", "1s; entered c", "entered c; 1s", workload.TooEarly},
 		{"throttle", "never let in", "entered e", "", wrongVisits},
+		{"rate-limit", "over the limit", "entered a", "entered a; entered c", wrongVisits},
+		{"rate-limit", "skipped with room", "b done", "b SKIPPED", workload.WrongEnding},
+		{"tally", "a result is lost", "/one/two", "/two", wrongLastResult},
+		{"transactions", "a cancel outlasts its rollback", "dismissed done", "dismissed CANCELLED", workload.WrongEnding},
+		{"transactions", "a signal outlasts its rollback", "cancelled CANCELLED", "cancelled done", workload.WrongEnding},
+		{"schedule", "an old last result", "03Z triggered", "03Z tick@2030-01-01T00:00:00Z", wrongLastResult},
+		{"schedule", "a backfill has a last result", "followed tick@2001-09-09T01:46:40Z", "followed tick@2001-09-09T01:46:40Z triggered", wrongLastResult},
 		{"family", "a future is not cancelled", "parent CANCELLED", "parent done", wrongOutcome},
 		{"family", "wrong policy", "survivor done", "survivor CANCELLED", workload.WrongEnding},
 		{"messenger", "sent twice", "listener two", "listener one from ann to bob; received listener two", workload.WrongSignal},
@@ -130,4 +142,8 @@ func TestAnUnfinishedSceneIsStuck(t *testing.T) {
 
 func TestAFactWithNoSceneIsALostValue(t *testing.T) {
 	assert.Equal(t, []workload.Rule{valueLost}, rulesOf(check(nil, map[string][]fact{"": parse("entered a")})))
+}
+
+func TestAFactFromAnotherTraceIsFound(t *testing.T) {
+	assert.Equal(t, []workload.Rule{traceLost}, rulesOf(check(nil, map[string][]fact{outOfTrace: parse("entered a")})))
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durableotel"
 )
 
 // Queue is the scenes' own, so that their many steps in a row don't each wait behind the first workload's backlog.
@@ -33,17 +34,21 @@ var scenarios = [...]scenario{
 	{"entity", playEntity, checkEntity},
 	{"inbox", playInbox, checkInbox},
 	{"throttle", playThrottle, checkThrottle},
+	{"rate-limit", playRateLimit, checkRateLimit},
+	{"tally", playTally, checkTally},
 	{"family", playFamily, checkFamily},
 	{"messenger", playMessenger, checkMessenger},
 	{"sql", playSQL, checkSQL},
+	{"transactions", playTransactions, checkTransactions},
 }
 
-// Install adds the scenes' workflows, queue and interceptor to the configuration of a worker.
+// Install adds the scenes' workflows, queue, interceptor and tracing to the configuration of a worker.
 func Install(config *durable.Config) {
 	config.Workflows = append(config.Workflows,
 		visitor.Handle(visit), entity.Handle(keepSum, deposit), teller.Handle(depositFromRun), inbox.Handle(emptyInbox, message), holder.Handle(hold),
 		parent.Handle(raiseChildren), messenger.Handle(sendMessages), listener.Handle(listen, message),
-		sqlWriter.Handle(writeSQL), slowSteps.Handle(runSlowSteps))
+		sqlWriter.Handle(writeSQL), slowSteps.Handle(runSlowSteps), tally.Handle(addToTally, message), ticker.Handle(tick))
 	config.Queues[Queue] = durable.Queue{}
 	config.Interceptors = append(config.Interceptors, durable.Interceptor{Step: interceptStep})
+	*config = durableotel.Instrument(*config)
 }

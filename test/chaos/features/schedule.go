@@ -15,6 +15,8 @@ const (
 	// paused is when the pause had been accepted, and resuming is the moment before the first try at lifting it.
 	paused   kind = "paused"
 	resuming kind = "resuming"
+	// followed is the last result that a run was given.
+	followed kind = "followed"
 
 	scheduleRole = "tick"
 	// leastPause has a tick in it.
@@ -24,13 +26,24 @@ const (
 // backfilled holds ticks from before any schedule was stored.
 var backfilled = []time.Time{time.Unix(1e9, 0), time.Unix(1e9+1, 0), time.Unix(1e9+2, 0)}
 
+// ticker is a visitor that notes its last result, and returns its role.
+var ticker = durable.Workflow[time.Duration, string]{Name: "Ticker", Queue: Queue}
+
+func tick(ctx durable.Context, stay time.Duration) (string, error) {
+	last, _, err := ticker.LastResult(ctx)
+	if err = record(ctx, followed, describe(last, err)); err == nil {
+		_, err = visit(ctx, stay)
+	}
+	return roleOf(ctx.UID()), err
+}
+
 // tickRole returns the role of a tick's run. These sort as their times do.
 func tickRole(at time.Time) string { return scheduleRole + "@" + at.UTC().Format(time.RFC3339) }
 
 func playSchedule(ctx context.Context, c *caller) {
 	name := c.uid(scheduleRole)
 	c.insist(ctx, "storing the schedule", func(ctx context.Context) error {
-		return visitor.Schedule(ctx, c.Client, durable.Schedule{Name: name, Cron: "* * * * * *", Overlap: durable.OverlapWait}, shortStay)
+		return ticker.Schedule(ctx, c.Client, durable.Schedule{Name: name, Cron: "* * * * * *", Overlap: durable.OverlapWait}, shortStay)
 	})
 	_ = workload.Idle(ctx, time.Second)
 	// A pause that went unanswered may land later, and end the backfill or undo the resume. Those are then repeated.
@@ -92,6 +105,14 @@ func checkSchedule(c *checker) {
 		asked = append(asked, tickRole(at))
 	}
 	c.expect(wrongVisits, slices.DeleteFunc(slices.Clone(runs), func(role string) bool { return !slices.Contains(asked, role) }), asked...)
+	previous := ""
+	for _, f := range c.all(followed) {
+		due := ""
+		if !slices.Contains(asked[1:], f.Role) { // A backfill's runs neither have one nor give one.
+			due, previous = previous, f.Role
+		}
+		c.expect(wrongLastResult, []string{f.Role, f.Value}, f.Role, due)
+	}
 	for _, role := range runs {
 		if role > tickRole(c.when(paused)) && role <= tickRole(c.when(resuming)) {
 			c.violate(tickInPause, "%s, in a pause from %s to %s", role, c.when(paused), c.when(resuming))

@@ -61,3 +61,17 @@ func checkThrottle(c *checker) {
 	c.expect(wrongVisits, sorted(c.roles(entered)), throttled...)
 	c.expectEnding(done, throttled...)
 }
+
+// playRateLimit has a period that no scene outlasts.
+func playRateLimit(ctx context.Context, c *caller) {
+	for _, role := range throttled {
+		start(ctx, c, visitor, role, 0, durable.RateLimit(c.scene, throttleRuns, 24*time.Hour))
+	}
+	c.await(ctx, throttled...)
+}
+
+func checkRateLimit(c *checker) {
+	c.expect(wrongVisits, sorted(c.roles(entered)), throttled[:throttleRuns]...)
+	c.expectEnding(done, throttled[:throttleRuns]...)
+	c.expectEnding(durable.ErrSkipped.Code, throttled[throttleRuns:]...)
+}
