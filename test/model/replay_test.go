@@ -210,7 +210,7 @@ func (b branch) Append(value string) error {
 }
 
 func (b branch) Settle() error {
-	b.withoutCancel = b.withoutCancel && !b.run.cancelled // A cancelled run can't settle, even as it cleans up.
+	b.withoutCancel = !b.run.cancelled // A cancelled run can't settle, even as it cleans up, and a cancelled branch can.
 	_, err := b.operate(kindSettle, "", func(*record) { b.run.settled = true })
 	return err
 }
