@@ -58,6 +58,9 @@ func (m *model) toRedo(r *run, redo []string) (again []*record, err error) {
 	if redo != nil {
 		for _, name := range redo {
 			named := filter(failed, func(rec *record) bool { return rec.name == name })
+			if slices.ContainsFunc(r.records, func(rec *record) bool { return rec.name == name && rec.failed() && !slices.Contains(r.way, rec) }) {
+				m.unspecified = "whether a name is also that of a failure which an earlier retry left behind"
+			}
 			if len(named) != 1 {
 				return nil, durable.ErrInvalid
 			}
@@ -164,6 +167,12 @@ func (m *model) pastBefore(r *run, step string) (past []*record, err error) {
 		if inCode(rec, cut) {
 			cut = rec
 		}
+	}
+	if c := r.calls[cut.key]; !named(cut) && c != nil && !c.over {
+		return nil, durable.ErrConflict // The call was waiting when the cancel came, and its request stands.
+	}
+	if !named(cut) && cut.redone && slices.ContainsFunc(r.records, func(rec *record) bool { return rec.optional && !rec.undone && rec.after[cut.key] }) {
+		m.unspecified = "whether a fork keeps the steps that followed a failure, if the retry of that was cancelled"
 	}
 	if cut.kind == kindSettle {
 		m.unspecified = "a refused Settle leaves no record, so the library can't begin the fork there"
