@@ -50,9 +50,23 @@ func find[T any](ctx context.Context, s *Store, list store.ListQuery, statement 
 	return found, err
 }
 
+// sizes measures a search's filters, if it has a choice between them.
+func (s *Store) sizes(ctx context.Context, list store.ListQuery) ([]search.Size, error) {
+	statement, needed := search.Sizes(list)
+	if !needed || s.unindexed.Load() {
+		return nil, nil
+	}
+	list.Limit = 1 // It walks indexes, as a page does, even for a count.
+	return find[search.Size](ctx, s, list, statement)
+}
+
 // List implements [store.Inspector].
 func (s *Store) List(ctx context.Context, list store.ListQuery) ([]store.Run, error) {
-	rows, err := find[db.RunState](ctx, s, list, search.List(list, !s.unindexed.Load()))
+	sizes, err := s.sizes(ctx, list)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := find[db.RunState](ctx, s, list, search.List(list, sizes, !s.unindexed.Load()))
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +75,11 @@ func (s *Store) List(ctx context.Context, list store.ListQuery) ([]store.Run, er
 
 // Count implements [store.Inspector].
 func (s *Store) Count(ctx context.Context, list store.ListQuery, by durabletype.Grouping) ([]durabletype.Group, error) {
-	return find[durabletype.Group](ctx, s, list, search.Count(list, by))
+	sizes, err := s.sizes(ctx, list)
+	if err != nil {
+		return nil, err
+	}
+	return find[durabletype.Group](ctx, s, list, search.Count(list, sizes, by))
 }
 
 // Timeline implements [store.Inspector].

@@ -3,6 +3,7 @@ package sql
 import (
 	"cmp"
 	"log/slog"
+	"maps"
 	"os"
 	"slices"
 	"testing"
@@ -26,7 +27,7 @@ INSERT INTO durable.run (id, uid, status, created_at, updated_at, workflow, queu
 	epoch, inbox, priority, held, spared, route, executor, parent_uid, started_by, detail, input)
 SELECT lpad(to_hex(n), 32, '0')::uuid, 'run-' || md5(n::text), status, created_at,
 	created_at + CASE WHEN n % 7 = 0 THEN n * 7919 % 14400 WHEN n % 9001 = 0 THEN -60 ELSE n % 6 END * interval '1s',
-	CASE WHEN rare THEN 'Rare' ELSE 'Flow' || n % 3 END, 'default',
+	CASE WHEN rare THEN 'Rare' ELSE 'Flow' || n % 3 END, CASE WHEN rare THEN 'rare' ELSE 'default' END,
 	CASE WHEN rare THEN 'rare' WHEN early THEN 'early' WHEN n % 4 = 0 THEN 'key' || n % 1000 ELSE '' END,
 	CASE WHEN rare THEN 'rare' WHEN early THEN 'early' ELSE 'v' || n * 20 / $1::int END,
 	CASE WHEN rare THEN '{"all":"yes","tenant":"rare"}' WHEN early THEN '{"all":"yes","tenant":"early"}' WHEN n % 16 = 0 THEN '{"all":"yes"}' ELSE '' END,
@@ -50,8 +51,8 @@ func openFull(t *testing.T, runs int) *Store {
 	return s
 }
 
-// work is how many blocks the statement for a page touches.
-func work(t *testing.T, s *Store, query store.ListQuery) (blocks int) {
+// blocksOf is how many blocks a statement touches.
+func blocksOf(t *testing.T, s *Store, query store.ListQuery, statement search.Statement) int {
 	type explained struct {
 		Plans []struct {
 			Plan struct {
@@ -60,11 +61,23 @@ func work(t *testing.T, s *Store, query store.ListQuery) (blocks int) {
 			}
 		} `db:"QUERY PLAN"`
 	}
-	statement := search.List(query, true)
 	statement.Text = search.Heading + "EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) " + statement.Text
 	rows, err := find[explained](t.Context(), s, query, statement)
 	require.NoError(t, err)
 	return rows[0].Plans[0].Plan.Hit + rows[0].Plans[0].Plan.Read
+}
+
+// work is how many blocks a page touches or, for a query with no limit, a count.
+func work(t *testing.T, s *Store, query store.ListQuery) (blocks int) {
+	sizes, err := s.sizes(t.Context(), query)
+	require.NoError(t, err)
+	if statement, needed := search.Sizes(query); needed {
+		blocks = blocksOf(t, s, store.ListQuery{Filter: durabletype.Filter{Limit: 1}}, statement)
+	}
+	if query.Limit == 0 {
+		return blocks + blocksOf(t, s, query, search.Count(query, sizes, durabletype.ByWorkflow))
+	}
+	return blocks + blocksOf(t, s, query, search.List(query, sizes, true))
 }
 
 // With DURABLE_TEST_FULL_SIZE set it has two million runs, and -v shows the times.
@@ -85,28 +98,66 @@ func TestAPageOfAnySearchReadsLittleWhetherFewRunsMatchOrMany(t *testing.T) {
 		require.NoError(t, err)
 		require.Len(t, all, size)
 	}
-	for name, f := range map[string]filter{
-		"no filter": {}, "rare workflow": {Workflow: "Rare"}, "common workflow": {Workflow: "Flow1"}, "unserved": {Unserved: true},
-		"rare label": {Labels: map[string]string{"tenant": "rare"}}, "early label": {Labels: map[string]string{"tenant": "early"}},
-		"unknown label": {Labels: map[string]string{"tenant": "none"}}, "two labels": {Labels: map[string]string{"all": "yes", "tenant": "rare"}},
+	tenant := func(name string) map[string]string { return map[string]string{"tenant": name} }
+	everyone, failed := map[string]string{"all": "yes"}, []durabletype.Status{"failed"}
+	alone := map[string]filter{
+		"no filter": {}, "rare workflow": {Workflow: "Rare"}, "common workflow": {Workflow: "Flow1"}, "unserved": {Unserved: true}, "rare queue": {Queue: "rare"},
+		"rare label": {Labels: tenant("rare")}, "early label": {Labels: tenant("early")},
+		"unknown label": {Labels: tenant("none")}, "two labels": {Labels: map[string]string{"all": "yes", "tenant": "rare"}},
 		"two common labels": {Labels: map[string]string{"all": "yes", "tenant": "early"}}, "rare key": {Key: "rare"}, "early key": {Key: "early"}, "rare version": {Version: "rare"}, "early version": {Version: "early"},
 		"rare code": {ErrorCode: "RARE"}, "early code": {ErrorCode: "EARLY"}, "code and workflow": {ErrorCode: "RARE", Workflow: "Rare"},
 		"created early": {CreatedBefore: at(0.2)}, "created late": {CreatedAfter: at(0.9999)}, "created before any": {CreatedBefore: at(0)},
 		"created in a moment": {CreatedAfter: firstStart.Add(8999 * time.Second), CreatedBefore: firstStart.Add(9003 * time.Second)},
 		"ended early":         {EndedBefore: at(0.2)}, "ended in a moment": {EndedAfter: at(0.5), EndedBefore: at(0.5001)},
-	} {
+	}
+	searches := map[string]filter{
+		"failed lately":                  {Statuses: failed, EndedAfter: at(0.9999)},
+		"failed, created late":           {Statuses: failed, CreatedAfter: at(0.9999)},
+		"failed, rare label":             {Statuses: failed, Labels: tenant("rare")},
+		"failed, early label":            {Statuses: failed, Labels: tenant("early")},
+		"open, rare version":             {Statuses: open, Version: "rare"},
+		"stalled, common label":          {Statuses: []durabletype.Status{store.Stalled}, Labels: everyone},
+		"unserved, common label":         {Unserved: true, Labels: everyone},
+		"common code, rare workflow":     {ErrorCode: "BUSY", Workflow: "Rare"},
+		"rare code, common workflow":     {ErrorCode: "RARE", Workflow: "Flow1"},
+		"common code and workflow":       {ErrorCode: "BUSY", Workflow: "Flow1"},
+		"common code, rare key":          {ErrorCode: "BUSY", Key: "rare"},
+		"common code, rare label":        {ErrorCode: "BUSY", Labels: tenant("rare")},
+		"rare code, common label":        {ErrorCode: "RARE", Labels: everyone},
+		"rare version, common label":     {Version: "rare", Labels: everyone},
+		"rare key, common label":         {Key: "rare", Labels: everyone},
+		"rare workflow, early key":       {Workflow: "Rare", Key: "early"},
+		"rare prefix":                    {UIDPrefix: "run-000"},
+		"rare prefix, common label":      {UIDPrefix: "run-0000", Labels: everyone},
+		"rare prefix, common workflow":   {UIDPrefix: "run-0000", Workflow: "Flow1"},
+		"common prefix, rare label":      {UIDPrefix: "run-", Labels: tenant("rare")},
+		"common prefix and workflow":     {UIDPrefix: "run-", Workflow: "Flow1"},
+		"common label, created late":     {Labels: everyone, CreatedAfter: at(0.9999)},
+		"common label, created early":    {Labels: everyone, CreatedBefore: at(0.0001)},
+		"rare label, created early":      {Labels: tenant("rare"), CreatedBefore: at(0.5)},
+		"common code, created late":      {ErrorCode: "BUSY", CreatedAfter: at(0.9999)},
+		"common code, created early":     {ErrorCode: "BUSY", CreatedBefore: at(0.2001)},
+		"common workflow, created late":  {Workflow: "Flow1", CreatedAfter: at(0.9999)},
+		"common workflow, created early": {Workflow: "Flow1", CreatedBefore: at(0.0001)},
+	}
+	maps.Copy(searches, alone)
+	for name, f := range searches {
 		var took time.Duration
-		blocks, found := 0, 0
+		blocks, found, counting := 0, 0, 0
 		for _, statuses := range [][]durabletype.Status{open, ended} {
 			query := store.ListQuery{Filter: f, OldestFirst: !statuses[0].Ended()}
-			if query.Statuses, query.Limit = statuses, 51; f.ErrorCode != "" {
-				query.Codes, query.Statuses = []string{f.ErrorCode, store.SealedCode}, ended[1:]
+			query.Limit, query.Statuses = 51, slices.DeleteFunc(slices.Clone(statuses), func(status durabletype.Status) bool {
+				return f.Statuses != nil && !slices.Contains(f.Statuses, status) || status.Ended() && f.Unserved || !status.Ended() && f.OnlyEnded() ||
+					f.ErrorCode != "" && status != "failed" && status != "cancelled" && status != store.Stalled
+			})
+			if len(query.Statuses) == 0 {
+				continue
+			}
+			if f.ErrorCode != "" {
+				query.Codes = []string{f.ErrorCode, store.SealedCode}
 			}
 			if f.Unserved {
 				query.Serving = []durabletype.Executor{{Queues: []string{"default"}, Workflows: []string{"Flow0", "Flow1", "Flow2"}}}
-			}
-			if query.OldestFirst && (f.OnlyEnded() || f.ErrorCode != "") || !query.OldestFirst && f.Unserved {
-				continue
 			}
 			began := time.Now()
 			page, err := s.List(t.Context(), query)
@@ -115,10 +166,21 @@ func TestAPageOfAnySearchReadsLittleWhetherFewRunsMatchOrMany(t *testing.T) {
 			if !fullSize {
 				agreesWith(t, s, all, query, name)
 			}
+			query.Limit = 500
+			if page, err = s.List(t.Context(), query); len(page) < query.Limit {
+				query.Limit = 0
+				counting += work(t, s, query)
+			}
+			require.NoError(t, err, name)
 		}
-		t.Logf("%-20s %3d runs, %5d blocks, %s", name, found, blocks, took.Round(100*time.Microsecond))
-		// The bound is the same at either size.
-		assert.Less(t, blocks, 2500, name)
+		t.Logf("%-30s %3d runs, %5d blocks, %s; %5d to count those that are few", name, found, blocks, took.Round(100*time.Microsecond), counting)
+		// The bounds are the same at either size.
+		bound := 7000
+		if _, isAlone := alone[name]; isAlone {
+			bound = 2500
+		}
+		assert.Less(t, blocks, bound, name)
+		assert.Less(t, counting, bound, "a count of "+name)
 	}
 	expired := store.ListQuery{Filter: filter{Statuses: ended[:1], Limit: 1000}, AnyOrder: true, EndedAgo: time.Hour, ExceptWorkflows: []string{"Flow0", "Flow1", "Flow2"}}
 	assert.Less(t, work(t, s, expired), 2500, "retention walks past the runs that it keeps")

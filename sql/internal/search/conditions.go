@@ -17,8 +17,12 @@ import (
 // search is a query, and the parameters of its statement so far.
 type search struct {
 	store.ListQuery
-	counting bool
-	args     pgx.NamedArgs
+	lead       lead
+	leadIsRare bool
+	counting   bool
+	// sizing leaves out every condition that the lead's index doesn't hold.
+	sizing bool
+	args   pgx.NamedArgs
 }
 
 func newSearch(query store.ListQuery) *search {
@@ -39,52 +43,90 @@ func (s *search) time(t time.Time) string {
 }
 
 // walk has every condition of the query, for statuses that are all open, or for one that is not.
-func (s *search) walk(statuses []durabletype.Status, at, id string) path {
+// Only those of its lead can be looked up in an index.
+func (s *search) walk(by lead, statuses []durabletype.Status, at string) path {
 	var quoted []string
 	for _, status := range statuses {
 		quoted = append(quoted, quote(status))
 	}
 	ended := statuses[0].Ended()
-	p := path{from: "durable.run", at: at, id: id, where: append(s.onQueue("run"), "run.status IN ("+strings.Join(quoted, ", ")+")")}
-	for _, given := range []struct{ value, condition string }{
-		{s.UID, "run.uid = %s"}, {s.UIDPrefix, "starts_with(run.uid, %s)"}, {s.UIDContains, "strpos(run.uid, %s) > 0"},
-		{s.ParentUID, "run.parent_uid = %s"}, {s.Workflow, "run.workflow = %s"}, {s.Key, "run.key = %s"}, {s.Version, "run.version = %s"},
-	} {
-		if given.value != "" {
-			p = p.and(fmt.Sprintf(given.condition, s.text(given.value)))
-		}
+	state, code := "'open'", stallCode
+	if ended {
+		state, code = quoted[0], errorCode
+	}
+	p := path{from: "durable.run", at: at, id: "run.id"}
+	labels, labelled := s.labels(state)
+	switch by {
+	case byLabel:
+		// PostgreSQL chooses which label to walk. Given the choice, it would sometimes walk the runs instead.
+		p = path{from: labels, at: at, id: "label0.run_id", where: labelled}
+	case byPrefix:
+		p.from = "(SELECT * FROM durable.run WHERE " + s.prefix()[0] + " OFFSET 0) AS run"
 	}
 	if ended {
-		p = p.and(s.between("run.created_at", s.CreatedAfter, s.CreatedBefore)...).and(s.between(at, s.EndedAfter, s.EndedBefore)...)
+		p = p.and(s.between(at, s.EndedAfter, s.EndedBefore)...)
 	} else {
 		p = p.and(s.between(at, s.CreatedAfter, s.CreatedBefore)...)
 	}
 	if s.EndedAgo != 0 {
 		p = p.and(at + " < now() - " + s.arg(s.EndedAgo, "interval"))
 	}
-	state, code := "'open'", stallCode
+	if by == byLabel {
+		if s.sizing {
+			return p
+		}
+		p.from += ", LATERAL (SELECT * FROM durable.run WHERE id = label0.run_id OFFSET 0) AS run"
+	}
+
+	p = p.and("run.status IN (" + strings.Join(quoted, ", ") + ")")
+	for owner, conditions := range [][]string{
+		byKey:  s.given("run.key = %s", s.Key),
+		byKind: slices.Concat(s.onQueue("run"), s.given("run.workflow = %s", s.Workflow), s.given("run.version = %s", s.Version)),
+	} {
+		if lead(owner) == by {
+			p = p.and(conditions...)
+		} else if len(conditions) > 0 && !s.sizing {
+			p = p.and("(" + strings.Join(conditions, " AND ") + ") IS TRUE")
+		}
+	}
+	if s.sizing {
+		return p
+	}
+	p = p.and(slices.Concat(s.given("run.uid = %s", s.UID), s.prefix(),
+		s.given("strpos(run.uid, %s) > 0", s.UIDContains), s.given("run.parent_uid = %s", s.ParentUID))...)
 	if ended {
-		state, code = quoted[0], errorCode
+		p = p.and(s.between("run.created_at", s.CreatedAfter, s.CreatedBefore)...)
 	}
 	if len(s.Codes) > 0 {
 		p = p.and(code + " = ANY (" + s.arg(s.Codes, "text[]") + ")")
 	}
-	var labels []string
-	for i, name := range slices.Sorted(maps.Keys(s.Labels)) {
-		labels = append(labels, fmt.Sprint("durable.label AS label", i))
-		p = p.and(fmt.Sprintf("(label%d.term, label%[1]d.state, label%[1]d.listed_at, label%[1]d.run_id) = (durable.label_term(%s, %s), %s, label0.listed_at, label0.run_id)",
-			i, s.json(name), s.json(s.Labels[name]), state))
-	}
-	switch {
-	case len(labels) == 0:
-	case s.UID != "":
-		p.from += ", " + strings.Join(labels, ", ")
-		p = p.and("label0.run_id = run.id", "label0.listed_at = "+listedAt)
-	default:
-		// PostgreSQL chooses which label to walk. Given the choice, it would sometimes walk the runs instead.
-		p.from = strings.Join(labels, ", ") + ", LATERAL (SELECT * FROM durable.run WHERE id = label0.run_id OFFSET 0) AS run"
+	if by != byLabel && labels != "" {
+		p = p.and(fmt.Sprintf("EXISTS (SELECT FROM %s WHERE %s AND (label0.listed_at, label0.run_id) = (%s, run.id) OFFSET 0)",
+			labels, strings.Join(labelled, " AND "), listedAt))
 	}
 	return p
+}
+
+// labels joins a row of each of the query's labels, all of one run. The first is label0.
+func (s *search) labels(state string) (from string, conditions []string) {
+	var tables []string
+	for i, name := range slices.Sorted(maps.Keys(s.Labels)) {
+		tables = append(tables, fmt.Sprint("durable.label AS label", i))
+		conditions = append(conditions, fmt.Sprintf(
+			"(label%d.term, label%[1]d.state, label%[1]d.listed_at, label%[1]d.run_id) = (durable.label_term(%s, %s), %s, label0.listed_at, label0.run_id)",
+			i, s.json(name), s.json(s.Labels[name]), state))
+	}
+	return strings.Join(tables, ", "), conditions
+}
+
+func (s *search) prefix() []string { return s.given("starts_with(run.uid, %s)", s.UIDPrefix) }
+
+// given has a condition on a value, unless that is empty.
+func (s *search) given(condition, value string) []string {
+	if value == "" {
+		return nil
+	}
+	return []string{fmt.Sprintf(condition, s.text(value))}
 }
 
 // json spells a string as the stored labels do.

@@ -46,37 +46,44 @@ func (p path) read(columns, ending string) string {
 }
 
 func (s *search) paths(indexed bool) (paths []path) {
-	switch {
-	case s.UID != "":
-		return s.alike(func(statuses []durabletype.Status) path { return s.walk(statuses, s.column(statuses[0]), "run.id") })
-	case len(s.Labels) > 0:
-		return s.alike(func(statuses []durabletype.Status) path { return s.walk(statuses, "label0.listed_at", "label0.run_id") })
+	if s.lead == byPrefix && s.sizing {
+		return []path{{from: "durable.run", where: s.prefix(), at: "run.uid", id: "run.uid"}}
+	}
+	if s.UID != "" || s.lead == byPrefix || s.lead == byLabel {
+		for _, statuses := range s.alike() {
+			if s.lead == byLabel {
+				paths = append(paths, s.byStart(statuses[0], s.walk(byLabel, statuses, "label0.listed_at"))...)
+			} else {
+				paths = append(paths, s.walk(s.lead, statuses, s.column(statuses[0])))
+			}
+		}
+		return paths
 	}
 	for _, status := range s.Statuses {
 		// The engine's overview also asks for open runs by their latest change, which only run_by_status has.
 		if !indexed || status == durabletype.Running || s.ParentUID != "" || !s.counting && s.OldestFirst == status.Ended() {
 			paths = append(paths, s.plain(status))
 		} else {
-			paths = append(paths, s.indexed(status)...)
+			paths = append(paths, s.byStart(status, s.indexed(status)...)...)
 		}
 	}
 	return paths
 }
 
-// alike makes one path for all the open statuses, and one for each of the others.
-func (s *search) alike(walk func([]durabletype.Status) path) (paths []path) {
+// alike puts all the open statuses together, and each of the others by itself.
+func (s *search) alike() (groups [][]durabletype.Status) {
 	var open []durabletype.Status
 	for _, status := range s.Statuses {
 		if status.Ended() {
-			paths = append(paths, walk([]durabletype.Status{status}))
+			groups = append(groups, []durabletype.Status{status})
 		} else {
 			open = append(open, status)
 		}
 	}
 	if len(open) > 0 {
-		paths = append(paths, walk(open))
+		groups = append(groups, open)
 	}
-	return paths
+	return groups
 }
 
 // column is the time by which runs of a status are ordered.
@@ -89,29 +96,27 @@ func (s *search) column(status durabletype.Status) string {
 
 // plain leaves the choice of an index to PostgreSQL.
 func (s *search) plain(status durabletype.Status) path {
-	return s.walk([]durabletype.Status{status}, s.column(status), "run.id")
+	return s.walk(byStatus, []durabletype.Status{status}, s.column(status))
 }
 
 func (s *search) indexed(status durabletype.Status) (paths []path) {
-	listed := s.walk([]durabletype.Status{status}, listedAt, "run.id").and(notRunning)
+	listed := func(by lead) path { return s.walk(by, []durabletype.Status{status}, listedAt).and(notRunning) }
 	switch {
-	case len(s.Codes) > 0 && status.Ended():
+	case s.lead == byCode && status.Ended():
 		for _, code := range s.Codes {
-			paths = append(paths, listed.and("run.error <> ''", errorCode+" = "+s.text(code)))
+			paths = append(paths, listed(byCode).and("run.error <> ''", errorCode+" = "+s.text(code)))
 		}
 		return paths
-	case s.Key != "":
-		return []path{listed}
-	case s.Workflow != "" || len(s.ExceptWorkflows) > 0 || s.Version != "" || s.Unserved || !status.Ended():
-		return []path{s.byKind(status, listed)}
-	case !s.CreatedAfter.IsZero() || !s.CreatedBefore.IsZero():
-		return s.byStart(status, listed)
+	case s.lead == byKey:
+		return []path{listed(byKey)}
+	case s.lead == byKind || !status.Ended():
+		return []path{s.eachKind(status, listed(byKind))}
 	}
 	return []path{s.plain(status).and(notRunning)}
 }
 
-// byKind steps through run_by_kind from one workflow, queue and version to the next, and walks the runs of those that are wanted.
-func (s *search) byKind(status durabletype.Status, p path) path {
+// eachKind steps through run_by_kind from one workflow, queue and version to the next, and walks the runs of those that are wanted.
+func (s *search) eachKind(status durabletype.Status, p path) path {
 	fixed, free := []string{"run.status = " + quote(status), notRunning}, []string{"workflow", "queue", "version"}
 	if s.Workflow != "" {
 		fixed, free = append(fixed, "run.workflow = "+s.text(s.Workflow)), free[1:]
@@ -132,26 +137,37 @@ func (s *search) byKind(status durabletype.Status, p path) path {
 	return p
 }
 
-// byStart finds ended runs by when they were created, though they are ordered by when they ended. Most ended within
-// moments of the same span. The others are walked by their length, which says how much later they can have ended.
-func (s *search) byStart(status durabletype.Status, listed path) []path {
-	near, long := s.plain(status), listed.and(notBrief)
+// byStart finds ended runs by when they were created, though the lead's paths have them by when they ended. Most ended within
+// moments of the same span, so those paths stop there. The others are walked by their length, which says how much later they can have ended.
+func (s *search) byStart(status durabletype.Status, paths ...path) []path {
+	if !status.Ended() {
+		return paths
+	}
+	long := func() path { return s.walk(byStatus, []durabletype.Status{status}, listedAt).and(notBrief) }
 	var far []path
 	if !s.CreatedAfter.IsZero() {
 		after := s.time(s.CreatedAfter)
-		near = near.and("run.updated_at >= " + after)
+		for i, p := range paths {
+			paths[i] = p.and(p.at + " >= " + after)
+		}
 		// Where the database's clock was set back, a run ended before it began.
-		far = append(far, long.and(lengthOf+" = 0", listedAt+" < "+after))
+		far = append(far, long().and(lengthOf+" = 0", listedAt+" < "+after))
 	}
-	if !s.CreatedBefore.IsZero() {
+	// A rare lead is quicker to read to its end than the long runs of every kind.
+	if !s.CreatedBefore.IsZero() && !s.leadIsRare && !s.sizing {
 		before := s.time(s.CreatedBefore)
-		near = near.and("run.updated_at < " + before + " + " + brief)
-		later := long.and(lengthOf+" = length.number", listedAt+" >= "+before+" + "+brief, listedAt+" < length.latest")
+		for i, p := range paths {
+			paths[i] = p.and(p.at + " < " + before + " + " + brief)
+		}
+		later := long().and(lengthOf+" = length.number", listedAt+" >= "+before+" + "+brief, listedAt+" < length.latest")
 		later.each = fmt.Sprintf("(SELECT number, coalesce(%s + (%s)[number + 1], 'infinity') AS latest FROM generate_series(2, cardinality(%[2]s)) AS number) AS length",
 			before, lengths)
 		far = append(far, later)
 	}
-	return append(far, near)
+	if s.sizing {
+		return paths
+	}
+	return append(far, paths...)
 }
 
 // quote is only for the engine's own words.

@@ -1,5 +1,6 @@
 // Package search composes the SQL that lists and counts runs. Each filter has an index that gives its runs
-// in the order of a list, so a page costs the same whether few runs match or many. Values go only in parameters.
+// in the order of a list, so a page costs the same whether few runs match or many. Of several filters, the one
+// with the fewest runs leads: see [Sizes]. Values go only in parameters.
 package search
 
 import (
@@ -30,8 +31,8 @@ type Statement struct {
 }
 
 // List reads a page of rows of run_state. Unless indexed is set, it suits a schema from before [SchemaVersion].
-func List(query store.ListQuery, indexed bool) Statement {
-	s := newSearch(query)
+func List(query store.ListQuery, sizes []Size, indexed bool) Statement {
+	s := newSearch(query).follow(sizes)
 	direction, beyond := " DESC", "<"
 	if query.OldestFirst {
 		direction, beyond = "", ">"
@@ -56,8 +57,8 @@ func List(query store.ListQuery, indexed bool) Statement {
 }
 
 // Count reads rows of a value and a number of runs. A value may come more than once.
-func Count(query store.ListQuery, by durabletype.Grouping) Statement {
-	s := newSearch(query)
+func Count(query store.ListQuery, sizes []Size, by durabletype.Grouping) Statement {
+	s := newSearch(query).follow(sizes)
 	s.counting = true
 	var parts []string
 	for _, p := range s.paths(true) {
