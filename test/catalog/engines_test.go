@@ -44,9 +44,10 @@ type process struct {
 	// historyLimit, if set, makes runs continue as new after so many calls and waits.
 	historyLimit int
 	// These are only for the library's engines. replace, if set, has the last word on each handler.
-	version string
-	codec   durable.Codec
-	replace func(durable.Handler) durable.Handler
+	version   string
+	codec     durable.Codec
+	replace   func(durable.Handler) durable.Handler
+	retention []durable.RetentionRule
 	// beforeWrite, if set, sees each of the worker's transactions first.
 	beforeWrite rig.Hook
 }
@@ -92,7 +93,7 @@ func (c libraryCluster) worker(t *testing.T, p process) worker {
 	}
 	forStage := *c.Rig
 	forStage.T, forStage.Ctx = t, t.Context()
-	config := durable.Config{Version: p.version, Codec: p.codec, Logger: p.log, StepGrace: stepGrace}
+	config := durable.Config{Version: p.version, Codec: p.codec, Logger: p.log, StepGrace: stepGrace, RetentionRules: p.retention}
 	host.Configure(&config)
 	handlers := config.Workflows
 	if p.replace != nil {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -303,5 +304,43 @@ func TestASettledRunThatIsTerminatedStillHasItsEndingDone(t *testing.T) {
 		s.untilAllEnded("CleanUp")
 		assert.Empty(s, s.Platform.Runtimes.Running())
 		assert.True(s, s.Platform.IAM.Grants()[0].Revoked)
+	})
+}
+
+func TestACleanUpAndAStallNoticeGoWithTheRunThatRetentionDeletes(t *testing.T) {
+	onOneEngine(t, func(s *stage) {
+		kept := s.stalledSandbox(panicking)
+		s.deploy("good", func(*process) {})
+		s.untilAllEnded("StallNotice")
+		gone := s.stalledSandbox(panicking)
+		s.cancel(gone)
+		s.untilAllEnded("CleanUp")
+		s.UntilEnded(gone, wire.Cancelled)
+
+		s.deploy("tidy", func(p *process) {
+			p.retention = []durable.RetentionRule{{Workflow: sandbox.Name, Keep: time.Millisecond}}
+		})
+		client := s.cluster.(libraryCluster).Client()
+		s.Eventually("only the notices of the open run are left", func() bool {
+			page, err := client.List(s.Context(), durable.Filter{Statuses: []durable.Status{durable.Completed, durable.Cancelled}})
+			require.NoError(s, err)
+			if len(page.Runs) != 1 {
+				return false
+			}
+			notice, err := client.Describe(s.Context(), page.Runs[0].UID)
+			return err == nil && strings.Contains(string(notice.Input), kept)
+		})
+	})
+}
+
+func TestACleanUpEndsIfItsRunWasDeletedFirst(t *testing.T) {
+	onOneEngine(t, func(s *stage) {
+		s.approvals(1)
+		cleanUp := durable.Workflow[object, struct{}]{Name: "CleanUp", Queue: "approval"}
+		for uid, cancel := range map[string]durable.Cancellation{"terminated": {Terminated: true}, "cancelled": {}} {
+			_, err := cleanUp.Start(s.Context(), s.cluster.(libraryCluster).Client(), uid, object{"uid": "deleted", "workflow": "ApprovalWorkflow", "cancel": cancel})
+			require.NoError(s, err)
+		}
+		assert.Equal(s, 2, s.untilAllEnded("CleanUp"))
 	})
 }

@@ -19,6 +19,7 @@ import (
 const cleanUpPrefix = "clean-up:"
 
 // cleanUp does what is left to do for a catalog run that can't end by its own steps. There is at most one for a run.
+// If retention has deleted the run first, nothing is left to do.
 var cleanUp = durable.Workflow[cleanUpRequest, struct{}]{Name: "CleanUp", AlwaysRuns: true}
 
 type cleanUpRequest struct {
@@ -37,7 +38,7 @@ func (h *Host) cleanUp(ctx durable.Context, request cleanUpRequest) (struct{}, e
 		// A settled run can't be cancelled, so this is the only way to have the rest of its ending done.
 		settled, err := durable.Step(ctx, "was_settled", func(ctx context.Context) (bool, error) {
 			history, err := durable.StepClient(ctx).Export(ctx, request.UID)
-			return err == nil && history.Settled, err
+			return err == nil && history.Settled, unlessOver(err)
 		}, untilDone)
 		if err != nil {
 			return struct{}{}, err
@@ -50,7 +51,7 @@ func (h *Host) cleanUp(ctx durable.Context, request cleanUpRequest) (struct{}, e
 	state, err := durable.Step(ctx, "take_over", func(ctx context.Context) (*walker.State, error) {
 		client := durable.StepClient(ctx)
 		if taken, err := takeOver(ctx, client, request); !taken {
-			return nil, err
+			return nil, unlessOver(err)
 		}
 		return h.rebuild(ctx, client, entry, request.UID, cancellation)
 	}, untilDone)
@@ -66,7 +67,7 @@ func (h *Host) reportTermination(ctx durable.Context, entry *catalog.Entry, requ
 		client := durable.StepClient(ctx)
 		t := service.Termination{Failure: request.Cancel.Failure(), Attempt: durable.StepAttempt(ctx)}
 		if t.Run, err = runOf(ctx, client, request.UID); err != nil {
-			return err
+			return unlessOver(err)
 		}
 		// Only steps need the run's records, which may be under a key that this process lacks.
 		if slices.ContainsFunc(entry.Steps, func(step catalog.StepInfo) bool { return step.AfterTermination }) {

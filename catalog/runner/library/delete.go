@@ -2,7 +2,6 @@ package library
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -38,19 +37,12 @@ func (e engine) Delete(ctx context.Context, req api.RunRequest) error {
 
 // deleteCleanUp refuses while the run is there, which would otherwise be cleaned up again.
 func (e engine) deleteCleanUp(ctx context.Context, uid string) error {
-	described, err := e.client.Describe(ctx, uid)
-	var request cleanUpRequest
-	if err == nil {
-		err = json.Unmarshal(described.Input, &request)
-	}
+	served, err := servedBy(ctx, e.client, uid)
 	if err != nil {
 		return err
 	}
-	run, err := summaryOf(ctx, e.client, request.UID)
-	if err == nil && derivedUID(cleanUpPrefix, run.UID, run.CreatedAt) == uid {
-		return durable.ErrConflict.Withf("it is the clean-up of %q, and is deleted with that run", run.UID)
-	} else if unlessOver(err) != nil {
-		return err
+	if served != "" {
+		return durable.ErrConflict.Withf("it is the clean-up of %q, and is deleted with that run", served)
 	}
 	return e.client.Delete(ctx, uid)
 }

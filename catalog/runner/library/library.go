@@ -2,7 +2,6 @@
 package library
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -32,6 +31,8 @@ type Host struct {
 
 	entries []*catalog.Entry
 	log     *slog.Logger
+	// leastKept is the shortest time for which any ended run is kept.
+	leastKept time.Duration
 	// service is set before connected is closed. Workers start before the client that it needs is returned.
 	service       *service.Backend
 	connected     chan struct{}
@@ -43,7 +44,7 @@ type Host struct {
 func New(entries []*catalog.Entry, log *slog.Logger) *Host {
 	stopping := make(chan struct{})
 	return &Host{
-		HistoryLimit: 2000, SweepEvery: 5 * time.Second, entries: entries, log: log, connected: make(chan struct{}),
+		HistoryLimit: 2000, SweepEvery: 5 * time.Second, entries: entries, log: log, leastKept: durable.Forever, connected: make(chan struct{}),
 		stopping: stopping, closeStopping: sync.OnceFunc(func() { close(stopping) }),
 	}
 }
@@ -65,12 +66,7 @@ func (h *Host) Configure(config *durable.Config) {
 		}
 		return h.service.ActInBulk(ctx, call)
 	}
-	// A CleanUp must outlast the search for terminated runs, or another would be started.
-	config.RetentionRules = slices.Clone(config.RetentionRules)
-	if config.Retention > 0 || len(config.RetentionRules) > 0 {
-		keep := max(cmp.Or(config.Retention, durable.Forever), service.TerminationsLookBack+time.Hour)
-		config.RetentionRules = append(config.RetentionRules, durable.RetentionRule{Workflow: cleanUp.Name, Keep: keep})
-	}
+	h.configureRetention(config)
 }
 
 // entry returns nil for a workflow that is not in the catalog.

@@ -19,7 +19,7 @@ var (
 	untilDone = durable.Retry(durable.RetryPolicy{Delay: 500 * time.Millisecond, MaxDelay: 30 * time.Second})
 )
 
-// subject is the catalog run that a StallNotice is for.
+// subject is the catalog run that a StallNotice or a CleanUp is for.
 type subject struct {
 	UID      string `json:"uid"`
 	Workflow string `json:"workflow"`

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"sync"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/catalog"
@@ -26,6 +27,9 @@ const (
 // stall, and a CleanUp for each run that was terminated, or is stalled despite a cancel. Their uids derive from what
 // they are for, so any number of processes may watch, and a crash loses nothing.
 func (h *Host) Watch(ctx context.Context, client *durable.Client) {
+	var following sync.WaitGroup
+	defer following.Wait()
+	following.Go(func() { h.followRetention(ctx, client) })
 	w := watcher{Host: h, client: client, endedSince: time.Now().Add(-service.TerminationsLookBack)}
 	for failing := false; ctx.Err() == nil; {
 		began := time.Now()
