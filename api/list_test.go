@@ -31,7 +31,7 @@ func fullFilter(t *testing.T) (filter wire.Filter) {
 		case *[]wire.Status:
 			*field = []wire.Status{wire.Failed, wire.Queued}
 		case *[]string:
-			*field = []string{"a:b:c", "d:"}
+			*field = []string{"a:b:c", "d:e"}
 		case *wire.Time:
 			*field = wire.At(time.Date(2020+len(name), 1, 2, 3, 4, 5, 6, time.UTC))
 		default:

@@ -89,6 +89,9 @@ type Filter struct {
 	CreatedAfter, CreatedBefore, EndedAfter, EndedBefore time.Time
 	// Unserved selects only the open runs that no live worker could execute.
 	Unserved bool
+	// Paused selects only paused runs. PausedBy selects those whose pause came from a caller, or from the bulk action that has this id.
+	Paused   bool
+	PausedBy string
 }
 
 // Describe reads a run, with its latest 1,000 records.

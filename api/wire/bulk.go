@@ -79,6 +79,7 @@ func FilterOf(f durabletype.Filter) Filter {
 		UID: f.UID, UIDPrefix: f.UIDPrefix, Workflow: f.Workflow, Queue: f.Queue, Parent: f.ParentUID,
 		Statuses: f.Statuses, Stalled: f.Stalled, Limit: f.Limit, Cursor: f.Cursor,
 		Labels: labels, Key: f.Key, Version: f.Version, ErrorCode: f.ErrorCode, Unserved: f.Unserved, UIDContains: f.UIDContains,
+		Paused: f.Paused, PausedBy: f.PausedBy,
 		CreatedAfter: At(f.CreatedAfter), CreatedBefore: At(f.CreatedBefore), EndedAfter: At(f.EndedAfter), EndedBefore: At(f.EndedBefore),
 	}
 }

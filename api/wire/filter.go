@@ -35,6 +35,8 @@ type Filter struct {
 	Version       string   `query:"version" placeholder:"VERSION" help:"Only those on this application version."`
 	ErrorCode     string   `query:"error_code" placeholder:"CODE" help:"Only those that failed, were cancelled or are stalled with this code."`
 	Unserved      bool     `query:"unserved" help:"Only the open runs that no live worker could execute."`
+	Paused        bool     `query:"paused" help:"Only paused runs."`
+	PausedBy      string   `query:"paused_by" placeholder:"ID" help:"Only those that are paused by this bulk action, or by this caller."`
 	UIDContains   string   `query:"uid_contains" name:"contains" placeholder:"TEXT" help:"Only those whose uid has this in it."`
 	CreatedAfter  Time     `query:"created_after" placeholder:"TIME" help:"Only those started at or after this: a time with its zone, a date, or an age such as 90m or 7d."`
 	CreatedBefore Time     `query:"created_before" placeholder:"TIME" help:"Only those started before this."`
@@ -56,6 +58,7 @@ func (f Filter) Library() durabletype.Filter {
 		UID: f.UID, UIDPrefix: f.UIDPrefix, Workflow: f.Workflow, Queue: f.Queue, ParentUID: f.Parent,
 		Statuses: f.Statuses, Stalled: f.Stalled, Limit: f.Limit, Cursor: f.Cursor,
 		Labels: labels, Key: f.Key, Version: f.Version, ErrorCode: f.ErrorCode, Unserved: f.Unserved, UIDContains: f.UIDContains,
+		Paused: f.Paused, PausedBy: f.PausedBy,
 		CreatedAfter: f.CreatedAfter.Time, CreatedBefore: f.CreatedBefore.Time, EndedAfter: f.EndedAfter.Time, EndedBefore: f.EndedBefore.Time,
 	}
 }

@@ -12,7 +12,7 @@ func ParseLabels(written []string) (map[string]string, error) {
 	for _, label := range written {
 		name, value, found := strings.Cut(label, ":")
 		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
-		if !found {
+		if !found || value == "" {
 			return nil, ErrInvalid.Withf("label must be a name, a colon and a value, not %q", label)
 		}
 		if other, twice := labels[name]; twice && other != value {

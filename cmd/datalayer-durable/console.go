@@ -4,12 +4,16 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/api"
+	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/cmd/datalayer-durable/internal/settings"
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/internal/backendrule"
 	"github.com/datalayer/datalayer-durable/internal/wiring"
 )
 
@@ -50,12 +54,23 @@ func (c consoleCommand) Run(life lifetime) error {
 		return err
 	}
 	defer side.close()
-	if err := side.serve(api.NewLibrary(client, nil), http.NotFoundHandler(), consoleCallTimeout, log); err != nil {
+	if err := side.serve(anotherProgram{api.NewLibrary(client, nil)}, http.NotFoundHandler(), consoleCallTimeout, log); err != nil {
 		return err
 	}
 	fmt.Printf(consoleBanner, s.Database.Schema, side.link(), settings.AdminPortVariable, strconv.Itoa(side.adminPort()))
 	<-life.running.Done()
 	return nil
+}
+
+// anotherProgram speaks for the program that owns the schema, and leaves this process out.
+type anotherProgram struct{ *api.Library }
+
+func (p anotherProgram) Operations(ctx context.Context) (wire.Operations, error) {
+	o, err := p.Library.Operations(ctx)
+	o.ApplicationVersion = strings.Join(o.WorkerVersions, ", ")
+	o.Serving = slices.ContainsFunc(o.Executors, func(x wire.Executor) bool { return !x.Draining })
+	o.Detail = backendrule.WithoutOwnState(o.Detail)
+	return o, err
 }
 
 // openUnmigrated leaves the schema to the program that owns it.

@@ -39,6 +39,9 @@ type Filter struct {
 	CreatedAfter, CreatedBefore, EndedAfter, EndedBefore time.Time
 	// Unserved selects only the open runs that no live worker could execute.
 	Unserved bool
+	// Paused selects only paused runs. PausedBy selects those whose pause came from a caller, or from the bulk action that has this id.
+	Paused   bool
+	PausedBy string
 }
 
 // Check refuses a filter that makes no sense.
@@ -56,7 +59,8 @@ func (f *Filter) Check() error {
 	}
 	return cmp.Or(CheckOptionalName("uid", f.UID), CheckOptionalName("the uid prefix", f.UIDPrefix), CheckOptionalName("the piece of the uid", f.UIDContains),
 		CheckOptionalName("the workflow", f.Workflow), CheckOptionalName("the queue", f.Queue), CheckOptionalName("the parent's uid", f.ParentUID),
-		CheckOptionalName("the key", f.Key), CheckOptionalName("the version", f.Version), CheckOptionalName("the error code", f.ErrorCode), CheckLabels(f.Labels))
+		CheckOptionalName("the key", f.Key), CheckOptionalName("the version", f.Version), CheckOptionalName("the error code", f.ErrorCode),
+		CheckOptionalName("who paused it", f.PausedBy), CheckLabels(f.Labels))
 }
 
 func isEmptySpan(after, before time.Time) bool { return !before.IsZero() && !after.Before(before) }
@@ -68,7 +72,10 @@ func within(t, after, before time.Time) bool {
 // OnlyEnded reports whether the filter asks when a run ended.
 func (f *Filter) OnlyEnded() bool { return !f.EndedAfter.IsZero() || !f.EndedBefore.IsZero() }
 
-// Matches reports whether a run passes the filter, leaving aside Statuses, Stalled, Unserved and ErrorCode.
+// OnlyPaused reports whether the filter asks about a pause.
+func (f *Filter) OnlyPaused() bool { return f.Paused || f.PausedBy != "" }
+
+// Matches reports whether a run passes the filter, leaving aside Statuses, Stalled, Unserved, ErrorCode and who paused it.
 // Package sql/internal/search says the same in SQL.
 func (f *Filter) Matches(run *Summary) bool {
 	for name, wanted := range f.Labels {
@@ -79,7 +86,7 @@ func (f *Filter) Matches(run *Summary) bool {
 	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
 	return is(f.UID, run.UID) && strings.HasPrefix(run.UID, f.UIDPrefix) && strings.Contains(run.UID, f.UIDContains) &&
 		is(f.Workflow, run.Workflow) && is(f.Queue, run.Queue) && is(f.ParentUID, run.ParentUID) && is(f.Key, run.Key) && is(f.Version, run.Version) &&
-		within(run.CreatedAt, f.CreatedAfter, f.CreatedBefore) &&
+		within(run.CreatedAt, f.CreatedAfter, f.CreatedBefore) && (run.Paused || !f.OnlyPaused()) &&
 		(!f.OnlyEnded() || run.Status.Ended() && within(run.UpdatedAt, f.EndedAfter, f.EndedBefore))
 }
 

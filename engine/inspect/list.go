@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -50,8 +51,18 @@ func (in Inspector) Tidy(ctx context.Context, filter *durabletype.Filter) error 
 	filter.Workflow, filter.Queue = cmp.Or(workflow, filter.Workflow), names.Queue(filter.Queue)
 	err = cmp.Or(ambiguous, choose(&filter.UID, durabletype.Filter{UID: filter.UID}), choose(&filter.ParentUID, durabletype.Filter{ParentUID: filter.ParentUID}))
 	if workflow == "" {
-		err = cmp.Or(err, choose(&filter.Workflow, durabletype.Filter{Workflow: filter.Workflow}))
+		err = cmp.Or(err, choose(&filter.Workflow, durabletype.Filter{Workflow: filter.Workflow}), in.respellUnserved(ctx, &filter.Workflow, selects))
 	}
+	filter.Labels = maps.Clone(filter.Labels)
+	for name, value := range filter.Labels {
+		if names.Tidy(value) != "" {
+			err = cmp.Or(err, choose(&value, durabletype.Filter{Labels: map[string]string{name: value}}))
+			filter.Labels[name] = value
+		}
+	}
+	// A piece keeps the space at its ends, which may be inside a uid, but not a newline.
+	filter.UIDContains = names.Replayed(filter.UIDContains)
+	filter.PausedBy = cmp.Or(names.Tidy(filter.PausedBy), filter.PausedBy)
 	err = cmp.Or(err, choose(&filter.Key, durabletype.Filter{Key: filter.Key}), choose(&filter.Version, durabletype.Filter{Version: filter.Version}),
 		choose(&filter.ErrorCode, durabletype.Filter{ErrorCode: filter.ErrorCode}))
 	if upper := strings.ToUpper(filter.ErrorCode); err == nil && upper != filter.ErrorCode {
@@ -66,6 +77,22 @@ func (in Inspector) Tidy(ctx context.Context, filter *durabletype.Filter) error 
 		err = cmp.Or(err, choose(&filter.UIDPrefix, durabletype.Filter{UIDPrefix: filter.UIDPrefix}))
 	}
 	return err
+}
+
+// respellUnserved gives a workflow that no live worker has the letter case of its open runs, unless a run has it as written.
+func (in Inspector) respellUnserved(ctx context.Context, workflow *string, selects func(durabletype.Filter) (bool, error)) error {
+	if *workflow == "" {
+		return nil
+	}
+	if asWritten, err := selects(durabletype.Filter{Workflow: *workflow}); asWritten || err != nil {
+		return err
+	}
+	unserved, err := in.Count(ctx, durabletype.Filter{Unserved: true}, durabletype.ByWorkflow)
+	at, ambiguous := names.Find(*workflow, unserved.Groups, func(group durabletype.Group) string { return group.Value })
+	if at >= 0 {
+		*workflow = unserved.Groups[at].Value
+	}
+	return cmp.Or(err, ambiguous)
 }
 
 // ListTidy is List for a filter that is tidy.
@@ -216,7 +243,7 @@ func storedStatuses(filter *durabletype.Filter, ended bool) (statuses []durablet
 		case filter.Stalled && stored != store.Stalled:
 		case filter.Unserved && (ended || stored == durabletype.Running):
 		case filter.ErrorCode != "" && isUntroubled(stored):
-		case filter.OnlyEnded() && !ended:
+		case filter.OnlyEnded() && !ended, filter.OnlyPaused() && ended:
 		default:
 			statuses = append(statuses, stored)
 		}

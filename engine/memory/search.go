@@ -5,16 +5,28 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 func (r *run) matches(q *store.ListQuery) bool {
 	serves := func(x durabletype.Executor) bool { return x.Serves(r.Queue, r.Workflow) }
 	return slices.Contains(q.Statuses, r.Status) && q.Matches(new(r.Summary())) &&
 		(len(q.Codes) == 0 || slices.Contains(q.Codes, r.code())) && !slices.ContainsFunc(q.Serving, serves) &&
-		(q.EndedAgo == 0 || now().Sub(r.UpdatedAt) > q.EndedAgo) && !slices.Contains(q.ExceptWorkflows, r.Workflow)
+		(q.EndedAgo == 0 || now().Sub(r.UpdatedAt) > q.EndedAgo) && !slices.Contains(q.ExceptWorkflows, r.Workflow) &&
+		(q.PausedBy == "" || r.lastPausedBy(q.PausedBy))
+}
+
+func (r *run) lastPausedBy(who string) bool {
+	for _, noted := range slices.Backward(r.Interventions) {
+		if noted.Action == durabletype.ActionPause {
+			return noted.By == who || strings.HasSuffix(noted.By, names.InBulk(who))
+		}
+	}
+	return false
 }
 
 func (r *run) code() string {

@@ -55,7 +55,7 @@ type Findings struct {
 func (f Findings) Verdict(queues []wire.Queue) (healthy bool, detail string) {
 	healthy, notes := !f.Faulty, slices.Clone(f.Notes)
 	if !f.TakesWork {
-		notes = append(notes, "this process takes no work")
+		notes = append(notes, takesNoWork)
 	}
 	for _, queue := range queues {
 		if queue.Backlog > 0 && !queue.Polled {
@@ -71,5 +71,13 @@ func (f Findings) Verdict(queues []wire.Queue) (healthy bool, detail string) {
 	for _, workflow := range slices.Sorted(maps.Keys(f.Stalled)) {
 		healthy, notes = false, append(notes, fmt.Sprintf("stalled runs of %s: %d", workflow, f.Stalled[workflow]))
 	}
-	return healthy, strings.Join(notes, "; ")
+	return healthy, strings.Join(notes, betweenNotes)
+}
+
+const takesNoWork, betweenNotes = "this process takes no work", "; "
+
+// WithoutOwnState drops what a verdict's detail says of this process, for one that is never meant to take work.
+func WithoutOwnState(detail string) string {
+	notes := slices.DeleteFunc(strings.Split(detail, betweenNotes), func(note string) bool { return note == takesNoWork })
+	return strings.Join(notes, betweenNotes)
 }

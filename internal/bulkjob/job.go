@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 const (
@@ -174,7 +175,7 @@ func (j *Job) take(ctx context.Context, runs Runs, turn Turn, fresh bool) error 
 	}
 	caller := strings.ToValidUTF8(j.By[:min(len(j.By), maxCaller)], "")
 	call := durabletype.BulkCall{
-		Action: j.Action, UID: uid, Workflow: turn.Workflow, By: strings.TrimSpace(caller + " (bulk " + j.ID + ")"), Reason: j.Reason,
+		Action: j.Action, UID: uid, Workflow: turn.Workflow, By: strings.TrimSpace(caller + " " + names.InBulk(j.ID)), Reason: j.Reason,
 		Signal: j.Signal, Payload: json.RawMessage(j.Payload), IdempotencyKey: fmt.Sprintf("bulk %s %d", j.ID, j.CreatedAt.UnixMicro()),
 	}
 	if !fresh {

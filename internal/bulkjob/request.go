@@ -39,6 +39,7 @@ func New(filter durabletype.Filter, req durabletype.BulkRequest) (Job, error) {
 	if req.Action == durabletype.BulkRetry && filter.Stalled {
 		applies = []durabletype.Status{durabletype.Waiting}
 	}
+	filter.Paused = filter.Paused || req.Action == durabletype.BulkResume
 	asked := filter.Statuses
 	filter.Statuses = slices.DeleteFunc(slices.Clone(applies), func(status durabletype.Status) bool { return len(asked) > 0 && !slices.Contains(asked, status) })
 	if len(filter.Statuses) == 0 {

@@ -75,3 +75,6 @@ func Find[T any](written string, all []T, nameOf func(T) string) (int, error) {
 	}
 	return slices.Index(known, name), nil
 }
+
+// InBulk ends the name of the caller that a bulk action records on each run.
+func InBulk(id string) string { return "(bulk " + id + ")" }

@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -97,5 +98,28 @@ func TestAClientLeavesBulkActionsToTheWorkersOnceThereAreAny(t *testing.T) {
 			return durable.ErrConflict.Withf("the program's own check")
 		}})
 		assert.Equal(t, "completed: 0 done, 4 refused, of 4", tally(untilOver(r, startBulk(r, flows, durable.BulkRequest{Action: durable.BulkTerminate, Rate: 2}))))
+	})
+}
+
+func TestABulkPauseIsUndoneWithoutReleasingARunThatWasPausedOtherwise(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		const id = `<"ours">`
+		client := r.Client()
+		paused := func(filter durable.Filter) string { return strings.Join(found(r, client, filter), ",") }
+		startMany(r, 4, 0, durable.Queued)
+		require.NoError(t, client.Pause(r.Ctx, "run 0", durable.By("ann"), durable.Because(`"action":"pause","by":"bob"`)))
+		untilOver(r, startBulk(r, flows, durable.BulkRequest{ID: id, Action: durable.BulkPause, By: "bob"}))
+		require.NoError(t, client.Resume(r.Ctx, "run 1"))
+		require.NoError(t, client.Pause(r.Ctx, "run 1"))
+		rig.Start(r, flow, "later", 0)
+
+		assert.Equal(t, "run 0,run 1,run 2,run 3", paused(durable.Filter{Paused: true}))
+		assert.Equal(t, "run 0", paused(durable.Filter{PausedBy: "ann"}))
+		assert.Empty(t, paused(durable.Filter{PausedBy: "bob"}))
+		resume := durable.BulkRequest{Action: durable.BulkResume}
+		assert.Equal(t, "completed: 2 done, 0 refused, of 2", tally(untilOver(r, startBulk(r, durable.Filter{PausedBy: id}, resume))))
+		assert.Equal(t, "run 0,run 1", paused(durable.Filter{Paused: true}))
+		assert.Empty(t, paused(durable.Filter{PausedBy: id}))
+		assert.Equal(t, "completed: 2 done, 0 refused, of 2", tally(untilOver(r, startBulk(r, flows, resume))))
 	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/store"
+	"github.com/datalayer/datalayer-durable/internal/names"
 )
 
 // search is a query, and the parameters of its statement so far.
@@ -100,6 +101,7 @@ func (s *search) walk(by lead, statuses []durabletype.Status, at string) path {
 	if len(s.Codes) > 0 {
 		p = p.and(code + " = ANY (" + s.arg(s.Codes, "text[]") + ")")
 	}
+	p = p.and(s.paused()...)
 	if by != byLabel && labels != "" {
 		p = p.and(fmt.Sprintf("EXISTS (SELECT FROM %s WHERE %s AND (label0.listed_at, label0.run_id) = (%s, run.id) OFFSET 0)",
 			labels, strings.Join(labelled, " AND "), listedAt))
@@ -120,6 +122,19 @@ func (s *search) labels(state string) (from string, conditions []string) {
 }
 
 func (s *search) prefix() []string { return s.given("starts_with(run.uid, %s)", s.UIDPrefix) }
+
+// paused reads the run's detail as text, in which a quote within a string is escaped, and so can't pass for a key's.
+func (s *search) paused() (conditions []string) {
+	if s.OnlyPaused() {
+		conditions = append(conditions, `strpos(run.detail, '"paused":true') > 0`)
+	}
+	if s.PausedBy != "" {
+		caller := `substring(regexp_replace(run.detail, '^.*"action":"pause"', '') FROM E'^,"by":("(?:[^"\\\\]|\\\\.)*")')`
+		ending := "substr(" + s.json(names.InBulk(s.PausedBy)) + ", 2)"
+		conditions = append(conditions, fmt.Sprintf("(%s = %s OR right(%[1]s, length(%[3]s)) = %[3]s)", caller, s.json(s.PausedBy), ending))
+	}
+	return conditions
+}
 
 // given has a condition on a value, unless that is empty.
 func (s *search) given(condition, value string) []string {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/cmd/datalayer-durable/internal/settings"
@@ -16,7 +17,12 @@ import (
 func Address(port int) string { return net.JoinHostPort(settings.Loopback, strconv.Itoa(port)) }
 
 // Link signs a browser in. The token is in the fragment, which a browser sends nowhere.
-func Link(port int, token string) string { return "http://" + Address(port) + "/#token=" + token }
+func Link(port int, token string) string { return "http://" + Address(port) + "/" + tokenMark + token }
+
+const tokenMark = "#token="
+
+// CutLink takes a [Link] apart.
+func CutLink(link string) (address, token string, isLink bool) { return strings.Cut(link, tokenMark) }
 
 // Port returns the admin port that a command means: the one that is set, or else the usual one, or else
 // that of this user's only server, which found the usual one taken.

@@ -26,7 +26,7 @@ type bulkCommands struct {
 	Cancel    bulkCommand       `cmd:"" help:"Cancel the open runs that the filters select."`
 	Terminate bulkCommand       `cmd:"" help:"End them at once, with no clean-up."`
 	Pause     bulkCommand       `cmd:"" help:"Pause them."`
-	Resume    bulkCommand       `cmd:"" help:"Resume them."`
+	Resume    bulkCommand       `cmd:"" help:"Resume those that are paused, by whomever. To undo one bulk pause, give --paused-by."`
 	Signal    bulkSignalCommand `cmd:"" help:"Send each of them a signal."`
 	Retry     bulkCommand       `cmd:"" help:"Retry the failed runs that the filters select, or with --stalled the stalled ones."`
 	Delete    bulkCommand       `cmd:"" help:"Delete the ended runs that the filters select."`
@@ -69,11 +69,16 @@ func (c bulkSignalCommand) Run(ctx context.Context, line *kong.Context) error {
 func (c bulkCommand) run(ctx context.Context, line *kong.Context, request wire.BulkRequest) error {
 	request.Action, request.ID, request.All, request.Reason, request.Rate = durabletype.BulkAction(line.Selected().Name), c.ID, c.All, c.Reason, c.Rate
 	return c.call(ctx, func(ctx context.Context, server *client.Client) error {
-		if err := checkNoFilterIsBlank(line); err != nil {
+		if err := cmp.Or(checkNoFilterIsRepeated(line), checkNoFilterIsBlank(line)); err != nil {
 			return err
 		}
 		if c.Rate < 1 {
 			return wire.ErrInvalid.Withf("--rate must be at least 1")
+		}
+		if c.ID != "" {
+			if _, err := server.Bulk(ctx, c.ID); err == nil {
+				return c.repeat(ctx, server, request)
+			}
 		}
 		preview, err := server.PreviewBulk(ctx, c.Filter, request)
 		if err != nil {
@@ -92,31 +97,36 @@ func (c bulkCommand) run(ctx context.Context, line *kong.Context, request wire.B
 			return err
 		}
 		fmt.Fprintf(os.Stderr, "Started. It goes on without this command; to stop it, run: bulk stop %s\n", printable(bulk.ID))
-		if c.Detach {
-			return c.print(bulk, func(out *report) { out.row(bulk.ID) })
+		if bulk.Action == durabletype.BulkPause {
+			fmt.Fprintf(os.Stderr, "To resume only the runs that it pauses, run: bulk resume --paused-by %s\n", printable(bulk.ID))
 		}
-		return c.follow(ctx, server, bulk.ID)
+		return c.followUnlessDetached(ctx, server, bulk)
 	})
 }
 
-// checkNoFilterIsBlank refuses what a shell makes of a variable that is not set, which would otherwise select more runs.
-func checkNoFilterIsBlank(line *kong.Context) error {
-	for _, given := range line.Path {
-		if given.Flag == nil || !given.Flag.Tag.Has("query") {
-			continue
-		}
-		if value := line.FlagValue(given.Flag); strings.Trim(fmt.Sprint(value), "[] \t\r\n") == "" {
-			return wire.ErrInvalid.Withf("--%s is empty; give it a value, or leave it out", given.Flag.Name)
-		} else if value == false {
-			return wire.ErrInvalid.Withf("--%s cannot be false, which would leave no run out", given.Flag.Name)
-		}
+// repeat follows the action that already has the request's id, once the server has found the two alike.
+func (c bulkCommand) repeat(ctx context.Context, server *client.Client, request wire.BulkRequest) error {
+	bulk, err := server.StartBulk(ctx, c.Filter, request, 0)
+	if err != nil {
+		return err
 	}
-	return nil
+	fmt.Fprintf(os.Stderr, "%s was started at %s, so nothing new is done. For another action, give another --id\n", printable(bulk.ID), dateTime(bulk.CreatedAt))
+	return c.followUnlessDetached(ctx, server, bulk)
+}
+
+func (c bulkCommand) followUnlessDetached(ctx context.Context, server *client.Client, bulk wire.Bulk) error {
+	if c.Detach {
+		return c.print(bulk, func(out *report) { out.row(bulk.ID) })
+	}
+	return c.follow(ctx, server, bulk.ID)
 }
 
 // confirm shows the count, and returns the most runs to act on, or -1 if there is nothing to do.
 func (c bulkCommand) confirm(ctx context.Context, preview wire.Bulk) (int, error) {
-	fmt.Fprintf(os.Stderr, "Runs to %s: %d (%s)\n", preview.Action, preview.Total, printable(preview.Filter))
+	fmt.Fprintf(os.Stderr, "Runs to %s: %d (%s)\n", preview.Action, preview.Total, printable(filterText(preview.Filter)))
+	if preview.Action == durabletype.BulkRetry && preview.Total == 0 && !c.Stalled {
+		fmt.Fprintln(os.Stderr, "Only failed runs were counted. For stalled ones, add --stalled")
+	}
 	switch {
 	case c.Confirm != nil:
 		return max(*c.Confirm, 0), nil
@@ -197,7 +207,7 @@ func (c bulkListCommand) Run(ctx context.Context) error {
 		return c.print(bulks, func(out *report) {
 			out.row("ID", "ACTION", "STATE", "DONE", "REFUSED", "TOTAL", "BY", "FILTER")
 			for _, b := range bulks.Items {
-				out.row(b.ID, string(b.Action), string(b.State), strconv.Itoa(b.Done), strconv.Itoa(b.Refused), strconv.Itoa(b.Total), b.RequestedBy, b.Filter)
+				out.row(b.ID, string(b.Action), string(b.State), strconv.Itoa(b.Done), strconv.Itoa(b.Refused), strconv.Itoa(b.Total), b.RequestedBy, filterText(b.Filter))
 			}
 		})
 	})

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/client"
 	"github.com/datalayer/datalayer-durable/api/wire"
@@ -106,8 +108,11 @@ type listCommand struct {
 	wire.Filter
 }
 
-func (c listCommand) Run(ctx context.Context) error {
+func (c listCommand) Run(ctx context.Context, line *kong.Context) error {
 	return c.call(ctx, func(ctx context.Context, server *client.Client) error {
+		if err := checkNoFilterIsRepeated(line); err != nil {
+			return err
+		}
 		if c.Limit < 1 {
 			return wire.ErrInvalid.Withf("--limit must be at least 1")
 		}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/datalayer/datalayer-durable/api/client"
 	"github.com/datalayer/datalayer-durable/api/wire"
 )
@@ -15,8 +17,11 @@ type countCommand struct {
 	By string `placeholder:"GROUPING" help:"Group by status, workflow, version or error_code."`
 }
 
-func (c countCommand) Run(ctx context.Context) error {
+func (c countCommand) Run(ctx context.Context, line *kong.Context) error {
 	return c.call(ctx, func(ctx context.Context, server *client.Client) error {
+		if err := checkNoFilterIsRepeated(line); err != nil {
+			return err
+		}
 		counts, err := server.Count(ctx, c.Filter, wire.Grouping(c.By))
 		if err != nil {
 			return err

@@ -22,7 +22,7 @@ import (
 
 // flags are shared by every command that calls a server.
 type flags struct {
-	URL     string          `env:"DATALAYER_DURABLE_URL" placeholder:"URL" help:"The server. Unless set: this machine's API, or with no key its admin port."`
+	URL     string          `env:"DATALAYER_DURABLE_URL" placeholder:"URL" help:"The server, or a console's link. Unless set: this machine's API, or with no key its admin port."`
 	Key     string          `env:"DATALAYER_DURABLE_API_KEY" placeholder:"KEY" help:"A caller's key."`
 	Token   string          `env:"DATALAYER_DURABLE_TOKEN" placeholder:"TOKEN" help:"A platform administrator's token, or with --url an admin port's, instead of a key."`
 	Timeout catalog.Seconds `placeholder:"TIME" help:"Give up after this long, such as 30 or 5m. The run goes on."`
@@ -50,6 +50,13 @@ func (f flags) call(ctx context.Context, do func(context.Context, *client.Client
 // config chooses the server. With no credential it is an admin port, whose token is in a file.
 func (f flags) config(e settings.Environment) (client.Config, error) {
 	config := client.Config{URL: strings.TrimSpace(f.URL), Key: f.Key, Token: f.Token}
+	if address, token, isLink := admintoken.CutLink(config.URL); isLink {
+		return client.Config{URL: address, Token: token}, nil
+	}
+	// Only on this machine is it safe to assume that there is no TLS.
+	if host, _, err := net.SplitHostPort(config.URL); err == nil && (host == "localhost" || host == settings.Loopback) {
+		config.URL = "http://" + config.URL
+	}
 	if strings.TrimSpace(f.Key+f.Token) != "" {
 		config.URL = cmp.Or(config.URL, "http://"+net.JoinHostPort(settings.Loopback, cmp.Or(e[settings.PortVariable], "4406")))
 		return config, nil

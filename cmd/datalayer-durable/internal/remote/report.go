@@ -92,6 +92,10 @@ func (r *report) run(run wire.Run) {
 		r.fact(label, joined(": ", run.Cancel.RequestedBy, run.Cancel.Reason))
 	}
 	r.fact("Version", run.ApplicationVersion)
+	r.fact("Key", run.Key)
+	for _, name := range slices.Sorted(maps.Keys(run.Labels)) {
+		r.fact("Label", name+":"+run.Labels[name])
+	}
 	r.fact("Executor", run.Executor)
 	r.fact("Parent", run.Parent)
 	r.fact("Forked from", run.ForkedFrom)
