@@ -135,7 +135,7 @@ func TestTheCatalogIsOperatedOnEitherEngine(t *testing.T) {
 			agents := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnprocessableEntity) }))
 			m, link := serveCatalog(t, append(env(t), "DATALAYER_DURABLE_QUEUES=approval", "DATALAYER_DURABLE_APPLICATION_VERSION=v1",
 				"DATALAYER_AI_AGENTS_URL="+agents, "DATALAYER_AI_AGENTS_API_KEY=key")...)
-			m.run(0, "start", "ApprovalWorkflow", `{"tool": "deploy"}`, "--uid", "unwanted")
+			m.run(0, "start", "ApprovalWorkflow", `{"tool": "deploy"}`, "--uid", "unwanted", "--label", "customer:ann")
 			m.run(7, "start", "ApprovalWorkflow", `{"tool": "deploy", "user_uid": "usr_1"}`, "--uid", "refused", "--wait")
 
 			b.open(link)
@@ -170,6 +170,16 @@ func TestTheCatalogIsOperatedOnEitherEngine(t *testing.T) {
 
 			b.turnTo("runs")
 			b.shows("#counts", "3 runs", "completed 1", "failed 1", "cancelled 1")
+			for filter, found := range map[string][]string{
+				"label=customer:ann": {"unwanted"}, "error_code=APPROVAL_NOT_REQUESTED": {"refused"}, "uid_contains=em": {"demo"},
+				"created_before=1h": nil, "ended_after=1h&status=completed": {"demo"},
+			} {
+				b.turnTo("runs?" + filter)
+				b.lists(uids, found...)
+				b.lists("[aria-busy=true], .problem")
+			}
+			b.turnTo("runs")
+			b.shows("#counts", "3 runs")
 			b.click("#counts .failed")
 			b.lists(uids, "refused")
 			b.click(uids + " a")
@@ -182,6 +192,28 @@ func TestTheCatalogIsOperatedOnEitherEngine(t *testing.T) {
 			b.click("[name=delete]")
 			b.confirm()
 			b.lists(uids, "unwanted", "demo")
+
+			inBulk := func(uid, action, verb string, fill func()) {
+				b.turnTo("runs?task_uid=" + uid)
+				b.lists(uids, uid)
+				b.click("[name=act-on-all]")
+				b.fill("dialog [name=action]", action)
+				fill()
+				b.lists("dialog [type=submit]", verb)
+				b.confirm()
+				b.shows(".bulk", verb+"completed", "Done1")
+			}
+			for _, uid := range []string{"to-signal", "to-terminate"} {
+				m.run(0, "start", "ApprovalWorkflow", `{"tool": "deploy"}`, "--uid", uid)
+			}
+			inBulk("to-signal", "signal", "Signal 1 run", func() {
+				b.fill("dialog [name=name]", "input")
+				b.fill("dialog [name=payload]", `{"approved": true}`)
+			})
+			m.run(0, "watch", "to-signal")
+			inBulk("to-terminate", "terminate", "Terminate 1 run", func() {})
+			m.run(8, "watch", "to-terminate")
+			inBulk("demo", "delete", "Delete 1 run", func() {})
 			if engine == "postgres" {
 				return
 			}
@@ -204,8 +236,15 @@ func consoleOf(t *testing.T, r *rig.Rig) (machine, string) {
 func TestTheConsoleCommandOperatesAnyProgramsDatabase(t *testing.T) {
 	t.Parallel()
 	b, r := newTab(t), rig.Postgres(t)
-	r.Worker(billing)
+	r.Node(durable.Config{Workflows: []durable.Handler{billing}, Version: "v7"})
 	m, link := consoleOf(t, r)
+
+	elsewhere := newMachine(t)
+	operations := elsewhere.run(0, "operations", "--url", link)
+	assert.Regexp(t, `(?m)^Version +v7\n(.*\n)*Serving +yes$`, operations)
+	assert.NotContains(t, operations, "takes no work")
+	address, token, _ := strings.Cut(strings.TrimPrefix(link, "http://"), "/#token=")
+	elsewhere.run(0, "list", "--url", address, "--token", token)
 
 	assert.Contains(t, m.run(2, "start", "Bill", `{"customer": 7, "cents": 1}`), "customer")
 	m.run(0, "start", "bill", `{"customer": "ann", "cents": 1}`, "--uid", "b1")

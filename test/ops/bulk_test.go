@@ -2,11 +2,13 @@ package ops
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/datalayer/datalayer-durable/api/console"
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
@@ -125,4 +127,51 @@ func TestAnEndedRunIsDeleted(t *testing.T) {
 	b.lists(uids, "pack-01")
 	_, err := s.Client().Describe(t.Context(), "pack-00")
 	require.ErrorIs(t, err, durable.ErrNotFound)
+}
+
+func TestNoBulkActionIsOfferedOnAFilterThatThePageHasLeft(t *testing.T) {
+	b, s := setUp(t)
+	s.declined("ann")
+	s.declined("bob")
+	b.open(s.mount(console.Config{}, func(_ http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Query().Get("ended_after") != "1h" {
+			return true
+		}
+		<-r.Context().Done()
+		return false
+	}) + "#/runs?status=failed")
+	b.lists(uids, "bob", "ann")
+	// The click comes before the pause after typing is over.
+	b.act("[name=uid_prefix]", `e.value = "ann", e.dispatchEvent(new Event("input")), document.querySelector("[name=act-on-all]").click()`)
+	b.lists(uids, "ann")
+	b.lists("dialog")
+
+	b.turnTo("failures?span=all")
+	b.shows("#failed", "2 runsRetry all")
+	b.turnTo("failures?span=1h")
+	b.lists(".segments [aria-current]", "1 hour")
+	b.lists("#failed [name=retry-all]")
+}
+
+func TestPausedRunsAreFoundAndABulkPauseIsUndoneAlone(t *testing.T) {
+	b, s := setUp(t)
+	for _, uid := range []string{"held", "ordinary"} {
+		s.awaitDecision(uid, `{}`)
+	}
+	require.NoError(t, s.Client().Pause(t.Context(), "held"))
+	b.open(s.url)
+	b.fill("[name=status]", "paused")
+	b.lists(uids, "held")
+
+	b.turnTo("runs?status=OPEN&stalled=false")
+	b.lists(uids, "held", "ordinary")
+	b.lists("[name=status] :checked", "open")
+	b.click("[name=act-on-all]")
+	b.lists("dialog [type=submit]", "Pause 2 runs")
+	b.confirm()
+	b.click("[name=resume-them]")
+	b.lists("dialog [type=submit]", "Resume 1 run")
+	b.confirm()
+	b.shows(".bulk .heading", "Resume 1 runcompleted")
+	assert.Equal(t, []bool{true, false}, []bool{s.Describe("held").Paused, s.Describe("ordinary").Paused})
 }

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -225,4 +226,29 @@ func TestStateAndAStreamAreFollowedLiveThroughABrokenConnection(t *testing.T) {
 	b.lists("#state pre", `"two"`)
 	say("")
 	b.lists("#stream .footnote", "2 items")
+}
+
+func TestACancelThatNoWorkerCanCarryOutSaysSo(t *testing.T) {
+	b, s := setUp(t)
+	s.awaitDecision("o", `{}`)
+	s.worker.Stop(t.Context())
+	require.NoError(t, s.Client().Cancel(t.Context(), "o", "a mistake"))
+	b.open(s.runURL("o"))
+	b.shows("#why", "a mistake", "No live worker can run this")
+}
+
+func TestAStalledChildIsListedBeforeThoseThatMerelyWait(t *testing.T) {
+	b, s := setUp(t)
+	parent := durable.Workflow[int, int]{Name: "Parent"}
+	s.Worker(parent.Handle(func(ctx durable.Context, _ int) (int, error) {
+		if _, err := order.Child(ctx, "a", json.RawMessage(`{}`)); err != nil {
+			return 0, err
+		}
+		_, err := price.Call(ctx, "b", "no price list")
+		return 0, err
+	}))
+	rig.Start(s.Rig, parent, "parent", 0)
+	b.open(s.runURL("parent"))
+	b.shows("#children", "1 stalled, 1 waiting")
+	b.lists("#children .child a", "b", "a")
 }

@@ -97,3 +97,23 @@ func TestSchedulesThatFailOrStartNothingStandOut(t *testing.T) {
 	ahead.Store(int64(3 * time.Minute))
 	b.shows(".schedule:nth-of-type(3)", "overdue", "has not started")
 }
+
+func TestASchedulesEndingsAreNotThoseOfItsRunsChildren(t *testing.T) {
+	b, s := setUp(t)
+	nightly := durable.Workflow[int, int]{Name: "Nightly"}
+	s.Worker(nightly.Handle(func(ctx durable.Context, _ int) (int, error) {
+		if _, err := pack.Call(ctx, ctx.UID()+"-box", "box"); err != nil {
+			return 0, err
+		}
+		return 0, &durable.Error{Code: "LOST"}
+	}))
+	require.NoError(t, nightly.Schedule(t.Context(), s.Client(), durable.Schedule{Name: "nightly", Cron: "0 3 29 2 *"}, 0))
+	for _, uid := range []string{"nightly@1", "nightly@2"} {
+		_, err := s.Client().TriggerSchedule(t.Context(), "nightly", uid)
+		require.NoError(t, err)
+		s.Until(uid, durable.Failed)
+	}
+	b.open(s.url + "#/schedules")
+	b.shows(".schedule", "Its last 2 runs failed")
+	b.lists(".outcome.completed")
+}

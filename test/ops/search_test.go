@@ -55,6 +55,12 @@ func TestRunsAreFoundByEachFilterAndCounted(t *testing.T) {
 	b.open(s.url + "#/runs?customer=ann")
 	b.shows(".problem", "customer")
 	b.lists(uids)
+	b.turnTo("runs?workflow=Pack&workflow=Charge")
+	b.shows(".problem", "twice")
+	b.turnTo("runs?task_uid=stuck&status=queued&unserved=true")
+	b.lists(uids, "stuck")
+	b.lists("[name=status] :checked", "queued,unserved")
+	b.holds(`document.querySelector("[name=task_uid]").value === "stuck"`)
 }
 
 func TestBackUndoesAFilterOrAPageAndReturnsToTheReadersPlace(t *testing.T) {

@@ -11,7 +11,8 @@ import (
 func TestARunIsUpdatedAndStartedAgainFromTheConsole(t *testing.T) {
 	b, s := setUp(t)
 	const uid = "<b>ann</b>/1"
-	rig.Start(s.Rig, durable.Workflow[account.Balance, int64]{Name: "Account", Queue: "orders"}, uid, account.Balance{Amount: 9007199254740995})
+	rig.Start(s.Rig, durable.Workflow[account.Balance, int64]{Name: "Account", Queue: "orders"}, uid, account.Balance{Amount: 9007199254740995},
+		durable.Labels(map[string]string{"customer": "ann", "traceparent": "of the first start"}))
 	b.open(s.runURL(uid))
 	b.shows("#why", "the update withdraw")
 
@@ -33,4 +34,5 @@ func TestARunIsUpdatedAndStartedAgainFromTheConsole(t *testing.T) {
 	b.confirm()
 	b.shows("#summary", "Previous run", uid+"~")
 	b.shows("#values", "9007199254740995")
+	b.lists(".labels a", "customer: ann")
 }

@@ -43,7 +43,7 @@ function useOutage() {
 }
 
 function App() {
-  const { Page, title, tab, key, query } = pageOf(useRoute());
+  const route = useRoute(), { Page, title, tab, key, query } = pageOf(route);
   const outage = useOutage();
   const session = useRead((signal) => get("session", {}, signal), []);
   const refused = [401, 403].includes(session.error?.status) ? session.error : null;
@@ -52,13 +52,14 @@ function App() {
 
   useLayoutEffect(() => {
     document.title = `${title} · Durable`;
-    openDialog(null);
     showRefusal(null);
   }, [title, tab]);
+  // A dialog acts on what the page showed when it opened, so it must not outlast that filter.
+  useLayoutEffect(() => openDialog(null), [route]);
 
   const context = { ...permissions(session.data), catalog: operations?.catalog ?? [], encrypted: operations?.encrypted, outage, openDialog, showRefusal };
   return h(Console.Provider, { value: context },
-    header(tab, outage, refused ? null : session.data),
+    header(tab, refused ? null : session.data, connection(outage, refused, session.data)),
     h("main", { tabIndex: -1 },
       outage && h("div", { id: "problem", class: "notice failed", role: "alert" }, outage, " What is shown may be out of date."),
       refusal && h("div", { id: "refusal", class: "notice failed dismissible", role: "alert" },
@@ -70,8 +71,13 @@ function App() {
     dialog);
 }
 
-function header(tab, outage, session) {
-  const [tone, state] = (outage && ["failed", "Retrying"]) || (session ? ["completed", "Live"] : ["cancelled", "Not signed in"]);
+function connection(outage, refused, session) {
+  if (outage) return ["failed", "Retrying"];
+  if (refused) return ["cancelled", "Not signed in"];
+  return session ? ["completed", "Live"] : ["cancelled", "Connecting"];
+}
+
+function header(tab, session, [tone, state]) {
   return h("header", { class: "top" },
     h("button", { class: "skip", onClick: () => document.querySelector("main").focus() }, "Skip to the content"),
     h("a", { class: "brand", href: "#/runs" }, h("img", { src: "icon.svg", alt: "", width: 22, height: 22 }), "Durable"),

@@ -4,7 +4,7 @@ import { get, pathOf, post, sentence } from "../core/api.js";
 import { useConsole } from "../core/context.js";
 import { useRead } from "../core/read.js";
 import { badge, card, code, count, empty, facts, heading, link, problem, runLink } from "../parts/basics.js";
-import { filterText } from "../parts/bulk-dialog.js";
+import { BulkDialog, filterText } from "../parts/bulk-dialog.js";
 import { buttons, Dialog } from "../parts/dialog.js";
 import { clock } from "../parts/time.js";
 import { h } from "../preact/preact.js";
@@ -22,7 +22,11 @@ function Bulk({ bulk, alone }) {
   return h("section", { class: "card bulk" },
     h("div", { class: "heading" },
       h("h2", {}, link("bulk", { id: bulk.id }, sentence(`${bulk.action} ${count(bulk.total, "run")}`))), badge(tones[bulk.state], bulk.state),
-      h("div", { class: "controls" }, buttons({ Stop: bulk.state === "running" && may("repair") && (() => stopDialog(bulk)) }))),
+      h("div", { class: "controls" }, buttons({
+        Stop: bulk.state === "running" && may("repair") && (() => stopDialog(bulk)),
+        "Resume them": bulk.action === "pause" && bulk.state !== "running" && may("repair") &&
+          (() => h(BulkDialog, { filter: { paused_by: bulk.id }, actions: ["resume"] })),
+      }))),
     h("progress", { max: bulk.total, value: handled + passedOver, "aria-label": "Progress" }),
     facts({
       Done: bulk.done.toLocaleString(), Refused: bulk.refused.toLocaleString(), "No longer matched": passedOver > 0 && passedOver.toLocaleString(),

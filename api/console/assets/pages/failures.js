@@ -46,6 +46,7 @@ export function FailuresPage({ query }) {
   return h("div", { class: "stack" },
     heading("Failures", "Failed and stalled runs, by their cause.",
       segments(Object.entries(spans).map(([name, text]) => [text, name === span, { href: address("failures", { span: name }) }]))),
-    h(Causes, { id: "failed", title: "Failed", filter: { status: "failed", ended_after: span !== "all" && span }, otherwise: "No run failed in this time." }),
+    // The key keeps another span's causes, and their buttons, from staying while these are read.
+    h(Causes, { key: span, id: "failed", title: "Failed", filter: { status: "failed", ended_after: span !== "all" && span }, otherwise: "No run failed in this time." }),
     h(Causes, { id: "stalled", title: "Stalled now", filter: { stalled: "true" }, otherwise: "No run is stalled." }));
 }

@@ -33,6 +33,11 @@ export const statusOf = (run) => [
   run.cancel?.terminated && badge("cancelled", "terminated"),
 ];
 
+export function causeOf(run) {
+  const cause = run.status === "failed" ? run.error : run.stalled;
+  return cause && h("span", { class: "mono error", title: cause.message.slice(0, 500) }, cause.code);
+}
+
 export const heading = (title, about, ...controls) =>
   h("div", { class: "heading" }, h("h1", {}, title), h("p", {}, about), h("div", { class: "controls" }, ...controls));
 

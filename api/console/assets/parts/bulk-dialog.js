@@ -15,7 +15,7 @@ import { JSONField } from "./json-field.js";
 const effects = {
   retry: "Each does again the failures that ended it. A stalled one is replayed.",
   pause: "Each finishes the step that it is in, and begins no other.",
-  resume: "Each goes on from where it was paused.",
+  resume: "Each goes on from where it was paused. Unless the filter says by whom, that includes runs that others paused.",
   signal: "Each gets the signal once.",
   cancel: "Each cleans up, and ends cancelled. This can't be undone.",
   terminate: "Each ends at once, with no clean-up. This can't be undone.",

@@ -3,15 +3,15 @@
 import { get } from "../../core/api.js";
 import { useConsole } from "../../core/context.js";
 import { useRead } from "../../core/read.js";
-import { count, link, panel, problem, runLink, statusOf } from "../../parts/basics.js";
+import { causeOf, count, link, panel, problem, runLink, statusOf } from "../../parts/basics.js";
 import { took } from "../../parts/time.js";
 import { useState } from "../../preact/hooks.js";
 import { h } from "../../preact/preact.js";
-import { causeOf } from "../runs/page.js";
 import { runCaller } from "./callers.js";
 
 const readAtOnce = 200, shownAtFirst = 25;
-const troubleFirst = ["failed", "cancelled", "waiting", "running", "queued", "completed"];
+const troubleFirst = ["failed", "stalled", "cancelled", "waiting", "running", "queued", "completed"];
+const stateOf = (run) => (run.stalled ? "stalled" : run.status);
 const byNumber = new Intl.Collator(undefined, { numeric: true });
 
 // readChildren reads the failed ones apart if there are many, so that the others can't crowd them out.
@@ -20,7 +20,7 @@ async function readChildren(uid, filter, signal) {
   const first = await read(), pages = first.next_cursor ? [first, await read("failed"), await read("cancelled")] : [first];
   const own = pages.flatMap((page) => page.items).filter((run) => run.parent === uid || run.started_by === runCaller + uid);
   const runs = [...new Map(own.map((run) => [run.uid, run])).values()]
-    .sort((a, b) => troubleFirst.indexOf(a.status) - troubleFirst.indexOf(b.status) || byNumber.compare(a.uid, b.uid));
+    .sort((a, b) => troubleFirst.indexOf(stateOf(a)) - troubleFirst.indexOf(stateOf(b)) || byNumber.compare(a.uid, b.uid));
   return { runs, filter, more: Boolean(first.next_cursor), partial: Boolean(pages[1]?.next_cursor) };
 }
 
@@ -50,11 +50,12 @@ function Level({ runs, filter, more }) {
   const shown = all ? runs : runs.slice(0, shownAtFirst);
   return h("ul", { class: "tree" }, shown.map((run) => h(Child, { key: run.uid, run })),
     (runs.length > shownAtFirst || more) && h("li", { class: "footnote controls" },
-      h("button", { class: "more", onClick: () => setAll(!all) }, all ? "Show fewer" : `Show ${runs.length - shown.length} more`), link("runs", filter, "List them all")));
+      runs.length > shownAtFirst && h("button", { class: "more", onClick: () => setAll(!all) }, all ? "Show fewer" : `Show ${runs.length - shown.length} more`),
+      link("runs", filter, "List them all")));
 }
 
 function tally({ runs, more }) {
-  const counts = troubleFirst.map((status) => [status, runs.filter((run) => run.status === status).length]).filter(([, number]) => number > 0);
+  const counts = troubleFirst.map((status) => [status, runs.filter((run) => stateOf(run) === status).length]).filter(([, number]) => number > 0);
   return more ? `More than ${count(readAtOnce, "child", "children")}` : counts.map(([status, number]) => `${number} ${status}`).join(", ");
 }
 

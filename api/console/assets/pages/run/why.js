@@ -16,6 +16,7 @@ export const explanations = (run, outline, family) => [
   run.stalled && stall(run.stalled),
   run.status === "failed" && failure(run, outline, family?.runs ?? []),
   run.cancel && run.status !== "failed" && cancellation(run),
+  run.unserved && notice("failed", strong("No live worker can run this."), " Start one that polls the queue ", code(run.queue), " and has ", code(run.workflow), "."),
   !run.ended_at && !run.cancel && holdUps(run),
   failedChildren(family, outline?.causes.slice(0, namedAtMost) ?? []),
 ];
@@ -84,7 +85,6 @@ function holdUps(run) {
   const delayed = queued && timer && Date.parse(timer.until) > now();
   const waiting = !delayed && !run.stalled && run.waiting_on.some((condition) => !queued || condition !== timer);
   return [
-    run.unserved && notice("failed", strong("No live worker can run this."), " Start one that polls the queue ", code(run.queue), " and has ", code(run.workflow), "."),
     run.paused && notice("waiting", strong("Paused"), byWhom(run.interventions?.findLast(({ action }) => action === "pause")), h("p", {}, "It begins no step until it is resumed.")),
     delayed && notice("queued", strong("Delayed"), ": it joins its queue ", clock(timer.until), `, at ${dateTime(timer.until)}.`),
     waiting && notice("waiting", strong("Waiting"), " for ", awaited(run, timer), "."),

@@ -7,23 +7,34 @@ import { useLayoutEffect, useRef, useState } from "../../preact/hooks.js";
 import { h } from "../../preact/preact.js";
 
 const typingPause = 250;
-const statuses = ["open", "queued", "running", "waiting", "stalled", "unserved", "ended", "completed", "failed", "cancelled"];
-// To the API these two are not statuses, but filters of their own.
-const flags = ["stalled", "unserved"];
+const statuses = ["open", "queued", "running", "waiting", "paused", "stalled", "unserved", "ended", "completed", "failed", "cancelled"];
+// To the API these are not statuses, but filters of their own.
+const flags = ["paused", "stalled", "unserved"];
 
-const texts = { uid_contains: "Uid contains", key: "Key", version: "Version", error_code: "Error code", parent: "Parent's uid" };
+const texts = {
+  uid_contains: "Uid contains", task_uid: "Exact uid", key: "Key", version: "Version", error_code: "Error code", parent: "Parent's uid", paused_by: "Paused by",
+};
 const times = { created_after: "Started after", created_before: "Started before", ended_after: "Ended after", ended_before: "Ended before" };
 const further = [...Object.keys(texts), ...Object.keys(times), "label"];
 
-// filterOf keeps every parameter that isn't the page's own, so that the server refuses one that it doesn't know.
+// filterOf keeps every parameter that isn't the page's own, and each repeat of one, so that the server refuses what it can't apply.
 export function filterOf(query) {
-  const names = [...new Set(query.keys())].filter((name) => !["cursor", "group_by"].includes(name) && query.get(name));
-  const filter = Object.fromEntries(names.map((name) => [name, name === "label" ? query.getAll(name) : query.getAll(name).join(",")]));
+  const filter = {};
+  for (const name of new Set(query.keys())) {
+    const values = query.getAll(name).filter((value) => value && !(flags.includes(name) && /^(false|0)$/i.test(value)));
+    if (values.length === 0 || ["cursor", "group_by"].includes(name)) continue;
+    if (name === "status") filter.status = values.join(",").toLowerCase();
+    else filter[name] = name === "label" || values.length > 1 ? values : values[0];
+  }
   return flags.includes(filter.status) ? withStatus(filter, filter.status) : filter;
 }
 
-function withStatus({ status: _, stalled: _stalled, unserved: _unserved, ...filter }, status) {
-  return flags.includes(status) ? { ...filter, [status]: "true" } : { ...filter, status };
+// statusText names all that the one choice of a status stands for.
+const statusText = (filter) => [filter.status, ...flags.filter((flag) => filter[flag])].filter(Boolean).join(",");
+
+function withStatus(filter, status) {
+  const others = Object.fromEntries(Object.entries(filter).filter(([name]) => name !== "status" && !flags.includes(name)));
+  return flags.includes(status) ? { ...others, [status]: "true" } : { ...others, status };
 }
 
 // TextFilter follows the address, but never overwrites what is being typed. One spell of typing is one step for Back.
@@ -77,7 +88,7 @@ export function Filters({ filter, groupBy }) {
   return h("div", { role: "search", class: "filters" },
     h("div", { class: "toolbar" },
       h(TextFilter, { type: "search", name: "uid_prefix", value: filter.uid_prefix, placeholder: "Find by uid, or by how it starts", "aria-label": "Search", onChoose: choose("uid_prefix") }),
-      select("status", statuses, flags.find((flag) => filter[flag]) ?? filter.status, (status) => show(withStatus(filter, status))),
+      select("status", statuses, statusText(filter), (status) => show(withStatus(filter, status))),
       select("workflow", catalog.map((entry) => entry.name)),
       select("queue", catalog.map((entry) => entry.queue).sort()),
       h("button", { id: "more-filters", "aria-expanded": expanded, onClick: () => setExpanded(!expanded) }, inUse > 0 ? `More filters (${inUse})` : "More filters"),

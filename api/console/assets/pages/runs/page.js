@@ -4,7 +4,7 @@ import { get } from "../../core/api.js";
 import { useConsole } from "../../core/context.js";
 import { useRead } from "../../core/read.js";
 import { address } from "../../core/route.js";
-import { code, heading, link, mono, panel, problem, runLink, statusOf, table, turn } from "../../parts/basics.js";
+import { causeOf, code, heading, link, mono, panel, problem, runLink, statusOf, table, turn } from "../../parts/basics.js";
 import { BulkDialog } from "../../parts/bulk-dialog.js";
 import { buttons } from "../../parts/dialog.js";
 import { mayStart, StartDialog } from "../../parts/start.js";
@@ -12,11 +12,6 @@ import { clock, took } from "../../parts/time.js";
 import { h } from "../../preact/preact.js";
 import { Counts } from "./counts.js";
 import { filterOf, Filters } from "./filter.js";
-
-export function causeOf(run) {
-  const cause = run.status === "failed" ? run.error : run.stalled;
-  return cause && h("span", { class: "mono error", title: cause.message.slice(0, 500) }, cause.code);
-}
 
 const columns = {
   Run: (run) => runLink(run.uid),
@@ -32,12 +27,13 @@ const columns = {
 // bulkActions are those that the caller may do, and that some of the filter's runs could take. The likeliest comes first.
 function bulkActions({ may, encrypted }, filter, runs) {
   const couldBe = (...statuses) => !filter.status || filter.status.split(",").some((status) => statuses.includes(status));
+  const paused = filter.paused || filter.paused_by;
   const open = couldBe("open", "queued", "running", "waiting") && !filter.ended_after && !filter.ended_before;
-  const ended = couldBe("ended", "completed", "failed", "cancelled") && !filter.stalled && !filter.unserved;
+  const ended = couldBe("ended", "completed", "failed", "cancelled") && !filter.stalled && !filter.unserved && !paused;
   const failed = runs.filter((run) => run.status === "failed"), allFinal = failed.length > 0 && failed.every((run) => run.no_retry);
   return Object.entries({
     retry: (filter.stalled || (ended && couldBe("ended", "failed") && !allFinal)) && may("repair", "repair"),
-    pause: open && may("repair", "repair"),
+    pause: open && !paused && may("repair", "repair"),
     resume: open && may("repair", "repair"),
     signal: open && may("signal") && !encrypted,
     cancel: open && may("cancel"),

@@ -16,14 +16,15 @@ const shownRuns = 10;
 // A worker handles a tick within a second or so.
 const overdueAfter = 10_000;
 
-const runsOf = (schedule) => ({ uid_prefix: `${schedule.name}@` });
+// The workflow leaves out its runs' children, whose uids often begin with their parent's.
+const runsOf = (schedule) => ({ uid_prefix: `${schedule.name}@`, workflow: schedule.workflow });
 
 // readRuns returns a schedule's latest ended runs, latest first, and the last that it started, which a trigger may have named otherwise.
 async function readRuns(schedule, signal) {
   // In this order, so that a last run which has ended is among the endings.
   const last = schedule.last_uid && await get("workflows", { task_uid: schedule.last_uid }, signal);
   const ended = await get("workflows", { ...runsOf(schedule), status: "ended", limit: shownRuns }, signal);
-  return { ended: ended.items, last: last?.items[0] };
+  return { ended: ended.items.filter((run) => !run.parent), last: last?.items[0] };
 }
 
 // troubles lists what is wrong with a schedule, each as a badge's text and an explanation.
