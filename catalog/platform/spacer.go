@@ -77,9 +77,9 @@ func (s Spacer) Notebook(ctx context.Context, as rest.Auth, uid string) (json.Ra
 	return json.RawMessage(answer.Notebook.Model), err
 }
 
-// SaveNotebook replaces a notebook's nbformat document.
+// SaveNotebook replaces a notebook's nbformat document. It tries once: sent later, the document could undo an edit.
 func (s Spacer) SaveNotebook(ctx context.Context, as rest.Auth, uid string, nbformat any) error {
 	return s.Do(ctx, rest.Request{
-		Method: http.MethodPut, Path: rest.Path("/notebooks/%s/model", uid), JSON: map[string]any{"nbformat": nbformat}, As: as,
+		Method: http.MethodPut, Path: rest.Path("/notebooks/%s/model", uid), JSON: map[string]any{"nbformat": nbformat}, As: as, Once: true,
 	}, nil)
 }

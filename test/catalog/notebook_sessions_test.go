@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,6 +21,8 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/workflows/notebook"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
+
+const writeRoute = "PUT /notebooks/{uid}/model"
 
 // onPlainJupyter has the stage's processes run everything on one server, with no platform.
 func (s *stage) onPlainJupyter(server jupyter.Server) {
@@ -117,7 +120,6 @@ func TestRunsTakeTurnsToWriteToANotebook(t *testing.T) {
 	onEachEngine(t, func(s *stage) {
 		one, other := s.session(), s.Platform.Runtimes.Add(person, "other")
 		s.addNotebook("notebook-1", "", "")
-		const writeRoute = "PUT /notebooks/{uid}/model"
 		writing, proceed := make(chan struct{}), make(chan struct{})
 		var first sync.Once
 		s.Platform.Spacer.Intercept(writeRoute, func(r *standin.Request, write standin.Route) standin.Reply {
@@ -186,5 +188,22 @@ func TestASessionOnAServerWithTwoKernels(t *testing.T) {
 			require.NoError(s, server.Do(s.Context(), rest.Request{Method: http.MethodPost, Path: "/api/kernels/" + kept + "/restart"}, nil))
 			s.UntilFailed(uid, notebook.CodeKernelLost)
 		})
+	})
+}
+
+func TestAWriteThatIsTriedAgainKeepsAnEditMadeMeanwhile(t *testing.T) {
+	onEachEngine(t, func(s *stage) {
+		s.addNotebook("notebook-1", "", "print('as it was')")
+		var refused atomic.Bool
+		s.Platform.Spacer.Intercept(writeRoute, func(r *standin.Request, write standin.Route) standin.Reply {
+			if refused.Swap(true) {
+				return write(r)
+			}
+			s.Platform.Spacer.Edit("notebook-1", func(content string) string { return strings.Replace(content, "as it was", "edited", 1) })
+			return standin.Detail(http.StatusServiceUnavailable, "down")
+		})
+		uid := s.runCell(s.session(), "print('put out')", object{"notebook_uid": "notebook-1", "cell_id": "cell-0"})
+		assert.True(s, s.cellResult(uid).Written)
+		assert.Regexp(s, `(?s)put out.*edited`, s.Platform.Spacer.Items()[0].Content)
 	})
 }

@@ -15,6 +15,9 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/workflows/tasks"
 )
 
+// writeAttempts bounds the tries of a write that Spacer fails. Each reads the notebook anew.
+const writeAttempts = 3
+
 // writing is a run's outputs, and the notebook in Spacer that they go to.
 type writing struct {
 	result *Result
@@ -92,11 +95,16 @@ func (s steps) writeOutputs(ctx context.Context, call *catalog.Call, args Argume
 		}
 	}
 	if w.result.Written = len(w.cells) > 0; w.result.Written {
-		if err := s.p.Spacer.SaveNotebook(ctx, s.runner(call, args).As, args.NotebookUID, w.stored); err != nil {
-			return catalog.Fail(err)
-		}
+		err = s.p.Spacer.SaveNotebook(ctx, s.runner(call, args).As, args.NotebookUID, w.stored)
 	}
-	return catalog.Result(w.result)
+	switch {
+	case err == nil:
+		return catalog.Result(w.result)
+	case call.Attempt < writeAttempts:
+		return catalog.NotAttempted(err) // If it did land, the next try reads it back, and changes nothing.
+	default:
+		return catalog.Fail(err)
+	}
 }
 
 func (s steps) whyUnwritten(args Arguments) string {
