@@ -3,6 +3,7 @@ package catalog_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -10,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/datalayer/datalayer-durable/api/wire"
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform/jupyter"
+	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
 	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/notebook"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
@@ -65,6 +66,14 @@ func (s *stage) untilIdle(kernelID string) {
 	})
 }
 
+func (s *stage) untilConnections(kernelID string, count int) {
+	s.Helper()
+	s.Eventually(fmt.Sprint("the kernel has ", count, " clients"), func() bool {
+		kernel, err := standin.RealJupyter(s).Kernel(s.Context(), kernelID)
+		return err == nil && kernel.Connections == count
+	})
+}
+
 func TestAStopHandsACellOverWithAllItsOutput(t *testing.T) {
 	onEachEngine(t, func(s *stage) {
 		kernelID, runtime, cell, waiting := s.Platform.UseJupyter(), s.Platform.Runtimes.Add(person, "session"), s.counting(), s.newEffect()
@@ -102,21 +111,6 @@ func TestACellOutlivesAWorkerThatDiesAndTheGapIsMarked(t *testing.T) {
 	})
 }
 
-func TestACellThatIsCancelledWhileItHasNoWorkerIsInterrupted(t *testing.T) {
-	onEachEngine(t, func(s *stage) {
-		runtime, cell := s.session(), s.newLongCell()
-		uid := s.runCell(runtime, cell.code, nil)
-		s.untilOnce("the cell begins", cell.began)
-		s.worker.crash()
-		_, err := s.Cancel(uid)
-		require.NoError(s, err)
-		s.StartWorker()
-		assert.Regexp(s, `begun|missing here`, textOf(decoded[notebook.Result](s, s.UntilEnded(uid, wire.Cancelled).Result).Outputs))
-		s.untilOnce("the cell is interrupted", cell.interrupted)
-		assert.Equal(s, 1, cell.began.count())
-	})
-}
-
 func TestWithNoBufferTheKernelIsAskedHowTheCellEnded(t *testing.T) {
 	for ending, want := range map[string]string{"1": "ok", "raise KeyError('mislaid')": "error"} {
 		t.Run(want, func(t *testing.T) {
@@ -139,30 +133,6 @@ func TestWithNoBufferTheKernelIsAskedHowTheCellEnded(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestACancelSparesTheCellThatAnotherClientBeganMeanwhile(t *testing.T) {
-	onOneEngine(t, func(s *stage) {
-		runtime, connect := s.sharedSession()
-		ours, theirs := s.newLongCell(), s.newLongCell()
-		uid := s.runCell(runtime, ours.code, nil)
-		s.untilOnce("our cell begins", ours.began)
-		s.worker.crash()
-		ours.finish()
-		other := connect()
-		other.send(s, theirs.code)
-		s.untilOnce("their cell begins", theirs.began)
-		_, err := s.Cancel(uid)
-		require.NoError(s, err)
-		s.StartWorker()
-		s.UntilEnded(uid, wire.Cancelled)
-		theirs.finish()
-		s.Eventually("we have stopped watching, and only they are connected", func() bool {
-			kernel, err := other.server.Kernel(s.Context(), other.kernelID)
-			return err == nil && kernel.Connections == 1
-		})
-		assert.Zero(s, theirs.interrupted.count())
-	})
 }
 
 func TestACellThatNeverReachedTheKernelIsSent(t *testing.T) {
@@ -206,6 +176,20 @@ func TestAKernelThatRestartedWhileNobodyListenedIsLost(t *testing.T) {
 	})
 }
 
+func TestARestartOfWhichNoMessageArrivesIsNoticed(t *testing.T) {
+	onOneEngine(t, func(s *stage) {
+		kernelID, runtime, cell := s.Platform.UseJupyter(), s.Platform.Runtimes.Add(person, "session"), s.newLongCell()
+		unheard := s.Platform.MuteKernel()
+		uid := s.runCell(runtime, cell.code, nil)
+		s.untilOnce("the cell begins", cell.began)
+		unheard(func() {
+			restart := rest.Request{Method: http.MethodPost, Path: "/api/kernels/" + kernelID + "/restart"}
+			require.NoError(s, standin.RealJupyter(s).Do(s.Context(), restart, nil))
+		})
+		assert.Contains(s, s.UntilFailed(uid, notebook.CodeKernelLost), "restarted")
+	})
+}
+
 func TestGivingUpOnAKernelThatIsStartingLeavesItsBufferWorking(t *testing.T) {
 	t.Parallel()
 	server := standin.RealJupyter(t)
@@ -224,24 +208,4 @@ func TestGivingUpOnAKernelThatIsStartingLeavesItsBufferWorking(t *testing.T) {
 		kernel, err := server.Kernel(t.Context(), id)
 		return err == nil && kernel.Connections == 1
 	}, patience, 20*time.Millisecond, "the server buffers only when its count falls to exactly zero")
-}
-
-func TestAnInterruptSparesTheNextCellWhileOurOutputsAreStillOnTheirWay(t *testing.T) {
-	onOneEngine(t, func(s *stage) {
-		_, connect := s.sharedSession()
-		us, other, theirs := connect(), connect(), s.newLongCell()
-		ours := us.server.Track(jupyter.NewRecord(), jupyter.Limits{})
-		require.NoError(s, us.Send(ours, "for _ in range(20): display({'image/png': 'x' * 500_000}, raw=True)"))
-		for !ours.Record().Begun {
-			require.NoError(s, us.Follow(s.Context(), ours, time.After(time.Millisecond)))
-		}
-		other.send(s, theirs.code)
-		s.untilOnce("their cell begins", theirs.began)
-		ctx, stop := context.WithTimeout(s.Context(), patience)
-		defer stop()
-		require.NoError(s, us.Interrupt(ctx, ours, false))
-		theirs.finish()
-		connect() // It returns when their cell is over.
-		assert.Zero(s, theirs.interrupted.count())
-	})
 }

@@ -77,10 +77,7 @@ func TestANotebookGoesOnFromTheCellItHadReached(t *testing.T) {
 			before.code+"\nshown = display('old', display_id=True)", stopped.code, killed.code, after.code+"\nshown.update('new')")})
 		s.untilOnce("the second cell begins", stopped.began)
 		s.StartWorker().stop()
-		s.Eventually("the next worker has attached", func() bool {
-			kernel, err := standin.RealJupyter(s).Kernel(s.Context(), kernelID)
-			return err == nil && kernel.Connections == 1
-		})
+		s.untilConnections(kernelID, 1)
 		stopped.finish()
 		s.untilOnce("the third cell begins", killed.began)
 		s.Crash()

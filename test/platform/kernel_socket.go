@@ -12,10 +12,52 @@ import (
 // LoseNextRequest has the ingress break a kernel's connection in place of passing the next cell's code on. lost reports
 // whether that has happened.
 func (p *Platform) LoseNextRequest() (lost func() bool) {
-	server := RealJupyter(p.T)
 	var done atomic.Bool
+	p.relayKernel(func(message []byte) action {
+		if bytes.Contains(message, []byte(`"store_history":true`)) && !done.Swap(true) {
+			return hangUp
+		}
+		return forward
+	}, func([]byte) action { return forward })
+	return done.Load
+}
+
+// MuteKernel returns a function under which the ingress drops all that a kernel says. That lasts until the function has
+// returned and the client has sent something, so that no late message gets through.
+func (p *Platform) MuteKernel() (unheard func(func())) {
+	var muted, over atomic.Bool
+	p.relayKernel(func([]byte) action {
+		if over.Load() {
+			muted.Store(false)
+		}
+		return forward
+	}, func([]byte) action {
+		if muted.Load() {
+			return drop
+		}
+		return forward
+	})
+	return func(do func()) {
+		muted.Store(true)
+		do()
+		over.Store(true)
+	}
+}
+
+// action is what the ingress does with one message.
+type action int
+
+const (
+	forward action = iota
+	drop
+	hangUp
+)
+
+// relayKernel has the ingress ask about each message on a kernel's connection.
+func (p *Platform) relayKernel(fromClient, fromKernel func(message []byte) action) {
+	server := RealJupyter(p.T)
 	p.Ingress.Intercept(JupyterRoute, func(r *Request, pass Route) Reply {
-		if done.Load() || !strings.HasSuffix(r.URL.Path, "/channels") {
+		if !strings.HasSuffix(r.URL.Path, "/channels") {
 			return pass(r)
 		}
 		address := "ws" + strings.TrimPrefix(server.URL, "http") + "/api/kernels/" + r.PathValue("rest") + "?" + r.URL.RawQuery
@@ -30,19 +72,19 @@ func (p *Platform) LoseNextRequest() (lost func() bool) {
 				return
 			}
 			defer client.Close()
-			go relay(kernel, client, func([]byte) bool { return false })
-			relay(client, kernel, func(message []byte) bool {
-				return bytes.Contains(message, []byte(`"store_history":true`)) && !done.Swap(true)
-			})
+			go relay(kernel, client, fromKernel)
+			relay(client, kernel, fromClient)
 		})
 	})
-	return done.Load
 }
 
-func relay(from, to *websocket.Conn, endsAt func(message []byte) bool) {
+func relay(from, to *websocket.Conn, decide func(message []byte) action) {
 	for {
 		kind, message, err := from.ReadMessage()
-		if err != nil || endsAt(message) || to.WriteMessage(kind, message) != nil {
+		if err != nil {
+			return
+		}
+		if next := decide(message); next == hangUp || next == forward && to.WriteMessage(kind, message) != nil {
 			return
 		}
 	}

@@ -17,6 +17,8 @@ const (
 
 	cutNote = "\n[output cut: it is more than a run keeps]\n"
 	gapNote = "\n[output may be missing here: no worker was listening]\n"
+
+	uninterruptedNote = "\n[the cell was not interrupted, and may still be running: its kernel could not be reached, or may have gone on to another client's cell]\n"
 )
 
 // Limits bound one cell's outputs, in bytes of JSON.
@@ -330,7 +332,9 @@ func Executions(records []Record) []Execution {
 		if r.Cut {
 			outputs = append(outputs, Output{Type: Stream, Name: "stderr", Text: cutNote})
 		}
-		executions[i] = Execution{Status: r.Status, ExecutionCount: r.Count, Outputs: outputs, Truncated: r.Cut || r.Dropped, Incomplete: r.Gap}
+		executions[i] = Execution{
+			Status: r.Status, ExecutionCount: r.Count, Outputs: outputs, Truncated: r.Cut || r.Dropped, Incomplete: r.Gap, Uninterrupted: r.Uninterrupted,
+		}
 		for id, update := range r.Updates {
 			if _, later := latest[id]; !later {
 				latest[id] = update

@@ -4,12 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"time"
 )
-
-// An abandoned request may sit behind others' cells for this long and still be interrupted when it begins.
-const abandonPatience = time.Hour
 
 // Execution is what came of one cell.
 type Execution struct {
@@ -21,6 +17,8 @@ type Execution struct {
 	Truncated bool `json:"truncated"`
 	// Incomplete says that outputs may be missing, where one of them says so, because nobody was listening.
 	Incomplete bool `json:"incomplete,omitempty"`
+	// Uninterrupted says that the cell was to be stopped and was not, so that it may still be running.
+	Uninterrupted bool `json:"uninterrupted,omitempty"`
 }
 
 // Record is one cell's request and all that has come of it so far. Stored before the code is sent, it lets another
@@ -32,6 +30,9 @@ type Record struct {
 	Idle   bool   `json:"idle,omitempty"`
 	Status string `json:"status,omitempty"`
 	Count  *int   `json:"count,omitempty"`
+	// Missed says that the kernel may have left the cell for another while nobody was listening.
+	Missed        bool `json:"missed,omitempty"`
+	Uninterrupted bool `json:"uninterrupted,omitempty"`
 	Collected
 }
 
@@ -45,8 +46,6 @@ type Running struct {
 
 	record  Record
 	outputs *collector
-	// heard says that the kernel has spoken of the cell, and that none of its messages has been missed since.
-	heard   bool
 	inquiry *inquiry
 	nudges  *nudgeCheck
 }
@@ -68,9 +67,6 @@ func (r *Running) Record() Record {
 
 // Over reports whether nothing more will come of the cell.
 func (r *Running) Over() bool { return r.record.Over() && r.nudges == nil }
-
-// Unaccounted reports whether the kernel may have left the cell for another while nobody was listening.
-func (r *Running) Unaccounted() bool { return r.inquiry != nil && !r.heard }
 
 // Changes returns what has happened to the outputs since it was last called. Unless it is the last call, it keeps
 // back text that may turn out to begin the server's token.
@@ -125,13 +121,19 @@ func (s *Session) take(cell *Running, m message) {
 			}
 		}
 	}
+	if m.namesAsCurrent(record.Request) {
+		record.Begun, record.Missed = true, false
+	}
 	if m.Parent.ID != record.Request {
 		return
 	}
 	if cell.inquiry != nil {
 		cell.inquiry.lastNews = time.Now()
 	}
-	record.Begun, cell.heard = true, true
+	// In IPython a cell's threads and tasks go on putting out in its name after it has ended.
+	if record.Begun = true; !s.IPython || m.Header.Type == "execute_input" {
+		record.Missed = false
+	}
 	switch m.Header.Type {
 	case "execute_input", "execute_reply":
 		var reply executeReply
@@ -149,64 +151,5 @@ func (s *Session) take(cell *Running, m message) {
 			cell.outputs.Dropped = true
 		}
 		cell.outputs.take(m.Header.Type, m.Content)
-	}
-}
-
-// Interrupt stops the cell and ends the session. It takes in the cell's last outputs until ctx ends.
-//
-// Jupyter can only interrupt whatever the kernel is doing, so that has to be this cell: either the kernel has spoken of
-// it in this session, or the caller knows that the kernel has no other client. Otherwise the cell is watched in the
-// background, and is interrupted when it is heard of.
-func (s *Session) Interrupt(ctx context.Context, cell *Running, alone bool) error {
-	err := s.catchUp(ctx, cell)
-	if err == nil && !alone {
-		err = s.awaitHeard(ctx, cell)
-	}
-	if ctx.Err() != nil && !cell.heard {
-		watched := s.server.Track(Record{Request: cell.record.Request}, Limits{})
-		watched.inquiry, cell.inquiry = cell.inquiry, nil // Its answer ends the watch, whose connection keeps the server from buffering.
-		go s.interruptWhenHeard(context.WithoutCancel(ctx), watched)
-		return errors.New("the kernel is busy, and perhaps not with this cell")
-	}
-	defer s.Close()
-	if err != nil || cell.ended() {
-		return err
-	}
-	if err := s.server.Interrupt(ctx, s.kernelID); err != nil {
-		return err
-	}
-	_ = s.Follow(ctx, cell, nil) // a cell may ignore the interrupt
-	cell.record.Status = ""
-	return nil
-}
-
-// catchUp takes in the messages that are on their way, which may say that the cell has ended. IPython broadcasts that it
-// has answered a question, and so shows where they end. A kernel may be too busy to, so half of ctx's time is kept back.
-func (s *Session) catchUp(ctx context.Context, cell *Running) error {
-	deadline, bounded := ctx.Deadline()
-	if !s.IPython || cell.Exclusive || !bounded {
-		return s.Follow(ctx, cell, time.After(20*time.Millisecond))
-	}
-	question := infoRequest("control")
-	_ = s.send(question) // A broken connection shows in the reading.
-	return s.followUntil(ctx, cell, time.After(time.Until(deadline)/2), func(m message) bool { return m.Parent.ID == question.id && m.state() == "idle" })
-}
-
-// ended reports whether the code has returned, though messages may still be due.
-func (r *Running) ended() bool { return r.record.Status != "" || r.record.Idle }
-
-func (s *Session) awaitHeard(ctx context.Context, cell *Running) (err error) {
-	for err == nil && !cell.heard && !cell.Over() {
-		err = s.Follow(ctx, cell, time.After(10*time.Millisecond))
-	}
-	return err
-}
-
-func (s *Session) interruptWhenHeard(ctx context.Context, cell *Running) {
-	defer s.Close()
-	ctx, stop := context.WithTimeout(ctx, abandonPatience)
-	defer stop()
-	if s.awaitHeard(ctx, cell) == nil && !cell.ended() {
-		_ = s.server.Interrupt(ctx, s.kernelID) // nobody is left to tell
 	}
 }

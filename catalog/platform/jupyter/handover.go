@@ -73,7 +73,7 @@ func (s Server) Attach(ctx context.Context, kernelID string, link Link, cell *Ru
 	case link.IPython:
 		cell.nudges = &nudgeCheck{until: afterReplay.id, session: link.Session, busy: map[string]bool{}}
 	}
-	cell.heard = whole && cell.record.Begun
+	cell.record.Missed = cell.record.Missed || !whole
 	for _, m := range replayed {
 		session.take(cell, m)
 	}

@@ -3,12 +3,12 @@ package notebook
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/catalog"
 	"github.com/datalayer/datalayer-durable/catalog/platform/jupyter"
 	"github.com/datalayer/datalayer-durable/catalog/platform/rest"
+	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 )
 
@@ -257,9 +257,7 @@ func (d *driver) leave(ctx context.Context, cause error) {
 	switch {
 	case d.session == nil:
 	case d.running != nil && unwanted:
-		if err := d.interrupt(ctx); err != nil {
-			d.call.Log.Warn("the kernel was not interrupted", "error", err)
-		}
+		d.abandon(d.interrupt(ctx))
 	case d.running != nil && errors.Is(cause, errPause):
 		d.session.Detach(ctx, d.running)
 	default:
@@ -272,22 +270,25 @@ func (d *driver) leave(ctx context.Context, cause error) {
 	d.sync()
 }
 
-// interrupt stops the running cell for good, and ends the session.
+// interrupt ends the session too.
 func (d *driver) interrupt(ctx context.Context) error {
 	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), interruptTimeout)
 	defer stop()
-	alone := d.Private
-	if !alone && d.running.Unaccounted() {
-		kernel, err := d.server.Kernel(ctx, d.progress.Kernel.ID)
-		alone = err == nil && kernel.Connections == 1
-	}
 	// The session may live on in the background, so it is not read again.
 	session := d.session
 	d.progress.Link, d.session = session.Link, nil
-	err := session.Interrupt(ctx, d.running, alone)
+	return session.Interrupt(ctx, d.running)
+}
+
+// abandon gives the running cell up for good. err is why it was not interrupted, if it was not.
+func (d *driver) abandon(err error) {
+	// A private kernel is about to be shut down, and a sandbox that is gone runs nothing.
+	if failure, _ := catalog.AsRefusal(err); err != nil && !d.Private && (failure == nil || failure.Code != sandbox.CodeLost) {
+		d.call.Log.Warn("the kernel was not interrupted", "kernel", d.progress.Kernel.ID, "error", err)
+		d.running.MarkUninterrupted(err)
+	}
 	d.announceEnd(d.running.Record())
 	d.progress.Stopped = true
-	return err
 }
 
 // stopUnattended interrupts a cell that no call was following when the run was cancelled, or failed.
@@ -299,16 +300,13 @@ func (d *driver) stopUnattended(ctx context.Context) (err error) {
 		return err
 	}
 	if d.server, err = d.Runner.server(ctx, d.progress.Kernel.RuntimeName); err != nil {
-		return err
-	}
-	if err = d.attach(ctx); err == nil {
+		d.track(*d.progress.Running)
+	} else if err = d.attach(ctx); err == nil {
 		err = d.interrupt(ctx)
 	}
+	d.abandon(err)
 	d.publish(ctx)
 	d.sync()
-	if err != nil {
-		return fmt.Errorf("kernel %s: %w", d.progress.Kernel.ID, err)
-	}
 	return nil
 }
 

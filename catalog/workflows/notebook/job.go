@@ -207,7 +207,7 @@ func (r *Result) fill(document jupyter.Notebook, cells []cell, executions []jupy
 		if err := document.Cells[cells[i].index].Show(execution); err != nil {
 			return err
 		}
-		r.Truncated, r.Incomplete = r.Truncated || execution.Truncated, r.Incomplete || execution.Incomplete
+		r.Truncated, r.Incomplete, r.Uninterrupted = r.Truncated || execution.Truncated, r.Incomplete || execution.Incomplete, execution.Uninterrupted
 		if r.ExecutionCount = execution.ExecutionCount; r.FailedCell == 0 && cells[i].failed(execution) {
 			r.Status, r.FailedCell = "error", i+1
 			r.Outputs = slices.DeleteFunc(execution.Outputs, func(output jupyter.Output) bool { return output.Type != jupyter.Error })
