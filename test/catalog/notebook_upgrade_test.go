@@ -17,6 +17,8 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/runner/stepcall"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/agent"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/notebook"
+	standin "github.com/datalayer/datalayer-durable/test/platform"
+	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
 // firstReleaseResult is a cell's result as the first release recorded it.
@@ -25,7 +27,7 @@ const firstReleaseResult = `{"kernel_id":"k","status":"ok","execution_count":1,
 
 // asFirstReleased gives the notebook workflows the steps of the first release, and the values that those recorded.
 // hold comes before each step, and answers for it if it fails.
-func asFirstReleased(hold func(ctx context.Context, call *catalog.Call) error) func(*process) {
+func (s *stage) asFirstReleased(hold func(ctx context.Context, call *catalog.Call) error) func(*process) {
 	values := map[string]any{"await_kernel": 1500 * time.Microsecond, "execute": json.RawMessage(firstReleaseResult), "check_notebook": nil}
 	edit := func(steps []catalog.StepInfo) []catalog.StepInfo {
 		steps = slices.DeleteFunc(steps, func(step catalog.StepInfo) bool { return step.Name == "release_kernel" || step.Name == "keep_outputs" })
@@ -38,7 +40,11 @@ func asFirstReleased(hold func(ctx context.Context, call *catalog.Call) error) f
 				if value, ok := values[step.Name]; ok {
 					return catalog.Done(value)
 				}
-				return step.Run(ctx, call)
+				answer, err := step.Run(ctx, call)
+				if running := s.Platform.Runtimes.Running(); step.Name == "launch_compute" && answer.Value != nil {
+					answer.Value = running[slices.IndexFunc(running, func(r standin.Runtime) bool { return strings.Contains(r.GivenName, call.UID) })].Name
+				}
+				return answer, err
 			}
 		}
 		return steps
@@ -65,7 +71,7 @@ func (s *stage) untilCalled(uid, step string) {
 
 func TestOpenCellRunsOfTheFirstReleaseCarryOn(t *testing.T) {
 	onEachEngine(t, func(s *stage) {
-		s.Build = asFirstReleased(func(_ context.Context, call *catalog.Call) error {
+		s.Build = s.asFirstReleased(func(_ context.Context, call *catalog.Call) error {
 			if strings.Contains(string(call.Arguments), "held in "+call.Step) {
 				return errors.New("held")
 			}
@@ -92,14 +98,16 @@ func TestOpenCellRunsOfTheFirstReleaseCarryOn(t *testing.T) {
 	})
 }
 
+func holdWhileSending(ctx context.Context, call *catalog.Call) error {
+	if call.Step == "execute" || call.Step == "run_notebook" {
+		<-ctx.Done()
+	}
+	return ctx.Err()
+}
+
 func TestCodeThatTheFirstReleaseMayHaveSentIsNotSentAgain(t *testing.T) {
 	onEachEngine(t, func(s *stage) {
-		s.Build = asFirstReleased(func(ctx context.Context, call *catalog.Call) error {
-			if call.Step == "execute" || call.Step == "run_notebook" {
-				<-ctx.Done()
-			}
-			return ctx.Err()
-		})
+		s.Build = s.asFirstReleased(holdWhileSending)
 		runtime, sent := s.session(), s.newEffect()
 		s.addNotebook("notebook-1", sent.code)
 		cell, scheduled := s.runCell(runtime, sent.code, nil), s.schedule()
@@ -111,5 +119,52 @@ func TestCodeThatTheFirstReleaseMayHaveSentIsNotSentAgain(t *testing.T) {
 		s.UntilFailed(cell, catalog.CodeMayHaveRun)
 		s.UntilFailed(scheduled, catalog.CodeMayHaveRun)
 		assert.Zero(s, sent.count())
+	})
+}
+
+// On Temporal a worker calls no step of a run that was planned with other steps.
+func TestAScheduledNotebookThatPassesThroughTheFirstReleaseIsNotSentAgain(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, newLibraryCluster(rig.Postgres(t)))
+	s.Platform.UseJupyter()
+	sent := s.newEffect()
+	s.addNotebook("notebook-1", sent.code)
+	s.Platform.Runtimes.OnLaunch(func(r *standin.Runtime) { r.Starting = true })
+	uid := s.schedule()
+	s.UntilWaiting(uid, "launch_compute")
+	s.UntilWaiting(uid+":compute", "await_expiry")
+	s.worker.stop()
+
+	s.Platform.Runtimes.Edit(s.Platform.Runtimes.All()[0].Name, func(r *standin.Runtime) { r.Starting = false })
+	first := s.asFirstReleased(holdWhileSending)
+	s.Build = func(p *process) { first(p); p.version = "1" }
+	s.StartWorker()
+	s.untilCalled(uid, "run_notebook")
+	s.upgrade()
+	s.Crash()
+	s.UntilFailed(uid, catalog.CodeMayHaveRun)
+	assert.Zero(s, sent.count())
+}
+
+func TestTheFirstReleaseCannotGoOnWithANotebookThatThisOneHasLaunchedOrBegun(t *testing.T) {
+	onOneEngine(t, func(s *stage) {
+		s.Platform.UseJupyter()
+		s.addNotebook("notebook-1", "1")
+		uid := s.schedule()
+		s.UntilEnded(uid, wire.Completed)
+		run, err := s.client().Describe(s.Context(), uid)
+		require.NoError(s, err)
+		replies := map[string][]stepcall.Reply{}
+		for _, step := range run.Steps {
+			if step.Kind == "step" {
+				replies[step.Name] = append(replies[step.Name], decoded[stepcall.Reply](s, step.Result))
+			}
+		}
+		launched, unfinished := replies["launch_compute"][len(replies["launch_compute"])-1], replies["run_notebook"][0]
+		assert.Error(s, json.Unmarshal(launched.Value, new(string)), "it reads a string before it sends any code")
+		require.True(s, unfinished.Again)
+		assert.NotNil(s, unfinished.Failure, "it knows no Again, and takes a reply with no failure for the step's success")
+		shown := s.Describe(uid).Steps
+		assert.Equal(s, 1, shown[slices.IndexFunc(shown, func(step wire.Step) bool { return step.Name == "run_notebook" })].Attempts, "to us it is no failure")
 	})
 }

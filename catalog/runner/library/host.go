@@ -68,7 +68,7 @@ func (h *walkHost) Call(in stepcall.Invocation, mode walker.Mode) (stepcall.Repl
 	length := h.ctx.HistoryLength() + 1
 	stored, err := durable.Step(h.context(mode), in.Step, func(ctx context.Context) (record, error) {
 		reply, err := h.invoke(ctx, in, mode)
-		return record{Reply: reply, Step: in.Step, Full: length >= h.HistoryLimit || h.bytes+len(reply.State) >= maxHistoryBytes}, err
+		return record{Reply: reply.ForStorage(), Step: in.Step, Full: length >= h.HistoryLimit || h.bytes+len(reply.State) >= maxHistoryBytes}, err
 	}, options...)
 	h.bytes, h.full = h.bytes+len(stored.State), h.full || stored.Full
 	h.waitNames[in.Step] = cmp.Or(stored.Step, step.Was, in.Step)

@@ -94,7 +94,7 @@ func fold(step, invocation wire.Step) wire.Step {
 	}
 	switch {
 	case reply.Again:
-		step.Status, step.EndedAt = wire.Running, time.Time{}
+		step.Status, step.EndedAt, step.Error = wire.Running, time.Time{}, nil
 	case reply.Wait != nil || reply.Retryable:
 		step.Status, step.EndedAt = wire.Waiting, time.Time{}
 	case step.Error != nil && step.Error.Code == catalog.CodeCancelled:

@@ -53,6 +53,15 @@ type Reply struct {
 	Backoff time.Duration `json:"backoff,omitempty"`
 }
 
+// ForStorage gives a reply of Again a failure, which only the first release heeds. That one knows no Again, and after a
+// rollback would take the reply for the step's success.
+func (r Reply) ForStorage() Reply {
+	if r.Again {
+		r.Failure = catalog.Failure(catalog.CodeMayHaveRun, "a later version began this step, and this one can't go on with it")
+	}
+	return r
+}
+
 // Worker is what an engine lends to a step.
 type Worker struct {
 	Runs catalog.Runs

@@ -103,6 +103,7 @@ func (e *Engine) step(task context.Context, call stepCall) (stepResult, error) {
 		if failure := checkCarried(call.Invocation, result.Reply); failure != nil {
 			result.Reply = stepcall.Reply{Failure: failure}
 		}
+		result.Reply = result.Reply.ForStorage()
 		return result, nil
 	case errors.Is(cause, durabletype.ErrCancelled):
 		return stepResult{Version: result.Version, Cancelled: true}, nil

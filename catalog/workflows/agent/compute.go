@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"strings"
 	"time"
@@ -49,10 +50,30 @@ type owner interface {
 }
 
 // stepLaunchCompute is read by later steps.
-var stepLaunchCompute = catalog.StepValue[string]{Step: "launch_compute"}
+var stepLaunchCompute = catalog.StepValue[launched]{Step: "launch_compute"}
+
+// launched is a run's runtime, stored as a bare name except by a scheduled run. The first release sends a notebook's code
+// without saving anything, but only after it has read a bare name. So it has sent none for a run that has the object.
+type launched struct {
+	RuntimeName string `json:"runtime_name"`
+	bareName    bool
+}
+
+func (l *launched) UnmarshalJSON(data []byte) error {
+	type object launched
+	if l.bareName = json.Unmarshal(data, &l.RuntimeName) == nil; l.bareName {
+		return nil
+	}
+	return json.Unmarshal(data, (*object)(l))
+}
+
+func launchedBy(call *catalog.Call) launched {
+	value, _ := stepLaunchCompute.Get(call) // nothing else is ever stored there
+	return value
+}
 
 func learnSandbox(call *catalog.Call, subject *tasks.Subject) {
-	subject.RuntimeName, _ = stepLaunchCompute.Get(call) // only a string is ever stored there
+	subject.RuntimeName = launchedBy(call).RuntimeName
 }
 
 // computeSteps hold a sandbox through a child SandboxWorkflow, which is the one place that stops one.
@@ -87,7 +108,7 @@ func (s computeSteps[A]) launch(ctx context.Context, call *catalog.Call, args A)
 		call.Log.Warn("the sandbox cannot be looked for yet", "error", err)
 	}
 	if name != "" {
-		return stepLaunchCompute.Done(name)
+		return catalog.Done(name)
 	}
 
 	waited, err := catalog.StateOf[launchWait](call)

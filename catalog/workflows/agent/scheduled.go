@@ -53,13 +53,8 @@ type executed struct {
 	Notebook json.RawMessage `json:"notebook"`
 }
 
-// The steps whose values later steps read.
-var (
-	// stepCheckNotebook is false if an earlier release recorded it.
-	stepCheckNotebook = catalog.StepValue[bool]{Step: "check_notebook"}
-	// stepRunNotebook is this if an earlier release recorded it, and otherwise a notebook.Progress.
-	stepRunNotebook = catalog.StepValue[executed]{Step: "run_notebook"}
-)
+// stepRunNotebook is this if an earlier release recorded it, and otherwise a notebook.Progress.
+var stepRunNotebook = catalog.StepValue[executed]{Step: "run_notebook"}
 
 // Scheduled is the catalog entry of the scheduled notebook run.
 func Scheduled(p *platform.Platform) *catalog.Entry {
@@ -70,7 +65,7 @@ func Scheduled(p *platform.Platform) *catalog.Entry {
 		Ready:   s.ready,
 		Steps: []catalog.Step[ScheduledArguments]{
 			{Name: "mint_run_credential", Run: s.mint},
-			{Name: stepCheckNotebook.Step, Run: s.checkNotebook, Internal: true},
+			{Name: "check_notebook", Run: s.checkNotebook, Internal: true},
 			{Name: stepLaunchCompute.Step, Run: s.launch},
 			{Name: stepRunNotebook.Step, Run: s.run, AtMostOnce: true, Resume: s.resume, Retry: notebook.Retry},
 			{Name: "release_compute", Run: s.release, When: catalog.Always},
@@ -87,17 +82,22 @@ type scheduledSteps struct {
 
 // checkNotebook keeps a notebook that cannot be read from costing a sandbox.
 func (s scheduledSteps) checkNotebook(ctx context.Context, call *catalog.Call, args ScheduledArguments) (catalog.Answer, error) {
-	if _, err := s.job(call, args).Fetch(ctx, args.NotebookUID); err != nil {
-		return catalog.Fail(err)
+	_, err := s.job(call, args).Fetch(ctx, args.NotebookUID)
+	return catalog.Answer{}, err
+}
+
+func (s scheduledSteps) launch(ctx context.Context, call *catalog.Call, args ScheduledArguments) (catalog.Answer, error) {
+	answer, err := s.computeSteps.launch(ctx, call, args)
+	if name, ready := answer.Value.(string); ready {
+		return stepLaunchCompute.Done(launched{RuntimeName: name})
 	}
-	return stepCheckNotebook.Done(true)
+	return answer, err
 }
 
 func (s scheduledSteps) job(call *catalog.Call, args ScheduledArguments) notebook.Job {
-	runtimeName, _ := stepLaunchCompute.Get(call) // only a string is ever stored there
 	return notebook.Job{
 		Runner: notebook.Runner{Platform: s.p, As: s.p.As(args.Actor(call))}, Step: stepRunNotebook.Step,
-		Kernel: notebook.Kernel{RuntimeName: runtimeName}, NotebookUID: args.NotebookUID, Timeout: args.timeout().Duration(),
+		Kernel: notebook.Kernel{RuntimeName: launchedBy(call).RuntimeName}, NotebookUID: args.NotebookUID, Timeout: args.timeout().Duration(),
 	}
 }
 
@@ -115,11 +115,7 @@ func (s scheduledSteps) run(ctx context.Context, call *catalog.Call, args Schedu
 }
 
 func (s scheduledSteps) resume(_ context.Context, call *catalog.Call, _ ScheduledArguments) (catalog.Answer, error) {
-	savesFirst, err := stepCheckNotebook.Get(call)
-	if err != nil {
-		return catalog.Fail(err)
-	}
-	return notebook.Resume(call, savesFirst)
+	return notebook.Resume(call, !launchedBy(call).bareName)
 }
 
 // ran is the notebook as far as it was run.
