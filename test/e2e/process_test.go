@@ -88,7 +88,7 @@ func launch(t *testing.T, e env, args ...string) *process {
 func launchProgram(t *testing.T, program string, e env, args ...string) *process {
 	t.Helper()
 	p := &process{t: t, cmd: exec.Command(program, args...), exited: make(chan struct{})}
-	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = t.TempDir(), p, p
+	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = t.TempDir(), p, p, standin.EndWithParent()
 	p.cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME"), "DATALAYER_DURABLE_RUNTIME_DIR=" + filepath.Dir(binary)}
 	for name, value := range e {
 		p.cmd.Env = append(p.cmd.Env, name+"="+value)

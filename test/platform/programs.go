@@ -66,7 +66,7 @@ func StartProgram(prepare func(dir string) *exec.Cmd, ready func(ctx context.Con
 	}
 	defer log.Close()
 	cmd := prepare(dir)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = dir, log, log, endWithParent()
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = dir, log, log, EndWithParent()
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}

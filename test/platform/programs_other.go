@@ -4,4 +4,5 @@ package platform
 
 import "syscall"
 
-func endWithParent() *syscall.SysProcAttr { return nil }
+// EndWithParent does nothing but on Linux.
+func EndWithParent() *syscall.SysProcAttr { return nil }
