@@ -72,7 +72,7 @@ func (s *stage) schedule() string {
 }
 
 func TestAScheduledNotebookStopsAtTheCellThatRaises(t *testing.T) {
-	onOneEngine(t, func(s *stage) {
+	onEachEngine(t, func(s *stage) {
 		s.Platform.UseJupyter()
 		s.addNotebook("notebook-1", "base = 20\nbase += 1", " ", "base * 2", "1 / 0", "print('never')")
 		uid := s.schedule()

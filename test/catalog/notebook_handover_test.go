@@ -114,12 +114,12 @@ func TestACellOutlivesAWorkerThatDiesAndTheGapIsMarked(t *testing.T) {
 func TestWithNoBufferTheKernelIsAskedHowTheCellEnded(t *testing.T) {
 	for ending, want := range map[string]string{"1": "ok", "raise KeyError('mislaid')": "error"} {
 		t.Run(want, func(t *testing.T) {
-			onOneEngine(t, func(s *stage) {
+			onDurableEngines(t, func(s *stage) {
 				runtime, connect := s.sharedSession()
 				connect() // While it is connected, the server buffers nothing.
-				cell := s.newLongCell()
+				cell, printed := s.newLongCell(), s.Platform.WatchPrints("begun")
 				uid := s.runCell(runtime, cell.code+"\n"+ending, nil)
-				s.untilOnce("the cell begins", cell.began)
+				s.Eventually("its first output has come", printed)
 				s.worker.stop()
 				cell.finish()
 				connect() // It returns when the cell is over.
@@ -136,7 +136,7 @@ func TestWithNoBufferTheKernelIsAskedHowTheCellEnded(t *testing.T) {
 }
 
 func TestACellThatNeverReachedTheKernelIsSent(t *testing.T) {
-	onOneEngine(t, func(s *stage) {
+	onEachEngine(t, func(s *stage) {
 		runtime, effect := s.session(), s.newEffect()
 		s.Platform.LoseNextRequest()
 		result := s.cellResult(s.runCell(runtime, effect.code+"\nprint('once')", nil))
@@ -146,7 +146,7 @@ func TestACellThatNeverReachedTheKernelIsSent(t *testing.T) {
 }
 
 func TestACellOfWhichTheKernelCannotTellMayHaveRun(t *testing.T) {
-	onOneEngine(t, func(s *stage) {
+	onEachEngine(t, func(s *stage) {
 		runtime, connect := s.sharedSession()
 		other, ours, theirs := connect(), s.newEffect(), s.newEffect()
 		lost := s.Platform.LoseNextRequest()

@@ -40,8 +40,8 @@ func textOf(outputs []jupyter.Output) string {
 	return text.String()
 }
 
-func TestRecoveringACellSparesTheNextOne(t *testing.T) {
-	onOneEngine(t, func(s *stage) {
+func TestRecoveringACellSparesTheNextEach(t *testing.T) {
+	onEachEngine(t, func(s *stage) {
 		runtime, first, second := s.session(), s.newLongCell(), s.newLongCell()
 		lost := s.runCell(runtime, first.code, nil)
 		s.untilOnce("the first cell begins", first.began)
@@ -94,7 +94,7 @@ func TestACellThatIsStoppedShowsWhatItPrinted(t *testing.T) {
 }
 
 func TestACellPastItsTimeoutIsInterruptedAndShowsWhatItPrinted(t *testing.T) {
-	onOneEngine(t, func(s *stage) {
+	onEachEngine(t, func(s *stage) {
 		runtime, cell := s.session(), s.newLongCell()
 		var run wire.Run
 		// On a loaded machine a short timeout can pass before the cell has begun.
@@ -109,7 +109,7 @@ func TestACellPastItsTimeoutIsInterruptedAndShowsWhatItPrinted(t *testing.T) {
 }
 
 func TestACellsValueOutlastsWhatItPrinted(t *testing.T) {
-	onOneEngine(t, func(s *stage) {
+	onEachEngine(t, func(s *stage) {
 		result := s.cellResult(s.runCell(s.session(), `print("z" * 1_500_000); "the answer"`, nil))
 		assert.True(s, result.Truncated)
 		assert.Equal(s, "'the answer'", result.Outputs[1].PlainText()[:12])
@@ -145,7 +145,7 @@ func TestRunsTakeTurnsToWriteToANotebook(t *testing.T) {
 }
 
 func TestASessionOnAServerWithTwoKernels(t *testing.T) {
-	onOneEngine(t, func(s *stage) {
+	onDurableEngines(t, func(s *stage) {
 		server := standin.NewJupyter(s)
 		s.onPlainJupyter(server)
 		start := func(arguments object) string { return s.Start("dev", notebook.Name, arguments) }

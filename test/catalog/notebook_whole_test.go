@@ -56,7 +56,7 @@ func TestANotebookRunsWithItsParametersAndTags(t *testing.T) {
 }
 
 func TestANotebookGoesOnAfterAnErrorIfAsked(t *testing.T) {
-	onOneEngine(t, func(s *stage) {
+	onEachEngine(t, func(s *stage) {
 		s.Platform.UseSolr()
 		uid := s.runNotebook(standin.Notebook("1 / 0", "print('after')"), object{"allow_errors": true})
 		result := s.cellResult(uid)
@@ -92,7 +92,7 @@ func TestANotebookGoesOnFromTheCellItHadReached(t *testing.T) {
 }
 
 func TestANotebookInSpacerGetsItsOutputsAndKeepsItsEdits(t *testing.T) {
-	onOneEngine(t, func(s *stage) {
+	onEachEngine(t, func(s *stage) {
 		runtime, cell := s.session(), s.newLongCell()
 		s.addNotebook("notebook-1", cell.code, "print('as it was')")
 		uid := s.Start(gateway, notebook.Name, object{"user_uid": person, "runtime_name": runtime.Name, "notebook_uid": "notebook-1", "parameters": object{"a": 1}})
@@ -151,7 +151,7 @@ func TestLiveOutputShowsTheCellThatIsRunning(t *testing.T) {
 }
 
 func TestOnAPlainJupyterANotebookHasAKernelOfItsOwnWhichIsAlwaysShutDown(t *testing.T) {
-	onOneEngine(t, func(s *stage) {
+	onDurableEngines(t, func(s *stage) {
 		server := standin.RealJupyter(s)
 		s.onPlainJupyter(server)
 		start := func(kernel string, code string) string {

@@ -78,6 +78,17 @@ func onEachEngine(t *testing.T, test func(s *stage)) {
 	eachEngine(t, func(t *testing.T, c cluster) { test(newStage(t, c)) })
 }
 
+// onDurableEngines is for a costly test, to which the engine in memory would add nothing.
+func onDurableEngines(t *testing.T, test func(s *stage)) {
+	t.Parallel()
+	for _, engine := range engines[1:] {
+		t.Run(engine.name, func(t *testing.T) {
+			t.Parallel()
+			test(newStage(t, engine.open(t)))
+		})
+	}
+}
+
 // onOneEngine is for behaviour that lies within a step, where the engine plays no part.
 func onOneEngine(t *testing.T, test func(s *stage)) {
 	t.Parallel()

@@ -54,10 +54,13 @@ func printedBy(t *testing.T, path string) (texts []string) {
 
 func TestANotebookOutlivesItsServer(t *testing.T) {
 	t.Parallel()
-	for _, killed := range []bool{false, true} {
-		t.Run(map[bool]string{false: "stopped", true: "killed"}[killed], func(t *testing.T) {
+	for name, c := range map[string]struct{ killed, temporal bool }{
+		"stopped": {}, "killed": {killed: true}, "stopped on Temporal": {temporal: true}, "killed on Temporal": {killed: true, temporal: true},
+	} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			marks, gate := filepath.Join(t.TempDir(), "marks"), filepath.Join(t.TempDir(), "gate")
+			killed := c.killed
+			marks, gate, underWay := filepath.Join(t.TempDir(), "marks"), filepath.Join(t.TempDir(), "gate"), filepath.Join(t.TempDir(), "under-way")
 			var cells []string
 			var wantMarks string
 			for i := range 20 {
@@ -69,9 +72,14 @@ import os, time
 n = 0
 while not os.path.exists(%q):
     print('line', n, flush=True); n += 1; time.sleep(0.005)
-print('of', n)`, gate)
+    if n == 21: open(%q, 'w').close()
+print('of', n)`, gate, underWay)
 			in, out := notebookFiles(t, standin.Notebook(cells...))
-			e := withJupyter(t, onPostgres(t)).with(env{"DATALAYER_DURABLE_PORT": fmt.Sprint(standin.FreePort())})
+			e := onPostgres(t)
+			if c.temporal {
+				e = onTemporal(t, "notebook")
+			}
+			e = withJupyter(t, e).with(env{"DATALAYER_DURABLE_PORT": fmt.Sprint(standin.FreePort())})
 			e = e.with(env{"DATALAYER_DURABLE_ADMIN_PORT": fmt.Sprint(standin.FreePort())})
 			first := serve(t, e)
 			cli := first.terminal()
@@ -79,23 +87,35 @@ print('of', n)`, gate)
 				cli = first.beside() // The admin port's token goes when its server stops, and the next has another.
 			}
 			command := launch(t, cli.env, "notebook", in, "-o", out)
-			command.awaitOutput(`\[11/20\] with open(?s:.*)line 20\n`)
+			if c.temporal {
+				require.Eventually(t, func() bool { _, err := os.Stat(underWay); return err == nil }, patience, tick)
+			} else {
+				command.awaitOutput(`\[11/20\] with open(?s:.*)line 20\n`)
+			}
 			if killed {
 				first.kill()
 			} else {
 				first.terminate()
 				require.Zero(t, first.exitCode())
 			}
-			command.awaitOutput("still trying")
-			serve(t, e)
-			command.awaitOutput(`still trying(?s:.*)line \d+\n`)
+			if c.temporal {
+				serve(t, e)
+			} else {
+				command.awaitOutput("still trying")
+				serve(t, e)
+				command.awaitOutput(`still trying(?s:.*)line \d+\n`)
+			}
 			require.NoError(t, os.WriteFile(gate, nil, 0o600))
 			require.Zero(t, command.exitCode())
 
 			assert.Equal(t, wantMarks, readFile(t, marks), "each cell ran once")
 			printed := printedBy(t, out)
 			assert.Equal(t, []string{"cell 9\n", "cell 19\n"}, []string{printed[9], printed[19]})
-			for where, text := range map[string]string{"the notebook": printed[10], "the terminal": command.output()} {
+			shown := map[string]string{"the notebook": printed[10]}
+			if !c.temporal { // which has no live output
+				shown["the terminal"] = command.output()
+			}
+			for where, text := range shown {
 				assert.Equal(t, killed, strings.Contains(text, "[output may be missing here"), where)
 				// With the command's own words taken out, a line follows the one before it unless the mark is between them.
 				text = regexp.MustCompile(`(?m)^.*still trying\n`).ReplaceAllString(text, "")
@@ -140,7 +160,8 @@ print(len(pairs), 'cells,', sum(len(ours[3]) for ours, _ in pairs), 'outputs')
 func TestNotebooksGiveTheSameOutputsAsPapermill(t *testing.T) {
 	t.Parallel()
 	papermill := standin.FindProgram(t, "papermill", "papermill")
-	cli := serve(t, withJupyter(t, inMemory())).terminal()
+	live := serve(t, withJupyter(t, onPostgres(t))).terminal()
+	temporal := serve(t, withJupyter(t, onTemporal(t, "notebook"))).terminal()
 	rich := standin.Notebook(
 		"#parameters\nsize = 1\nname = 'default'",
 		"import sys\nprint(size + 1, name, flush=True); print('warned', file=sys.stderr, flush=True); print('50%\\r100%', end='')",
@@ -172,14 +193,17 @@ func TestNotebooksGiveTheSameOutputsAsPapermill(t *testing.T) {
 		in, out := notebookFiles(t, c.document)
 		theirs := in + ".papermill.ipynb"
 		peer := launchProgram(t, papermill, env{"IPYTHONDIR": t.TempDir()}, in, theirs, "-p", "size", "41", "-p", "name", "a b")
-		printed := cli.run(c.code, "notebook", in, "-o", out, "-p", "size=41", "-p", "name=a b")
-		peer.exitCode() // It is 1 even for an exception that was expected.
-		compared, err := exec.Command(filepath.Join(filepath.Dir(papermill), "python"), "-W", "error", "-c", comparison, out, theirs).CombinedOutput()
-		require.NoError(t, err, "%s", compared)
-		assert.Equal(t, c.compared, string(compared))
-		assert.NotContains(t, printed, "\x1b")
-		if c.code != 0 {
-			assert.Regexp(t, `(?s)\[2/4\] print\('before'\)\nbefore\n.*Traceback.*code cell 3 failed: ZeroDivisionError`, printed)
+		for _, cli := range []*terminal{&live, &temporal} {
+			printed := cli.run(c.code, "notebook", in, "-o", out, "-p", "size=41", "-p", "name=a b")
+			peer.exitCode() // It is 1 even for an exception that was expected.
+			compared, err := exec.Command(filepath.Join(filepath.Dir(papermill), "python"), "-W", "error", "-c", comparison, out, theirs).CombinedOutput()
+			require.NoError(t, err, "%s", compared)
+			assert.Equal(t, c.compared, string(compared))
+			assert.NotContains(t, printed, "\x1b")
+			if c.code != 0 && cli == &live {
+				assert.Regexp(t, `(?s)\[2/4\] print\('before'\)\nbefore\n.*Traceback.*code cell 3 failed: ZeroDivisionError`, printed)
+			}
+			require.NoError(t, os.Remove(out))
 		}
 	}
 }

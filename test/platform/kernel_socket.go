@@ -44,6 +44,18 @@ func (p *Platform) MuteKernel() (unheard func(func())) {
 	}
 }
 
+// WatchPrints returns a function that reports whether the ingress has passed on a kernel's print that begins with text.
+func (p *Platform) WatchPrints(text string) (passed func() bool) {
+	var seen atomic.Bool
+	p.relayKernel(func([]byte) action { return forward }, func(message []byte) action {
+		if bytes.Contains(message, []byte(`"text": "`+text)) {
+			seen.Store(true)
+		}
+		return forward
+	})
+	return seen.Load
+}
+
 // action is what the ingress does with one message.
 type action int
 

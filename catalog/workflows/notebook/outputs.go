@@ -172,7 +172,7 @@ func (r Result) Failure() string {
 	raised := r.Status
 	for _, output := range r.Outputs {
 		if output.Type == jupyter.Error {
-			raised = rest.Cut(output.PlainText(), 2<<10)
+			raised = rest.Cut(strings.TrimSpace(output.PlainText()), 2<<10) // R ends it with a newline
 		}
 	}
 	if r.FailedCell == 0 {
