@@ -91,6 +91,7 @@ func Assemble(ctx context.Context, config Config, parts wiring.Parts) (_ *Client
 	if err != nil {
 		return nil, err
 	}
+	c.engine.Dialogues.Linger = worker.Linger
 	c.bulk = bulk.New(c.engine, config.restartGrace(), config.ActInBulk, c.signalInBulk)
 	if c.engine.Interceptors = config.chains(); config.hasWorker() {
 		c.bulk.Drive()

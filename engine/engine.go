@@ -6,6 +6,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/engine/inspect"
 	"github.com/datalayer/datalayer-durable/engine/intercept"
+	"github.com/datalayer/datalayer-durable/engine/messages"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
@@ -17,6 +18,8 @@ type Engine struct {
 	Inspector inspect.Inspector
 	// Interceptors are the user's. Set them before any call.
 	Interceptors intercept.Chains
+	// Dialogues speeds up calls that follow each other. Set its Linger before any.
+	Dialogues messages.Dialogues
 
 	worker atomic.Pointer[Worker]
 }

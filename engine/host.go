@@ -181,6 +181,10 @@ func (c *claim) Park(wait host.Wait) (*host.Update, error) {
 	if update := c.linger(&wait); update != nil {
 		return c.show(update), nil
 	}
+	if wait.Brief {
+		c.busy = false
+		return c.seen.Load(), nil
+	}
 	// The claim that resumes the execution won't know what it has read.
 	if err := c.shelved.Take(c.write); err != nil {
 		return nil, err

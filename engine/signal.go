@@ -20,13 +20,13 @@ type delivery struct {
 
 func (e *Engine) deliver(ctx context.Context, d delivery) error {
 	sending, err := e.prepareSignal(ctx, d.tx, d.signal, d.start)
-	if err == nil {
-		err = sending.Send(ctx, e.Runner, d.tx)
-	}
-	if err != nil || !d.signal.Update {
+	switch {
+	case err != nil:
 		return err
+	case d.signal.Update:
+		return sending.Call(ctx, e.Runner, &e.Dialogues, d.reply)
 	}
-	return sending.AwaitReply(ctx, e.Runner, d.reply)
+	return sending.Send(ctx, e.Runner, d.tx)
 }
 
 func (e *Engine) prepareSignal(ctx context.Context, tx store.Tx, signal messages.Signal, start *store.Start) (*messages.Sending, error) {

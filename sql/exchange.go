@@ -42,6 +42,7 @@ func (x *exchange) addBatch() {
 	x.addInserts()
 	x.addAppends()
 	x.addCompletions()
+	x.addHandovers()
 	x.addLocks()
 	x.addQueueLocks()
 	x.addScheduleLocks()

@@ -116,12 +116,15 @@ func (x *exchange) addMoves() {
 }
 
 func (x *exchange) addDeliveries() {
-	deliveries := x.b.Deliveries
-	if len(deliveries) == 0 {
-		return
+	if len(x.b.Deliveries) > 0 {
+		params := messageParams(x.b.Deliveries)
+		x.exec(func(q *db.Queries) error { return q.InsertMessages(x.ctx, params) })
 	}
+}
+
+func messageParams(deliveries []store.Delivery) db.InsertMessagesParams {
 	type delivery = store.Delivery
-	params := db.InsertMessagesParams{
+	return db.InsertMessagesParams{
 		RunIds:   column(deliveries, func(d delivery) pgtype.UUID { return toUUID(d.Run) }),
 		Seqs:     column(deliveries, func(d delivery) int32 { return int32(d.Seq) }),
 		Topics:   column(deliveries, func(d delivery) string { return d.Topic }),
@@ -134,7 +137,27 @@ func (x *exchange) addDeliveries() {
 		Errors:   column(deliveries, func(d delivery) string { return string(d.Failure) }),
 		Ats:      column(deliveries, func(d delivery) pgtype.Timestamptz { return toTime(d.At) }),
 	}
-	x.exec(func(q *db.Queries) error { return q.InsertMessages(x.ctx, params) })
+}
+
+func (x *exchange) addHandovers() {
+	all := x.b.Handovers
+	if len(all) == 0 {
+		return
+	}
+	type one = *store.Handover
+	m := messageParams(column(all, func(h one) store.Delivery { return h.Delivery }))
+	params := db.HandOverParams{
+		RunIds: m.RunIds, Seqs: m.Seqs, Topics: m.Topics, Keys: m.Keys, Tokens: m.Tokens, SentBys: m.SentBys, Results: m.Results, Starts: m.Starts, Carrieds: m.Carrieds,
+		Epochs:     column(all, func(h one) int64 { return h.Was.Epoch }),
+		Details:    column(all, func(h one) string { return toJSON(&h.Was.Detail) }),
+		NewDetails: column(all, func(h one) string { return toJSON(&h.Now.Detail) }),
+	}
+	query(&x.pipeline, func(q *db.Queries) ([]int32, error) { return q.HandOver(x.ctx, params) }, func(positions []int32) error {
+		for _, position := range positions {
+			all[position].Done = true
+		}
+		return nil
+	})
 }
 
 func (x *exchange) addPublications() {

@@ -22,6 +22,7 @@ import (
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/internal/outage"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
+	"github.com/datalayer/datalayer-durable/sql/internal/noticetext"
 	"github.com/datalayer/datalayer-durable/sql/internal/search"
 )
 
@@ -77,7 +78,7 @@ func Open(ctx context.Context, config *pgxpool.Config, options Options) (*Store,
 		schema: schema, searches: semaphore.NewWeighted(int64(options.Connections - MinConnections + 1)),
 		lookups: semaphore.NewWeighted(int64(options.Connections / 2)),
 		timeout: options.Timeout, idleTimeout: strconv.FormatInt(options.IdleTimeout.Milliseconds(), 10),
-		pollOnly: options.PollOnly, origin: rand.Text()[:originLength], outages: outage.NewLog(options.Logger),
+		pollOnly: options.PollOnly, origin: rand.Text()[:noticetext.OriginLength], outages: outage.NewLog(options.Logger),
 	}
 	config = ownConfig(config, options.Connections, options.Timeout)
 	if options.Executor != "" {

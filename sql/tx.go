@@ -9,6 +9,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
+	"github.com/datalayer/datalayer-durable/sql/internal/noticetext"
 	"github.com/datalayer/datalayer-durable/sql/stdtx"
 )
 
@@ -117,6 +118,6 @@ func (t joinedTx) Exchange(ctx context.Context, batch *store.Batch, _ bool) erro
 func (s *Store) exchangeIn(ctx context.Context, tx batchSender, batch *store.Batch) error {
 	x := s.newExchange(ctx, batch)
 	x.addBatch()
-	x.addNotices(anyOrigin)
+	x.addNotices(noticetext.AnyOrigin)
 	return x.complete(tx)
 }

@@ -62,6 +62,7 @@ type Execution struct {
 	alarm time.Time
 	// onceInFlight counts the at-most-once steps between their two records.
 	onceInFlight int
+	linger       time.Duration
 	finished     int
 	// starting holds the branches, other than the root, whose start of a child is in flight.
 	starting map[*Branch]durabletype.Key
@@ -180,17 +181,9 @@ func (x *Execution) wakeReady() {
 	x.wakeAmong(x.blocked)
 	x.alarm = time.Time{}
 	for b := range x.blocked {
-		x.alarm = earliest(x.alarm, b.blocker.Deadline)
+		x.alarm = journal.Earliest(x.alarm, b.blocker.Deadline)
 	}
 	async.Offer(x.recheck, struct{}{})
-}
-
-// earliest treats the zero time as never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }
 
 // unlocked calls fn without mu, and takes it again even if fn's goroutine exits.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/internal/async"
 )
@@ -22,7 +23,7 @@ func (x *Execution) Resume(ctx context.Context, h host.Host, update *host.Update
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.ctx = ctx
-	x.host, x.recheck, x.issuedSeq = h, make(chan struct{}, 1), 0
+	x.host, x.recheck, x.issuedSeq, x.linger = h, make(chan struct{}, 1), 0, update.Linger
 	x.begin(update)
 	update.History = store.History{}
 	if x.root == nil && x.ending == nil {
@@ -73,7 +74,7 @@ func (x *Execution) awaitChange(ctx context.Context, changed <-chan *store.Outco
 			stale = true
 		}
 	})
-	return stale && x.ending == nil && x.active > 0
+	return stale && x.ending == nil && (x.active > 0 || x.linger > 0) // Parking reads the row, but lingering only listens.
 }
 
 // park lets go of a run whose branches are all blocked, unless the row has an update for them.
@@ -85,7 +86,11 @@ func (x *Execution) park() (parked bool) {
 			x.release()
 			return false
 		}
-		wait.WakeAt = earliest(wait.WakeAt, b.blocker.Deadline)
+		if b.blocker.Brief {
+			wait.Brief = true
+			defer b.unblock()
+		}
+		wait.WakeAt = journal.Earliest(wait.WakeAt, b.blocker.Deadline)
 		for _, topic := range b.blocker.Topics {
 			wait.Add(topic, b.blocker.Expects[topic])
 		}
@@ -98,6 +103,11 @@ func (x *Execution) park() (parked bool) {
 		x.learn(update)
 	}
 	return err == nil && update == nil
+}
+
+// Linger returns how long a brief block would last, and whether the branch may make one. Nothing would end it while another works.
+func (b *Branch) Linger() (time.Duration, bool) {
+	return b.x.linger, b.x.linger > 0 && b.x.active == 1 && b.x.confirmed
 }
 
 // footprint estimates the memory that the execution holds while parked. Whatever it has replayed or

@@ -32,6 +32,7 @@ func (t *tx) Exchange(_ context.Context, b *store.Batch, last bool) error {
 	each(b.Inserts, t.insert)
 	each(b.Appends, t.append)
 	each(b.Completions, t.complete)
+	each(b.Handovers, t.handOver)
 	each(b.Locks, func(lock *store.Lock) {
 		if r := t.find(lock.Ref); r != nil {
 			lock.Row, lock.Exists = new(r.Row), true
@@ -145,9 +146,22 @@ func (s *Store) append(a *store.Append) {
 	}
 }
 
+func (s *Store) unchanged(was *store.Row) bool {
+	r := s.runs[was.ID]
+	return r != nil && r.Epoch == was.Epoch && r.Inbox == was.Inbox && reflect.DeepEqual(r.Detail, was.Detail)
+}
+
+func (s *Store) handOver(h *store.Handover) {
+	_, used := s.sent[messageKey{h.Scope, h.Key}]
+	if h.Done = !used && s.unchanged(h.Was); h.Done {
+		r := s.runs[h.Run]
+		r.Inbox, r.Detail, h.At = h.Now.Inbox, h.Now.Detail, now()
+		s.deliver(h.Delivery)
+	}
+}
+
 func (s *Store) complete(c *store.Completion) {
-	r := s.runs[c.Was.ID]
-	if c.Done = r != nil && r.Epoch == c.Was.Epoch && r.Inbox == c.Was.Inbox && reflect.DeepEqual(r.Detail, c.Was.Detail); c.Done {
+	if c.Done = s.unchanged(c.Was); c.Done {
 		ended := *c.Now
 		ended.UpdatedAt = now()
 		s.save(&ended)

@@ -16,6 +16,7 @@ type Batch struct {
 	Inserts       []*Insert
 	Appends       []*Append
 	Completions   []*Completion
+	Handovers     []*Handover
 	Locks         []*Lock
 	QueueLocks    []*QueueLock
 	ScheduleLocks []*ScheduleLock
@@ -127,6 +128,16 @@ type Completion struct {
 	Was *Row
 	// Of Now, the Status, Epoch, Detail and Value are written.
 	Now *Save
+
+	Done bool
+}
+
+// Handover delivers a message to a running run that has not been locked, on the conditions of a [Completion],
+// unless its key has been used. The store dates the message.
+type Handover struct {
+	// Of Now, the Inbox and Detail are written.
+	Was, Now *Row
+	Delivery
 
 	Done bool
 }

@@ -112,23 +112,28 @@ func (r *Runner) Watch(ctx context.Context, look func(*store.Outcome) (done bool
 	r.Listen()
 	sub := r.Notices.Subscribe(notices...)
 	defer r.Notices.Unsubscribe(sub, notices...)
-	poll := time.NewTimer(r.IdlePoll)
-	defer poll.Stop()
 	for outcome := (*store.Outcome)(nil); ; {
 		done, err := look(outcome)
 		if done || err != nil && !errors.Is(err, durabletype.ErrUnavailable) {
 			return err
 		}
-		// All watchers poll at the same moment, so that their reads share a query.
-		poll.Reset(r.IdlePoll - time.Since(r.began)%r.IdlePoll)
-		select {
-		case outcome = <-sub:
-		case <-poll.C:
-			outcome = nil
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-r.Life.Done():
-			return commit.ErrClosed
+		if outcome, err = r.AwaitNotice(ctx, sub); err != nil {
+			return err
 		}
+	}
+}
+
+// AwaitNotice returns on a notice, or at the next poll.
+func (r *Runner) AwaitNotice(ctx context.Context, sub <-chan *store.Outcome) (*store.Outcome, error) {
+	select {
+	case outcome := <-sub:
+		return outcome, nil
+	// All watchers poll at the same moment, so that their reads share a query.
+	case <-time.After(r.IdlePoll - time.Since(r.began)%r.IdlePoll):
+		return nil, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-r.Life.Done():
+		return nil, commit.ErrClosed
 	}
 }

@@ -102,6 +102,26 @@ SELECT unnest(@run_ids::uuid[]), unnest(@seqs::integer[]), unnest(@topics::text[
     unnest(@tokens::uuid[]), unnest(@sent_bys::text[]), unnest(@results::text[]), unnest(@errors::text[]), unnest(@ats::timestamptz[]),
     unnest(@starts::text[]), unnest(@carrieds::text[]);
 
+-- A message is dated after its run is locked, so it is never older than what an earlier holder of the lock took for the present.
+-- name: HandOver :many
+WITH saved AS (
+    UPDATE durable.run SET inbox = wanted.seq, detail = wanted.new_detail
+    FROM (
+        SELECT generate_subscripts(@run_ids::uuid[], 1) - 1 AS position, unnest(@run_ids::uuid[]) AS run_id, unnest(@epochs::bigint[]) AS epoch,
+            unnest(@details::text[]) AS detail, unnest(@new_details::text[]) AS new_detail, unnest(@seqs::integer[]) AS seq,
+            unnest(@topics::text[]) AS topic, unnest(@keys::text[]) AS key, unnest(@tokens::uuid[]) AS token, unnest(@sent_bys::text[]) AS sent_by,
+            unnest(@results::text[]) AS value, unnest(@starts::text[]) AS start, unnest(@carrieds::text[]) AS carried
+    ) AS wanted
+    WHERE run.ctid = (SELECT free.ctid FROM durable.run AS free
+        WHERE free.id = wanted.run_id AND free.epoch = wanted.epoch AND free.inbox = wanted.seq - 1 AND free.detail = wanted.detail
+            AND NOT EXISTS (SELECT FROM durable.message AS sent WHERE sent.key = wanted.key OFFSET 0) FOR UPDATE SKIP LOCKED)
+    RETURNING wanted.position, wanted.run_id, wanted.seq, wanted.topic, wanted.key, wanted.token, wanted.sent_by, wanted.value, wanted.start, wanted.carried
+), inserted AS (
+    INSERT INTO durable.message (run_id, seq, topic, key, token, sent_by, value, error, at, start, carried)
+    SELECT run_id, seq, topic, key, token, sent_by, value, '', clock_timestamp(), start, carried FROM saved
+)
+SELECT saved.position::integer FROM saved;
+
 -- name: MoveMessages :exec
 UPDATE durable.message SET run_id = wanted.to_id, seq = wanted.new_seq
 FROM (SELECT unnest(@from_ids::uuid[]) AS from_id, unnest(@seqs::integer[]) AS seq, unnest(@to_ids::uuid[]) AS to_id,

@@ -102,6 +102,71 @@ func TestABusyRunStaysClaimedBetweenItsCallsAndParksOnceTheyStop(t *testing.T) {
 	_ = rig.Failure(r, run, durable.ErrCancelled)
 }
 
+func TestAQuickDialogueTakesOneTripForEachCallAndRecordsNoTimers(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		const calls = 30
+		var timers, handovers atomic.Int32
+		r.Node(handlers(flow.Handle(chatty)), rig.Linger(time.Second), countTransactions(&timers, func(batches []*store.Batch) bool {
+			return slices.ContainsFunc(rig.Records(batches), func(record *store.Record) bool { return record.Phase == store.PhaseTimer })
+		}))
+		caller := r.Node(durable.Config{}, rig.Linger(time.Second), countTransactions(&handovers, handsOver))
+		rig.Start(r, flow, "run", int(time.Hour))
+		r.Until("run", durable.Waiting)
+		for n := range calls {
+			got, err := add.Call(r.Ctx, caller.Client, "run", n)
+			require.NoError(t, err)
+			assert.Equal(t, n, got)
+		}
+		assert.Greater(t, handovers.Load(), int32(calls*2/3))
+		assert.Less(t, timers.Load(), int32(calls/3))
+
+		r.Until("run", durable.Waiting)
+		assert.WithinDuration(t, time.Now().Add(time.Hour), r.Describe("run").WakeAt, time.Minute, "the last wait has its timer after all")
+	})
+}
+
+func handsOver(batches []*store.Batch) bool {
+	return slices.ContainsFunc(batches[0].Handovers, func(h *store.Handover) bool { return h.Done })
+}
+
+func TestAQuickCallHeedsWhatHasHappenedSinceTheLastAnswer(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Node(handlers(flow.Handle(chatty)), rig.Linger(time.Hour))
+		var loseAnswer atomic.Bool
+		caller := r.Node(durable.Config{}, rig.Linger(time.Hour), rig.Prepare(func(n *rig.Node) {
+			n.After(func(batches []*store.Batch) error {
+				if handsOver(batches) && loseAnswer.CompareAndSwap(true, false) {
+					return rig.ErrCut
+				}
+				return nil
+			})
+		}))
+		call := func(n int, options ...durable.Option) int {
+			got, err := add.Call(r.Ctx, caller.Client, "run", n, options...)
+			require.NoError(t, err)
+			return got
+		}
+		run := rig.Start(r, flow, "run", int(durable.Forever))
+		r.Until("run", durable.Waiting)
+		assert.Equal(t, 1, call(1, durable.IdempotencyKey("once")))
+		assert.Equal(t, 1, call(2, durable.IdempotencyKey("once")), "a key that has been used")
+		assert.Equal(t, 3, callAdd(r, "run", 3))
+		assert.Equal(t, 4, call(4), "another caller's message")
+		loseAnswer.Store(true)
+		assert.Equal(t, 5, call(5), "a commit that is not acknowledged")
+		assert.False(t, loseAnswer.Load())
+		history, err := r.Client().Export(r.Ctx, "run")
+		require.NoError(t, err)
+		assert.Len(t, history.Messages, 4)
+
+		require.NoError(t, r.Client().Terminate(r.Ctx, "run", ""))
+		_, err = add.Call(r.Ctx, caller.Client, "run", 6)
+		assert.ErrorIs(t, err, durable.ErrEnded)
+		_, err = run.Result(r.Ctx)
+		assert.Error(t, err)
+	})
+}
+
 func TestABusyRunGivesWayToItsTimerAStopAndARunThatNeedsItsSlot(t *testing.T) {
 	r := postgres(t)
 	config := handlers(flow.Handle(chatty), child.Handle(echo))

@@ -67,7 +67,7 @@ func Saves(batches []*store.Batch, status durable.Status) bool {
 // Writes reports whether batches change anything.
 func Writes(batches []*store.Batch) bool {
 	for _, b := range batches {
-		if len(b.Inserts)+len(b.Appends)+len(b.Completions)+len(b.Saves)+len(b.Publications)+len(b.ScheduleSaves) > 0 {
+		if len(b.Inserts)+len(b.Appends)+len(b.Completions)+len(b.Handovers)+len(b.Saves)+len(b.Publications)+len(b.ScheduleSaves) > 0 {
 			return true
 		}
 	}

@@ -59,6 +59,8 @@ type Update struct {
 	History store.History
 	// Unread is set in an execution's first update if History leaves those signals out.
 	Unread *store.Unread
+	// Linger, in a claim's first update, is how long the host waits for a message before it parks the run.
+	Linger time.Duration
 }
 
 // Change is what an execution asks to have set in its run's row. The zero value is nothing.
@@ -80,6 +82,8 @@ type Wait struct {
 	Topics []string
 	More   bool
 	WakeAt time.Time
+	// Brief has the host only linger, and return an update even if nothing has changed.
+	Brief bool
 	// Expects has the shapes of the signals among the topics, by name.
 	Expects map[string]string
 	// Position is nil if the run's stored one still holds.

@@ -27,6 +27,7 @@ type wait struct {
 	signals       []string
 	ignoresCancel bool
 	timers        journal.Timers
+	lingered      bool
 }
 
 // Wait blocks until one of the cases is met, records which, and returns its index.
@@ -99,26 +100,42 @@ func (w *wait) advance(op *journal.Operation) {
 	case winner >= 0:
 		w.win(key, winner, message)
 	case op.Since.IsZero() && slices.ContainsFunc(w.cases, func(c Case) bool { return c.timer && c.at.IsZero() }):
-		b.Record(&store.Record{Key: key, Phase: store.PhaseTimer, Outcome: store.PlainValue(w.timers.Digest())})
+		if w.mayLinger() {
+			w.lingered = true
+			w.block(op, exec.Blocker{Deadline: deadline, Brief: true})
+		} else {
+			b.Record(&store.Record{Key: key, Phase: store.PhaseTimer, Outcome: store.PlainValue(w.timers.Digest())})
+		}
 	case timer >= 0 && !deadline.After(b.Clock()):
 		w.win(key, timer, nil)
 	default:
-		on := exec.Blocker{Deadline: deadline}
-		for _, c := range w.cases {
-			if c.branch != nil {
-				b.Watch(c.branch)
-			} else if c.topic != "" {
-				on.Topics = append(on.Topics, c.topic)
-			}
-			if c.into != nil {
-				if on.Expects == nil {
-					on.Expects = map[string]string{}
-				}
-				on.Expects[c.topic] = shape.Of(reflect.TypeOf(c.into).Elem())
-			}
-		}
-		b.Await(op, w.ignoresCancel, on, func() bool { winner, _ := w.met(deadline); return winner >= 0 })
+		w.block(op, exec.Blocker{Deadline: deadline})
 	}
+}
+
+// mayLinger reports whether to give a message a moment to come before the timers begin, which would spare their record.
+// That makes them longer by a hundredth at most.
+func (w *wait) mayLinger() bool {
+	linger, may := w.b.Linger()
+	return may && !w.lingered && w.signals != nil &&
+		!slices.ContainsFunc(w.cases, func(c Case) bool { return c.timer && c.at.IsZero() && c.after/100 < linger })
+}
+
+func (w *wait) block(op *journal.Operation, on exec.Blocker) {
+	for _, c := range w.cases {
+		if c.branch != nil {
+			w.b.Watch(c.branch)
+		} else if c.topic != "" {
+			on.Topics = append(on.Topics, c.topic)
+		}
+		if c.into != nil {
+			if on.Expects == nil {
+				on.Expects = map[string]string{}
+			}
+			on.Expects[c.topic] = shape.Of(reflect.TypeOf(c.into).Elem())
+		}
+	}
+	w.b.Await(op, w.ignoresCancel, on, func() bool { winner, _ := w.met(on.Deadline); return winner >= 0 })
 }
 
 // earliestTimer returns -1 if no timer's deadline is known yet.

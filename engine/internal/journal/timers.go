@@ -67,3 +67,11 @@ func (op *Operation) TimedOutOtherwise(digest string) bool {
 func TimedOut(record *store.Record) bool {
 	return record.Kind == durabletype.KindWait && record.Phase == store.PhaseDone && strings.HasPrefix(string(record.Value), `"`+timerPrefix)
 }
+
+// Earliest returns the earlier of two deadlines, and treats the zero time as never.
+func Earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -222,6 +222,75 @@ func (q *Queries) BeginRound(ctx context.Context, runID pgtype.UUID, spentSeqs [
 	return err
 }
 
+const handOver = `-- name: HandOver :many
+WITH saved AS (
+    UPDATE durable.run SET inbox = wanted.seq, detail = wanted.new_detail
+    FROM (
+        SELECT generate_subscripts($1::uuid[], 1) - 1 AS position, unnest($1::uuid[]) AS run_id, unnest($2::bigint[]) AS epoch,
+            unnest($3::text[]) AS detail, unnest($4::text[]) AS new_detail, unnest($5::integer[]) AS seq,
+            unnest($6::text[]) AS topic, unnest($7::text[]) AS key, unnest($8::uuid[]) AS token, unnest($9::text[]) AS sent_by,
+            unnest($10::text[]) AS value, unnest($11::text[]) AS start, unnest($12::text[]) AS carried
+    ) AS wanted
+    WHERE run.ctid = (SELECT free.ctid FROM durable.run AS free
+        WHERE free.id = wanted.run_id AND free.epoch = wanted.epoch AND free.inbox = wanted.seq - 1 AND free.detail = wanted.detail
+            AND NOT EXISTS (SELECT FROM durable.message AS sent WHERE sent.key = wanted.key OFFSET 0) FOR UPDATE SKIP LOCKED)
+    RETURNING wanted.position, wanted.run_id, wanted.seq, wanted.topic, wanted.key, wanted.token, wanted.sent_by, wanted.value, wanted.start, wanted.carried
+), inserted AS (
+    INSERT INTO durable.message (run_id, seq, topic, key, token, sent_by, value, error, at, start, carried)
+    SELECT run_id, seq, topic, key, token, sent_by, value, '', clock_timestamp(), start, carried FROM saved
+)
+SELECT saved.position::integer FROM saved
+`
+
+type HandOverParams struct {
+	RunIds     []pgtype.UUID
+	Epochs     []int64
+	Details    []string
+	NewDetails []string
+	Seqs       []int32
+	Topics     []string
+	Keys       []string
+	Tokens     []pgtype.UUID
+	SentBys    []string
+	Results    []string
+	Starts     []string
+	Carrieds   []string
+}
+
+// A message is dated after its run is locked, so it is never older than what an earlier holder of the lock took for the present.
+func (q *Queries) HandOver(ctx context.Context, arg HandOverParams) ([]int32, error) {
+	rows, err := q.db.Query(ctx, handOver,
+		arg.RunIds,
+		arg.Epochs,
+		arg.Details,
+		arg.NewDetails,
+		arg.Seqs,
+		arg.Topics,
+		arg.Keys,
+		arg.Tokens,
+		arg.SentBys,
+		arg.Results,
+		arg.Starts,
+		arg.Carrieds,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []int32
+	for rows.Next() {
+		var saved_position int32
+		if err := rows.Scan(&saved_position); err != nil {
+			return nil, err
+		}
+		items = append(items, saved_position)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const historySizes = `-- name: HistorySizes :many
 SELECT run.id, (octet_length(run.input)
     + (SELECT coalesce(sum(octet_length(journal.value) + octet_length(journal.error) + 400), 0) FROM durable.journal WHERE journal.run_id = run.id)

@@ -7,6 +7,8 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
+// This file changes a run without first locking it, on condition that its row is still as it was last seen.
+
 // CompleteUnchanged completes a running run in one round trip, in place of the two that locking it first would take.
 // It reports false, having done nothing, if the run is no longer as its owner last saw it, or if its ending touches more than its own row.
 func (r *Runner) CompleteUnchanged(ctx context.Context, was *store.Row, result store.Payload) bool {
@@ -28,4 +30,14 @@ func (r *Runner) CompleteUnchanged(ctx context.Context, was *store.Row, result s
 		return nil, nil
 	})
 	return err == nil && completion.Done
+}
+
+// DeliverUnchanged is Deliver in one round trip, for a run that was running. The answer says whether it was done.
+func (t *Txn) DeliverUnchanged(was *store.Row, message store.Message) *store.Handover {
+	draft, run := Txn{runner: t.runner, Batch: &store.Batch{}}, Run{Save: store.Save{Row: *was}}
+	draft.Deliver(&run, message)
+	t.Alert(&run)
+	handover := &store.Handover{Was: was, Now: &run.Row, Delivery: draft.Batch.Deliveries[0]}
+	t.Batch.Handovers = append(t.Batch.Handovers, handover)
+	return handover
 }

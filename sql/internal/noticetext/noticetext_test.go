@@ -1,4 +1,4 @@
-package sql
+package noticetext
 
 import (
 	"testing"
@@ -10,16 +10,16 @@ import (
 
 func FuzzANoticeDecodesToTopicsThatSurviveARoundTrip(f *testing.F) {
 	f.Add("short")
-	f.Add(encodeNotice(anyOrigin, []store.Notice{{Kind: 1, ID: store.ID{1}}, {}}))
+	f.Add(Encode(AnyOrigin, []store.Notice{{Kind: 1, ID: store.ID{1}}, {}}))
 	f.Fuzz(func(t *testing.T, payload string) {
-		topics := decodeNotice(payload)
-		require.Equal(t, topics, decodeNotice(encodeNotice(anyOrigin, topics)))
+		topics := Decode(payload)
+		require.Equal(t, topics, Decode(Encode(AnyOrigin, topics)))
 	})
 }
 
 func TestAFullNoticeFitsPostgreSQLsLimit(t *testing.T) {
-	topics := make([]store.Notice, noticesPerPayload)
-	notice := encodeNotice(anyOrigin, topics)
+	topics := make([]store.Notice, MaxNotices)
+	notice := Encode(AnyOrigin, topics)
 	require.Less(t, len(notice), 8000)
-	require.Equal(t, topics, decodeNotice(notice))
+	require.Equal(t, topics, Decode(notice))
 }
