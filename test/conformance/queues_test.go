@@ -157,8 +157,8 @@ func TestRunsBeginByPriorityAndThenByAge(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			rig.Each(t, func(t *testing.T, r *rig.Rig) {
 				order, gate := make(chan int, 6), rig.NewGate()
+				rig.Start(r, tenantJob, "", "") // First, so that River fetches it, and knows that the slot is taken.
 				r.Node(limited(queue, waitsAtGate(newGauge(), gate), flow.Handle(func(_ durable.Context, n int) (int, error) { order <- n; return n, nil })))
-				rig.Start(r, tenantJob, "", "")
 				rig.Await(r, gate.Entered)
 				for i, priority := range []durable.Priority{durable.Low, durable.Normal, durable.Urgent, durable.Normal, durable.High, durable.Urgent} {
 					rig.Start(r, flow, "", i, durable.Prioritize(priority))

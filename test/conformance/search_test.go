@@ -177,10 +177,11 @@ func TestASearchByErrorCodeIsRefusedWithoutTheCodec(t *testing.T) {
 	codec, err := durable.NewAESCodec(make([]byte, 32))
 	require.NoError(t, err)
 	worker := r.Node(durable.Config{Codec: codec, Workflows: []durable.Handler{flow.Handle(asTold)}})
-	_, err = flow.Start(r.Ctx, worker.Client, "run", 1)
+	run, err := flow.Start(r.Ctx, worker.Client, "run", 1)
 	require.NoError(t, err)
+	_ = rig.Failure(r, run, errDeclined)
 	declined := durable.Filter{ErrorCode: "DECLINED"}
-	r.Eventually("the run has failed", func() bool { return len(found(r, worker.Client, declined)) == 1 })
+	assert.Equal(t, []string{"run"}, found(r, worker.Client, declined))
 
 	_, err = r.Client().List(r.Ctx, declined)
 	assert.ErrorContains(t, err, "codec")
