@@ -20,19 +20,27 @@ const lastWriteTimeout = time.Second
 
 // drive sees a claim through: until its execution parks, ends, or is given up.
 func (c *claim) drive() {
-	w := c.worker
 	defer c.close()
-	c.ctx, c.end = context.WithCancel(w.working)
+	c.ctx, c.end = context.WithCancel(c.worker.working)
 	defer c.end()
+	ending := c.takeTurn()
+	// What is left is the engine's work, not the workflow's.
+	c.share.Release()
+	c.slot.Release()
+	close(c.done)
+	if ending != nil && !c.completeUnchanged(ending) {
+		c.record(ending)
+	}
+}
 
+// takeTurn loads the run and executes it. It returns nil if the run has parked.
+func (c *claim) takeTurn() *host.Ending {
+	w := c.worker
 	if err := c.loadRest(&c.load, &c.claimed); err != nil {
 		if c.execution != nil {
 			c.execution.Evict()
 		}
-		c.slot.Release()
-		close(c.done)
-		c.record(endingOf(err))
-		return
+		return endingOf(err)
 	}
 	if c.insert != nil {
 		c.claimed.Now, c.execution = c.insert.CreatedAt, w.newExecution(&c.insert.Run)
@@ -52,13 +60,7 @@ func (c *claim) drive() {
 	if ending != nil && (ending.Outcome != nil || ending.Next != nil) && len(c.seen.Load().Row.Tickets) > 0 {
 		c.execution.AwaitSteps(c.worker.keeping) // The ending passes its locks and its turn on.
 	}
-	// What is left is the engine's work, not the workflow's.
-	c.share.Release()
-	c.slot.Release()
-	close(c.done)
-	if ending != nil && !c.completeUnchanged(ending) {
-		c.record(ending)
-	}
+	return ending
 }
 
 // completeUnchanged is the short way to record the commonest ending: a result.

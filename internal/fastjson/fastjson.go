@@ -18,13 +18,14 @@ func AppendCompact(to, text []byte) ([]byte, error) {
 	return jsontext.AppendFormat(to, text, Lenient, jsontext.PreserveRawStrings(true))
 }
 
-var asEncodingJSON = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false), jsontext.EscapeForHTML(false))
+// AsEncodingJSON has the successor behave as encoding/json does. Its errors keep their own wording, since the other's would take a second pass over all text.
+var AsEncodingJSON = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false), jsontext.EscapeForHTML(false))
 
 // Line returns a value as one line of JSON. It leaves <, > and & as they are, so that a text's size is the caller's.
 func Line(value any) ([]byte, error) {
-	text, err := json.Marshal(value, asEncodingJSON)
+	text, err := json.Marshal(value, AsEncodingJSON)
 	return append(text, '\n'), err
 }
 
 // Unmarshal decodes text.
-func Unmarshal(text []byte, into any) error { return json.Unmarshal(text, into, asEncodingJSON) }
+func Unmarshal(text []byte, into any) error { return json.Unmarshal(text, into, AsEncodingJSON) }

@@ -6,9 +6,9 @@ import (
 	"regexp"
 
 	jsonv2 "github.com/go-json-experiment/json"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/datalayer/datalayer-durable/engine/internal/failure"
+	"github.com/datalayer/datalayer-durable/internal/fastjson"
 )
 
 // encoding/json writes every value, and defines what it means. Its successor reads over twice as fast, and is used
@@ -18,9 +18,7 @@ import (
 const fastFrom = 64
 
 var (
-	// Wording its errors as encoding/json does would take a second pass over all text.
-	fastOptions       = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
-	strictFastOptions = jsonv2.JoinOptions(fastOptions, jsonv2.RejectUnknownMembers(true))
+	strictFastOptions = jsonv2.JoinOptions(fastjson.AsEncodingJSON, jsonv2.RejectUnknownMembers(true))
 	// ordinaryTag leaves out the options and the quoting that only the successor knows.
 	ordinaryTag = regexp.MustCompile(`^[\w.:/@$ -]*(,omitempty|,omitzero)*$`)
 )

@@ -14,6 +14,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/datalayer/datalayer-durable/internal/fastjson"
 )
 
 type (
@@ -98,7 +100,7 @@ func textFor(r *rand.Rand, t reflect.Type) string {
 
 // readBoth requires that whatever the faster decoder accepts, encoding/json reads as the same value.
 func readBoth(t *testing.T, typ reflect.Type, text []byte, strict bool) (fast bool) {
-	options, got, want := fastOptions, reflect.New(typ).Interface(), reflect.New(typ).Interface()
+	options, got, want := fastjson.AsEncodingJSON, reflect.New(typ).Interface(), reflect.New(typ).Interface()
 	text = append(bytes.Repeat([]byte(" "), fastFrom), text...)
 	reference := json.NewDecoder(bytes.NewReader(text))
 	if reference.UseNumber(); strict {

@@ -44,7 +44,7 @@ var scratchpads, strictScratchpads = newPool(false), newPool(true)
 func newPool(strict bool) *sync.Pool {
 	pool := &sync.Pool{}
 	pool.New = func() any {
-		c := &scratchpad{pool: pool, fast: fastOptions}
+		c := &scratchpad{pool: pool, fast: fastjson.AsEncodingJSON}
 		c.encoder, c.decoder = json.NewEncoder(&c.buffer), json.NewDecoder(&c.buffer)
 		c.encoder.SetEscapeHTML(false)
 		c.decoder.UseNumber()
