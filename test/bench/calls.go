@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"log/slog"
 	"net/http/httptest"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -19,6 +21,9 @@ var (
 	echoFlow = durable.Workflow[string, string]{Name: "Echo"}
 	shown    = durable.State[string]{Name: "shown"}
 	reply    = durable.Signal[string]{Name: "reply"}
+	// parrotFlow answers each question with itself.
+	parrotFlow = durable.Workflow[int, int]{Name: "Parrot"}
+	question   = durable.Update[string, string]{Name: "question"}
 )
 
 func echo(ctx durable.Context, text string) (string, error) {
@@ -28,11 +33,24 @@ func echo(ctx durable.Context, text string) (string, error) {
 	return reply.Receive(ctx, durable.Forever)
 }
 
+func parrot(ctx durable.Context, _ int) (int, error) {
+	for {
+		call, err := question.Receive(ctx, durable.Forever)
+		if err == nil {
+			err = call.Reply(ctx, call.Request)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+}
+
 // newServer serves the API over a client, for one key.
 func newServer(c *durable.Client) (server *httptest.Server, key string, err error) {
 	key = rand.Text()
 	handler, err := api.New(api.Config{
 		Backend:    api.NewLibrary(c, handlers()),
+		Logger:     slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
 		Authorizer: api.Keys{{Caller: api.Caller{Name: "bench", Scopes: api.AllScopes()}, Secrets: func() string { return key }}},
 	})
 	if err != nil {
@@ -49,7 +67,7 @@ type call struct {
 
 func errOf[T any](_ T, err error) error { return err }
 
-// lifeOf lists the calls that take a run and its fork from start to end.
+// lifeOf lists the calls that take a run, its fork and a parrot from start to end.
 func lifeOf(ctx context.Context, c *durable.Client, remote *client.Client, uid, text string) []call {
 	same := func(got string, err error) error {
 		if err == nil && got != text {
@@ -57,7 +75,20 @@ func lifeOf(ctx context.Context, c *durable.Client, remote *client.Client, uid, 
 		}
 		return err
 	}
+	parrot := uid + "-parrot"
+	ask := func(name string, remote *client.Client, options ...durable.Option) call {
+		return call{name, func() error { return same(question.Call(ctx, c, parrot, text, options...)) }, func() error {
+			answer, err := remote.Update(ctx, parrot, question.Name, text, "")
+			return errors.Join(err, same(client.Reply[string](answer)))
+		}}
+	}
 	return []call{
+		ask("update or start", remote.OrStart(parrotFlow.Name, 0), parrotFlow.OrStart(0)),
+		ask("update", remote),
+		{"count", func() error { return errOf(c.Count(ctx, durable.Filter{}, durable.ByStatus)) }, func() error {
+			return errOf(remote.Count(ctx, client.Filter{}, durable.ByStatus))
+		}},
+		{"terminate", func() error { return c.Terminate(ctx, parrot, "") }, func() error { return remote.Terminate(ctx, parrot, "") }},
 		{"start", func() error { return errOf(echoFlow.Start(ctx, c, uid, text)) }, func() error { return errOf(remote.Start(ctx, echoFlow.Name, uid, text)) }},
 		{"describe", func() error { return errOf(c.Describe(ctx, uid)) }, func() error { return errOf(remote.Describe(ctx, uid)) }},
 		{"list", func() error { return errOf(c.List(ctx, durable.Filter{})) }, func() error { return errOf(remote.List(ctx, client.Filter{})) }},
@@ -79,6 +110,7 @@ func lifeOf(ctx context.Context, c *durable.Client, remote *client.Client, uid, 
 		}},
 		{"fork", func() error { return errOf(c.Fork(ctx, uid, "", uid+"-fork")) }, func() error { return errOf(remote.Fork(ctx, uid, "", uid+"-fork")) }},
 		{"cancel", func() error { return c.Cancel(ctx, uid+"-fork", "") }, func() error { return errOf(remote.Cancel(ctx, uid+"-fork", "")) }},
+		{"delete", func() error { return c.Delete(ctx, uid) }, func() error { return remote.Delete(ctx, uid) }},
 	}
 }
 

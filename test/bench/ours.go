@@ -17,7 +17,7 @@ var (
 )
 
 func handlers() []durable.Handler {
-	return append(slices.Concat(featureHandlers(), workHandlers()),
+	return append(slices.Concat(featureHandlers(), crowdHandlers(), workHandlers()),
 		stepsFlow.Handle(func(ctx durable.Context, n int) (sum int, err error) {
 			defer bodiesDone.Add(1)
 			for i := 1; i <= n && err == nil; i++ {
