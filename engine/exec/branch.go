@@ -68,8 +68,6 @@ type Blocker struct {
 	Deadline time.Time
 	// BeforeStep is set if the branch may not begin its step here, because of a pause or a drain.
 	BeforeStep bool
-	// Brief is set if it is to go on once the host has lingered, whatever has come.
-	Brief bool
 	// awaitsReplay is set if it has come to the end of its records, and waits for the whole run's replay to be confirmed.
 	awaitsReplay bool
 	// joins is the branch that it waits for. returning is set while a rehearsal lets its own branches go first.

@@ -62,8 +62,10 @@ type Execution struct {
 	alarm time.Time
 	// onceInFlight counts the at-most-once steps between their two records.
 	onceInFlight int
-	linger       time.Duration
 	finished     int
+	// brief is the branch, if any, that the next update unblocks whatever it brings. The host waits as long as linger for one.
+	brief  *Branch
+	linger time.Duration
 	// starting holds the branches, other than the root, whose start of a child is in flight.
 	starting map[*Branch]durabletype.Key
 
@@ -127,6 +129,10 @@ func (x *Execution) begin(u *host.Update) {
 
 // learn takes in an update, and wakes the branches that it concerns.
 func (x *Execution) learn(u *host.Update) {
+	if x.brief != nil {
+		x.brief.unblock()
+		x.brief = nil
+	}
 	onlyMessages := len(u.History.Records) == 0 && (u.Row.Cancel != nil) == (x.cancel != nil) && u.Row.Paused == x.paused &&
 		(x.alarm.IsZero() || u.Now.Before(x.alarm))
 	for _, message := range u.History.Messages {

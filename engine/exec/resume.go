@@ -22,8 +22,7 @@ const (
 func (x *Execution) Resume(ctx context.Context, h host.Host, update *host.Update, changed <-chan *store.Outcome) *host.Ending {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.ctx = ctx
-	x.host, x.recheck, x.issuedSeq, x.linger = h, make(chan struct{}, 1), 0, update.Linger
+	x.ctx, x.host, x.recheck, x.issuedSeq, x.linger = ctx, h, make(chan struct{}, 1), 0, update.Linger
 	x.begin(update)
 	update.History = store.History{}
 	if x.root == nil && x.ending == nil {
@@ -80,15 +79,11 @@ func (x *Execution) awaitChange(ctx context.Context, changed <-chan *store.Outco
 // park lets go of a run whose branches are all blocked, unless the row has an update for them.
 // Once it has parked, another claim may already have resumed the execution.
 func (x *Execution) park() (parked bool) {
-	wait := host.Wait{LastMessage: x.inbox.LastSeq, Cancelled: x.cancel != nil, Bytes: x.footprint()}
+	wait := host.Wait{LastMessage: x.inbox.LastSeq, Cancelled: x.cancel != nil, Bytes: x.footprint(), Brief: x.brief != nil}
 	for b := range x.blocked {
 		if b.blocker.BeforeStep {
 			x.release()
 			return false
-		}
-		if b.blocker.Brief {
-			wait.Brief = true
-			defer b.unblock()
 		}
 		wait.WakeAt = journal.Earliest(wait.WakeAt, b.blocker.Deadline)
 		for _, topic := range b.blocker.Topics {
@@ -105,9 +100,12 @@ func (x *Execution) park() (parked bool) {
 	return err == nil && update == nil
 }
 
-// Linger returns how long a brief block would last, and whether the branch may make one. Nothing would end it while another works.
-func (b *Branch) Linger() (time.Duration, bool) {
-	return b.x.linger, b.x.linger > 0 && b.x.active == 1 && b.x.confirmed
+// Linger makes the branch's next block brief, and reports true, if the host will then linger at once and for no longer than limit.
+func (b *Branch) Linger(limit time.Duration) bool {
+	if x := b.x; x.linger > 0 && x.linger <= limit && x.active == 1 && x.confirmed && !x.paused && !x.draining {
+		x.brief = b
+	}
+	return b.x.brief == b
 }
 
 // footprint estimates the memory that the execution holds while parked. Whatever it has replayed or

@@ -92,6 +92,7 @@ func TimedOut(b *exec.Branch, topic string) error {
 func (w *wait) advance(op *journal.Operation) {
 	b, key := w.b, op.Key
 	timer, deadline := w.earliestTimer(op)
+	delay, hasDelay := w.shortestDelay()
 	winner, message := w.met(deadline)
 	b.ExitIfDead() // The inbox may have failed to read the signal that would have won.
 	switch {
@@ -99,29 +100,33 @@ func (w *wait) advance(op *journal.Operation) {
 		b.Record(&store.Record{Key: key, Phase: store.PhaseDone, Outcome: w.failed(key, b.Cancel(false))})
 	case winner >= 0:
 		w.win(key, winner, message)
-	case op.Since.IsZero() && slices.ContainsFunc(w.cases, func(c Case) bool { return c.timer && c.at.IsZero() }):
-		if w.mayLinger() {
+	case op.Since.IsZero() && hasDelay:
+		// A moment's wait for a message may spare the timers their record. It makes them longer by a hundredth at most.
+		if w.signals != nil && !w.lingered && b.Linger(delay/100) {
 			w.lingered = true
-			w.block(op, exec.Blocker{Deadline: deadline, Brief: true})
+			w.block(op, deadline)
 		} else {
 			b.Record(&store.Record{Key: key, Phase: store.PhaseTimer, Outcome: store.PlainValue(w.timers.Digest())})
 		}
 	case timer >= 0 && !deadline.After(b.Clock()):
 		w.win(key, timer, nil)
 	default:
-		w.block(op, exec.Blocker{Deadline: deadline})
+		w.block(op, deadline)
 	}
 }
 
-// mayLinger reports whether to give a message a moment to come before the timers begin, which would spare their record.
-// That makes them longer by a hundredth at most.
-func (w *wait) mayLinger() bool {
-	linger, may := w.b.Linger()
-	return may && !w.lingered && w.signals != nil &&
-		!slices.ContainsFunc(w.cases, func(c Case) bool { return c.timer && c.at.IsZero() && c.after/100 < linger })
+// shortestDelay is of the timers that count from when the wait begins.
+func (w *wait) shortestDelay() (delay time.Duration, found bool) {
+	for _, c := range w.cases {
+		if c.timer && c.at.IsZero() && (!found || c.after < delay) {
+			delay, found = c.after, true
+		}
+	}
+	return delay, found
 }
 
-func (w *wait) block(op *journal.Operation, on exec.Blocker) {
+func (w *wait) block(op *journal.Operation, deadline time.Time) {
+	on := exec.Blocker{Deadline: deadline}
 	for _, c := range w.cases {
 		if c.branch != nil {
 			w.b.Watch(c.branch)
