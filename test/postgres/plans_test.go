@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"testing"
@@ -24,10 +25,28 @@ func TestPlansMadeOnEmptyTablesReadLittleOnFullOnes(t *testing.T) {
 		exec(r, "ALTER TABLE @."+table+" SET (autovacuum_enabled = false)")
 	}
 	log := durable.Stream[int]{Name: "log"}
+	ask := durable.Update[int, int]{Name: "ask"}
+	talker := durable.Workflow[int, int]{Name: "Talker"}
+	talk := func(ctx durable.Context, _ int) (int, error) {
+		// The step keeps the run claimed, so each call but the first is stored with no lock.
+		durable.Go(ctx, "hold", func(ctx durable.Context) (int, error) {
+			return durable.Step(ctx, "hold", func(ctx context.Context) (int, error) { <-ctx.Done(); return 0, ctx.Err() })
+		})
+		for {
+			call, err := ask.Receive(ctx, durable.Forever)
+			if err == nil {
+				err = call.Reply(ctx, 0)
+			}
+			if err != nil || call.Request == 0 {
+				return 0, err
+			}
+		}
+	}
+	caller := r.Node(durable.Config{}, rig.Linger(time.Hour))
 	worker := r.Node(durable.Config{
 		Retention: time.Hour,
 		Queues:    map[string]durable.Queue{"default": {}, "limited": {Limits: durable.Limits{PerKey: 1}}},
-		Workflows: []durable.Handler{child.Handle(receivePing), flow.Handle(func(ctx durable.Context, round int) (int, error) {
+		Workflows: []durable.Handler{child.Handle(receivePing), talker.Handle(talk), flow.Handle(func(ctx durable.Context, round int) (int, error) {
 			if round == 0 {
 				return 0, flow.ContinueAsNew(1)
 			}
@@ -46,6 +65,10 @@ func TestPlansMadeOnEmptyTablesReadLittleOnFullOnes(t *testing.T) {
 		rig.Failure(r, run, durable.ErrCancelled)
 		r.Until(childUID, durable.Cancelled)
 		for _, err := range log.Read(r.Ctx, worker.Client, uid, 0) {
+			require.NoError(t, err)
+		}
+		for _, left := range []int{2, 1, 0} {
+			_, err := ask.Call(r.Ctx, caller.Client, "talk "+childUID, left, talker.OrStart(0))
 			require.NoError(t, err)
 		}
 	}
@@ -82,6 +105,7 @@ func TestPlansMadeOnEmptyTablesReadLittleOnFullOnes(t *testing.T) {
 
 	// A connection reports its counts at the latest when it closes.
 	worker.Stop(r.Ctx)
+	caller.Stop(r.Ctx)
 	r.Client().Stop(r.Ctx)
 	r.Pool.Reset()
 	r.Eventually("the counts are in", func() bool {
