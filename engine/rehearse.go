@@ -2,10 +2,13 @@ package engine
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/exec"
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
+	"github.com/datalayer/datalayer-durable/engine/internal/journal"
+	"github.com/datalayer/datalayer-durable/engine/internal/repair"
 	"github.com/datalayer/datalayer-durable/engine/messages"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/engine/transition"
@@ -38,13 +41,11 @@ func (c *claim) rehearse(last *rehearsals) *host.Ending {
 	if found, ending := exec.FindFollowers(c.ctx, config, body, lookup.Run, &update); ending != nil {
 		return ending
 	} else if found != nil {
-		if err := c.write(0, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
-			appendAll(t, &r.Row, found)
-			return nil, nil
-		}); err != nil {
+		update.History.Records = append(update.History.Records, found...)
+		if err := c.storeFollowers(lookup.Run, &update.History, found); err != nil {
 			return endingOf(err)
 		}
-		update.History.Records, c.execution = append(update.History.Records, found...), w.newExecution(lookup.Run)
+		c.execution = w.newExecution(lookup.Run)
 		return c.resume(&update)
 	}
 	stall := func(cause *durabletype.Error, doubt string) *host.Ending {
@@ -105,4 +106,24 @@ func (c *claim) storeVerdict(rehearsal *host.Rehearsal, record *store.Record, up
 		update.History.Records = append(update.History.Records, *record)
 	}
 	return err
+}
+
+// storeFollowers commits the records that say what followed a retry's failures, and with which history now ends.
+// The labels that those set are taken back, since the function will no longer see them.
+func (c *claim) storeFollowers(run *store.Run, history *store.History, found []store.Record) error {
+	var labels *store.LabelChanges
+	if slices.ContainsFunc(found, func(record store.Record) bool { return journal.SetsLabels(record.Key) }) {
+		j, err := c.worker.engine.journalOf(run, history)
+		if err != nil {
+			return giveUp(err)
+		}
+		labels = new(repair.LabelChanges(j, run))
+	}
+	return c.write(0, func(t *transition.Txn, r *transition.Run) (transition.Stage, error) {
+		if appendAll(t, &r.Row, found); labels != nil {
+			r.LabelChanges = *labels
+			t.Touch(r)
+		}
+		return nil, nil
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/durable"
 	"github.com/datalayer/datalayer-durable/test/rig"
@@ -91,4 +92,31 @@ func TestLabelsThatADeployAddsDoNotOverwriteLaterOnes(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestARetryTakesBackTheLabelsThatFollowedItsFailure(t *testing.T) {
+	type labels = map[string]string
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var calls rig.Tally
+		r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			_ = ctx.SetLabels(labels{"stage": "paying"})
+			err := durable.Do(ctx, "pay", func(context.Context) error {
+				if calls.Add("pay") == 1 {
+					return errDeclined
+				}
+				return nil
+			})
+			if err != nil {
+				_ = ctx.SetLabels(labels{"stage": "declined", "alarm": "on", "plan": ""})
+				return 0, err
+			}
+			assert.Equal(t, labels{"stage": "paying", "plan": "pro"}, ctx.Labels())
+			return receivePing(ctx, 0)
+		}))
+		_ = rig.Failure(r, rig.Start(r, flow, "run", 0, durable.Labels(labels{"plan": "pro"})), errDeclined)
+		require.NoError(t, r.Client().Retry(r.Ctx, "run"))
+		assert.Equal(t, labels{"stage": "paying", "plan": "pro"}, r.Until("run", durable.Waiting).Labels)
+		assert.Empty(t, list(r, durable.Filter{Labels: labels{"alarm": "on"}}))
+		assert.Len(t, list(r, durable.Filter{Labels: labels{"stage": "paying", "plan": "pro"}}), 1)
+	})
 }

@@ -107,6 +107,16 @@ func (b branch) SetLabel(value string) error {
 	return err
 }
 
+// relabel takes back the labels that a retry has undone.
+func (r *run) relabel() {
+	r.label = r.firstLabel
+	for _, rec := range r.records {
+		if rec.kind == kindMark && rec.name == labelName && !rec.undone {
+			r.label = rec.value
+		}
+	}
+}
+
 // keepLabel gives a fork the label that its source had at its step.
 func (fork *run) keepLabel() {
 	fork.firstLabel, fork.label = fork.source.firstLabel, fork.source.firstLabel

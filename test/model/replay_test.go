@@ -39,6 +39,7 @@ func (m *model) execute(r *run) {
 			rec.signal.received, rec.signal = false, nil
 		}
 	}
+	r.relabel()
 	if !r.begun {
 		r.movedAt = m.now
 	}

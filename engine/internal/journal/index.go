@@ -91,7 +91,7 @@ func (j *Journal) indexMark(op *Operation) {
 	switch {
 	case op.Standing == Required && strings.HasPrefix(op.Name, string(store.PublishedState)+":"):
 		put(&j.lastSets, op.Name, op)
-	case op.Standing == Required && setsLabels(op.Key):
+	case op.Standing == Required && SetsLabels(op.Key):
 		j.indexLabels(op)
 	case op.Done != nil && strings.HasPrefix(op.Name, PatchPrefix):
 		put(&j.patches, op.Name, j.patches[op.Name] || op.Done.Value == store.PlainValue(false).Value)

@@ -17,14 +17,15 @@ func LabelsMark(changes store.LabelChanges) (name, digest string) {
 	return LabelsPrefix + strings.Join(slices.Sorted(maps.Keys(changes)), ","), string(store.PlainValue(changes).Value)
 }
 
-func setsLabels(key durabletype.Key) bool {
+// SetsLabels reports whether an operation is such a mark.
+func SetsLabels(key durabletype.Key) bool {
 	return key.Kind == durabletype.KindMark && strings.HasPrefix(key.Name, LabelsPrefix)
 }
 
 // LabelChanges returns what a loaded operation did to the run's labels, if anything.
 func (op *Operation) LabelChanges() (changes store.LabelChanges) {
 	var digest string
-	if setsLabels(op.Key) && op.Done != nil && payload.Unmarshal(op.Done.Value, &digest) == nil {
+	if SetsLabels(op.Key) && op.Done != nil && payload.Unmarshal(op.Done.Value, &digest) == nil {
 		_ = payload.Unmarshal(store.Payload(digest), &changes)
 	}
 	return changes

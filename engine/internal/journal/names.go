@@ -32,12 +32,12 @@ func steersOnly(key durabletype.Key) bool {
 
 // IsSetting reports whether an operation sets a state or labels, so that doing it twice does no harm.
 func IsSetting(key durabletype.Key) bool {
-	return setsLabels(key) || key.Kind == durabletype.KindMark && strings.HasPrefix(key.Name, string(store.PublishedState)+":")
+	return SetsLabels(key) || key.Kind == durabletype.KindMark && strings.HasPrefix(key.Name, string(store.PublishedState)+":")
 }
 
 func isPublication(key durabletype.Key) bool {
 	kind, _, _ := strings.Cut(key.Name, ":")
-	return setsLabels(key) || key.Kind == durabletype.KindMark && (kind == string(store.PublishedState) || kind == string(store.PublishedStream))
+	return SetsLabels(key) || key.Kind == durabletype.KindMark && (kind == string(store.PublishedState) || kind == string(store.PublishedStream))
 }
 
 // FoundByDigest reports whether an operation is matched by its digest, as well as by its name. Sleeps

@@ -43,7 +43,7 @@ func Before(coder payload.Coder, j *journal.Journal, source *store.Row, history 
 		return nil, err
 	}
 	c.dropLaterCancels(coder, j)
-	past := &Past{labelSets: c.labelSets(j)}
+	past := &Past{labelSets: labelSets(j, c.place)}
 	amendment := journal.Amendment{
 		Change: fmt.Sprintf("forks %q from step %q", source.UID, step), FormerUIDs: append(slices.Clone(j.FormerUIDs), source.OwnUID()), Digests: map[int]string{},
 	}

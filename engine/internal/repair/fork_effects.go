@@ -1,13 +1,9 @@
 package repair
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
 	"github.com/datalayer/datalayer-durable/engine/internal/journal"
 	"github.com/datalayer/datalayer-durable/engine/internal/payload"
-	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
 // dropLaterCancels finds the steps that were under way at the cut, and gave way to a cancel of their branch that came after it.
@@ -26,23 +22,4 @@ func (c *cut) dropLaterCancels(coder payload.Coder, j *journal.Journal) {
 			c.cancelled[done.Seq] = true
 		}
 	}
-}
-
-// labelSets lists what the operations before the cut did to the run's labels, in the order of the code.
-func (c *cut) labelSets(j *journal.Journal) (sets []store.LabelChanges) {
-	for _, op := range slices.SortedStableFunc(slices.Values(j.Loaded()), func(a, b *journal.Operation) int { return cmp.Compare(a.Place, b.Place) }) {
-		if changes := op.LabelChanges(); changes != nil && op.Place < c.place {
-			sets = append(sets, changes)
-		}
-	}
-	return sets
-}
-
-// LabelChanges returns what a source's function had done to its labels by the end of the past.
-func (p *Past) LabelChanges(source *store.Run) store.LabelChanges {
-	all := source.EarlierLabelChanges
-	for _, changes := range p.labelSets {
-		all = all.Then(changes, source.Labels)
-	}
-	return all
 }
