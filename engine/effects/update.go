@@ -120,7 +120,9 @@ func (u *Update) send(b *exec.Branch, op *journal.Operation, out any) {
 		sent.Content = hash
 		return sent.digest()
 	})
-	begin(b, op, u.intercept(b, func(h host.Host, record *store.Record) (bool, error) { return h.Apply(record, unlessStubbed(deliver, out)) }))
+	begin(b, op, u.intercept(b, func(h host.Host, record *store.Record) (bool, error) {
+		return h.Apply(record, unlessStubbed(deliver, out))
+	}))
 }
 
 // waitAgain is the effect of a retry on a request that stands. It fails if no answer can come.

@@ -206,13 +206,36 @@ func (s *Sending) Deliver(t *transition.Txn) (transition.Stage, error) {
 		case s.Start != nil && r.Status.Ended():
 			return s.start(t, r)
 		}
-		if err := s.admit(t, &r.Row, receipt.Token != store.ID{}); err != nil {
-			return nil, err
+		if s.Once && s.Key != "" && r.Previous != "" {
+			return s.unlessPreviousHasIt(t, r, &receipt), nil
 		}
+		return nil, s.add(t, r, &receipt)
+	}, nil
+}
+
+// add puts the signal in a run's inbox, if the run takes it.
+func (s *Sending) add(t *transition.Txn, r *transition.Run, receipt *store.Receipt) error {
+	err := s.admit(t, &r.Row, receipt.Token != store.ID{})
+	if err == nil {
 		s.holder = r.ID
 		t.Deliver(r, s.message)
-		return nil, nil
-	}, nil
+	}
+	return err
+}
+
+// unlessPreviousHasIt keeps the repeat of a Once signal, whose key is stored for one run only, from deciding the uid's next.
+func (s *Sending) unlessPreviousHasIt(t *transition.Txn, r *transition.Run, receipt *store.Receipt) transition.Stage {
+	earlier := &store.Receipt{UID: r.Previous, Key: s.message.Key}
+	t.Batch.Receipts = append(t.Batch.Receipts, earlier)
+	return func(t *transition.Txn) (transition.Stage, error) {
+		switch {
+		case earlier.Token == s.message.Token:
+			return nil, nil
+		case t.Sent[s.receipt()] || r.UID != s.UID:
+			return nil, transition.ErrBusy
+		}
+		return nil, s.add(t, r, receipt)
+	}
 }
 
 // start creates a run with the signal in its inbox, in place of the one that has ended, if any has.

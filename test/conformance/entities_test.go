@@ -487,3 +487,20 @@ func TestATriggerDoesNotStandForAnotherSchedulesRun(t *testing.T) {
 		assert.ErrorIs(t, err, durable.ErrUIDTaken)
 	})
 }
+
+func TestARepeatedDecisionDoesNotDecideTheNextRun(t *testing.T) {
+	decision := durable.Signal[int]{Name: "decision", Once: true}
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) { return decision.Receive(ctx, durable.Forever) }))
+		decide := func(value int, key string) {
+			require.NoError(t, decision.Send(r.Ctx, r.Client(), "run", value, durable.IdempotencyKey(key)))
+		}
+		first := rig.Start(r, flow, "run", 0)
+		decide(1, "first")
+		assert.Equal(t, 1, rig.Result(r, first))
+		second := rig.Start(r, flow, "run", 0, durable.StartAgain())
+		decide(1, "first")
+		decide(2, "second")
+		assert.Equal(t, 2, rig.Result(r, second))
+	})
+}

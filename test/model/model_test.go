@@ -62,6 +62,8 @@ type run struct {
 	admitted   bool
 	tenant     string
 	lastResult lastResult
+	// previous is the run that had its uid before.
+	previous *run
 	// calls has the requests that the round has sent.
 	calls map[key]*outgoing
 	// firstLabel is the label that the round began with.

@@ -110,7 +110,7 @@ func (m *model) succeed(uid string, start orStart, tenant string) *run {
 		earlier.inbox = filter(earlier.inbox, func(s *signal) bool { return !s.awaitsRun() })
 	}
 	if earlier != nil {
-		next.lastResult = earlier.lastResult.after(earlier)
+		next.previous, next.lastResult = earlier, earlier.lastResult.after(earlier)
 	}
 	for _, s := range next.inbox {
 		s.began = true
@@ -119,11 +119,11 @@ func (m *model) succeed(uid string, start orStart, tenant string) *run {
 }
 
 // repeated returns the message of which another is a repeat, if a run of that uid which is still stored took it.
-// A Once signal and its key count for one run.
+// The key of a Once signal holds for its run and the next.
 func (m *model) repeated(uid string, s signal) *signal {
 	for _, r := range m.all() {
 		earlier := first(r.inbox, func(other *signal) bool { return other.name == s.name && other.key == s.key })
-		if earlier != nil && s.key != "" && sharedUID(r.uid) == sharedUID(uid) && (r.uid == uid || !isOnce(s.name)) {
+		if earlier != nil && s.key != "" && sharedUID(r.uid) == sharedUID(uid) && (r.uid == uid || !isOnce(s.name) || m.runs[uid] != nil && m.runs[uid].previous == r) {
 			return earlier
 		}
 	}
