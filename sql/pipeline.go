@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
+	"github.com/datalayer/datalayer-durable/sql/internal/dberror"
 )
 
 // pipeline sends several of sqlc's queries in one round trip, which sqlc can't do itself. Each is
@@ -77,7 +78,7 @@ func (p *pipeline) commit(ctx context.Context, pool *pgxpool.Pool) error {
 	p.calls = slices.Insert(p.calls, 0, readCommitted(ctx), flushCommit(ctx))
 	return pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
 		err := p.send(ctx, conn)
-		if causeOf(err) == unavailable {
+		if dberror.CauseOf(err) == dberror.Unavailable {
 			_ = conn.Conn().Close(ctx) // It may stay read-only when a new one would not be.
 		}
 		return err

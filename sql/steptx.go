@@ -12,9 +12,10 @@ import (
 	"github.com/datalayer/datalayer-durable/engine"
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
+	"github.com/datalayer/datalayer-durable/sql/internal/dberror"
 )
 
-var errReadOnly = transient(errors.New("the database is read-only"))
+var errReadOnly = dberror.Transient(errors.New("the database is read-only"))
 
 // stepTx is the transaction of a transactional step.
 type stepTx struct {
@@ -34,10 +35,10 @@ func (s *Store) BeginStep(ctx context.Context, begin Begin) (store.StepTx, error
 		switch cancel(); {
 		case err == nil:
 			return &stepTx{joinedTx: joinedTx{s, tx}}, nil
-		case isReadOnly(err):
+		case dberror.IsReadOnly(err):
 			return nil, errReadOnly
-		case causeOf(err) == unavailable:
-			return nil, transient(err)
+		case dberror.CauseOf(err) == dberror.Unavailable:
+			return nil, dberror.Transient(err)
 		case !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil: // A busy pool is waited for without limit, but a silent connection is not.
 			return nil, err
 		}
@@ -52,7 +53,7 @@ func beginNamed(name string) string {
 
 func (t *stepTx) Exchange(ctx context.Context, batch *store.Batch, last bool) (err error) {
 	if t.busy() {
-		return rejected(engine.Refuse(durabletype.ErrMisuse.Withf("the step left the rows of a query open")))
+		return dberror.Rejected(engine.Refuse(durabletype.ErrMisuse.Withf("the step left the rows of a query open")))
 	}
 	for i := 0; i < len(batch.Appends) && err == nil; i++ {
 		err = t.append(ctx, batch.Appends[i])
@@ -61,17 +62,17 @@ func (t *stepTx) Exchange(ctx context.Context, batch *store.Batch, last bool) (e
 		t.ended = true
 		err = t.tx.Commit(ctx)
 	}
-	switch cause := causeOf(err); {
+	switch cause := dberror.CauseOf(err); {
 	case errors.Is(err, pgx.ErrTxClosed):
-		return rejected(err)
-	case cause == unanswered || endsSession(err):
+		return dberror.Rejected(err)
+	case cause == dberror.Unanswered || dberror.EndsSession(err):
 		return err
-	case cause == badWrite || cause == otherRefusal: // A deferred trigger may raise anything.
-		return rejected(err)
-	case last && cause != conflict: // A troubled server's answer to a commit is no proof that it failed.
+	case cause == dberror.BadWrite || cause == dberror.OtherRefusal: // A deferred trigger may raise anything.
+		return dberror.Rejected(err)
+	case last && cause != dberror.Conflict: // A troubled server's answer to a commit is no proof that it failed.
 		return err
 	}
-	return transient(err)
+	return dberror.Transient(err)
 }
 
 // append adds the step's record. If the run's lock is held, it waits for that, so that the next try succeeds.
@@ -102,8 +103,8 @@ func (t *stepTx) append(ctx context.Context, a *store.Append) error {
 func (t *stepTx) Judge(err error) error {
 	// A server that the step reached by another connection is like any service that it calls.
 	failed := !t.busy() && t.tx.Conn().PgConn().TxStatus() == 'E'
-	if cause := causeOf(err); cause == conflict || cause == unavailable && failed {
-		return transient(err)
+	if cause := dberror.CauseOf(err); cause == dberror.Conflict || cause == dberror.Unavailable && failed {
+		return dberror.Transient(err)
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/datalayer/datalayer-durable/engine/store"
 	"github.com/datalayer/datalayer-durable/sql/internal/db"
+	"github.com/datalayer/datalayer-durable/sql/internal/dberror"
 	"github.com/datalayer/datalayer-durable/sql/internal/noticetext"
 	"github.com/datalayer/datalayer-durable/sql/stdtx"
 )
@@ -68,8 +69,8 @@ func (t *ownTx) Exchange(ctx context.Context, batch *store.Batch, last bool) (er
 
 // end gives the connection back, after the commit or an error.
 func (t *ownTx) end(ctx context.Context, err error) error {
-	if cause := causeOf(err); cause != unanswered && cause != unavailable && !endsSession(err) {
-		err = rejected(err)
+	if cause := dberror.CauseOf(err); cause != dberror.Unanswered && cause != dberror.Unavailable && !dberror.EndsSession(err) {
+		err = dberror.Rejected(err)
 	}
 	switch {
 	case errors.Is(err, store.ErrRejected):
