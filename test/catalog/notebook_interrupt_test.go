@@ -3,6 +3,11 @@ package catalog_test
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -36,6 +41,37 @@ func TestACellThatIsCancelledWhileItHasNoWorkerIsInterrupted(t *testing.T) {
 		assert.Regexp(s, `begun|missing here`, textOf(s.cancelUnattended(uid).Outputs))
 		s.untilOnce("the cell is interrupted", cell.interrupted)
 		assert.Equal(s, 1, cell.began.count())
+	})
+}
+
+func TestACancelStopsACellThatAwaits(t *testing.T) {
+	onOneEngine(t, func(s *stage) {
+		waiting, stopped := s.newEffect(), s.newEffect()
+		uid := s.runCell(s.session(), fmt.Sprintf(`import asyncio
+asyncio.get_running_loop().call_later(0.1, exec, %q)
+try:
+    await asyncio.sleep(3600)
+finally:
+    %s`, waiting.code, stopped.code), nil)
+		s.untilOnce("the cell awaits", waiting)
+		_, err := s.Cancel(uid)
+		require.NoError(s, err)
+		s.untilOnce("the cell is stopped", stopped)
+	})
+}
+
+func TestACancelSaysThatACellWentOnAfterItsInterrupt(t *testing.T) {
+	onOneEngine(t, func(s *stage) {
+		first, second := s.newLongCell(), s.newLongCell()
+		defer second.finish()
+		uid := s.runCell(s.session(), first.code+"\n"+second.code, nil)
+		s.untilOnce("the cell begins", first.began)
+		_, err := s.Cancel(uid)
+		require.NoError(s, err)
+		result := decoded[notebook.Result](s, s.UntilEnded(uid, wire.Cancelled).Result)
+		s.untilOnce("the cell goes on", second.began)
+		assert.True(s, result.Uninterrupted)
+		assert.Contains(s, textOf(result.Outputs), "may still be running")
 	})
 }
 
@@ -104,5 +140,53 @@ func TestAnInterruptSparesTheNextCellWhileOurOutputsAreStillOnTheirWay(t *testin
 		theirs.finish()
 		connect() // It returns when their cell is over.
 		assert.Zero(s, theirs.interrupted.count())
+	})
+}
+
+// behindASlowLink is the client's server, where an interrupt arrives only once arrives is true.
+func (c otherClient) behindASlowLink(s *stage, arrives func() bool) jupyter.Server {
+	target, err := url.Parse(c.server.URL)
+	require.NoError(s, err)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	link := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for strings.HasSuffix(r.URL.Path, "/interrupt") && !arrives() && s.Context().Err() == nil {
+			time.Sleep(10 * time.Millisecond)
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	s.Cleanup(link.Close)
+	return jupyter.NewServer(c.server.Client, link.URL, c.server.Key)
+}
+
+// While C code holds Python's lock the kernel answers nothing, so the evidence comes just as such a cell ends.
+func TestAWatchSparesTheNextCellWhenItsEvidenceComesAsOursEnds(t *testing.T) {
+	onOneEngine(t, func(s *stage) {
+		_, connect := s.sharedSession()
+		other, theirs, began, gate := connect(), s.newLongCell(), s.newEffect(), s.newEffect()
+		server := other.behindASlowLink(s, func() bool { return theirs.began.count() == 1 })
+		us, err := server.Connect(s.Context(), other.kernelID, jupyter.Link{})
+		require.NoError(s, err)
+		ours := server.Track(jupyter.NewRecord(), jupyter.Limits{})
+		require.NoError(s, us.Send(ours, fmt.Sprintf(`import ctypes, os, time
+while not os.path.exists(%[1]q): time.sleep(0.01)
+ctypes.PyDLL(None).system(b"printf x > '%[2]s'; while [ -e '%[1]s' ]; do sleep 0.01; done")
+time.sleep(0.2)`, gate.file, began.file)))
+		for ours.Record().Count == nil {
+			require.NoError(s, us.Follow(s.Context(), ours, time.After(time.Millisecond)))
+		}
+		require.NoError(s, os.WriteFile(gate.file, nil, 0o600))
+		s.untilOnce("our cell is in C", began)
+		other.send(s, theirs.code)
+
+		afterAGap := ours.Record()
+		afterAGap.Missed = true
+		ctx, stop := context.WithTimeout(s.Context(), 300*time.Millisecond)
+		defer stop()
+		assert.Error(s, us.Interrupt(ctx, server.Track(afterAGap, jupyter.Limits{})))
+		require.NoError(s, os.Remove(gate.file))
+		s.untilConnections(other.kernelID, 1) // We have stopped watching.
+		theirs.finish()
+		connect() // It returns when their cell is over.
+		assert.Equal(s, []int{1, 0}, []int{theirs.began.count(), theirs.interrupted.count()})
 	})
 }

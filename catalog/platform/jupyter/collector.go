@@ -19,6 +19,7 @@ const (
 	gapNote = "\n[output may be missing here: no worker was listening]\n"
 
 	uninterruptedNote = "\n[the cell was not interrupted, and may still be running: its kernel could not be reached, or may have gone on to another client's cell]\n"
+	outlivedNote      = "\n[the cell had not ended after its interrupt, and may still be running]\n"
 )
 
 // Limits bound one cell's outputs, in bytes of JSON.

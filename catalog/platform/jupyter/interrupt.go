@@ -11,13 +11,20 @@ import (
 // Jupyter can only interrupt whatever a kernel is doing. Its count of connections doesn't say whose cell that is, since
 // a cell goes on after its client has left.
 
-// An abandoned request may sit behind others' cells for this long and still be interrupted when it begins.
-const abandonPatience = time.Hour
+const (
+	// An abandoned request may sit behind others' cells for this long and still be interrupted when it begins.
+	abandonPatience = time.Hour
+	// Late evidence often comes just as the cell ends: it is the cell's value, or an answer that C code held up. An
+	// interrupt would then hit the next cell, so ours is given this long to end by itself.
+	timeToEnd = 2 * time.Second
+)
+
+var errOutlivedInterrupt = errors.New("the cell has not ended since its interrupt")
 
 // currentRequestNames are where ipykernel 6 and 7 keep the header of the request that they took up last.
 var currentRequestNames = []string{"get_ipython.__self__.displayhook.parent_header", "get_ipython.__self__.displayhook._parent_header_global"}
 
-// Interrupt stops the cell and ends the session. It takes in the cell's last outputs until ctx ends.
+// Interrupt stops the cell and ends the session. It takes in the cell's last outputs, and fails if ctx ends first.
 //
 // Unless the kernel has no other client, it needs evidence that the kernel is running this cell. If ctx ends without
 // any, it fails, and the cell is watched in the background, to be interrupted if some comes.
@@ -38,20 +45,34 @@ func (s *Session) Interrupt(ctx context.Context, cell *Running) error {
 	if err != nil || cell.ended() {
 		return err
 	}
+	return s.interruptCurrent(ctx, cell)
+}
+
+// interruptCurrent interrupts the kernel, which is running cell, and follows that until ctx ends.
+func (s *Session) interruptCurrent(ctx context.Context, cell *Running) error {
 	if err := s.server.Interrupt(ctx, s.kernelID); err != nil {
 		return err
 	}
-	_ = s.Follow(ctx, cell, nil) // a cell may ignore the interrupt
+	// In a cell that awaits, IPython acts on an interrupt only when something next wakes its event loop.
+	_ = s.send(infoRequest("shell")) // A broken connection shows in the reading.
+	if err := s.Follow(ctx, cell, nil); !cell.ended() && !errors.Is(err, ErrKernelLost) {
+		return errOutlivedInterrupt
+	}
 	cell.record.Status = ""
 	return nil
 }
 
-// MarkUninterrupted notes in the cell's outputs that err kept it from being interrupted, unless it is over anyway.
+// MarkUninterrupted notes in the cell's outputs that it was not stopped, as err says, unless it is over anyway.
 func (r *Running) MarkUninterrupted(err error) {
-	if !r.ended() && !errors.Is(err, ErrKernelLost) {
-		r.record.Uninterrupted = true
-		r.outputs.appendText("stderr", uninterruptedNote)
+	if r.ended() || errors.Is(err, ErrKernelLost) {
+		return
 	}
+	note := uninterruptedNote
+	if errors.Is(err, errOutlivedInterrupt) {
+		note = outlivedNote
+	}
+	r.record.Uninterrupted = true
+	r.outputs.appendText("stderr", note)
 }
 
 // isCurrent reports whether the kernel is running this cell, if it has not ended.
@@ -103,7 +124,10 @@ func (s *Session) interruptWhenCurrent(ctx context.Context, cell *Running) {
 	defer s.Close()
 	ctx, stop := context.WithTimeout(ctx, abandonPatience)
 	defer stop()
-	if s.awaitCurrent(ctx, cell) == nil && !cell.ended() {
-		_ = s.server.Interrupt(ctx, s.kernelID) // nobody is left to tell
+	if s.awaitCurrent(ctx, cell) != nil || s.Follow(ctx, cell, time.After(timeToEnd)) != nil || cell.ended() {
+		return
 	}
+	ctx, stop = context.WithTimeout(ctx, serverPatience)
+	defer stop()
+	_ = s.interruptCurrent(ctx, cell) // nobody is left to tell
 }

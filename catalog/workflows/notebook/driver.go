@@ -280,11 +280,11 @@ func (d *driver) interrupt(ctx context.Context) error {
 	return session.Interrupt(ctx, d.running)
 }
 
-// abandon gives the running cell up for good. err is why it was not interrupted, if it was not.
+// abandon gives the running cell up for good. err is why it may still be running, if it may.
 func (d *driver) abandon(err error) {
 	// A private kernel is about to be shut down, and a sandbox that is gone runs nothing.
 	if failure, _ := catalog.AsRefusal(err); err != nil && !d.Private && (failure == nil || failure.Code != sandbox.CodeLost) {
-		d.call.Log.Warn("the kernel was not interrupted", "kernel", d.progress.Kernel.ID, "error", err)
+		d.call.Log.Warn("the cell may still be running", "kernel", d.progress.Kernel.ID, "error", err)
 		d.running.MarkUninterrupted(err)
 	}
 	d.announceEnd(d.running.Record())
