@@ -16,6 +16,7 @@ import (
 var sound = map[string]string{
 	"entity": `applied entity 1; applied entity -16; applied entity 2; applied entity 0;
 		answered 1 1; answered -16 UNWANTED; answered 2 3; answered 0 3; answered 1 1; ended entity 3`,
+	"dialogue": `answered a a; sent - 1; answered b a 1 b; answered c a 1 b c; answered b a 1 b; ended talker a 1 b c`,
 	"inbox": `entered inbox; batched inbox a0 b0 a1; left inbox; entered inbox; polled inbox; left inbox; entered inbox; debounced inbox b1 a2; left inbox;
 		created inbox; sent a a0; sent a a1; sent a a2; sent b b0; sent b b1`,
 	"locks": `entered terminated; entered a; left a; entered b; left b; entered c; left c; left terminated; entered last; left last;
@@ -85,6 +86,9 @@ func TestEachViolationIsFound(t *testing.T) {
 		{"entity", "a repeat gets another answer", "answered 0 3; answered 1 1", "answered 0 3; answered 1 4", wrongAnswer},
 		{"entity", "a refusal is lost", "-16 UNWANTED", "-16 1", wrongAnswer},
 		{"entity", "wrong sum", "ended entity 3", "ended entity 2", workload.WrongEnding},
+		{"dialogue", "heard twice", "talker a 1 b c", "talker a 1 b b c", workload.WrongEnding},
+		{"dialogue", "a signal is overtaken", "answered b a 1 b", "answered b a b", wrongAnswer},
+		{"dialogue", "a repeat gets another answer", "b a 1 b; ended", "b a 1 b c b; ended", wrongAnswer},
 		{"inbox", "lost", "b1 a2", "b1", workload.WrongSignal},
 		{"inbox", "handled by two runs", "polled inbox", "polled inbox a1", workload.WrongSignal},
 		{"inbox", "out of order", "a0 b0 a1", "a1 b0 a0", workload.WrongSignal},

@@ -32,6 +32,7 @@ var scenarios = [...]scenario{
 	{"turns", playTurns, checkTurns},
 	{"locks", playLocks, checkLocks},
 	{"entity", playEntity, checkEntity},
+	{"dialogue", playDialogue, checkDialogue},
 	{"inbox", playInbox, checkInbox},
 	{"throttle", playThrottle, checkThrottle},
 	{"rate-limit", playRateLimit, checkRateLimit},
@@ -47,7 +48,8 @@ func Install(config *durable.Config) {
 	config.Workflows = append(config.Workflows,
 		visitor.Handle(visit), entity.Handle(keepSum, deposit), teller.Handle(depositFromRun), inbox.Handle(emptyInbox, message), holder.Handle(hold),
 		parent.Handle(raiseChildren), messenger.Handle(sendMessages), listener.Handle(listen, message),
-		sqlWriter.Handle(writeSQL), slowSteps.Handle(runSlowSteps), tally.Handle(addToTally, message), ticker.Handle(tick))
+		sqlWriter.Handle(writeSQL), slowSteps.Handle(runSlowSteps), tally.Handle(addToTally, message), ticker.Handle(tick),
+		talker.Handle(talk, say, message))
 	config.Queues[Queue] = durable.Queue{}
 	config.Interceptors = append(config.Interceptors, durable.Interceptor{Step: interceptStep})
 	*config = durableotel.Instrument(*config)
