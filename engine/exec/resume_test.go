@@ -44,7 +44,7 @@ func (s *script) lingerBeside(other func(*exec.Branch) error, before func(), cha
 	defer x.Evict()
 	update := s.history()
 	update.Linger = time.Second
-	x.Resume(s.t.Context(), slowHost{s}, update, changed)
+	_ = x.Resume(s.t.Context(), slowHost{s}, update, changed)
 }
 
 func (s *script) hasTimer() bool {
