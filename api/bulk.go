@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -82,6 +83,12 @@ func wireBulk(bulk durable.Bulk, err error) (wire.Bulk, error) { return wire.Bul
 
 // StartBulk implements Bulker.
 func (l *Library) StartBulk(ctx context.Context, origin Origin, filter wire.Filter, req wire.BulkRequest) (wire.Bulk, error) {
+	if req.Action == durable.BulkSignal {
+		// Without them nothing says whether the payload fits, or must be encrypted.
+		if handlers, err := l.workflows(ctx); err != nil || len(handlers) == 0 {
+			return wire.Bulk{}, cmp.Or(err, error(wire.ErrInvalid.Withf("the signal can't be checked, since no live worker publishes its workflows; start one")))
+		}
+	}
 	if req.Confirm == nil {
 		return wireBulk(l.client.PreviewBulk(ctx, l.filter(filter), req.Library(origin.Caller)))
 	}

@@ -92,9 +92,10 @@ func Assemble(ctx context.Context, config Config, parts wiring.Parts) (_ *Client
 		return nil, err
 	}
 	c.engine.Dialogues.Linger = worker.Linger
-	c.bulk = bulk.New(c.engine, config.restartGrace(), config.ActInBulk, c.signalInBulk)
-	if c.engine.Interceptors = config.chains(); config.hasWorker() {
-		c.bulk.Drive()
+	c.bulk = bulk.New(c.engine, bulk.RoleOf(len(config.Workflows) > 0, config.Hold, parts.IsConsole), config.restartGrace(), config.ActInBulk, c.signalInBulk)
+	c.engine.Interceptors = config.chains()
+	c.bulk.Drive()
+	if config.hasWorker() {
 		err = c.startWorker(ctx, worker, queues, parts.Memory)
 	}
 	if err != nil {

@@ -49,7 +49,7 @@ func (c consoleCommand) Run(life lifetime) error {
 	}
 	defer client.Stop(life.stopping)
 
-	side, err := service{settings: s, environment: e}.listenOnSidePorts(log)
+	side, err := service{settings: s, environment: e, adminPortFlag: "--port"}.listenOnSidePorts(log)
 	if err != nil {
 		return err
 	}
@@ -80,5 +80,5 @@ func openUnmigrated(ctx context.Context, d settings.Database, config durable.Con
 		return nil, err
 	}
 	defer pool.Close()
-	return durable.Assemble(ctx, config, wiring.Parts{Pool: pool, NeverMigrate: true})
+	return durable.Assemble(ctx, config, wiring.Parts{Pool: pool, NeverMigrate: true, IsConsole: true})
 }

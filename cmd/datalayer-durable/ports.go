@@ -40,7 +40,7 @@ func (s service) listenOnSidePorts(log *slog.Logger) (ports sidePorts, err error
 		ports.admin, err = listen(settings.Loopback, 0)
 	}
 	if err != nil {
-		return ports, fmt.Errorf("%w; %s chooses another port", err, settings.AdminPortVariable)
+		return ports, fmt.Errorf("%w; %s chooses another port", err, cmp.Or(s.adminPortFlag, settings.AdminPortVariable))
 	}
 	ports.token = cmp.Or(s.adminToken, rand.Text())
 	if ports.removeToken, err = admintoken.FolderOf(s.environment).Keep(ports.adminPort(), ports.token); err != nil {

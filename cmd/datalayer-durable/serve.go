@@ -35,6 +35,8 @@ type service struct {
 	keys api.Keys
 	// adminToken, if set, opens the admin port. Otherwise each start makes up its own.
 	adminToken string
+	// adminPortFlag is the flag that moves the admin port, if the command has one.
+	adminPortFlag string
 	// serving, if set, is called once the API answers.
 	serving func(apiAddress net.Addr, consoleLink string)
 }

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -27,9 +26,11 @@ type Actions struct {
 	runs   runs
 	lease  time.Duration
 
-	// hasWorker is set if this process takes any job forward. If not, it takes only those whose ids are in adopted.
-	hasWorker atomic.Bool
-	adopted   sync.Map
+	// role says which jobs this process takes forward. For a Client, adopted has their ids.
+	role    Role
+	adopted sync.Map
+	// hasChecks is set if the program acts on each run itself.
+	hasChecks bool
 
 	wake    chan struct{}
 	begin   sync.Once
@@ -38,16 +39,45 @@ type Actions struct {
 	driving sync.WaitGroup
 }
 
+// Role says which jobs a process takes forward. All but a Worker do so only while no worker is alive.
+type Role int
+
+const (
+	// Client takes those that it started.
+	Client Role = iota
+	// Console takes those that began with no worker alive, in a process that has no checks of its own.
+	Console
+	// Held is the program itself with its worker held back. It takes any.
+	Held
+	// Worker takes any.
+	Worker
+)
+
+// RoleOf returns the role of a process.
+func RoleOf(hasWorkflows, onHold, isConsole bool) Role {
+	switch {
+	case hasWorkflows && onHold:
+		return Held
+	case hasWorkflows:
+		return Worker
+	case isConsole:
+		return Console
+	}
+	return Client
+}
+
 // New returns Actions that call act for each run. If that is nil they call the engine, and send for a signal.
 // lease is how long a page waits for a process that has died.
-func New(e *engine.Engine, lease time.Duration, act, send func(context.Context, durabletype.BulkCall) error) *Actions {
+func New(e *engine.Engine, role Role, lease time.Duration, act, send func(context.Context, durabletype.BulkCall) error) *Actions {
 	const leastLease = 3 * time.Second
 	do := actOn(e, send)
 	if act != nil {
 		do = func(ctx context.Context, _ store.ID, call durabletype.BulkCall) error { return act(ctx, call) }
 	}
 	runner := e.Runner
-	a := &Actions{runner: runner, runs: runs{runner, e.Inspector, do}, lease: max(lease, leastLease), wake: make(chan struct{}, 1)}
+	a := &Actions{
+		runner: runner, runs: runs{runner, e.Inspector, do}, lease: max(lease, leastLease), role: role, hasChecks: act != nil, wake: make(chan struct{}, 1),
+	}
 	a.life, a.end = context.WithCancel(runner.Life)
 	return a
 }
@@ -57,6 +87,8 @@ type stored struct {
 	bulkjob.Job
 	// Holder is the lease under which a page is being acted on.
 	Holder string `json:",omitzero"`
+	// NeedsNoProgram is set if it began with no worker alive, in a process that has no checks of its own.
+	NeedsNoProgram bool `json:",omitzero"`
 
 	row store.Bulk
 }
@@ -94,14 +126,14 @@ func (a *Actions) Start(ctx context.Context, filter durabletype.Filter, req dura
 	}
 	found, err := a.Get(ctx, job.ID)
 	if errors.Is(err, durabletype.ErrNotFound) {
-		if err = a.insert(ctx, job, shown); err == nil {
+		if err = a.insert(ctx, stored{Job: job, NeedsNoProgram: len(workflows) == 0 && !a.hasChecks}, shown); err == nil {
 			found, err = a.Get(ctx, job.ID)
 		}
 	}
 	if err != nil {
 		return none, err
 	}
-	if found, err = job.Repeats(found); err == nil && len(workflows) == 0 && !a.hasWorker.Load() {
+	if found, err = job.Repeats(found); err == nil && len(workflows) == 0 && a.role == Client {
 		a.adopted.Store(found.ID, nil)
 		a.drive()
 	}
@@ -109,7 +141,7 @@ func (a *Actions) Start(ctx context.Context, filter durabletype.Filter, req dura
 	return found, err
 }
 
-func (a *Actions) insert(ctx context.Context, job bulkjob.Job, shown int) error {
+func (a *Actions) insert(ctx context.Context, job stored, shown int) error {
 	err := job.Confirm(ctx, a.runs, shown)
 	if err == nil && job.Payload != "" {
 		var sealed store.Payload
@@ -117,7 +149,8 @@ func (a *Actions) insert(ctx context.Context, job bulkjob.Job, shown int) error 
 		job.Payload = string(sealed)
 	}
 	if err == nil {
-		_, err = a.save(ctx, &stored{Job: job, row: store.Bulk{ID: job.ID}})
+		job.row.ID = job.ID
+		_, err = a.save(ctx, &job)
 	}
 	return err
 }

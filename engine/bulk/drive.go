@@ -19,10 +19,11 @@ const (
 	closeGrace = 500 * time.Millisecond
 )
 
-// Drive has this process take the open jobs forward, from now until Close.
+// Drive has this process take its role's jobs forward, from now until Close. A Client waits until it has one.
 func (a *Actions) Drive() {
-	a.hasWorker.Store(true)
-	a.drive()
+	if a.role != Client {
+		a.drive()
+	}
 }
 
 func (a *Actions) drive() {
@@ -50,9 +51,23 @@ func (a *Actions) Close() {
 
 // open reads the jobs that are this process's to take forward.
 func (a *Actions) open(ctx context.Context) (jobs []stored, err error) {
-	if a.hasWorker.Load() {
-		return a.read(ctx, store.BulkQuery{OnlyOpen: true, Limit: maxOpen})
+	if a.role == Client {
+		jobs, err = a.readAdopted(ctx)
+	} else {
+		jobs, err = a.read(ctx, store.BulkQuery{OnlyOpen: true, Limit: maxOpen})
 	}
+	jobs = slices.DeleteFunc(jobs, func(job stored) bool { return a.role == Console && !job.NeedsNoProgram })
+	if err != nil || a.role == Worker || len(jobs) == 0 {
+		return jobs, err
+	}
+	// Workers have the program's codec and checks, which a mere client may lack.
+	if workflows, err := a.runs.inspector.Declarations(ctx); err != nil || len(workflows) > 0 {
+		return nil, err
+	}
+	return jobs, nil
+}
+
+func (a *Actions) readAdopted(ctx context.Context) (jobs []stored, _ error) {
 	for id := range a.adopted.Range {
 		switch job, err := a.readOne(ctx, id.(string)); {
 		case job.row.Over || errors.Is(err, durabletype.ErrNotFound):
@@ -62,13 +77,6 @@ func (a *Actions) open(ctx context.Context) (jobs []stored, err error) {
 		default:
 			jobs = append(jobs, job)
 		}
-	}
-	if len(jobs) == 0 {
-		return nil, nil
-	}
-	// Workers have the program's codec and checks, which a mere client may lack.
-	if workflows, err := a.runs.inspector.Declarations(ctx); err != nil || len(workflows) > 0 {
-		return nil, err
 	}
 	return jobs, nil
 }

@@ -18,6 +18,8 @@ type Parts struct {
 	Memory *memory.Store
 	// NeverMigrate has a schema that is not up to date refused.
 	NeverMigrate bool
+	// IsConsole has the client carry on the bulk actions that were begun with no worker alive.
+	IsConsole bool
 	// Wrap, if set, stands between the client and its store.
 	Wrap func(store.Store) store.Store
 	// IdlePoll, if not zero, is the time between an idle client's looks at its store.

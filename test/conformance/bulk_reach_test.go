@@ -123,3 +123,16 @@ func TestABulkPauseIsUndoneWithoutReleasingARunThatWasPausedOtherwise(t *testing
 		assert.Equal(t, "completed: 2 done, 0 refused, of 2", tally(untilOver(r, startBulk(r, flows, resume))))
 	})
 }
+
+func TestAHeldProgramCarriesOnABulkActionWhoseProcessHasStopped(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		held := durable.Config{Workflows: []durable.Handler{flow.Handle(echo)}, Hold: true}
+		startMany(r, 3, 0, durable.Queued)
+		first := r.Node(held)
+		bulk, err := first.StartBulk(r.Ctx, flows, durable.BulkRequest{Action: durable.BulkTerminate, Rate: 1}, 3)
+		require.NoError(t, err)
+		first.Stop(r.Ctx)
+		r.Node(held)
+		assert.Equal(t, "completed: 3 done, 0 refused, of 3", tally(untilOver(r, bulk.ID)))
+	})
+}

@@ -270,7 +270,9 @@ func TestTheConsoleCommandSaysThatValuesAreEncrypted(t *testing.T) {
 	b, r := newTab(t), rig.Postgres(t)
 	codec, err := durable.NewAESCodec(make([]byte, 32))
 	require.NoError(t, err)
-	worker := r.Node(durable.Config{Workflows: []durable.Handler{chatting}, Codec: codec})
+	worker := r.Node(durable.Config{Codec: codec, Workflows: []durable.Handler{
+		chatting, pack.Handle(func(_ durable.Context, item string) (string, error) { return item, nil }),
+	}})
 	_, err = chat.Start(t.Context(), worker.Client, "c", 0)
 	require.NoError(t, err)
 	require.NoError(t, word.Send(t.Context(), worker.Client, "c", "a secret"))
@@ -289,6 +291,30 @@ func TestTheConsoleCommandSaysThatValuesAreEncrypted(t *testing.T) {
 	m.run(0, "cancel", "c")
 	b.lists("#status .badge", "cancelled")
 	assert.NotContains(t, read[string](b, `document.body.textContent`), "BAD_VALUE")
+
+	packed, err := pack.Start(t.Context(), worker.Client, "p", "a secret")
+	require.NoError(t, err)
+	rig.Result(r, packed)
+	assert.Regexp(t, `\n\(encrypted\)$`, m.run(0, "watch", "p"))
+
+	_, err = chat.Start(t.Context(), worker.Client, "d", 0)
+	require.NoError(t, err)
+	worker.Stop(t.Context())
+	assert.Contains(t, m.run(2, "bulk", "signal", "word", `"in clear"`, "--uid", "d", "--yes"), "no live worker")
+}
+
+func TestTheConsoleCommandCarriesOnABulkActionWhileNoWorkerIsAlive(t *testing.T) {
+	t.Parallel()
+	r := rig.Postgres(t)
+	for _, uid := range []string{"a", "b", "c"} {
+		rig.Start(r, pack, uid, "box")
+	}
+	first := r.Node(durable.Config{})
+	bulk, err := first.StartBulk(t.Context(), durable.Filter{Workflow: pack.Name}, durable.BulkRequest{Action: durable.BulkTerminate, Rate: 1}, 3)
+	require.NoError(t, err)
+	first.Stop(t.Context())
+	m, _ := consoleOf(t, r)
+	assert.Contains(t, m.run(0, "bulk", "watch", bulk.ID, "--timeout", "90"), "3 done")
 }
 
 func TestTheConsoleCommandNeverMigrates(t *testing.T) {

@@ -188,6 +188,9 @@ func progress(bulk wire.Bulk) string {
 
 func (r *report) bulk(bulk wire.Bulk) {
 	r.row(fmt.Sprintf("%s %s: %s", bulk.ID, bulk.State, progress(bulk)))
+	if passedOver := bulk.Total - bulk.Done - bulk.Refused; passedOver > 0 && bulk.State == durabletype.BulkCompleted {
+		r.row(fmt.Sprintf("The other %d no longer matched when their turn came.", passedOver))
+	}
 	if len(bulk.Refusals) > 0 {
 		r.heading("REFUSED", "WHY")
 	}

@@ -74,7 +74,7 @@ func (r *report) changes(before, run wire.Run) {
 	if result, ok := notebookResult(run); ok {
 		r.outputs(result)
 	} else if run.Status == wire.Completed {
-		r.row(string(run.Result))
+		r.row(valueText(run.Result, run.ResultOmitted))
 	}
 }
 
