@@ -53,7 +53,32 @@ func NewPolicy(otherwise time.Duration, rules []durabletype.RetentionRule, known
 			}
 		}
 	}
-	return p, nil
+	return p, p.checkSpelling(known)
+}
+
+// checkSpelling refuses what looks like a slip in the name of a known workflow, whose runs the rule would then not keep.
+func (p Policy) checkSpelling(known []string) error {
+	for _, name := range p.unknown {
+		for _, own := range known {
+			if !slices.Contains(p.named, own) && differByASlip(name, own) {
+				return durabletype.ErrInvalid.Withf("a retention rule is for %q, which this worker lacks, and which is much like %q; "+
+					"correct it or, if it is another worker's, give %[2]q a rule of its own", name, own)
+			}
+		}
+	}
+	return nil
+}
+
+// differByASlip reports whether one letter was added, dropped or changed, or two were swapped.
+func differByASlip(one, other string) bool {
+	a, b := []rune(strings.ToLower(one)), []rune(strings.ToLower(other))
+	for len(a) > 0 && len(b) > 0 && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	for len(a) > 0 && len(b) > 0 && a[len(a)-1] == b[len(b)-1] {
+		a, b = a[:len(a)-1], b[:len(b)-1]
+	}
+	return len(a) <= 1 && len(b) <= 1 || len(a) == 2 && slices.Equal(b, []rune{a[1], a[0]})
 }
 
 // respelt returns the policy with rules for those of the runs' workflows that a rule names in another letter case, if there are any.

@@ -82,14 +82,21 @@ func TestRetentionDiffersByWorkflowAndByOutcome(t *testing.T) {
 func TestARetentionRuleThatMakesNoSenseIsRefused(t *testing.T) {
 	t.Parallel()
 	for says, rules := range map[string][]durable.RetentionRule{
-		"neither":   {{Keep: time.Hour}},
-		"no time":   {{Workflow: "Flow"}},
-		`"waiting"`: {{Status: durable.Waiting, Keep: time.Hour}},
-		"two":       {{Workflow: "Flow", Keep: time.Hour}, {Workflow: "flow ", Keep: time.Minute}},
+		"neither":           {{Keep: time.Hour}},
+		"no time":           {{Workflow: "Flow"}},
+		`"waiting"`:         {{Status: durable.Waiting, Keep: time.Hour}},
+		`like "Flow"`:       {{Workflow: "Folw", Keep: durable.Forever}},
+		"a rule of its own": {{Workflow: "flows", Keep: durable.Forever}},
+		"two":               {{Workflow: "Flow", Keep: time.Hour}, {Workflow: "flow ", Keep: time.Minute}},
 	} {
 		_, err := durable.NewInMemory(t.Context(), durable.Config{Workflows: []durable.Handler{flow.Handle(double)}, RetentionRules: rules})
 		assert.ErrorContains(t, err, says)
 	}
+	client, err := durable.NewInMemory(t.Context(), durable.Config{
+		Workflows: []durable.Handler{flow.Handle(double)}, RetentionRules: []durable.RetentionRule{{Workflow: "Flows", Keep: time.Hour}, {Workflow: "Flow", Keep: time.Hour}},
+	})
+	require.NoError(t, err, "another worker's workflow can have a similar name")
+	client.Stop(t.Context())
 }
 
 func TestARetentionRuleInAnotherLetterCaseHoldsOnAWorkerThatLacksItsWorkflow(t *testing.T) {

@@ -31,6 +31,10 @@ func (k KeepRuns) Apply(config *durable.Config, workflows []string) error {
 		switch {
 		case err != nil:
 			return fmt.Errorf("%s has %q: %w", keepVariable, strings.TrimSpace(entry), err)
+		case slices.ContainsFunc(config.RetentionRules, func(other durable.RetentionRule) bool {
+			return other.Workflow == rule.Workflow && other.Status == rule.Status
+		}):
+			return fmt.Errorf("%s has %q, and another time for the same runs: keep one", keepVariable, strings.TrimSpace(entry))
 		case rule.Workflow != "" || rule.Status != "":
 			config.RetentionRules = append(config.RetentionRules, rule)
 		case config.Retention != 0:

@@ -20,7 +20,7 @@ func TestHowLongRunsAreKeptIsReadByWorkflowAndOutcome(t *testing.T) {
 		{Status: durable.Failed, Keep: 90 * 24 * time.Hour}, {Workflow: "Notebook", Keep: 12 * time.Hour},
 		{Workflow: "Notebook", Status: durable.Cancelled, Keep: durable.Forever},
 	}, config.RetentionRules)
-	for _, bad := range []KeepRuns{"30", "0d", "Notebok=forever", "running=7d", "failed:completed=7d", "1d,2d", "failed="} {
+	for _, bad := range []KeepRuns{"30", "0d", "Notebok=forever", "running=7d", "failed:completed=7d", "1d,2d", "failed=", "failed=1d,failed=2d"} {
 		assert.ErrorContains(t, bad.Apply(&durable.Config{}, workflows), keepVariable, bad)
 	}
 }
