@@ -56,7 +56,9 @@ func TestEachBulkActionReachesTheFilteredRunsAndNoOthers(t *testing.T) {
 	choose := func(prefix, action string) {
 		b.turnTo("runs?workflow=Order&uid_prefix=" + prefix)
 		b.click("[name=act-on-all]")
-		b.fill("dialog [name=action]", action)
+		if action != "pause" { // It comes first while none of the runs has failed.
+			b.fill("dialog [name=action]", action)
+		}
 	}
 	do := func(verb string) {
 		b.lists("dialog [type=submit]", verb)
@@ -145,6 +147,11 @@ func TestNoBulkActionIsOfferedOnAFilterThatThePageHasLeft(t *testing.T) {
 	b.act("[name=uid_prefix]", `e.value = "ann", e.dispatchEvent(new Event("input")), document.querySelector("[name=act-on-all]").click()`)
 	b.lists(uids, "ann")
 	b.lists("dialog")
+
+	b.turnTo("runs?status=failed&label=")
+	b.lists(uids, "bob", "ann")
+	b.shows("#blank", "label")
+	b.lists("[name=act-on-all]")
 
 	b.turnTo("failures?span=all")
 	b.shows("#failed", "2 runsRetry all")

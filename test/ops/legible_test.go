@@ -80,6 +80,8 @@ func TestEveryPageIsLegibleOnALaptopAndAPhoneLightAndDark(t *testing.T) {
 	visit("executors", "executors", "#versions a")
 	visit("schedules", "schedules", ".schedule .notice")
 	visit("failures", "failures", "main:has(#failed td):has(#stalled td)")
+	b.do(chromedp.EmulateViewport(390, 800))
+	b.holds(`document.querySelector("#failed .wrap").getBoundingClientRect().right <= innerWidth`)
 	visit("bulk-dialog", "failures", "#preview strong", "#failed [name=retry-all]")
 	b.confirm()
 	b.shows(".bulk .badge", "completed")

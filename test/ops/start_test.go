@@ -33,6 +33,8 @@ func TestARunIsStartedAndSignalledThroughCheckedForms(t *testing.T) {
 	b.click("[name=start-a-run]")
 	b.fill("dialog [name=workflow]", "Bill")
 	b.fill("dialog [name=task_uid]", "b1")
+	b.holds(`document.querySelector(%q).validationMessage.includes("Every field is blank")`, "dialog [data-key]")
+	b.fill("dialog [name=labels]", "customer: ann\nplan:a:b\n")
 	b.fill(key("customer"), `Ann "A" Lee`)
 	b.fill(key("urgent"), "true")
 	for typed, refusal := range map[[2]string]string{
@@ -51,6 +53,8 @@ func TestARunIsStartedAndSignalledThroughCheckedForms(t *testing.T) {
 	b.lists("h1", "b1")
 	assert.Equal(t, `{"customer":"Ann \"A\" Lee","cents":9007199254740993,"urgent":true,"lines":["tea"]}`, string(s.Describe("b1").Input))
 
+	assert.Equal(t, map[string]string{"customer": "ann", "plan": "a:b"}, s.Describe("b1").Labels)
+
 	b.click("[name=signal]")
 	b.fill(key("customer"), "Bob")
 	b.click("dialog [name=as-json]")
@@ -62,4 +66,12 @@ func TestARunIsStartedAndSignalledThroughCheckedForms(t *testing.T) {
 	b.confirm()
 	b.shows("#values", `"Bob"`)
 	b.shows("#doings tbody tr", "consolestarted", "consolesent the signal amended")
+
+	b.turnTo("runs")
+	b.click("[name=start-a-run]")
+	b.fill("dialog [name=workflow]", "Bill")
+	b.fill("dialog [name=task_uid]", "b1")
+	b.fill(key("customer"), "Cy")
+	b.click("dialog [type=submit]")
+	b.shows("dialog [role=alert]", "nothing was started")
 }

@@ -184,3 +184,14 @@ func TestARunIsFoundAndRetriedWithTheKeyboardAlone(t *testing.T) {
 	b.lists("#status .badge", "completed")
 	b.shows("#doings", "consoleretriedpaid in")
 }
+
+func TestTheFocusStaysAmongTheButtonsWhenItsOwnIsReplaced(t *testing.T) {
+	b, s := setUp(t)
+	s.awaitDecision("o", `{}`)
+	b.open(s.runURL("o"))
+	b.tabTo("[name=pause]")
+	b.press(kb.Enter)
+	b.holds(`document.activeElement.name === "reason"`)
+	b.press(kb.Enter)
+	b.holds(`document.activeElement.name === "resume"`)
+}

@@ -21,7 +21,10 @@ for (const end of ["pointerup", "pointercancel", "input"]) addEventListener(end,
 
 options.debounceRendering = async (draw) => {
   await released;
-  const focused = document.activeElement;
+  const focused = document.activeElement, row = focused.parentElement, place = [...(row?.children ?? [])].indexOf(focused);
   draw();
-  if (focused.isConnected && document.activeElement === document.body) focused.focus({ preventScroll: true });
+  if (document.activeElement !== document.body) return;
+  // A button that has gone, as Pause does for Resume, leaves the focus to the one in its place.
+  const heir = focused.isConnected ? focused : focused.matches("button[name]") && row.children[Math.min(place, row.children.length - 1)];
+  if (heir) heir.focus({ preventScroll: true });
 };

@@ -7,6 +7,9 @@ import { h } from "../preact/preact.js";
 import { segments } from "./basics.js";
 import { field, options } from "./dialog.js";
 
+// A workflow would read an untouched form as a real answer, such as a refusal.
+const allBlank = "Every field is blank. To send an empty object all the same, choose JSON.";
+
 const realTypes = (schema) => typesOf(schema).filter((type) => type !== "null");
 const isText = (schema) => realTypes(schema).join() === "string";
 
@@ -34,13 +37,15 @@ function split(properties, text) {
   return entries.every(fits) ? new Map(entries.map(([key, item]) => [key, isText(properties[key]) ? item : pretty(item)])) : null;
 }
 
-function keyField(key, schema, required, value, onType) {
+// complaint, if there is one, is about the whole form.
+function keyField(key, schema, { required, value, complaint, onType }) {
   const kind = describeTypes(realTypes(schema));
   const choices = schema.enum?.map((choice) => (isText(schema) ? choice : JSON.stringify(choice))) ?? (kind === "true or false" && ["true", "false"]);
-  const check = (control) => control?.setCustomValidity(isText(schema) || !value.trim() || parsed(value) !== undefined ? "" : `${key} must be ${kind || "a value"}, in JSON.`);
+  const fits = isText(schema) || !value.trim() || parsed(value) !== undefined;
+  const check = (control) => control?.setCustomValidity(complaint || (fits ? "" : `${key} must be ${kind || "a value"}, in JSON.`));
   const shared = { "data-key": key, required, value, ref: check, onInput: (event) => onType(event.target.value) };
   const control = choices ? h("select", shared, options(["", ...choices])) : h("textarea", { ...shared, rows: 1, spellcheck: false });
-  return field(key, control, [schema.description, !choices && (kind || "any JSON"), required && "required"].filter(Boolean).join(" · "));
+  return field(key, control, [schema.description, !choices && (kind || "any JSON, with text in quotes"), required && "required"].filter(Boolean).join(" · "));
 }
 
 // JSONField gives its form the JSON text under name.
@@ -62,8 +67,11 @@ export function JSONField({ label, name, schema, initial = "" }) {
       ["JSON", !typed, { name: "as-json", onClick: showText }],
     ]),
     typed ? [
-      Object.entries(properties).sort(([a], [b]) => isRequired(b) - isRequired(a)).map(([key, property]) =>
-        keyField(key, property, isRequired(key), typed.get(key) ?? "", (value) => setTyped((before) => new Map(before).set(key, value)))),
+      Object.entries(properties).sort(([a], [b]) => isRequired(b) - isRequired(a)).map(([key, property], index) => keyField(key, property, {
+        required: isRequired(key), value: typed.get(key) ?? "", complaint: index === 0 && asText === "{}" && allBlank,
+        onType: (value) => setTyped((before) => new Map(before).set(key, value)),
+      })),
+      h("small", {}, "A blank field is left out."),
       h("input", { type: "hidden", name, value: asText }),
     ] : [
       h("textarea", { name, "aria-label": `${label}, as JSON`, class: "tall", spellcheck: false, value: text, onInput: (event) => setText(event.target.value) }),

@@ -1,6 +1,6 @@
 // The dialog that starts a run.
 
-import { post, randomText } from "../core/api.js";
+import { get, post, randomText } from "../core/api.js";
 import { useConsole } from "../core/context.js";
 import { withRaw } from "../core/json.js";
 import { address, go } from "../core/route.js";
@@ -25,11 +25,26 @@ export function useWorkflowFields(preferred) {
   };
 }
 
+// labelsField leaves out the labels that a start may not set.
+export const labelsField = (labels = {}) => field("Labels", h("textarea", {
+  name: "labels", rows: 1, spellcheck: false,
+  defaultValue: Object.entries(labels).filter(([name]) => !/^traceparent$|^durable\./.test(name)).map(([name, value]) => `${name}:${value}`).join("\n"),
+}), "To find the run by: name:value, one on each line.");
+
+// A line with no colon has no value, which the server refuses.
+export const labelsOf = (text) =>
+  Object.fromEntries(text.split("\n").filter((line) => line.trim()).map((line) => line.match(/^([^:]*):?(.*)$/s).slice(1)));
+
 export function StartDialog({ workflow }) {
   const { choice, argumentFields, bodyOf } = useWorkflowFields(workflow);
   const [uid] = useState(() => `run-${randomText()}`);
-  const submit = async (form) => go(address("run", { uid: (await post("workflows", bodyOf(form))).uid }));
+  async function submit(form) {
+    const body = bodyOf({ ...form, labels: labelsOf(form.labels) });
+    const [existing] = (await get("workflows", { task_uid: form.task_uid })).items;
+    if (existing) throw new Error(`A run of ${existing.workflow} has this uid already, so nothing was started.`);
+    go(address("run", { uid: (await post("workflows", body)).uid }));
+  }
   return h(Dialog, { title: "Start a run", verb: "Start", submit }, choice,
-    field("Uid", input("task_uid", { required: true, defaultValue: uid }), "If a run has this uid already, that one is shown and nothing starts."),
-    argumentFields);
+    field("Uid", input("task_uid", { required: true, defaultValue: uid })),
+    argumentFields, labelsField());
 }

@@ -9,6 +9,7 @@ import { checkedJSON } from "../../core/schema.js";
 import { problem } from "../../parts/basics.js";
 import { buttons, checkbox, Dialog, field, input, options, reasonField } from "../../parts/dialog.js";
 import { JSONField } from "../../parts/json-field.js";
+import { labelsField, labelsOf } from "../../parts/start.js";
 import { indented } from "../../parts/value.js";
 import { useState } from "../../preact/hooks.js";
 import { h } from "../../preact/preact.js";
@@ -61,18 +62,14 @@ function ForkDialog({ run }) {
   problem(error), field("The new run's uid", input("task_uid", { required: true, defaultValue: uid })), reasonField());
 }
 
-// labelsToKeep leaves out those that a start may not set.
-const labelsToKeep = ({ labels = {} }) =>
-  Object.fromEntries(Object.entries(labels).filter(([name, value]) => value.trim() && !/^traceparent$|^durable\.|:/.test(name)));
-
 function StartAgainDialog({ run, workflow }) {
   const { data: earlier, error } = useRead((signal) => getText(runPath(run.uid, "values", "arguments"), signal).then(indented), [], once);
-  const start = { workflow: run.workflow, task_uid: run.uid, queue: run.queue, labels: labelsToKeep(run), again: true };
+  const start = (form) => ({ workflow: run.workflow, task_uid: run.uid, queue: run.queue, labels: labelsOf(form.labels), again: true });
   return h(Dialog, {
     title: "Start this uid again?", verb: "Start again", ready: Boolean(earlier),
-    text: `A new run takes the uid and the labels${run.key ? ", but not the key" : ""}. This one can still be read, as its previous run.`,
-    submit: async (form) => void await post("workflows", withRaw(start, "arguments", checkedJSON("arguments", form.arguments, workflow.arguments, "{}"))),
-  }, problem(error), earlier && h(JSONField, { label: "Arguments", name: "arguments", schema: workflow.arguments, initial: earlier }));
+    text: `A new run takes the uid${run.key ? ", but not the key" : ""}. This one can still be read, as its previous run.`,
+    submit: async (form) => void await post("workflows", withRaw(start(form), "arguments", checkedJSON("arguments", form.arguments, workflow.arguments, "{}"))),
+  }, problem(error), earlier && h(JSONField, { label: "Arguments", name: "arguments", schema: workflow.arguments, initial: earlier }), labelsField(run.labels));
 }
 
 export function runButtons(run, { may, has, catalog, encrypted }) {

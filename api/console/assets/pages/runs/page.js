@@ -4,7 +4,7 @@ import { get } from "../../core/api.js";
 import { useConsole } from "../../core/context.js";
 import { useRead } from "../../core/read.js";
 import { address } from "../../core/route.js";
-import { causeOf, code, heading, link, mono, panel, problem, runLink, statusOf, table, turn } from "../../parts/basics.js";
+import { causeOf, code, heading, link, mono, notice, panel, problem, runLink, statusOf, table, turn } from "../../parts/basics.js";
 import { BulkDialog } from "../../parts/bulk-dialog.js";
 import { buttons } from "../../parts/dialog.js";
 import { mayStart, StartDialog } from "../../parts/start.js";
@@ -31,15 +31,17 @@ function bulkActions({ may, encrypted }, filter, runs) {
   const open = couldBe("open", "queued", "running", "waiting") && !filter.ended_after && !filter.ended_before;
   const ended = couldBe("ended", "completed", "failed", "cancelled") && !filter.stalled && !filter.unserved && !paused;
   const failed = runs.filter((run) => run.status === "failed"), allFinal = failed.length > 0 && failed.every((run) => run.no_retry);
-  return Object.entries({
-    retry: (filter.stalled || (ended && couldBe("ended", "failed") && !allFinal)) && may("repair", "repair"),
+  const actions = Object.entries({
     pause: open && !paused && may("repair", "repair"),
     resume: open && may("repair", "repair"),
+    retry: (filter.stalled || (ended && couldBe("ended", "failed") && !allFinal)) && may("repair", "repair"),
     signal: open && may("signal") && !encrypted,
     cancel: open && may("cancel"),
     terminate: open && may("repair", "terminate"),
     delete: ended && may("repair", "delete"),
   }).filter(([, offered]) => offered && may("repair", "bulk")).map(([action]) => action);
+  const likelyRetry = (filter.stalled || failed.length > 0) && actions.includes("retry");
+  return likelyRetry ? [...new Set(["retry", ...actions])] : actions;
 }
 
 function whyEmpty(filter, context) {
@@ -56,7 +58,9 @@ export function RunsPage({ query }) {
   const cursors = query.getAll("cursor");
   const { data: page, error, stale } = useRead((signal) => get("workflows", { ...filter, cursor: cursors.at(-1) }, signal), [filter, cursors]);
   const pageAt = (cursor) => !stale && address("runs", { ...filter, group_by: groupBy, cursor });
-  const actions = page?.items.length > 0 ? bulkActions(context, filter, page.items) : [];
+  // A link that was made from a value that wasn't set selects more than it was meant to.
+  const blank = [...query].filter(([, value]) => !value).map(([name]) => name);
+  const actions = page?.items.length > 0 && blank.length === 0 ? bulkActions(context, filter, page.items) : [];
 
   return h("div", { class: "stack" },
     heading("Runs", filter.parent ? ["Children of ", runLink(filter.parent)] : "Open runs come first, oldest first. Then ended runs, latest first.", buttons({
@@ -64,6 +68,7 @@ export function RunsPage({ query }) {
       "Start a run": mayStart(context) && (() => h(StartDialog, { workflow: filter.workflow })),
     })),
     h(Filters, { filter, groupBy }),
+    blank.length > 0 && h("div", { id: "blank" }, notice("waiting", "The address gives no value for ", code(blank.join(", ")), ", so that is not filtered by.")),
     context.has("count") && h(Counts, { filter, groupBy }),
     problem(error),
     page && h("div", { "aria-busy": Boolean(stale) }, panel("runs", null, null, table("runs", columns, page.items, (run) => run.uid, whyEmpty(filter, context)))),
