@@ -50,23 +50,21 @@ func find[T any](ctx context.Context, s *Store, list store.ListQuery, statement 
 	return found, err
 }
 
-// sizes measures a search's filters, if it has a choice between them.
-func (s *Store) sizes(ctx context.Context, list store.ListQuery) ([]search.Size, error) {
-	statement, needed := search.Sizes(list)
-	if !needed || s.unindexed.Load() {
-		return nil, nil
+// findLed runs a search, having first measured its filters if it has a choice between them.
+func findLed[T any](ctx context.Context, s *Store, list store.ListQuery, compose func([]search.Size) search.Statement) (_ []T, err error) {
+	var sizes []search.Size
+	if statement, needed := search.Sizes(list); needed && !s.unindexed.Load() {
+		// It walks indexes as a page does, even for a count.
+		if sizes, err = find[search.Size](ctx, s, store.ListQuery{Filter: durabletype.Filter{Limit: 1}}, statement); err != nil {
+			return nil, err
+		}
 	}
-	list.Limit = 1 // It walks indexes, as a page does, even for a count.
-	return find[search.Size](ctx, s, list, statement)
+	return find[T](ctx, s, list, compose(sizes))
 }
 
 // List implements [store.Inspector].
 func (s *Store) List(ctx context.Context, list store.ListQuery) ([]store.Run, error) {
-	sizes, err := s.sizes(ctx, list)
-	if err != nil {
-		return nil, err
-	}
-	rows, err := find[db.RunState](ctx, s, list, search.List(list, sizes, !s.unindexed.Load()))
+	rows, err := findLed[db.RunState](ctx, s, list, func(sizes []search.Size) search.Statement { return search.List(list, sizes, !s.unindexed.Load()) })
 	if err != nil {
 		return nil, err
 	}
@@ -75,11 +73,7 @@ func (s *Store) List(ctx context.Context, list store.ListQuery) ([]store.Run, er
 
 // Count implements [store.Inspector].
 func (s *Store) Count(ctx context.Context, list store.ListQuery, by durabletype.Grouping) ([]durabletype.Group, error) {
-	sizes, err := s.sizes(ctx, list)
-	if err != nil {
-		return nil, err
-	}
-	return find[durabletype.Group](ctx, s, list, search.Count(list, sizes, by))
+	return findLed[durabletype.Group](ctx, s, list, func(sizes []search.Size) search.Statement { return search.Count(list, sizes, by) })
 }
 
 // Timeline implements [store.Inspector].

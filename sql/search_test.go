@@ -69,10 +69,13 @@ func blocksOf(t *testing.T, s *Store, query store.ListQuery, statement search.St
 
 // work is how many blocks a page touches or, for a query with no limit, a count.
 func work(t *testing.T, s *Store, query store.ListQuery) (blocks int) {
-	sizes, err := s.sizes(t.Context(), query)
-	require.NoError(t, err)
+	var sizes []search.Size
 	if statement, needed := search.Sizes(query); needed {
-		blocks = blocksOf(t, s, store.ListQuery{Filter: durabletype.Filter{Limit: 1}}, statement)
+		asPage := store.ListQuery{Filter: durabletype.Filter{Limit: 1}}
+		var err error
+		sizes, err = find[search.Size](t.Context(), s, asPage, statement)
+		require.NoError(t, err)
+		blocks = blocksOf(t, s, asPage, statement)
 	}
 	if query.Limit == 0 {
 		return blocks + blocksOf(t, s, query, search.Count(query, sizes, durabletype.ByWorkflow))
