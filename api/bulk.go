@@ -86,7 +86,7 @@ func (l *Library) StartBulk(ctx context.Context, origin Origin, filter wire.Filt
 	if req.Action == durable.BulkSignal {
 		// Without them nothing says whether the payload fits, or must be encrypted.
 		if handlers, err := l.workflows(ctx); err != nil || len(handlers) == 0 {
-			return wire.Bulk{}, cmp.Or(err, error(wire.ErrInvalid.Withf("the signal can't be checked, since no live worker publishes its workflows; start one")))
+			return wire.Bulk{}, cmp.Or(err, wire.ErrInvalid.Withf("the signal can't be checked, since no live worker publishes its workflows; start one"))
 		}
 	}
 	if req.Confirm == nil {

@@ -47,7 +47,8 @@ const (
 	Client Role = iota
 	// Console takes those that began with no worker alive, in a process that has no checks of its own.
 	Console
-	// Held is the program itself with its worker held back. It takes any.
+	// Held is the program itself with its worker held back. It takes those that began with no worker alive, and so none
+	// that a restore has brought back from the workers.
 	Held
 	// Worker takes any.
 	Worker
@@ -87,8 +88,9 @@ type stored struct {
 	bulkjob.Job
 	// Holder is the lease under which a page is being acted on.
 	Holder string `json:",omitzero"`
-	// NeedsNoProgram is set if it began with no worker alive, in a process that has no checks of its own.
-	NeedsNoProgram bool `json:",omitzero"`
+	// HadNoWorker is set if none was alive at its start, and HadChecks if the process that started it acts on each run itself.
+	HadNoWorker bool `json:",omitzero"`
+	HadChecks   bool `json:",omitzero"`
 
 	row store.Bulk
 }
@@ -126,7 +128,7 @@ func (a *Actions) Start(ctx context.Context, filter durabletype.Filter, req dura
 	}
 	found, err := a.Get(ctx, job.ID)
 	if errors.Is(err, durabletype.ErrNotFound) {
-		if err = a.insert(ctx, stored{Job: job, NeedsNoProgram: len(workflows) == 0 && !a.hasChecks}, shown); err == nil {
+		if err = a.insert(ctx, stored{Job: job, HadNoWorker: len(workflows) == 0, HadChecks: a.hasChecks}, shown); err == nil {
 			found, err = a.Get(ctx, job.ID)
 		}
 	}

@@ -56,7 +56,9 @@ func (a *Actions) open(ctx context.Context) (jobs []stored, err error) {
 	} else {
 		jobs, err = a.read(ctx, store.BulkQuery{OnlyOpen: true, Limit: maxOpen})
 	}
-	jobs = slices.DeleteFunc(jobs, func(job stored) bool { return a.role == Console && !job.NeedsNoProgram })
+	jobs = slices.DeleteFunc(jobs, func(job stored) bool {
+		return a.role == Held && !job.HadNoWorker || a.role == Console && (!job.HadNoWorker || job.HadChecks)
+	})
 	if err != nil || a.role == Worker || len(jobs) == 0 {
 		return jobs, err
 	}

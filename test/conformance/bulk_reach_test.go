@@ -136,3 +136,24 @@ func TestAHeldProgramCarriesOnABulkActionWhoseProcessHasStopped(t *testing.T) {
 		assert.Equal(t, "completed: 3 done, 0 refused, of 3", tally(untilOver(r, bulk.ID)))
 	})
 }
+
+// After a restore, its operator may want to stop it first.
+func TestAHeldProgramLeavesABulkActionThatWorkersBegan(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		startMany(r, 30, 0, durable.Queued)
+		worker := r.Worker(child.Handle(echo))
+		left, err := worker.StartBulk(r.Ctx, flows, durable.BulkRequest{Action: durable.BulkPause, Rate: 1}, 30)
+		require.NoError(t, err)
+		worker.Stop(r.Ctx)
+		held := r.Node(durable.Config{Workflows: []durable.Handler{flow.Handle(echo)}, Hold: true})
+		stored, err := r.Client().Bulk(r.Ctx, left.ID)
+		require.NoError(t, err)
+
+		own, err := held.StartBulk(r.Ctx, durable.Filter{UIDContains: "9"}, durable.BulkRequest{Action: durable.BulkTerminate, Rate: 1}, 3)
+		require.NoError(t, err)
+		untilOver(r, own.ID)
+		left, err = r.Client().Bulk(r.Ctx, left.ID)
+		require.NoError(t, err)
+		assert.Equal(t, stored.Done, left.Done)
+	})
+}
