@@ -71,7 +71,12 @@ func TestEveryPageIsLegibleOnALaptopAndAPhoneLightAndDark(t *testing.T) {
 		b.holds(`document.querySelector(%q)`, loaded)
 		b.isLegible(name)
 	}
+	needsNoScrolling := func(selector string) {
+		b.do(chromedp.EmulateViewport(390, 800))
+		assert.True(t, read[bool](b, `[...document.querySelectorAll(%q)].every((e) => e.getBoundingClientRect().right <= innerWidth)`, selector), selector)
+	}
 	visit("runs", "runs", "main:has(.chip):has(#runs .cancelled)", "#more-filters")
+	needsNoScrolling("#runs .badge")
 	visit("waiting", "run?uid=order-1042", "#children")
 	visit("children", "run?uid=batch", "main:has(#causes) .tree .tree", `[aria-label="Children of batch-3"]`, ".event summary")
 	visit("stalled", "run?uid=price-1", ".stall")
@@ -80,8 +85,7 @@ func TestEveryPageIsLegibleOnALaptopAndAPhoneLightAndDark(t *testing.T) {
 	visit("executors", "executors", "#versions a")
 	visit("schedules", "schedules", ".schedule .notice")
 	visit("failures", "failures", "main:has(#failed td):has(#stalled td)")
-	b.do(chromedp.EmulateViewport(390, 800))
-	b.holds(`document.querySelector("#failed .wrap").getBoundingClientRect().right <= innerWidth`)
+	needsNoScrolling("#failed .wrap")
 	visit("bulk-dialog", "failures", "#preview strong", "#failed [name=retry-all]")
 	b.confirm()
 	b.shows(".bulk .badge", "completed")
