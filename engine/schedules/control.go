@@ -127,7 +127,9 @@ func (k Keeper) Trigger(ctx context.Context, call Call, uid string) (store.Start
 			case open && !call.Overlapping && s.Overlap != durabletype.OverlapAllow:
 				return nil, durabletype.ErrConflict.Withf("the schedule's run %q is still open; wait for it, or ask for an overlapping run", s.LastUID)
 			}
-			run.Schedule, run.LastResult = s.Name, s.LastResult
+			if run.LastResult = s.LastResult; !call.Overlapping {
+				run.Schedule = s.Name
+			}
 			t.Insert(run)
 			return func(t *transition.Txn) (transition.Stage, error) {
 				if !run.Created {

@@ -92,9 +92,10 @@ func (k Keeper) Tick(t *transition.Txn) (transition.Stage, error) {
 			previousOpen[i] = askPrevious(t, &lock.Schedules[i])
 		}
 		return func(t *transition.Txn) (transition.Stage, error) {
+			lastRuns := map[*store.Schedule]*store.Insert{}
 			for i := range lock.Schedules {
 				s := &lock.Schedules[i]
-				open, err := tick(t, s, previousOpen[i]())
+				open, err := tick(t, s, previousOpen[i](), func(run *store.Insert) { lastRuns[s] = run })
 				if err == nil && s.Backfill != nil {
 					err = backfill(t, s, open)
 				}
@@ -104,9 +105,26 @@ func (k Keeper) Tick(t *transition.Txn) (transition.Stage, error) {
 				}
 				t.Batch.ScheduleSaves = append(t.Batch.ScheduleSaves, *s)
 			}
-			return nil, nil
+			return noteBackfilled(lastRuns), nil
 		}, nil
 	}, nil
+}
+
+// noteBackfilled finds the ticks that already had their runs, which a backfill gave them while they waited.
+// Such a run had no last result, so its own must not be passed on.
+func noteBackfilled(lastRuns map[*store.Schedule]*store.Insert) transition.Stage {
+	if len(lastRuns) == 0 {
+		return nil
+	}
+	return func(t *transition.Txn) (transition.Stage, error) {
+		for s, run := range lastRuns {
+			if !run.Created {
+				s.SetLast(run.UID, true)
+				t.Batch.ScheduleSaves = append(t.Batch.ScheduleSaves, *s)
+			}
+		}
+		return nil, nil
+	}
 }
 
 // askPrevious asks whether the schedule's previous run is open. The answer is there in the next stage,
@@ -149,8 +167,8 @@ func (k Keeper) NoteEnding(ctx context.Context, name string) error {
 	})
 }
 
-// tick handles the ticks that have come, and reports whether the schedule then has an open run.
-func tick(t *transition.Txn, s *store.Schedule, previousOpen bool) (bool, error) {
+// tick handles the ticks that have come, and reports whether the schedule then has an open run. It calls inserted with each run.
+func tick(t *transition.Txn, s *store.Schedule, previousOpen bool, inserted func(*store.Insert)) (bool, error) {
 	if s.Paused {
 		s.DueAt = store.Never
 		return previousOpen, nil
@@ -177,6 +195,7 @@ func tick(t *transition.Txn, s *store.Schedule, previousOpen bool) (bool, error)
 			run := runAt(s, s.Next, "")
 			run.Schedule, run.LastResult, previousOpen = s.Name, s.LastResult, true
 			t.Insert(run)
+			inserted(run)
 			s.SetLast(run.UID, false)
 		} else if previousOpen {
 			s.Skipped++

@@ -139,3 +139,28 @@ func TestTheLastResultOfAnotherWorkflowIsRefused(t *testing.T) {
 		_ = rig.Failure(r, other.Run(r.Client(), "second"), durable.ErrConflict)
 	})
 }
+
+func TestABackfillThatTakesAWaitingTickGivesNoLastResult(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Worker(flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			last, _, err := flow.LastResult(ctx)
+			if ctx.UID() == "first" {
+				last, err = receivePing(ctx, 0)
+			}
+			return last + 1, err
+		}))
+		schedule := durable.Schedule{Name: "count", Cron: leapDays.Cron, Overlap: durable.OverlapWait, CatchUp: durable.CatchUpAll}
+		require.NoError(t, flow.Schedule(r.Ctx, r.Client(), schedule, 0))
+		_, err := r.Client().TriggerSchedule(r.Ctx, "count", "first")
+		require.NoError(t, err)
+		schedule.Cron = "* * * * * *"
+		require.NoError(t, flow.Schedule(r.Ctx, r.Client(), schedule, 0))
+		waiting := scheduleOf(r, "count").Next
+		r.Eventually("the tick has passed", func() bool { return r.Client().BackfillSchedule(r.Ctx, "count", waiting, waiting) == nil })
+		send(r, "first", 100)
+
+		next := "count@" + waiting.Add(time.Second).UTC().Format(time.RFC3339)
+		r.Eventually("the next tick has its run", func() bool { return len(list(r, durable.Filter{UIDPrefix: next})) > 0 })
+		assert.Equal(t, 102, rig.Result(r, flow.Run(r.Client(), next)))
+	})
+}
