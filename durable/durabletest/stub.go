@@ -22,7 +22,8 @@ func (e *Env) Stub(step string, result any, err error) {
 	StubFunc(e, step, func(context.Context) (any, error) { return result, err })
 }
 
-// StubFunc is [Env.Stub] for an answer that varies or takes time. fn gets the step's context.
+// StubFunc is [Env.Stub] for an answer that varies or takes time. fn gets the step's context or, in place of a call
+// to another run, one that only ends with the call's timeout and has no StepKey.
 func StubFunc[T any](env *Env, step string, fn func(context.Context) (T, error)) {
 	env.mu.Lock()
 	defer env.mu.Unlock()

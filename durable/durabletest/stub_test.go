@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -85,5 +86,24 @@ func TestACallWithNoStubIsMadeAndCounted(t *testing.T) {
 		_, err := start(t, env).Result(env.Ctx)
 		require.ErrorIs(t, err, durable.ErrNotFound)
 		assert.Equal(t, 1, env.Calls("send ping to nobody"))
+	})
+}
+
+func TestACallTimesOutOnAStubThatIsTooSlow(t *testing.T) {
+	durabletest.Run(t, only(func(ctx durable.Context, _ int) (int, error) {
+		return withdraw.CallFrom(ctx, "ann", 70, day)
+	}), func(t *testing.T, env *durabletest.Env) {
+		durabletest.StubFunc(env, "call withdraw on ann", func(ctx context.Context) (int, error) {
+			select {
+			case <-time.After(2 * day):
+				return 30, nil
+			case <-ctx.Done():
+				return 0, ctx.Err()
+			}
+		})
+		began := time.Now()
+		_, err := start(t, env).Result(env.Ctx)
+		require.ErrorIs(t, err, durable.ErrTimeout)
+		assert.WithinDuration(t, began.Add(day), time.Now(), time.Minute)
 	})
 }

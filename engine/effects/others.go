@@ -39,5 +39,5 @@ func CancelRun(b *exec.Branch, call Call, reason string) error {
 			return nil, t.RequestCancel(r, store.Intervention{Intervention: request, Token: store.NewID()})
 		}))(t)
 	})
-	return ops.Do(b, &ops.Effect{Kind: durabletype.KindStep, Name: name, IgnoresCancel: call.IgnoresCancel, Edit: call.Edit, Change: unlessStubbed(cancel, nil)}, nil)
+	return ops.Do(b, &ops.Effect{Kind: durabletype.KindStep, Name: name, IgnoresCancel: call.IgnoresCancel, Edit: call.Edit, Change: unlessStubbed(cancel, nil, nil)}, nil)
 }

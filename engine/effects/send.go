@@ -34,7 +34,7 @@ func Send(b *exec.Branch, m *Message) error {
 	}
 	return ops.Do(b, &ops.Effect{
 		Kind: durabletype.KindStep, Name: name, Content: m.content, IgnoresCancel: m.IgnoresCancel, Edit: m.Edit,
-		Change: unlessStubbed(m.deliver(func(hash string) any { return hash }), nil), Intercept: m.intercept,
+		Change: unlessStubbed(m.deliver(func(hash string) any { return hash }), nil, nil), Intercept: m.intercept,
 	}, nil)
 }
 

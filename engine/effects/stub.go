@@ -10,21 +10,30 @@ import (
 	"github.com/datalayer/datalayer-durable/engine/transition"
 )
 
-// unlessStubbed is an effect on another run, or else the answer that a test has for its step. Only an update has a reply,
-// which is what the stub's result must decode into.
-func unlessStubbed(effect Effect, reply any) Effect {
+// unlessStubbed is an effect on another run, or else the answer that a test has for its step. Only an update has a call,
+// and a reply, which is what the stub's result must decode into.
+func unlessStubbed(effect Effect, call *Update, reply any) Effect {
 	return func(c Claim, record *store.Record) (interrupted bool, err error) {
 		if c.Stub == nil {
 			return effect(c, record)
 		}
+		ctx := c.Context
+		if call != nil && !call.Forever {
+			var stop func()
+			ctx, stop = context.WithTimeoutCause(ctx, call.Timeout, errNoAnswer(call.UID))
+			defer stop()
+		}
 		var result any
 		stubbed := true
 		answer := failure.Catch(func() (answer error) {
-			result, answer = c.Stub(c.Context, record.Name, func(context.Context) (any, error) { stubbed = false; return nil, nil })
+			result, answer = c.Stub(ctx, record.Name, func(context.Context) (any, error) { stubbed = false; return nil, nil })
 			return answer
 		})
 		if !stubbed {
 			return effect(c, record)
+		}
+		if cause := context.Cause(ctx); errors.Is(cause, durabletype.ErrTimeout) {
+			answer = cause
 		}
 		var value store.Payload
 		if coder := c.Runner.Coder; reply != nil && answer == nil {

@@ -121,7 +121,7 @@ func (u *Update) send(b *exec.Branch, op *journal.Operation, out any) {
 		return sent.digest()
 	})
 	begin(b, op, u.intercept(b, func(h host.Host, record *store.Record) (bool, error) {
-		return h.Apply(record, unlessStubbed(deliver, out))
+		return h.Apply(record, unlessStubbed(deliver, u, out))
 	}))
 }
 
@@ -145,10 +145,14 @@ func (u *Update) await(b *exec.Branch, op *journal.Operation, sent *request) {
 	case answer != nil:
 		b.Record(&store.Record{Key: op.Key, Phase: store.PhaseDone, Outcome: outcomeOf(b, op.Key, readAnswer(b, answer)), Message: answer.Seq})
 	case !deadline.IsZero() && !deadline.After(b.Clock()):
-		b.Fail(op.Key, durabletype.ErrTimeout.Withf("%q did not answer in time, and may yet act on the request", store.CalledUID(sent.Topic)))
+		b.Fail(op.Key, errNoAnswer(store.CalledUID(sent.Topic)))
 	default:
 		b.Await(op, u.IgnoresCancel, exec.Blocker{Topics: []string{sent.Topic}, Deadline: deadline}, func() bool { return sent.answer(b) != nil })
 	}
+}
+
+func errNoAnswer(uid string) *durabletype.Error {
+	return durabletype.ErrTimeout.Withf("%q did not answer in time, and may yet act on the request", uid)
 }
 
 func readAnswer(b *exec.Branch, answer *journal.Entry) (reply store.Reply) {
