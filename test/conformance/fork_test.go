@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -209,5 +210,39 @@ func TestAForkIsRefusedWhileAWorkerOfTheFirstVersionCouldTakeIt(t *testing.T) {
 		require.ErrorIs(t, err, durable.ErrConflict)
 		require.NoError(t, r.Observer().Store.Leave(r.Ctx, old.ID))
 		rig.Result(r, fork(r, "run", "pay", "fork"))
+	})
+}
+
+func TestAForkAtTheCancelOfARetryNeitherStallsNorRepeatsWhatFollowedTheFailure(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		var patience atomic.Int64
+		code := func(ctx durable.Context, _ int) (int, error) {
+			n, err := ping.Receive(ctx, time.Duration(patience.Load()))
+			ctx.Random()
+			e.do(ctx.WithoutCancel(), "release")
+			e.do(ctx.WithoutCancel(), "mail")
+			if errors.Is(err, durable.ErrCancelled) {
+				e.do(ctx.WithoutCancel(), "tidy")
+			}
+			return n, err
+		}
+		d := failUnder(r, code)
+		patience.Store(int64(time.Hour))
+		d.retry()
+		r.Until("run", durable.Waiting)
+		require.NoError(t, r.Client().Cancel(r.Ctx, "run", ""))
+		r.Until("run", durable.Cancelled)
+
+		for _, step := range []string{"mail", "tidy"} {
+			_, err := r.Client().Fork(r.Ctx, "run", step, "")
+			assert.ErrorIs(t, err, durable.ErrConflict, step)
+			assert.ErrorContains(t, err, `fork from no later than "release"`, step)
+		}
+		forked := fork(r, "run", "release", "fork")
+		assert.Nil(t, r.Until("fork", durable.Waiting).Stalled)
+		send(r, "fork", 7)
+		assert.Equal(t, 7, rig.Result(r, forked))
+		assert.Equal(t, map[string]int{"release": 2, "mail": 2, "tidy": 1}, e.All())
 	})
 }

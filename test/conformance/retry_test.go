@@ -456,3 +456,26 @@ func TestAParentWithNoRoomForAChildsResultFailsWithItsOwnError(t *testing.T) {
 		assert.Empty(t, e.All())
 	})
 }
+
+func TestRedoDoesNotCountTheFailuresThatAnEarlierRetryLeftBehind(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		var e effects
+		d := failUnder(r, func(ctx durable.Context, _ int) (int, error) {
+			if err := e.try(ctx, "pay", "pay", 1); err != nil {
+				_, _ = durable.Go(ctx, "sorry", func(ctx durable.Context) (int, error) {
+					return 0, errors.Join(e.try(ctx, "mail", "apology", 1), e.try(ctx, "page", "page", 1))
+				}).Wait(ctx)
+				return 0, err
+			}
+			return 0, e.try(ctx, "mail", "receipt", 1)
+		})
+		d.retry()
+		rig.Failure(r, d.run, errDeclined)
+		err := r.Client().Retry(r.Ctx, "run", durable.Redo("page"))
+		assert.ErrorIs(t, err, durable.ErrInvalid)
+		assert.ErrorContains(t, err, `"/sorry/page#0"`)
+		d.retry(durable.Redo("mail"))
+		rig.Result(r, d.run)
+		assert.Equal(t, map[string]int{"pay": 2, "apology": 1, "page": 1, "receipt": 2}, e.All())
+	})
+}

@@ -58,9 +58,6 @@ func (m *model) toRedo(r *run, redo []string) (again []*record, err error) {
 	if redo != nil {
 		for _, name := range redo {
 			named := filter(failed, func(rec *record) bool { return rec.name == name })
-			if slices.ContainsFunc(r.records, func(rec *record) bool { return rec.name == name && rec.failed() && !slices.Contains(r.way, rec) }) {
-				m.unspecified = "whether a name is also that of a failure which an earlier retry left behind"
-			}
 			if len(named) != 1 {
 				return nil, durable.ErrInvalid
 			}
@@ -162,17 +159,17 @@ func (m *model) pastBefore(r *run, step string) (past []*record, err error) {
 	if current := filter(r.way, named); len(current) > 0 {
 		cuts = current
 	}
-	cut := cuts[0]
-	for _, rec := range slices.Concat(cuts, filter(r.records, (*record).interrupted)) {
-		if inCode(rec, cut) {
-			cut = rec
-		}
-	}
+	atStep := earliest(cuts)
+	cut := earliest(append([]*record{atStep}, filter(r.records, (*record).interrupted)...))
 	if c := r.calls[cut.key]; !named(cut) && c != nil && !c.over {
 		return nil, durable.ErrConflict // The call was waiting when the cancel came, and its request stands.
 	}
-	if !named(cut) && cut.redone && slices.ContainsFunc(r.records, func(rec *record) bool { return rec.optional && !rec.undone && rec.after[cut.key] }) {
-		m.unspecified = "whether a fork keeps the steps that followed a failure, if the retry of that was cancelled"
+	for _, retried := range filter(r.records, func(rec *record) bool { return rec.redone && rec.interrupted() }) {
+		if slices.ContainsFunc(r.records, func(rec *record) bool {
+			return rec.optional && !rec.undone && rec.kind != kindResult && rec.kind != kindSettle && rec.after[retried.key] && inCode(rec, atStep)
+		}) {
+			return nil, durable.ErrConflict // A step had followed the failure that the retry never did again.
+		}
 	}
 	if cut.kind == kindSettle {
 		m.unspecified = "a refused Settle leaves no record, so the library can't begin the fork there"
@@ -191,6 +188,16 @@ func (m *model) pastBefore(r *run, step string) (past []*record, err error) {
 		}
 	}
 	return filter(past, func(rec *record) bool { return !rec.undone }), nil
+}
+
+func earliest(all []*record) *record {
+	found := all[0]
+	for _, rec := range all {
+		if inCode(rec, found) {
+			found = rec
+		}
+	}
+	return found
 }
 
 // knowsEnding reports whether a fork of a run could be given the ending of one of its children.

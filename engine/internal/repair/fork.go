@@ -25,9 +25,10 @@ type Past struct {
 // cut is where a fork leaves its source's history.
 type cut struct {
 	*journal.Operation
-	step  string
-	place float64
-	at    time.Time
+	step string
+	// place is that of the step, which is stepPlace, unless a cancel came sooner.
+	place, stepPlace float64
+	at               time.Time
 	// cancelled holds the Seq of each record that only says that the source was cancelled.
 	cancelled map[int]bool
 }
@@ -43,6 +44,9 @@ func Before(coder payload.Coder, j *journal.Journal, source *store.Row, history 
 		return nil, err
 	}
 	c.dropLaterCancels(coder, j)
+	if err := c.excuseFollowers(coder, j, history.Records, records); err != nil {
+		return nil, err
+	}
 	past := &Past{labelSets: labelSets(j, c.place)}
 	amendment := journal.Amendment{
 		Change: fmt.Sprintf("forks %q from step %q", source.UID, step), FormerUIDs: append(slices.Clone(j.FormerUIDs), source.OwnUID()), Digests: map[int]string{},
@@ -106,7 +110,7 @@ func findCut(j *journal.Journal, records []store.Record, step string) (*cut, err
 		return nil, durabletype.ErrConflict.Withf("%q comes before step %q, and a retry has yet to do it again; fork from no later than that", j.Loaded()[gap].Name, step)
 	}
 	first := records[slices.IndexFunc(records, func(r store.Record) bool { return r.Seq == op.Seq })]
-	return &cut{Operation: op, step: step, place: op.Place, at: first.At, cancelled: map[int]bool{}}, nil
+	return &cut{Operation: op, step: step, place: op.Place, stepPlace: op.Place, at: first.At, cancelled: map[int]bool{}}, nil
 }
 
 // moveToCancel finds the records that a cancel caused, and moves the cut back to the first.

@@ -41,7 +41,7 @@ func PlanRetry(coder payload.Coder, j *journal.Journal, run *store.Run, messages
 	case len(run.Causes) > 0:
 		chosen = where(all, func(f failed) bool { _, found := slices.BinarySearch(run.Causes, f.Done.Seq); return found })
 	default:
-		chosen, err = certain(coder, where(all, func(f failed) bool { return f.Standing == journal.Required }), run.Failure, j.LastOperation)
+		chosen, err = certain(coder, where(all, failed.current), run.Failure, j.LastOperation)
 	}
 	if err != nil {
 		return nil, err
@@ -101,9 +101,9 @@ func certain(coder payload.Coder, all []failed, stored store.Payload, lastOperat
 		"name those to redo, or none, among: %s", list(all))
 }
 
-// named finds failures by their labels, or by names that only one of them has.
+// named finds failures by their labels, or by names that only one of the current ones has.
 func named(all []failed, redo []string) (chosen []failed, err error) {
-	byName := map[string][]failed{}
+	current, byName := where(all, failed.current), map[string][]failed{}
 	for _, f := range all {
 		byName[f.name()], byName[f.label()] = append(byName[f.name()], f), append(byName[f.label()], f)
 	}
@@ -115,11 +115,13 @@ func named(all []failed, redo []string) (chosen []failed, err error) {
 			}
 			name = cmp.Or(respelled, name)
 		}
-		switch matches := byName[name]; {
-		case len(all) == 0:
+		switch matches := where(byName[name], func(f failed) bool { return f.current() || f.label() == name }); {
+		case len(matches) == 0 && byName[name] != nil:
+			return nil, durabletype.ErrInvalid.Withf("%q failed on a way that the run has since left; to redo it all the same, name it as: %s", name, labels(byName[name], failed.label))
+		case len(current) == 0 && len(matches) == 0:
 			return nil, durabletype.ErrInvalid.Withf("no operation of the run has failed, so there is no %q to redo", name)
 		case len(matches) == 0:
-			return nil, durabletype.ErrInvalid.Withf("%q is not among the run's failures, which are: %s", name, list(all))
+			return nil, durabletype.ErrInvalid.Withf("%q is not among the run's failures, which are: %s", name, list(current))
 		case len(matches) > 1:
 			return nil, durabletype.ErrInvalid.Withf("%q has failed more than once; name those to redo among: %s", name, labels(matches, failed.label))
 		default:
@@ -129,6 +131,9 @@ func named(all []failed, redo []string) (chosen []failed, err error) {
 	slices.SortFunc(chosen, func(a, b failed) int { return cmp.Compare(a.Seq, b.Seq) })
 	return slices.Compact(chosen), nil
 }
+
+// current reports whether the code still comes to the failure. An earlier retry, or a change, may have left it behind.
+func (f failed) current() bool { return f.Standing == journal.Required }
 
 // name is the step's or the signal's name, or the child's uid.
 func (f failed) name() string { return store.SentName(f.Name) }
