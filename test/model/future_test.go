@@ -141,7 +141,6 @@ func (b branch) FindChild(_ int, uid string) (future, error) {
 			rec.code = durable.ErrConflict.Code
 		case child.open():
 			rec.child = child
-			delete(b.run.endings, child)
 		default:
 			rec.child, b.run.endings[child] = child, new(child.ending)
 		}

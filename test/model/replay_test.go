@@ -59,6 +59,7 @@ func (m *model) execute(r *run) {
 		r.input, r.settled, r.records, r.way, m.changed = next.input, false, nil, nil, true
 		r.round, r.firstLabel, r.movedAt = r.round+1, r.label, m.now
 		clear(r.calls)
+		clear(r.endings)
 		m.abandonUpdates(r)
 	case r.cancelled:
 		m.end(r, durable.Cancelled, durable.ErrCancelled.Code)
