@@ -71,7 +71,7 @@ func backfill(t *transition.Txn, s *store.Schedule, previousOpen bool) error {
 		return nil
 	} else if oneAtATime {
 		count = 1
-		s.SetLast(tickUID(s, b.Next), true)
+		s.SetLastBackfilled(tickUID(s, b.Next))
 	}
 	for range count {
 		t.Insert(runAt(s, b.Next, b.By))

@@ -136,7 +136,7 @@ func (k Keeper) Trigger(ctx context.Context, call Call, uid string) (store.Start
 					return nil, transition.ErrBusy // A start took the uid in between.
 				}
 				if started = (store.Started{ID: id, UID: run.UID, Workflow: run.Workflow}); !call.Overlapping {
-					s.SetLast(run.UID, false)
+					s.SetLast(&run.Row)
 				}
 				s.save(t)
 				return nil, nil

@@ -119,7 +119,7 @@ func noteBackfilled(lastRuns map[*store.Schedule]*store.Insert) transition.Stage
 	return func(t *transition.Txn) (transition.Stage, error) {
 		for s, run := range lastRuns {
 			if !run.Created {
-				s.SetLast(run.UID, true)
+				s.SetLastBackfilled(run.UID)
 				t.Batch.ScheduleSaves = append(t.Batch.ScheduleSaves, *s)
 			}
 		}
@@ -130,7 +130,7 @@ func noteBackfilled(lastRuns map[*store.Schedule]*store.Insert) transition.Stage
 // askPrevious asks whether the schedule's previous run is open. The answer is there in the next stage,
 // and asking for it brings the schedule's LastResult up to date.
 func askPrevious(t *transition.Txn, s *store.Schedule) (open func() bool) {
-	previous := &store.Lookup{Ref: store.Ref{UID: s.LastUID}}
+	previous := &store.Lookup{Ref: s.Last()}
 	if s.LastUID != "" {
 		t.Batch.Lookups = append(t.Batch.Lookups, previous)
 	}
@@ -196,7 +196,7 @@ func tick(t *transition.Txn, s *store.Schedule, previousOpen bool, inserted func
 			run.Schedule, run.LastResult, previousOpen = s.Name, s.LastResult, true
 			t.Insert(run)
 			inserted(run)
-			s.SetLast(run.UID, false)
+			s.SetLast(&run.Row)
 		} else if previousOpen {
 			s.Skipped++
 		}

@@ -63,7 +63,7 @@ func (b *Batch) OnlyAppends() bool {
 	return len(b.Appends) > 0 && reflect.ValueOf(&rest).Elem().IsZero()
 }
 
-// Ref names a run by ID or, if that is zero, by UID.
+// Ref names a run by ID or by UID. To find a run, set only one.
 type Ref struct {
 	ID  ID
 	UID string

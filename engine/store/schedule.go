@@ -38,6 +38,8 @@ type ScheduleState struct {
 	// LastUID is the run that the overlap policy looks at. LastBackfilled is set if a backfill started it.
 	LastUID        string `json:"last_uid,omitzero"`
 	LastBackfilled bool   `json:"last_backfilled,omitzero"`
+	// LastID tells that run from a later one of its uid. It is zero for a backfill's, and for one that the first version started.
+	LastID ID `json:"last_id,omitzero"`
 	// LastEnded is set once that run has been seen ended.
 	LastEnded bool `json:"last_ended,omitzero"`
 	// LastResult is of those runs, but for a backfill's.
@@ -50,9 +52,23 @@ type ScheduleState struct {
 	Interventions []Intervention `json:"interventions,omitzero"`
 }
 
+// Last names the run that the overlap policy looks at.
+func (s *ScheduleState) Last() Ref {
+	if s.LastID != (ID{}) {
+		return Ref{ID: s.LastID}
+	}
+	return Ref{UID: s.LastUID}
+}
+
 // SetLast makes a new run the one that the overlap policy looks at.
-func (s *ScheduleState) SetLast(uid string, backfilled bool) {
-	s.LastUID, s.LastBackfilled, s.LastEnded, s.Skipped = uid, backfilled, false, 0
+func (s *ScheduleState) SetLast(run *Row) {
+	s.LastUID, s.LastID, s.LastBackfilled, s.LastEnded, s.Skipped = run.UID, run.ID, false, false, 0
+}
+
+// SetLastBackfilled is SetLast for a backfill's run, which may have been stored before.
+func (s *ScheduleState) SetLastBackfilled(uid string) {
+	s.SetLast(&Row{UID: uid})
+	s.LastBackfilled = true
 }
 
 // Backfill is one that is under way. It keeps the timing that it was asked for with, which bounds its ticks.

@@ -164,3 +164,21 @@ func TestABackfillThatTakesAWaitingTickGivesNoLastResult(t *testing.T) {
 		assert.Equal(t, 102, rig.Result(r, flow.Run(r.Client(), next)))
 	})
 }
+
+func TestAScheduleTakesNoResultFromAnotherRunUnderItsLastUID(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Worker(addsToLast)
+		require.NoError(t, flow.Schedule(r.Ctx, r.Client(), leapDays, 1))
+		trigger := func(uid string) int {
+			_, err := r.Client().TriggerSchedule(r.Ctx, leapDays.Name, uid)
+			require.NoError(t, err)
+			return rig.Result(r, flow.Run(r.Client(), uid))
+		}
+		trigger("deleted")
+		require.NoError(t, r.Client().Delete(r.Ctx, "deleted"))
+		rig.Result(r, rig.Start(r, flow, "deleted", 50))
+		assert.Equal(t, 102, trigger("started again"))
+		rig.Result(r, rig.Start(r, flow, "started again", 50, durable.StartAgain()))
+		assert.Equal(t, 103, trigger("last"))
+	})
+}
