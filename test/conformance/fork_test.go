@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/durable/durabletest"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
@@ -244,5 +245,33 @@ func TestAForkAtTheCancelOfARetryNeitherStallsNorRepeatsWhatFollowedTheFailure(t
 		send(r, "fork", 7)
 		assert.Equal(t, 7, rig.Result(r, forked))
 		assert.Equal(t, map[string]int{"release": 2, "mail": 2, "tidy": 1}, e.All())
+	})
+}
+
+func TestAForkOfAForkKeepsOnlyTheLaterStepsThatWereUnderWay(t *testing.T) {
+	t.Parallel()
+	var e effects
+	slow := func(ctx durable.Context, name string, d time.Duration) *durable.Future[int] {
+		return durable.GoStep(ctx, name, func(context.Context) (int, error) { time.Sleep(d); return e.Add(name), nil })
+	}
+	code := flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+		beside := slow(ctx, "beside", time.Hour)
+		_, _ = slow(ctx, "pay", time.Minute).Wait(ctx)
+		_, _ = slow(ctx, "after", time.Minute).Wait(ctx)
+		_, err := beside.Wait(ctx)
+		return e.do(ctx, "ship") + e.do(ctx, "mail"), err
+	})
+	durabletest.Run(t, handlers(code), func(t *testing.T, env *durabletest.Env) {
+		_, err := flow.Start(env.Ctx, env.Client, "run", 0)
+		require.NoError(t, err)
+		source := "run"
+		for _, step := range []string{"mail", "ship", "pay"} {
+			env.Advance(2 * time.Hour)
+			_, err = env.Client.Fork(env.Ctx, source, step, "from "+step)
+			require.NoError(t, err)
+			source = "from " + step
+		}
+		env.Advance(2 * time.Hour)
+		assert.Equal(t, map[string]int{"beside": 1, "pay": 2, "after": 2, "ship": 3, "mail": 4}, e.All())
 	})
 }

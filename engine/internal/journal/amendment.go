@@ -26,6 +26,9 @@ type Amendment struct {
 	Retry *Retry `json:"retry,omitzero"`
 	// FormerUIDs are those of the runs from which a fork has records.
 	FormerUIDs []string `json:"former_uids,omitzero"`
+	// UnderWay has, for each of a fork's operations that began before an earlier record was written, the Seq of the first such record.
+	// The records' times don't say, since they are all the fork's.
+	UnderWay map[int]int `json:"under_way,omitzero"`
 }
 
 // Record returns the verdict's record.
@@ -51,6 +54,11 @@ func (a *Amendment) Restate(op *Operation, seq int) {
 	} else if FoundByDigest(op.Key) {
 		a.Digests[seq] = op.Digest
 	}
+}
+
+// CopiedSince reports whether a fork has a record from its source and, if so, the Seq of the first record since its operation began.
+func (j *Journal) CopiedSince(record *store.Record) (seq int, copied bool) {
+	return cmp.Or(j.underWay[record.Seq], record.Seq), record.Seq < j.forkedAt
 }
 
 // KeepRecord is the record of an amendment that only keeps and moves operations, and so holds nothing for a codec to hide.

@@ -77,7 +77,9 @@ type Journal struct {
 	// build is that of the code which replays the journal, if any does.
 	uid, build string
 	// forkedAt is the Seq of the verdict that follows what a fork has from its source.
-	forkedAt   int
+	forkedAt int
+	// underWay is that verdict's [Amendment.UnderWay].
+	underWay   map[int]int
 	coder      payload.Coder
 	operations map[durabletype.Key]*Operation
 	// loaded holds, by Seq, the operations that replay is to reach.
@@ -116,7 +118,7 @@ func (j *Journal) Load(records []store.Record) error {
 				return err
 			}
 			if j.Amend(&amendment); amendment.FormerUIDs != nil {
-				j.FormerUIDs, j.forkedAt = amendment.FormerUIDs, record.Seq
+				j.FormerUIDs, j.forkedAt, j.underWay = amendment.FormerUIDs, record.Seq, amendment.UnderWay
 			}
 		}
 		j.Apply(record)

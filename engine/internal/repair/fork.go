@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/durable/durabletype"
@@ -49,7 +50,8 @@ func Before(coder payload.Coder, j *journal.Journal, source *store.Row, history 
 	}
 	past := &Past{labelSets: labelSets(j, c.place)}
 	amendment := journal.Amendment{
-		Change: fmt.Sprintf("forks %q from step %q", source.UID, step), FormerUIDs: append(slices.Clone(j.FormerUIDs), source.OwnUID()), Digests: map[int]string{},
+		Change: fmt.Sprintf("forks %q from step %q", source.UID, step), FormerUIDs: append(slices.Clone(j.FormerUIDs), source.OwnUID()),
+		Digests: map[int]string{}, UnderWay: map[int]int{},
 	}
 	ended := journal.New(coder, "", "")
 	for _, record := range history.Records {
@@ -59,12 +61,15 @@ func Before(coder payload.Coder, j *journal.Journal, source *store.Row, history 
 		}
 	}
 	for _, op := range j.Loaded() {
-		if kept := c.keep(op, records[op]); len(kept) > 0 {
+		if kept := c.keep(j, op, records[op]); len(kept) > 0 {
 			if op.Kind == durabletype.KindStep && kept[len(kept)-1].Phase == store.PhaseTimer && !journal.Below(ended.Cuts, op.Branch) {
 				return nil, durabletype.ErrConflict.Withf("step %q had begun before that one, and has had no answer; fork from no later than it, or once it has one", op.Name)
 			}
 			past.Records = append(past.Records, kept...)
 			amendment.Restate(op, kept[0].Seq)
+			if since := firstSince(j, history.Records, &kept[0]); since < kept[0].Seq {
+				amendment.UnderWay[kept[0].Seq] = since
+			}
 			if op.Place < c.place {
 				past.UpTo = max(past.UpTo, op.Place)
 			}
@@ -141,12 +146,12 @@ func placeOf(op *journal.Operation, record *store.Record) float64 {
 }
 
 // keep returns those of an operation's records that the fork has too.
-func (c *cut) keep(op *journal.Operation, records []store.Record) []store.Record {
+func (c *cut) keep(j *journal.Journal, op *journal.Operation, records []store.Record) []store.Record {
 	if len(records) == 0 {
 		return nil
 	}
 	first := &records[0]
-	if op.Place >= c.place && !c.foundUnderWay(op, first) {
+	if op.Place >= c.place && !c.foundUnderWay(j, op, first) {
 		return nil
 	}
 	// A wait that went on past the cut may have been ended by what followed it.
@@ -157,9 +162,23 @@ func (c *cut) keep(op *journal.Operation, records []store.Record) []store.Record
 }
 
 // foundUnderWay reports whether another branch's operation had begun when the cut was recorded. A step is recorded only when it ends.
-func (c *cut) foundUnderWay(op *journal.Operation, first *store.Record) bool {
+func (c *cut) foundUnderWay(j *journal.Journal, op *journal.Operation, first *store.Record) bool {
 	moved, isForkedStep := op.Place != float64(first.Seq), op.Kind == durabletype.KindStep && op.Name == c.step
-	return !moved && !isForkedStep && op.Branch != c.Branch && op.Seq > c.Seq && first.At.Add(-first.Took).Before(c.at)
+	if moved || isForkedStep || op.Branch == c.Branch || op.Seq <= c.Seq {
+		return false
+	} else if since, copied := j.CopiedSince(first); copied {
+		return since <= c.Seq
+	}
+	return first.At.Add(-first.Took).Before(c.at)
+}
+
+// firstSince returns the Seq of the first record that was written after an operation had begun, which is its own at the latest.
+func firstSince(j *journal.Journal, all []store.Record, own *store.Record) int {
+	if since, copied := j.CopiedSince(own); copied {
+		return since
+	}
+	began := own.At.Add(-own.Took)
+	return all[sort.Search(len(all), func(i int) bool { return all[i].Seq >= own.Seq || all[i].At.After(began) })].Seq
 }
 
 // keepMessages keeps the signals that the past took, and the endings of the children that it started.
