@@ -23,6 +23,7 @@ import (
 	"github.com/datalayer/datalayer-durable/catalog/workflows/sandbox"
 	"github.com/datalayer/datalayer-durable/catalog/workflows/tasks"
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/engine/store"
 	standin "github.com/datalayer/datalayer-durable/test/platform"
 )
 
@@ -342,5 +343,30 @@ func TestACleanUpEndsIfItsRunWasDeletedFirst(t *testing.T) {
 			require.NoError(s, err)
 		}
 		assert.Equal(s, 2, s.untilAllEnded("CleanUp"))
+	})
+}
+
+func TestACancelledRunThatIsTerminatedAsItsCleanUpTakesOverIsStillCleanedUp(t *testing.T) {
+	onOneEngine(t, func(s *stage) {
+		var asked, overtaken atomic.Bool
+		uid := s.stalledSandbox(func(p *process) {
+			panicking(p)
+			p.beforeWrite = func(batches []*store.Batch) error {
+				for _, run := range batches[0].Inserts {
+					asked.CompareAndSwap(false, run.Workflow == "CleanUp")
+				}
+				// From then on, only the clean-up's termination locks the run by its uid.
+				for _, lock := range batches[0].Locks {
+					if asked.Load() && lock.UID != "" && !strings.Contains(lock.UID, ":") && !overtaken.Swap(true) {
+						assert.NoError(s, s.cluster.(libraryCluster).Client().Terminate(s.Context(), lock.UID, "enough"))
+					}
+				}
+				return nil
+			}
+		})
+		s.cancel(uid)
+		s.untilAllEnded("CleanUp")
+		require.True(s, overtaken.Load())
+		assert.Empty(s, s.Platform.Runtimes.Running())
 	})
 }

@@ -50,8 +50,11 @@ func (h *Host) cleanUp(ctx durable.Context, request cleanUpRequest) (struct{}, e
 	cancellation := catalog.Failure(catalog.CodeCancelled, "%s", request.Cancel.Failure().Message)
 	state, err := durable.Step(ctx, "take_over", func(ctx context.Context) (*walker.State, error) {
 		client := durable.StepClient(ctx)
-		if taken, err := takeOver(ctx, client, request); !taken {
-			return nil, unlessOver(err)
+		switch taken, err := takeOver(ctx, client, request); {
+		case errors.Is(err, durable.ErrNotFound):
+			return nil, nil
+		case !taken:
+			return nil, err // After ErrEnded, the next try sees how the run ended.
 		}
 		return h.rebuild(ctx, client, entry, request.UID, cancellation)
 	}, untilDone)
