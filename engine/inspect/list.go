@@ -55,9 +55,12 @@ func (in Inspector) Tidy(ctx context.Context, filter *durabletype.Filter) error 
 	}
 	filter.Labels = maps.Clone(filter.Labels)
 	for name, value := range filter.Labels {
-		if names.Tidy(value) != "" {
-			err = cmp.Or(err, choose(&value, durabletype.Filter{Labels: map[string]string{name: value}}))
-			filter.Labels[name] = value
+		// Unlike a name, a label's value may be stored with any space around it, or be only space.
+		if tidy := names.Tidy(value); err == nil && tidy != value && tidy != "" {
+			var asWritten bool
+			if asWritten, err = selects(durabletype.Filter{Labels: map[string]string{name: value}}); !asWritten {
+				filter.Labels[name] = tidy
+			}
 		}
 	}
 	// A piece keeps the space at its ends, which may be inside a uid, but not a newline.
@@ -80,6 +83,7 @@ func (in Inspector) Tidy(ctx context.Context, filter *durabletype.Filter) error 
 }
 
 // respellUnserved gives a workflow that no live worker has the letter case of its open runs, unless a run has it as written.
+// It refuses what can only be a list of workflows.
 func (in Inspector) respellUnserved(ctx context.Context, workflow *string, selects func(durabletype.Filter) (bool, error)) error {
 	if *workflow == "" {
 		return nil
@@ -91,8 +95,9 @@ func (in Inspector) respellUnserved(ctx context.Context, workflow *string, selec
 	at, ambiguous := names.Find(*workflow, unserved.Groups, func(group durabletype.Group) string { return group.Value })
 	if at >= 0 {
 		*workflow = unserved.Groups[at].Value
+		return err
 	}
-	return cmp.Or(err, ambiguous)
+	return cmp.Or(err, ambiguous, names.CheckNotAList(*workflow))
 }
 
 // ListTidy is List for a filter that is tidy.

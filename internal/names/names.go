@@ -76,5 +76,13 @@ func Find[T any](written string, all []T, nameOf func(T) string) (int, error) {
 	return slices.Index(known, name), nil
 }
 
+// CheckNotAList is for a filter's workflow that is not known and has no runs. It refuses one that reads as several.
+func CheckNotAList(workflow string) error {
+	if strings.Contains(workflow, ",") {
+		return durabletype.ErrInvalid.Withf("no workflow is named %q; a filter takes one workflow, and not a list", workflow)
+	}
+	return nil
+}
+
 // InBulk ends the name of the caller that a bulk action records on each run.
 func InBulk(id string) string { return "(bulk " + id + ")" }

@@ -60,6 +60,8 @@ func TestRunsAreSearchedAndCountedOnEachEngine(t *testing.T) {
 		s.untilListed(with(func(f *wire.Filter) { f.Version = second.ApplicationVersion }), uids...)
 		s.untilListed(with(func(f *wire.Filter) { f.Version = "another" }))
 		s.untilListed(with(func(f *wire.Filter) { f.Unserved = true }))
+		_, err = s.Backend().List(s.Context(), wire.Filter{Workflow: "ApprovalWorkflow,SandboxWorkflow"})
+		assert.ErrorContains(s, err, "one workflow")
 
 		counts, err := s.Backend().(api.Counter).Count(s.Context(), theirs, "status")
 		require.NoError(s, err)

@@ -190,3 +190,26 @@ func TestASearchByErrorCodeIsRefusedWithoutTheCodec(t *testing.T) {
 	assert.Equal(t, "{1 [{ENCRYPTED 1}]}", grouped(r, r.Client(), durable.Filter{}, durable.ByErrorCode))
 	assert.Equal(t, []string{"run"}, found(r, r.Client(), durable.Filter{ErrorCode: "encrypted"}))
 }
+
+func TestALabelIsLookedForAsWrittenBeforeItIsTidied(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		rig.Start(r, flow, "tidy", 0, durable.Labels(map[string]string{"customer": "42"}))
+		rig.Start(r, flow, "untidy", 0, durable.Labels(map[string]string{"customer": "42\n"}))
+		for value, uid := range map[string]string{"42": "tidy", "42\n": "untidy", "42\t": "tidy"} {
+			assert.Equal(t, []string{uid}, found(r, r.Client(), durable.Filter{Labels: map[string]string{"customer": value}}), "%q", value)
+		}
+	})
+}
+
+func TestAListOfWorkflowsIsRefusedUnlessItIsOnesName(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		_, err := r.Client().List(r.Ctx, durable.Filter{Workflow: "A,B"})
+		assert.ErrorIs(t, err, durable.ErrInvalid)
+		assert.ErrorContains(t, err, "one workflow")
+
+		rig.Start(r, durable.Workflow[int, int]{Name: "A,B"}, "run", 0)
+		assert.Equal(t, []string{"run"}, found(r, r.Client(), durable.Filter{Workflow: "A,B"}))
+		worker := r.Worker(durable.Workflow[int, int]{Name: "C,D"}.Handle(echo))
+		assert.Empty(t, found(r, worker.Client, durable.Filter{Workflow: "C,D"}))
+	})
+}

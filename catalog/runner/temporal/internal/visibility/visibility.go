@@ -48,6 +48,9 @@ func (s Selection) Where(req wire.Filter, isUnpolled func(queue string) bool) (S
 		return slices.DeleteFunc(all, func(name string) bool { return wanted != "" && name != meant })
 	}
 	s = Selection{named(slices.Clone(s.workflows), req.Workflow), named(slices.Clone(s.queues), req.Queue), nil, req.Library()}
+	if len(s.workflows) == 0 {
+		err = cmp.Or(err, names.CheckNotAList(req.Workflow))
+	}
 	s.filter.Workflow, s.filter.Queue = "", ""
 	s.statuses = slices.DeleteFunc(wire.Statuses(), func(status wire.Status) bool {
 		return len(req.Statuses) > 0 && !slices.Contains(req.Statuses, status) || req.Unserved && status.Ended() || s.filter.OnlyEnded() && !status.Ended()
