@@ -58,11 +58,12 @@ func NewPolicy(otherwise time.Duration, rules []durabletype.RetentionRule, known
 
 // checkSpelling refuses what looks like a slip in the name of a known workflow, whose runs the rule would then not keep.
 func (p Policy) checkSpelling(known []string) error {
-	for _, name := range p.unknown {
+	for rule := range p.keep {
 		for _, own := range known {
-			if !slices.Contains(p.named, own) && differByASlip(name, own) {
+			hasItsOwn := p.keep[durabletype.RetentionRule{Workflow: own, Status: rule.Status}] != 0
+			if slices.Contains(p.unknown, rule.Workflow) && !hasItsOwn && differByASlip(rule.Workflow, own) {
 				return durabletype.ErrInvalid.Withf("a retention rule is for %q, which this worker lacks, and which is much like %q; "+
-					"correct it or, if it is another worker's, give %[2]q a rule of its own", name, own)
+					"correct it or, if it is another worker's, give %[2]q a rule of its own with the same status", rule.Workflow, own)
 			}
 		}
 	}

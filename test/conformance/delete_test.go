@@ -87,6 +87,7 @@ func TestARetentionRuleThatMakesNoSenseIsRefused(t *testing.T) {
 		`"waiting"`:         {{Status: durable.Waiting, Keep: time.Hour}},
 		`like "Flow"`:       {{Workflow: "Folw", Keep: durable.Forever}},
 		"a rule of its own": {{Workflow: "flows", Keep: durable.Forever}},
+		"the same status":   {{Workflow: "Flow", Keep: time.Hour}, {Workflow: "Flw", Status: durable.Failed, Keep: durable.Forever}},
 		"two":               {{Workflow: "Flow", Keep: time.Hour}, {Workflow: "flow ", Keep: time.Minute}},
 	} {
 		_, err := durable.NewInMemory(t.Context(), durable.Config{Workflows: []durable.Handler{flow.Handle(double)}, RetentionRules: rules})
