@@ -170,7 +170,14 @@ func TestPausedRunsAreFoundAndABulkPauseIsUndoneAlone(t *testing.T) {
 	b.fill("[name=status]", "paused")
 	b.lists(uids, "held")
 
-	b.turnTo("runs?status=OPEN&stalled=false")
+	b.turnTo("runs?status=stalled&paused=true")
+	b.lists("[name=status] :checked", "paused,stalled")
+	b.turnTo("runs?status=open&paused=false")
+	b.lists(uids, "held", "ordinary")
+	b.shows("#negated", "paused")
+	b.lists("[name=act-on-all]")
+
+	b.turnTo("runs?status=OPEN")
 	b.lists(uids, "held", "ordinary")
 	b.lists("[name=status] :checked", "open")
 	b.click("[name=act-on-all]")

@@ -1,13 +1,18 @@
 package ops
 
 import (
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/api"
 	"github.com/datalayer/datalayer-durable/api/console"
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
 type invoice struct {
@@ -74,4 +79,44 @@ func TestARunIsStartedAndSignalledThroughCheckedForms(t *testing.T) {
 	b.fill(key("customer"), "Cy")
 	b.click("dialog [type=submit]")
 	b.shows("dialog [role=alert]", "nothing was started")
+}
+
+func TestAStartWhoseAnswerWasLostLeadsToItsRunWhenRepeated(t *testing.T) {
+	b, s := setUp(t)
+	s.Worker(billing)
+	config := console.Config{Backend: api.NewLibrary(s.Client(), nil)}
+	behind, err := console.New(config)
+	require.NoError(t, err)
+	var lost atomic.Bool
+	b.open(s.mount(config, func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Method != http.MethodPost || lost.Swap(true) {
+			return true
+		}
+		http.StripPrefix("/ops", behind).ServeHTTP(httptest.NewRecorder(), r)
+		w.WriteHeader(http.StatusGatewayTimeout)
+		return false
+	}))
+	b.click("[name=start-a-run]")
+	b.fill("dialog [name=workflow]", "Bill")
+	b.fill("dialog [name=task_uid]", "b1")
+	b.fill(key("customer"), "Ann")
+	b.click("dialog [type=submit]")
+	b.shows("dialog [role=alert]", "504")
+	s.Until("b1", durable.Waiting)
+	b.confirm()
+	b.lists("h1", "b1")
+}
+
+func TestStartAgainLeavesOutTheLabelsThatItWouldChangeAndSaysSo(t *testing.T) {
+	b, s := setUp(t)
+	s.Worker(billing)
+	labels := map[string]string{"plan": "a:b", "a:b": "c", "empty": "", "lines": "one\ntwo:2", "spaced": "42 "}
+	rig.Start(s.Rig, bill, "b1", invoice{Customer: "Ann"}, durable.Labels(labels))
+	require.NoError(t, s.Client().Terminate(t.Context(), "b1", ""))
+	b.open(s.mount(console.Config{Backend: api.NewLibrary(s.Client(), nil)}, nil) + "#/run?uid=b1")
+	b.click("[name=start-again]")
+	b.shows("dialog", `Left out, since they can't be written that way: "a:b", "empty", "lines", "spaced"`)
+	b.shows("dialog", "Arguments")
+	b.confirm()
+	assert.Equal(t, map[string]string{"plan": "a:b"}, s.Until("b1", durable.Waiting).Labels)
 }

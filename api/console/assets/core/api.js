@@ -22,7 +22,7 @@ async function request(path, options) {
 
 async function refuse(response) {
   const problem = isJSON(response) && await response.json().catch(noAnswer);
-  throw Object.assign(new Error(sentence(problem.detail ?? `the server answered ${response.status}, and not in JSON.`)), { status: response.status });
+  throw Object.assign(new Error(sentence(problem?.detail ?? `the server answered ${response.status}, and not in JSON.`)), { status: response.status });
 }
 
 async function call(path, { signal, ...options }) {

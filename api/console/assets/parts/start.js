@@ -25,11 +25,19 @@ export function useWorkflowFields(preferred) {
   };
 }
 
-// labelsField leaves out the labels that a start may not set.
-export const labelsField = (labels = {}) => field("Labels", h("textarea", {
-  name: "labels", rows: 1, spellcheck: false,
-  defaultValue: Object.entries(labels).filter(([name]) => !/^traceparent$|^durable\./.test(name)).map(([name, value]) => `${name}:${value}`).join("\n"),
-}), "To find the run by: name:value, one on each line.");
+// A label's line is split at its first colon, and the server trims both parts.
+const isOneTrimmedLine = (text) => !/^$|[\r\n]|^\p{White_Space}|\p{White_Space}$/u.test(text);
+const fitsALine = ([name, value]) => !name.includes(":") && [name, value].every(isOneTrimmedLine);
+
+// labelsField leaves out the labels that a start may not set, and names those that it would change.
+export function labelsField(labels = {}) {
+  const settable = Object.entries(labels).filter(([name]) => !/^traceparent$|^durable\./.test(name));
+  const unfit = settable.filter((label) => !fitsALine(label)).map(([name]) => JSON.stringify(name));
+  const leftOut = unfit.length > 0 ? ` Left out, since they can't be written that way: ${unfit.join(", ")}.` : "";
+  return field("Labels", h("textarea", {
+    name: "labels", rows: 1, spellcheck: false, defaultValue: settable.filter(fitsALine).map(([name, value]) => `${name}:${value}`).join("\n"),
+  }), `To find the run by: name:value, one on each line.${leftOut}`);
+}
 
 // A line with no colon has no value, which the server refuses.
 export const labelsOf = (text) =>
@@ -38,11 +46,17 @@ export const labelsOf = (text) =>
 export function StartDialog({ workflow }) {
   const { choice, argumentFields, bodyOf } = useWorkflowFields(workflow);
   const [uid] = useState(() => `run-${randomText()}`);
+  // The uids whose start was sent and not refused. A run that has one is this dialog's own.
+  const [unanswered] = useState(() => new Set());
   async function submit(form) {
     const body = bodyOf({ ...form, labels: labelsOf(form.labels) });
     const [existing] = (await get("workflows", { task_uid: form.task_uid })).items;
-    if (existing) throw new Error(`A run of ${existing.workflow} has this uid already, so nothing was started.`);
-    go(address("run", { uid: (await post("workflows", body)).uid }));
+    if (existing && !unanswered.has(form.task_uid)) throw new Error(`A run of ${existing.workflow} has this uid already, so nothing was started.`);
+    const started = await post("workflows", body).catch((error) => {
+      if (!(error.status < 500)) unanswered.add(form.task_uid);
+      throw error;
+    });
+    go(address("run", { uid: started.uid }));
   }
   return h(Dialog, { title: "Start a run", verb: "Start", submit }, choice,
     field("Uid", input("task_uid", { required: true, defaultValue: uid })),

@@ -17,16 +17,20 @@ const texts = {
 const times = { created_after: "Started after", created_before: "Started before", ended_after: "Ended after", ended_before: "Ended before" };
 const further = [...Object.keys(texts), ...Object.keys(times), "label"];
 
+// isNegated is for a flag that is given as false, which leaves no run out.
+export const isNegated = (name, value) => flags.includes(name) && /^(false|0)$/i.test(value);
+
 // filterOf keeps every parameter that isn't the page's own, and each repeat of one, so that the server refuses what it can't apply.
 export function filterOf(query) {
   const filter = {};
   for (const name of new Set(query.keys())) {
-    const values = query.getAll(name).filter((value) => value && !(flags.includes(name) && /^(false|0)$/i.test(value)));
+    const values = query.getAll(name).filter((value) => value && !isNegated(name, value));
     if (values.length === 0 || ["cursor", "group_by"].includes(name)) continue;
     if (name === "status") filter.status = values.join(",").toLowerCase();
     else filter[name] = name === "label" || values.length > 1 ? values : values[0];
   }
-  return flags.includes(filter.status) ? withStatus(filter, filter.status) : filter;
+  const { status, ...others } = filter;
+  return flags.includes(status) ? { ...others, [status]: "true" } : filter;
 }
 
 // statusText names all that the one choice of a status stands for.

@@ -11,7 +11,7 @@ import { mayStart, StartDialog } from "../../parts/start.js";
 import { clock, took } from "../../parts/time.js";
 import { h } from "../../preact/preact.js";
 import { Counts } from "./counts.js";
-import { filterOf, Filters } from "./filter.js";
+import { filterOf, Filters, isNegated } from "./filter.js";
 
 const columns = {
   Run: (run) => runLink(run.uid),
@@ -60,7 +60,8 @@ export function RunsPage({ query }) {
   const pageAt = (cursor) => !stale && address("runs", { ...filter, group_by: groupBy, cursor });
   // A link that was made from a value that wasn't set selects more than it was meant to.
   const blank = [...query].filter(([, value]) => !value).map(([name]) => name);
-  const actions = page?.items.length > 0 && blank.length === 0 ? bulkActions(context, filter, page.items) : [];
+  const negated = [...query].filter(([name, value]) => isNegated(name, value)).map(([name]) => name);
+  const actions = page?.items.length > 0 && blank.length + negated.length === 0 ? bulkActions(context, filter, page.items) : [];
 
   return h("div", { class: "stack" },
     heading("Runs", filter.parent ? ["Children of ", runLink(filter.parent)] : "Open runs come first, oldest first. Then ended runs, latest first.", buttons({
@@ -69,6 +70,7 @@ export function RunsPage({ query }) {
     })),
     h(Filters, { filter, groupBy }),
     blank.length > 0 && h("div", { id: "blank" }, notice("waiting", "The address gives no value for ", code(blank.join(", ")), ", so that is not filtered by.")),
+    negated.length > 0 && h("div", { id: "negated" }, notice("waiting", "The address gives ", code(negated.join(", ")), " as false, which leaves no run out.")),
     context.has("count") && h(Counts, { filter, groupBy }),
     problem(error),
     page && h("div", { "aria-busy": Boolean(stale) }, panel("runs", null, null, table("runs", columns, page.items, (run) => run.uid, whyEmpty(filter, context)))),
