@@ -88,6 +88,11 @@ func (l *Library) StartBulk(ctx context.Context, origin Origin, filter wire.Filt
 		if handlers, err := l.workflows(ctx); err != nil || len(handlers) == 0 {
 			return wire.Bulk{}, cmp.Or(err, wire.ErrInvalid.Withf("the signal can't be checked, since no live worker publishes its workflows; start one"))
 		}
+		if filter.Workflow != "" {
+			if _, err := l.workflow(ctx, filter.Workflow); err != nil {
+				return wire.Bulk{}, err
+			}
+		}
 	}
 	if req.Confirm == nil {
 		return wireBulk(l.client.PreviewBulk(ctx, l.filter(filter), req.Library(origin.Caller)))

@@ -45,7 +45,7 @@ paths:
         - { name: stalled, in: query, description: "If true, only stalled runs.", schema: { type: boolean } }
         - { name: unserved, in: query, description: "If true, only the open runs that no live worker could execute.", schema: { type: boolean } }
         - { name: paused, in: query, description: "If true, only paused runs.", schema: { type: boolean } }
-        - { name: paused_by, in: query, description: "Only the runs that are paused by the bulk action with this id, or by this caller.", schema: { type: string } }
+        - { name: paused_by, in: query, description: "Only the runs that are paused by the bulk action with this id, or by this caller, and by nobody else.", schema: { type: string } }
         - { name: uid_contains, in: query, description: Any piece of the uid. No index serves it., schema: { type: string } }
         - { name: label, in: query, description: "A name, a colon and a value. A run must have all that are given.", schema: { type: array, items: { type: string } } }
         - { name: key, in: query, schema: { type: string } }

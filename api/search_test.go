@@ -99,6 +99,8 @@ func TestABulkActionIsCountedConfirmedAndFollowed(t *testing.T) {
 	} {
 		refused(t, r, http.StatusUnprocessableEntity, says)
 	}
+	refused(t, s.post("/v1/bulk?workflow=Absent", `{"action": "signal", "name": "decision"}`), http.StatusUnprocessableEntity, "Absent")
+	refused(t, s.post(refunds, `{"action": "signal", "name": "decison"}`), http.StatusUnprocessableEntity, "has no signal")
 	preview := ok[wire.Bulk](t, s.post(refunds, `{"action": "Signal", "name": "decision", "payload": true}`))
 	assert.Equal(t, "preview 2 status=queued&status=running&status=waiting&workflow=Refund", fmt.Sprint(preview.State, " ", preview.Total, " ", preview.Filter))
 	refused(t, s.post(refunds, `{"action": "cancel", "confirm": 0}`), http.StatusConflict, "2 runs match")

@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -50,14 +51,17 @@ func (c *Client) StopBulk(ctx context.Context, id, by string) (Bulk, error) {
 	return c.bulk.Stop(ctx, id, by)
 }
 
-// signalInBulk sends a signal as its workflow declares it, here or on another worker.
-func (c *Client) signalInBulk(ctx context.Context, call BulkCall) (err error) {
-	handlers, isIts := c.config.Workflows, func(h Handler) bool { return h.Name == call.Workflow }
+// bulkSender returns what sends a signal as its workflow declares it, here or on a live worker.
+func (c *Client) bulkSender(ctx context.Context, workflow, signal string) (_ func(BulkCall) error, err error) {
+	handlers, isIts := c.config.Workflows, func(h Handler) bool { return h.Name == workflow }
 	if !slices.ContainsFunc(handlers, isIts) {
-		if handlers, err = c.Handlers(ctx); err != nil {
-			return err
-		}
-		handlers = append(handlers, Handler{Name: call.Workflow})
+		handlers, err = c.Handlers(ctx)
 	}
-	return handlers[slices.IndexFunc(handlers, isIts)].Send(ctx, c, call.UID, call.Signal, call.Payload, By(call.By), IdempotencyKey(call.IdempotencyKey))
+	at := slices.IndexFunc(handlers, isIts)
+	if err != nil || at < 0 {
+		return nil, cmp.Or(err, error(ErrInvalid.Withf("the signal can't be checked, since no live worker publishes the workflow %q; start one", workflow)))
+	}
+	return func(call BulkCall) error {
+		return handlers[at].Send(ctx, c, call.UID, signal, call.Payload, By(call.By), IdempotencyKey(call.IdempotencyKey))
+	}, handlers[at].takes.CheckSignalName(workflow, signal)
 }

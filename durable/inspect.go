@@ -89,7 +89,7 @@ type Filter struct {
 	CreatedAfter, CreatedBefore, EndedAfter, EndedBefore time.Time
 	// Unserved selects only the open runs that no live worker could execute.
 	Unserved bool
-	// Paused selects only paused runs. PausedBy selects those whose pause came from a caller, or from the bulk action that has this id.
+	// Paused selects only paused runs. PausedBy selects those that a caller, or the bulk action that has this id, has paused and nobody else has.
 	Paused   bool
 	PausedBy string
 }

@@ -92,7 +92,7 @@ func Assemble(ctx context.Context, config Config, parts wiring.Parts) (_ *Client
 		return nil, err
 	}
 	c.engine.Dialogues.Linger = worker.Linger
-	c.bulk = bulk.New(c.engine, bulk.RoleOf(len(config.Workflows) > 0, config.Hold, parts.IsConsole), config.restartGrace(), config.ActInBulk, c.signalInBulk)
+	c.bulk = bulk.New(c.engine, bulk.RoleOf(len(config.Workflows) > 0, config.Hold, parts.IsConsole), config.restartGrace(), config.ActInBulk, c.bulkSender)
 	c.engine.Interceptors = config.chains()
 	c.bulk.Drive()
 	if config.hasWorker() {

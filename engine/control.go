@@ -122,6 +122,11 @@ func (e *Engine) setPaused(ctx context.Context, call Call, action durabletype.Ac
 			return nil, nil // As for a cancel, the note of the last try may be gone.
 		case r.Status.Ended():
 			return nil, durabletype.ErrEnded
+		case r.Paused && paused && !hasPaused(r.Interventions, call.By):
+			second := i.Intervention
+			second.SecondPause = true
+			t.Note(r, second)
+			return nil, nil
 		case r.Paused == paused:
 			return nil, nil
 		case r.Cancel != nil:
@@ -138,4 +143,14 @@ func (e *Engine) setPaused(ctx context.Context, call Call, action durabletype.Ac
 		}
 		return nil, nil
 	}))
+}
+
+// hasPaused reports whether a caller has a part in a run's latest pause.
+func hasPaused(notes []store.Intervention, by string) bool {
+	for _, noted := range slices.Backward(notes) {
+		if noted.Action == durabletype.ActionPause && (noted.By == by || !noted.SecondPause) {
+			return noted.By == by
+		}
+	}
+	return false
 }

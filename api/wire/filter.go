@@ -36,7 +36,7 @@ type Filter struct {
 	ErrorCode     string   `query:"error_code" placeholder:"CODE" help:"Only those that failed, were cancelled or are stalled with this code."`
 	Unserved      bool     `query:"unserved" help:"Only the open runs that no live worker could execute."`
 	Paused        bool     `query:"paused" help:"Only paused runs."`
-	PausedBy      string   `query:"paused_by" placeholder:"ID" help:"Only those that are paused by this bulk action, or by this caller."`
+	PausedBy      string   `query:"paused_by" placeholder:"ID" help:"Only those that are paused by this bulk action or this caller, and by nobody else."`
 	UIDContains   string   `query:"uid_contains" name:"contains" placeholder:"TEXT" help:"Only those whose uid has this in it."`
 	CreatedAfter  Time     `query:"created_after" placeholder:"TIME" help:"Only those started at or after this: a time with its zone, a date, or an age such as 90m or 7d."`
 	CreatedBefore Time     `query:"created_before" placeholder:"TIME" help:"Only those started before this."`

@@ -11,8 +11,11 @@ import (
 
 type action func(context.Context, store.ID, durabletype.BulkCall) error
 
-// actOn returns the function that does to a run what the call of the same name would. It leaves signals to send.
-func actOn(e *engine.Engine, send func(context.Context, durabletype.BulkCall) error) action {
+// SenderOf returns what sends a signal to the runs of a workflow. It refuses if the workflow is unknown, or lacks the signal.
+type SenderOf func(ctx context.Context, workflow, signal string) (send func(durabletype.BulkCall) error, _ error)
+
+// actOn returns the function that does to a run what the call of the same name would.
+func actOn(e *engine.Engine, senderOf SenderOf) action {
 	return func(ctx context.Context, id store.ID, turn durabletype.BulkCall) error {
 		switch call := (engine.Call{UID: turn.UID, ID: id, By: turn.By, Reason: turn.Reason}); turn.Action {
 		case durabletype.BulkCancel:
@@ -26,7 +29,11 @@ func actOn(e *engine.Engine, send func(context.Context, durabletype.BulkCall) er
 		case durabletype.BulkResume:
 			return e.Resume(ctx, call)
 		case durabletype.BulkSignal:
-			return send(ctx, turn)
+			send, err := senderOf(ctx, turn.Workflow, turn.Signal)
+			if err != nil {
+				return err
+			}
+			return send(turn)
 		case durabletype.BulkDelete:
 			return retention.Delete(ctx, e.Runner, call.Ref())
 		}

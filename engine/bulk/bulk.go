@@ -31,6 +31,7 @@ type Actions struct {
 	adopted sync.Map
 	// hasChecks is set if the program acts on each run itself.
 	hasChecks bool
+	senderOf  SenderOf
 
 	wake    chan struct{}
 	begin   sync.Once
@@ -45,10 +46,10 @@ type Role int
 const (
 	// Client takes those that it started.
 	Client Role = iota
-	// Console takes those that began with no worker alive, in a process that has no checks of its own.
+	// Console takes those that Held would, but for signals and those whose process has checks of its own.
 	Console
-	// Held is the program itself with its worker held back. It takes those that began with no worker alive, and so none
-	// that a restore has brought back from the workers.
+	// Held is the program itself with its worker held back. It takes those that began with no worker alive and that none
+	// has taken since, and so none that a restore has brought back from the workers.
 	Held
 	// Worker takes any.
 	Worker
@@ -67,17 +68,18 @@ func RoleOf(hasWorkflows, onHold, isConsole bool) Role {
 	return Client
 }
 
-// New returns Actions that call act for each run. If that is nil they call the engine, and send for a signal.
+// New returns Actions that call act for each run. If that is nil they call the engine, or for a signal its sender.
 // lease is how long a page waits for a process that has died.
-func New(e *engine.Engine, role Role, lease time.Duration, act, send func(context.Context, durabletype.BulkCall) error) *Actions {
+func New(e *engine.Engine, role Role, lease time.Duration, act func(context.Context, durabletype.BulkCall) error, senderOf SenderOf) *Actions {
 	const leastLease = 3 * time.Second
-	do := actOn(e, send)
+	do := actOn(e, senderOf)
 	if act != nil {
 		do = func(ctx context.Context, _ store.ID, call durabletype.BulkCall) error { return act(ctx, call) }
 	}
 	runner := e.Runner
 	a := &Actions{
-		runner: runner, runs: runs{runner, e.Inspector, do}, lease: max(lease, leastLease), role: role, hasChecks: act != nil, wake: make(chan struct{}, 1),
+		runner: runner, runs: runs{runner, e.Inspector, do}, lease: max(lease, leastLease), role: role, hasChecks: act != nil, senderOf: senderOf,
+		wake: make(chan struct{}, 1),
 	}
 	a.life, a.end = context.WithCancel(runner.Life)
 	return a
@@ -88,9 +90,10 @@ type stored struct {
 	bulkjob.Job
 	// Holder is the lease under which a page is being acted on.
 	Holder string `json:",omitzero"`
-	// HadNoWorker is set if none was alive at its start, and HadChecks if the process that started it acts on each run itself.
+	// HadNoWorker is set if none was alive at its start, until one takes it forward.
 	HadNoWorker bool `json:",omitzero"`
-	HadChecks   bool `json:",omitzero"`
+	// HadChecks is set if the process that started it acts on each run itself.
+	HadChecks bool `json:",omitzero"`
 
 	row store.Bulk
 }
@@ -100,6 +103,9 @@ func (a *Actions) newJob(ctx context.Context, filter durabletype.Filter, req dur
 	if err == nil {
 		// Once, since which runs a name means can depend on the runs that there are.
 		err = a.runs.inspector.Tidy(ctx, &job.Filter)
+	}
+	if err == nil && job.Action == durabletype.BulkSignal && job.Filter.Workflow != "" && !a.hasChecks {
+		_, err = a.senderOf(ctx, job.Filter.Workflow, job.Signal)
 	}
 	return job, err
 }

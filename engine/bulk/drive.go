@@ -57,7 +57,8 @@ func (a *Actions) open(ctx context.Context) (jobs []stored, err error) {
 		jobs, err = a.read(ctx, store.BulkQuery{OnlyOpen: true, Limit: maxOpen})
 	}
 	jobs = slices.DeleteFunc(jobs, func(job stored) bool {
-		return a.role == Held && !job.HadNoWorker || a.role == Console && (!job.HadNoWorker || job.HadChecks)
+		needsProgram := job.HadChecks || job.Action == durabletype.BulkSignal
+		return a.role == Held && !job.HadNoWorker || a.role == Console && (!job.HadNoWorker || needsProgram)
 	})
 	if err != nil || a.role == Worker || len(jobs) == 0 {
 		return jobs, err
@@ -110,6 +111,7 @@ func (a *Actions) page(ctx context.Context, id string) error {
 	job, taken, err := a.update(ctx, id, func(job *stored) bool {
 		due := !job.row.Over && job.row.Wait <= 0
 		job.Holder, job.row.Wait = holder, a.lease
+		job.HadNoWorker = job.HadNoWorker && a.role != Worker
 		return due
 	})
 	if !taken {

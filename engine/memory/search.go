@@ -17,13 +17,13 @@ func (r *run) matches(q *store.ListQuery) bool {
 	return slices.Contains(q.Statuses, r.Status) && q.Matches(new(r.Summary())) &&
 		(len(q.Codes) == 0 || slices.Contains(q.Codes, r.code())) && !slices.ContainsFunc(q.Serving, serves) &&
 		(q.EndedAgo == 0 || now().Sub(r.UpdatedAt) > q.EndedAgo) && !slices.Contains(q.ExceptWorkflows, r.Workflow) &&
-		(q.PausedBy == "" || r.lastPausedBy(q.PausedBy))
+		(q.PausedBy == "" || r.pausedOnlyBy(q.PausedBy))
 }
 
-func (r *run) lastPausedBy(who string) bool {
+func (r *run) pausedOnlyBy(who string) bool {
 	for _, noted := range slices.Backward(r.Interventions) {
 		if noted.Action == durabletype.ActionPause {
-			return noted.By == who || strings.HasSuffix(noted.By, names.InBulk(who))
+			return !noted.SecondPause && (noted.By == who || strings.HasSuffix(noted.By, names.InBulk(who)))
 		}
 	}
 	return false

@@ -166,6 +166,8 @@ type Intervention struct {
 	durabletype.Intervention
 	// Failure takes the place of Error, since that goes through the codec.
 	Failure Payload `json:"failure,omitzero"`
+	// SecondPause is set on the pause of a run that another caller had paused already.
+	SecondPause bool `json:"second_pause,omitzero"`
 	// Token lets a caller whose acknowledgement was lost recognise its own work.
 	Token ID `json:"token"`
 }

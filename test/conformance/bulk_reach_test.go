@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/datalayer/datalayer-durable/durable"
+	"github.com/datalayer/datalayer-durable/internal/wiring"
 	"github.com/datalayer/datalayer-durable/test/rig"
 )
 
@@ -108,13 +109,14 @@ func TestABulkPauseIsUndoneWithoutReleasingARunThatWasPausedOtherwise(t *testing
 		paused := func(filter durable.Filter) string { return strings.Join(found(r, client, filter), ",") }
 		startMany(r, 4, 0, durable.Queued)
 		require.NoError(t, client.Pause(r.Ctx, "run 0", durable.By("ann"), durable.Because(`"action":"pause","by":"bob"`)))
+		assert.Equal(t, "run 0", paused(durable.Filter{PausedBy: "ann"}))
 		untilOver(r, startBulk(r, flows, durable.BulkRequest{ID: id, Action: durable.BulkPause, By: "bob"}))
 		require.NoError(t, client.Resume(r.Ctx, "run 1"))
 		require.NoError(t, client.Pause(r.Ctx, "run 1"))
 		rig.Start(r, flow, "later", 0)
 
 		assert.Equal(t, "run 0,run 1,run 2,run 3", paused(durable.Filter{Paused: true}))
-		assert.Equal(t, "run 0", paused(durable.Filter{PausedBy: "ann"}))
+		assert.Empty(t, paused(durable.Filter{PausedBy: "ann"}), "the bulk action has paused it too")
 		assert.Empty(t, paused(durable.Filter{PausedBy: "bob"}))
 		resume := durable.BulkRequest{Action: durable.BulkResume}
 		assert.Equal(t, "completed: 2 done, 0 refused, of 2", tally(untilOver(r, startBulk(r, durable.Filter{PausedBy: id}, resume))))
@@ -145,15 +147,88 @@ func TestAHeldProgramLeavesABulkActionThatWorkersBegan(t *testing.T) {
 		left, err := worker.StartBulk(r.Ctx, flows, durable.BulkRequest{Action: durable.BulkPause, Rate: 1}, 30)
 		require.NoError(t, err)
 		worker.Stop(r.Ctx)
-		held := r.Node(durable.Config{Workflows: []durable.Handler{flow.Handle(echo)}, Hold: true})
-		stored, err := r.Client().Bulk(r.Ctx, left.ID)
-		require.NoError(t, err)
+		assertLeaves(r, r.Node(durable.Config{Workflows: []durable.Handler{flow.Handle(echo)}, Hold: true}).Client, left.ID)
+	})
+}
 
-		own, err := held.StartBulk(r.Ctx, durable.Filter{UIDContains: "9"}, durable.BulkRequest{Action: durable.BulkTerminate, Rate: 1}, 3)
+func TestARunThatTwoCallersHavePausedIsPausedByNeitherAlone(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		client := r.Client()
+		pausedBy := func(who string) []string { return found(r, client, durable.Filter{PausedBy: who}) }
+		startMany(r, 2, 0, durable.Queued)
+		untilOver(r, startBulk(r, flows, durable.BulkRequest{ID: "outage", Action: durable.BulkPause}))
+		for _, by := range []string{"ann", "ann", "bob", "ann"} {
+			require.NoError(t, client.Pause(r.Ctx, "run 0", durable.By(by)))
+		}
+		assert.Len(t, r.Describe("run 0").Interventions, 3, "one for each caller")
+		assert.Equal(t, []string{"run 1"}, pausedBy("outage"))
+		assert.Empty(t, pausedBy("bob"))
+
+		require.NoError(t, client.Resume(r.Ctx, "run 0"))
+		require.NoError(t, client.Pause(r.Ctx, "run 0", durable.By("ann")))
+		assert.Equal(t, []string{"run 0"}, pausedBy("ann"))
+		require.NoError(t, client.Pause(r.Ctx, "run 0", durable.By("bob")))
+		assert.Empty(t, pausedBy("ann"), "bob's earlier pause was over, so this is no repeat")
+	})
+}
+
+func dealtWith(r *rig.Rig, id string) int {
+	r.T.Helper()
+	bulk, err := r.Client().Bulk(r.Ctx, id)
+	require.NoError(r.T, err)
+	return bulk.Done + bulk.Refused
+}
+
+// assertLeaves checks that a process takes a bulk action no further while it does one of its own.
+func assertLeaves(r *rig.Rig, client *durable.Client, id string) {
+	r.T.Helper()
+	before := dealtWith(r, id)
+	own, err := client.StartBulk(r.Ctx, durable.Filter{UIDContains: "9"}, durable.BulkRequest{Action: durable.BulkTerminate, Rate: 1}, 3)
+	require.NoError(r.T, err)
+	untilOver(r, own.ID)
+	assert.Equal(r.T, before, dealtWith(r, id))
+}
+
+func TestAHeldProgramLeavesABulkActionThatWorkersTookOver(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		startMany(r, 30, 0, durable.Queued)
+		first := r.Node(durable.Config{})
+		left, err := first.StartBulk(r.Ctx, flows, durable.BulkRequest{Action: durable.BulkPause, Rate: 1}, 30)
 		require.NoError(t, err)
-		untilOver(r, own.ID)
-		left, err = r.Client().Bulk(r.Ctx, left.ID)
-		require.NoError(t, err)
-		assert.Equal(t, stored.Done, left.Done)
+		first.Stop(r.Ctx)
+		before := dealtWith(r, left.ID)
+		worker := r.Worker(child.Handle(echo))
+		r.Eventually("the worker has taken it over", func() bool { return dealtWith(r, left.ID) > before })
+		worker.Stop(r.Ctx)
+		assertLeaves(r, r.Node(durable.Config{Workflows: []durable.Handler{flow.Handle(echo)}, Hold: true}).Client, left.ID)
+	})
+}
+
+func TestTheConsoleLeavesABulkSignalThatAHeldProgramBegan(t *testing.T) {
+	r := postgres(t)
+	startMany(r, 30, 0, durable.Queued)
+	held := r.Node(durable.Config{Workflows: []durable.Handler{flow.Handle(receivePing, ping)}, Hold: true})
+	left, err := held.StartBulk(r.Ctx, flows, durable.BulkRequest{Action: durable.BulkSignal, Signal: "ping", Payload: []byte(`1`), Rate: 1}, 30)
+	require.NoError(t, err)
+	held.Stop(r.Ctx)
+	console, err := durable.Assemble(r.Ctx, durable.Config{Schema: r.Schema}, wiring.Parts{Pool: r.Pool, IsConsole: true})
+	require.NoError(t, err)
+	defer console.Stop(r.Ctx)
+	assertLeaves(r, console, left.ID)
+}
+
+func TestABulkSignalIsNotSentUnchecked(t *testing.T) {
+	rig.Each(t, func(t *testing.T, r *rig.Rig) {
+		r.Worker(child.Handle(receivePing, ping))
+		startMany(r, 1, 0, durable.Queued)
+		request := durable.BulkRequest{Action: durable.BulkSignal, Signal: "pnig", Payload: []byte(`1`)}
+		for workflow, says := range map[string]string{flow.Name: "no live worker", strings.ToLower(child.Name): `no signal "pnig"`} {
+			_, err := r.Client().PreviewBulk(r.Ctx, durable.Filter{Workflow: workflow}, request)
+			assert.ErrorContains(t, err, says)
+			_, err = r.Client().StartBulk(r.Ctx, durable.Filter{Workflow: workflow}, request, 0)
+			assert.ErrorContains(t, err, says)
+		}
+		assert.Equal(t, "completed: 0 done, 1 refused, of 1", tally(untilOver(r, startBulk(r, durable.Filter{UID: "run 0"}, request))))
+		assert.Empty(t, r.Describe("run 0").Signals)
 	})
 }

@@ -203,7 +203,7 @@ func TestABulkSignalIsStoredThroughTheCodec(t *testing.T) {
 	r := postgres(t)
 	codec, err := durable.NewAESCodec(make([]byte, 32))
 	require.NoError(t, err)
-	client := r.Node(durable.Config{Codec: codec}).Client
+	client := r.Node(durable.Config{Codec: codec, Workflows: []durable.Handler{flow.Handle(echo)}, Hold: true}).Client
 	startMany(r, 3, 0, durable.Queued)
 	bulk, err := client.StartBulk(r.Ctx, flows, durable.BulkRequest{Action: durable.BulkSignal, Signal: "note", Payload: []byte(`"a secret"`), Rate: 1}, 3)
 	require.NoError(t, err)

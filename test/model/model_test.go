@@ -34,6 +34,9 @@ type model struct {
 }
 
 type run struct {
+	// pausers are the callers who have a part in its latest pause.
+	pausers []string
+
 	view
 	id, program int
 	input       input
@@ -233,8 +236,11 @@ func (m *model) setPaused(uid, action string, paused bool) error {
 		if paused && r.cancelled {
 			return durable.ErrConflict
 		}
-		if r.paused != paused {
-			r.paused = paused
+		if !r.paused {
+			r.pausers = nil
+		}
+		if by := caller(m.now); r.paused != paused || paused && !slices.Contains(r.pausers, by) {
+			r.paused, r.pausers = paused, append(r.pausers, by)
 			r.note(m, action)
 		}
 		return nil

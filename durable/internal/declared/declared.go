@@ -83,19 +83,33 @@ func (w Workflow) Names(updates bool) (names []string) {
 // Find returns the declaration of a signal or an update that a caller names, having checked a payload against it.
 // A workflow that declares none takes any.
 func (w Workflow) Find(workflow string, wanted messages.Signal, payload json.RawMessage) (messages.Signal, error) {
+	found, err := w.named(workflow, wanted)
+	if err != nil {
+		return wanted, err
+	}
+	return found.Signal, w.check(found.Value, "payload", payload)
+}
+
+// CheckSignalName refuses a signal that Find would refuse with any payload.
+func (w Workflow) CheckSignalName(workflow, name string) error {
+	_, err := w.named(workflow, messages.Signal{Name: name})
+	return err
+}
+
+func (w Workflow) named(workflow string, wanted messages.Signal) (Message, error) {
 	found, kind := Message{wanted, Of[json.RawMessage]()}, "signal"
 	if wanted.Update {
 		kind = "update"
 	}
 	ofKind := slices.DeleteFunc(slices.Clone(w.Messages), func(m Message) bool { return m.Signal.Update != wanted.Update })
 	if index, err := names.Find(wanted.Name, ofKind, func(m Message) string { return m.Signal.Name }); err != nil {
-		return wanted, err
+		return found, err
 	} else if index >= 0 {
 		found = ofKind[index]
 	} else if len(w.Messages) > 0 {
-		return wanted, durabletype.ErrInvalid.Withf("name: %s has no %s %q, only %q", workflow, kind, wanted.Name, w.Names(wanted.Update))
+		return found, durabletype.ErrInvalid.Withf("name: %s has no %s %q, only %q", workflow, kind, wanted.Name, w.Names(wanted.Update))
 	}
-	return found.Signal, w.check(found.Value, "payload", payload)
+	return found, nil
 }
 
 // Shapes has the short shape of each signal and update, which every sender is checked against.

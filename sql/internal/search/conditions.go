@@ -129,9 +129,11 @@ func (s *search) paused() (conditions []string) {
 		conditions = append(conditions, `strpos(run.detail, '"paused":true') > 0`)
 	}
 	if s.PausedBy != "" {
-		caller := `substring(regexp_replace(run.detail, '^.*"action":"pause"', '') FROM E'^,"by":("(?:[^"\\\\]|\\\\.)*")')`
+		const lastPause = `regexp_replace(run.detail, '^.*"action":"pause"', '')`
+		caller := `substring(` + lastPause + ` FROM E'^,"by":("(?:[^"\\\\]|\\\\.)*")')`
 		ending := "substr(" + s.json(names.InBulk(s.PausedBy)) + ", 2)"
-		conditions = append(conditions, fmt.Sprintf("(%s = %s OR right(%[1]s, length(%[3]s)) = %[3]s)", caller, s.json(s.PausedBy), ending))
+		conditions = append(conditions, fmt.Sprintf("(%s = %s OR right(%[1]s, length(%[3]s)) = %[3]s)", caller, s.json(s.PausedBy), ending),
+			`strpos(`+lastPause+`, '"second_pause":true') = 0`)
 	}
 	return conditions
 }
