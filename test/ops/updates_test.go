@@ -26,6 +26,7 @@ func TestARunIsUpdatedAndStartedAgainFromTheConsole(t *testing.T) {
 	b.click("dialog [type=submit]")
 	b.shows("#reply", "9007199254740993")
 	b.click("dialog:has(#reply) button")
+	b.lists("dialog")
 	b.shows("#timeline", "updatewithdraw")
 
 	b.click("[name=terminate]")
