@@ -50,8 +50,8 @@ type claim struct {
 	publisher    publisher
 	// latest is the row as the claim last read or saved it.
 	latest atomic.Pointer[store.Row]
-	// busy is set if a message woke the run moments after it had parked.
-	busy bool
+	// busy is set if a message woke the run moments after it had parked, or came while it was claimed.
+	busy atomic.Bool
 	// began is the worker's time at about claimed.Now.
 	began time.Time
 	// done is closed when the claim has no more use for its slot.
@@ -96,8 +96,9 @@ func drop(slot Slot) {
 	}
 }
 
-// insert asks for a run to be created: running here if the worker has given it a slot, else queued.
-func (w *Worker) insert(t *transition.Txn, run store.Insert, slot Slot) *store.Insert {
+// insert asks for a copy of a run to be created: running here if the worker has given it a slot, else queued.
+func (w *Worker) insert(t *transition.Txn, prepared *store.Insert, slot Slot) *store.Insert {
+	run := *prepared
 	if slot != nil && !slot.Used() && !t.Fleet.Limits(run.Queue) && len(run.Input) <= store.LightBytes {
 		if c := w.newClaim(t, run.ID, slot); c != nil {
 			run.Status, run.Epoch, run.Executor, run.Version = durabletype.Running, 1, w.options.ID, w.options.Version
@@ -207,7 +208,8 @@ func (w *Worker) claim(t *transition.Txn, r *transition.Run, slot Slot) *claim {
 	// These reads follow the statement that took the lock, so they see all that the last owner wrote.
 	cached := w.cache.Take(&r.Row)
 	if cached != nil {
-		c.execution, c.busy = cached.Execution, time.Since(cached.Since) < 2*w.options.Linger
+		c.execution = cached.Execution
+		c.busy.Store(time.Since(cached.Since) < 2*w.options.Linger)
 	}
 	c.load = loadOf(&r.Row, cached, hasJournal)
 	c.load.read(t, r, &c.claimed, store.LightBytes)
@@ -249,6 +251,7 @@ func (c *claim) close() {
 
 // show returns an update that is about to be given to the execution, and keeps its row for knows.
 func (c *claim) show(update *host.Update) *host.Update {
+	c.noteBusy(update)
 	if seen := c.seen.Load(); seen == nil || !update.Now.Before(seen.Now) {
 		c.seen.Store(&host.Update{Row: update.Row, Now: update.Now})
 	}

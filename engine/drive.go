@@ -48,9 +48,6 @@ func (c *claim) takeTurn() *host.Ending {
 	} else if c.load.lookup != nil {
 		c.execution, c.load.lookup = w.newExecution(c.load.lookup.Run), nil
 	}
-	if c.busy {
-		c.claimed.Linger = w.options.Linger
-	}
 	c.latest.Store(&c.claimed.Row)
 	c.publisher.lastOffset = c.claimed.Row.StreamItems
 	if observer := w.engine.Observer; observer != nil {

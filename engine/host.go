@@ -182,7 +182,7 @@ func (c *claim) Park(wait host.Wait) (*host.Update, error) {
 		return c.show(update), nil
 	}
 	if wait.Brief {
-		c.busy = false
+		c.busy.Store(false)
 		return c.seen.Load(), nil
 	}
 	// The claim that resumes the execution won't know what it has read.

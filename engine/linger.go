@@ -2,18 +2,31 @@ package engine
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/datalayer/datalayer-durable/engine/exec/host"
 	"github.com/datalayer/datalayer-durable/engine/store"
 )
 
+// noteBusy tells the execution whether the claim will linger. A caller whose update comes while the run is claimed,
+// or is there at its first claim, is likely to have more.
+func (c *claim) noteBusy(update *host.Update) {
+	early := update != &c.claimed || update.Row.Epoch == 1
+	if early && slices.ContainsFunc(update.History.Messages, func(m store.Message) bool { return strings.HasPrefix(m.Topic, store.UpdatePrefix) }) {
+		c.busy.Store(true)
+	}
+	if c.busy.Load() {
+		update.Linger = c.worker.options.Linger
+	}
+}
+
 // linger keeps a busy run claimed for a moment, while its worker has slots to spare. If a signal or an update
 // comes that it waits for, it is spared a parking, a job and a claim. Otherwise linger returns nil, and the run is to park.
 func (c *claim) linger(wait *host.Wait) *host.Update {
 	w, seen := c.worker, c.seen.Load()
 	end := c.claimed.Now.Add(time.Since(c.began) + w.options.Linger)
-	if !c.busy || !slices.ContainsFunc(wait.Topics, store.IsSent) || !wait.WakeAt.IsZero() && wait.WakeAt.Before(end) {
+	if !c.busy.Load() || w.options.Linger == 0 || !slices.ContainsFunc(wait.Topics, store.IsSent) || !wait.WakeAt.IsZero() && wait.WakeAt.Before(end) {
 		return nil
 	}
 	spare := w.spareSlot(&seen.Row, w.engine.LastFleet(), false)

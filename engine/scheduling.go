@@ -19,7 +19,7 @@ func (e *Engine) PutSchedule(ctx context.Context, s store.Schedule, start store.
 		if err != nil {
 			return err
 		}
-		return e.Schedules().Put(ctx, s, &run)
+		return e.Schedules().Put(ctx, s, run)
 	})
 }
 

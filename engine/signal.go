@@ -36,11 +36,10 @@ func (e *Engine) prepareSignal(ctx context.Context, tx store.Tx, signal messages
 		}
 		run := *start
 		run.UID = signal.UID
-		prepared, err := e.prepare(run)
-		if err != nil {
+		var err error
+		if signal.Start, err = e.prepare(run); err != nil {
 			return nil, err
 		}
-		signal.Start = &prepared
 	}
 	return messages.Prepare(ctx, e.Runner, tx, signal)
 }

@@ -15,9 +15,9 @@ import (
 )
 
 // prepare checks a start and encodes its input.
-func (e *Engine) prepare(start store.Start) (store.Insert, error) {
+func (e *Engine) prepare(start store.Start) (*store.Insert, error) {
 	if start.OwnKey && start.Key != "" && names.Tidy(start.Key) == "" {
-		return store.Insert{}, durabletype.ErrInvalid.Withf("%q is only space, so it can't be a key", start.Key)
+		return nil, durabletype.ErrInvalid.Withf("%q is only space, so it can't be a key", start.Key)
 	}
 	start.Key = names.Tidy(start.Key)
 	err := cmp.Or(
@@ -25,29 +25,28 @@ func (e *Engine) prepare(start store.Start) (store.Insert, error) {
 		durabletype.CheckOptionalName("the caller", start.By), durabletype.CheckOptionalName("the key", start.Key), durabletype.CheckLabels(start.Labels))
 	switch {
 	case err != nil:
-		return store.Insert{}, err
+		return nil, err
 	case start.Priority < durabletype.Low || start.Priority > durabletype.Urgent:
-		return store.Insert{}, durabletype.ErrInvalid.Withf("priority %d is none of Low, Normal, High and Urgent", start.Priority)
+		return nil, durabletype.ErrInvalid.Withf("priority %d is none of Low, Normal, High and Urgent", start.Priority)
 	case start.Timeout < 0:
-		return store.Insert{}, durabletype.ErrInvalid.Withf("the timeout %s is negative", start.Timeout)
+		return nil, durabletype.ErrInvalid.Withf("the timeout %s is negative", start.Timeout)
 	}
 	input, err := e.Coder.Encode(start.Input)
 	carried, carriedErr := carry.Seal(e.Coder, start.Carried)
 	if err := cmp.Or(err, carriedErr); err != nil {
-		return store.Insert{}, err
+		return nil, err
 	}
-	row := store.Row{ID: store.NewID(), UID: start.UID, Workflow: start.Workflow, Queue: start.Queue, Priority: start.Priority, Key: start.Key}
-	if row.AlwaysRuns, row.Carried = start.AlwaysRuns, carried; row.UID == "" {
-		row.UID = row.ID.String()
+	// It is filled in where it stays, since copies of it would make each caller's stack grow.
+	run := new(store.Insert)
+	run.ID, run.Workflow, run.Queue, run.Priority, run.Key = store.NewID(), start.Workflow, start.Queue, start.Priority, start.Key
+	if run.UID, run.AlwaysRuns, run.Carried = start.UID, start.AlwaysRuns, carried; run.UID == "" {
+		run.UID = run.ID.String()
 	}
-	if row.Rules, err = start.Rules(); err != nil {
-		return store.Insert{}, err
+	run.StartedBy, run.Labels, run.Input, run.Delay, run.Timeout = start.By, maps.Clone(start.Labels), input, max(start.Delay, 0), start.Timeout
+	if run.Rules, err = start.Rules(); err != nil {
+		return nil, err
 	}
-	if err := row.SetChildPolicy(start.OnParentEnd); err != nil {
-		return store.Insert{}, err
-	}
-	run := store.Run{Row: row, StartedBy: start.By, Labels: maps.Clone(start.Labels), Input: input}
-	return store.Insert{Run: run, Delay: max(start.Delay, 0), Timeout: start.Timeout}, nil
+	return run, run.SetChildPolicy(start.OnParentEnd)
 }
 
 // start is [Engine.Start] inside the interceptors.
@@ -102,7 +101,7 @@ func (e *Engine) start(ctx context.Context, tx store.Tx, start store.Start) (sto
 }
 
 // startAgain creates a run unless its uid has an open one, or one of another workflow.
-func (e *Engine) startAgain(ctx context.Context, tx store.Tx, run store.Insert) (store.Started, error) {
+func (e *Engine) startAgain(ctx context.Context, tx store.Tx, run *store.Insert) (store.Started, error) {
 	var started store.Started
 	err := e.Write(ctx, tx, len(run.Input), func(t *transition.Txn) (transition.Stage, error) {
 		started = store.Started{ID: run.ID, UID: run.UID, Workflow: run.Workflow}
@@ -113,13 +112,13 @@ func (e *Engine) startAgain(ctx context.Context, tx store.Tx, run store.Insert) 
 			switch r, err := t.Locked(latest); {
 			case own.Run != nil: // The last try committed.
 			case errors.Is(err, durabletype.ErrNotFound):
-				return messages.Replace(t, nil, new(run))
+				return messages.Replace(t, nil, new(*run))
 			case err != nil:
 				return nil, err
 			case r.UID != run.UID: // This very transaction starts it again.
 				return nil, transition.ErrBusy
 			case r.Status.Ended() && r.Workflow == run.Workflow:
-				return messages.Replace(t, r, new(run))
+				return messages.Replace(t, r, new(*run))
 			default:
 				started = store.Started{ID: r.ID, UID: r.UID, Workflow: r.Workflow, Existed: true}
 			}

@@ -161,28 +161,32 @@ func (x *exchange) addHandovers() {
 }
 
 func (x *exchange) addPublications() {
-	if len(x.b.Publications) == 0 {
-		return
-	}
+	type one = *store.Publication
+	var items, others []one
 	// An upsert refuses to touch one row twice, so only the publication that would stand in each place is sent.
-	var publications []store.Publication
 	sent := map[store.Publication]int{}
-	for _, publication := range x.b.Publications {
-		place := store.Publication{Run: publication.Run, Kind: publication.Kind, Name: publication.Name, Offset: publication.Offset}
+	for i := range x.b.Publications {
+		p := &x.b.Publications[i]
+		if p.Kind == store.PublishedStream {
+			items = append(items, p)
+			continue
+		}
+		place := store.Publication{Run: p.Run, Kind: p.Kind, Name: p.Name}
 		if at, found := sent[place]; !found {
-			sent[place], publications = len(publications), append(publications, publication)
-		} else if publication.Kind != store.PublishedReply {
-			publications[at] = publication
+			sent[place], others = len(others), append(others, p)
+		} else if p.Kind != store.PublishedReply {
+			others[at] = p
 		}
 	}
-	params := db.PutPublicationsParams{
-		RunIds:    column(publications, func(p store.Publication) pgtype.UUID { return toUUID(p.Run) }),
-		Kinds:     column(publications, func(p store.Publication) string { return string(p.Kind) }),
-		Names:     column(publications, func(p store.Publication) string { return p.Name }),
-		Positions: column(publications, func(p store.Publication) int64 { return int64(p.Offset) }),
-		Results:   column(publications, func(p store.Publication) string { return string(p.Value) }),
+	id, name, value := func(p one) pgtype.UUID { return toUUID(p.Run) }, func(p one) string { return p.Name }, func(p one) string { return string(p.Value) }
+	if len(items) > 0 {
+		ids, names, offsets, values := column(items, id), column(items, name), column(items, func(p one) int64 { return int64(p.Offset) }), column(items, value)
+		x.exec(func(q *db.Queries) error { return q.AppendItems(x.ctx, ids, names, offsets, values) })
 	}
-	x.exec(func(q *db.Queries) error { return q.PutPublications(x.ctx, params) })
+	if len(others) > 0 {
+		ids, kinds, names, values := column(others, id), column(others, func(p one) string { return string(p.Kind) }), column(others, name), column(others, value)
+		x.exec(func(q *db.Queries) error { return q.PutPublications(x.ctx, ids, kinds, names, values) })
+	}
 }
 
 func (x *exchange) addReceipts() {

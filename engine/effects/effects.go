@@ -21,7 +21,7 @@ type Claim struct {
 	Context context.Context
 	Runner  *transition.Runner
 	// PrepareStart checks a start, and encodes its input.
-	PrepareStart func(store.Start) (store.Insert, error)
+	PrepareStart func(store.Start) (*store.Insert, error)
 	Write        func(size int, next transition.RunStage) error
 	AppendWith   func(record *store.Record, size int, change Change) (interrupted bool, err error)
 	// Stub is [host.Config.Intercept].

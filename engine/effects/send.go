@@ -96,7 +96,7 @@ func (m *Message) prepare(c Claim) (*messages.Sending, error) {
 		if err != nil {
 			return nil, err
 		}
-		m.Signal.Start = &run
+		m.Signal.Start = run
 	}
 	return messages.Prepare(c.Context, c.Runner, nil, m.Signal)
 }

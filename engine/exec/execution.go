@@ -146,7 +146,7 @@ func (x *Execution) learn(u *host.Update) {
 		x.cancel = u.Row.Cancel.Failure()
 		x.root.interrupt(x.cancel)
 	}
-	x.settled = x.settled || u.Row.Settled
+	x.settled, x.linger = x.settled || u.Row.Settled, u.Linger
 	if !u.Now.Before(x.now) { // Two branches may ask for an update at once.
 		x.now, x.paused = u.Now, u.Row.Paused
 	}

@@ -22,7 +22,7 @@ const (
 func (x *Execution) Resume(ctx context.Context, h host.Host, update *host.Update, changed <-chan *store.Outcome) *host.Ending {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.ctx, x.host, x.recheck, x.issuedSeq, x.linger = ctx, h, make(chan struct{}, 1), 0, update.Linger
+	x.ctx, x.host, x.recheck, x.issuedSeq = ctx, h, make(chan struct{}, 1), 0
 	x.begin(update)
 	update.History = store.History{}
 	if x.root == nil && x.ending == nil {

@@ -157,10 +157,14 @@ UPDATE durable.message SET spent = true, value = '', error = '', start = '', car
 WHERE message.ctid = ANY(ARRAY(SELECT (SELECT used.ctid FROM durable.message AS used WHERE used.run_id = @run_id AND NOT used.spent AND used.seq = wanted.seq)
     FROM (SELECT unnest(@spent_seqs::integer[]) AS seq) AS wanted));
 
+-- The run's row counts its items, so none is written twice.
+-- name: AppendItems :exec
+INSERT INTO durable.post (run_id, kind, name, position, value, at)
+SELECT unnest(@run_ids::uuid[]), 'stream', unnest(@names::text[]), unnest(@positions::bigint[]), unnest(@results::text[]), statement_timestamp();
+
 -- name: PutPublications :exec
 INSERT INTO durable.post (run_id, kind, name, position, value, at)
-SELECT unnest(@run_ids::uuid[]), unnest(@kinds::text[]), unnest(@names::text[]), unnest(@positions::bigint[]),
-    unnest(@results::text[]), statement_timestamp()
+SELECT unnest(@run_ids::uuid[]), unnest(@kinds::text[]), unnest(@names::text[]), 0, unnest(@results::text[]), statement_timestamp()
 ON CONFLICT (run_id, kind, name, position) DO UPDATE SET value = excluded.value, at = excluded.at WHERE excluded.kind <> 'reply';
 
 -- It follows AppendRecords. A record that is there while its run is still at the epoch is that append's own.

@@ -59,7 +59,7 @@ type Update struct {
 	History store.History
 	// Unread is set in an execution's first update if History leaves those signals out.
 	Unread *store.Unread
-	// Linger, in a claim's first update, is how long the host waits for a message before it parks the run.
+	// Linger is how long the host now waits for a message before it parks the run.
 	Linger time.Duration
 }
 

@@ -61,6 +61,22 @@ func (q *Queries) AppendAllOrNone(ctx context.Context, arg AppendAllOrNoneParams
 	return result.RowsAffected(), nil
 }
 
+const appendItems = `-- name: AppendItems :exec
+INSERT INTO durable.post (run_id, kind, name, position, value, at)
+SELECT unnest($1::uuid[]), 'stream', unnest($2::text[]), unnest($3::bigint[]), unnest($4::text[]), statement_timestamp()
+`
+
+// The run's row counts its items, so none is written twice.
+func (q *Queries) AppendItems(ctx context.Context, runIds []pgtype.UUID, names []string, positions []int64, results []string) error {
+	_, err := q.db.Exec(ctx, appendItems,
+		runIds,
+		names,
+		positions,
+		results,
+	)
+	return err
+}
+
 const appendRecords = `-- name: AppendRecords :one
 WITH wanted AS (
     SELECT generate_subscripts($1::uuid[], 1) - 1 AS position, unnest($1::uuid[]) AS run_id,
@@ -480,26 +496,16 @@ func (q *Queries) MoveMessages(ctx context.Context, fromIds []pgtype.UUID, seqs 
 
 const putPublications = `-- name: PutPublications :exec
 INSERT INTO durable.post (run_id, kind, name, position, value, at)
-SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::text[]), unnest($4::bigint[]),
-    unnest($5::text[]), statement_timestamp()
+SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::text[]), 0, unnest($4::text[]), statement_timestamp()
 ON CONFLICT (run_id, kind, name, position) DO UPDATE SET value = excluded.value, at = excluded.at WHERE excluded.kind <> 'reply'
 `
 
-type PutPublicationsParams struct {
-	RunIds    []pgtype.UUID
-	Kinds     []string
-	Names     []string
-	Positions []int64
-	Results   []string
-}
-
-func (q *Queries) PutPublications(ctx context.Context, arg PutPublicationsParams) error {
+func (q *Queries) PutPublications(ctx context.Context, runIds []pgtype.UUID, kinds []string, names []string, results []string) error {
 	_, err := q.db.Exec(ctx, putPublications,
-		arg.RunIds,
-		arg.Kinds,
-		arg.Names,
-		arg.Positions,
-		arg.Results,
+		runIds,
+		kinds,
+		names,
+		results,
 	)
 	return err
 }
