@@ -52,6 +52,8 @@ type claim struct {
 	latest atomic.Pointer[store.Row]
 	// busy is set if a message woke the run moments after it had parked, or came while it was claimed.
 	busy atomic.Bool
+	// childStarts counts those that are under way.
+	childStarts atomic.Int32
 	// began is the worker's time at about claimed.Now.
 	began time.Time
 	// done is closed when the claim has no more use for its slot.
@@ -83,11 +85,11 @@ func (w *Worker) newClaim(t *transition.Txn, id store.ID, slot Slot) *claim {
 func (c *claim) changeNotice() store.Notice { return store.Notice{Kind: store.RunChanged, ID: c.id} }
 
 // spareSlot returns a slot in which a run that has just become due can skip its queue, or nil.
-func (w *Worker) spareSlot(run *store.Row, fleet *transition.Fleet, patient bool) Slot {
+func (w *Worker) spareSlot(run *store.Row, fleet *transition.Fleet, patience Patience) Slot {
 	if w == nil || w.options.Bodies[run.Workflow] == nil || fleet.Limits(run.Queue) || run.AwaitsRules() {
 		return nil
 	}
-	return w.options.Slots.Spare(w.claiming, run.Queue, patient)
+	return w.options.Slots.Spare(w.claiming, run.Queue, patience)
 }
 
 func drop(slot Slot) {
@@ -115,7 +117,7 @@ func (w *Worker) claimWoken(t *transition.Txn, r *transition.Run) {
 	if w.wouldAdopt(&r.Row) || slices.Contains(r.StalledOn, w.build()) {
 		return
 	}
-	slot := w.spareSlot(&r.Row, t.Fleet, false)
+	slot := w.spareSlot(&r.Row, t.Fleet, NeverWait)
 	if slot == nil {
 		return
 	}

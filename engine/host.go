@@ -107,6 +107,10 @@ func (c *claim) Apply(record *store.Record, change host.Effect) (bool, error) {
 	return change.(effect)(c, record)
 }
 
+// crowdOfChildren is how many starts must be under way for the next to wait for a slot, which a sibling may soon give up.
+// Fewer do better to queue, so that their parent parks and frees its own.
+const crowdOfChildren = 32
+
 func (c *claim) StartChild(record *store.Record, child store.Start, detached bool) (bool, error) {
 	w := c.worker
 	if err := w.engine.tidyUIDs(c.ctx, nil, &child.UID); errors.Is(err, durabletype.ErrInvalid) {
@@ -120,7 +124,12 @@ func (c *claim) StartChild(record *store.Record, child store.Start, detached boo
 	}
 	var slot Slot
 	if run.Delay == 0 {
-		slot = w.spareSlot(&run.Row, w.engine.LastFleet(), false)
+		patience := NeverWait
+		if c.childStarts.Add(1) > crowdOfChildren {
+			patience = AlwaysWait
+		}
+		defer c.childStarts.Add(-1)
+		slot = w.spareSlot(&run.Row, w.engine.LastFleet(), patience)
 		defer drop(slot)
 	}
 	run.Parent, run.ParentUID, run.Detached = c.id, c.claimed.Row.UID, detached || run.Detached

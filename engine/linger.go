@@ -29,7 +29,7 @@ func (c *claim) linger(wait *host.Wait) *host.Update {
 	if !c.busy.Load() || w.options.Linger == 0 || !slices.ContainsFunc(wait.Topics, store.IsSent) || !wait.WakeAt.IsZero() && wait.WakeAt.Before(end) {
 		return nil
 	}
-	spare := w.spareSlot(&seen.Row, w.engine.LastFleet(), false)
+	spare := w.spareSlot(&seen.Row, w.engine.LastFleet(), NeverWait)
 	if drop(spare); spare == nil {
 		return nil
 	}

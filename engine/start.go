@@ -67,7 +67,7 @@ func (e *Engine) start(ctx context.Context, tx store.Tx, start store.Start) (sto
 	var slot Slot
 	w := e.worker.Load()
 	if tx == nil && run.Delay == 0 {
-		slot = w.spareSlot(&run.Row, e.LastFleet(), true)
+		slot = w.spareSlot(&run.Row, e.LastFleet(), WaitIfSlotsTurnOver)
 		defer drop(slot)
 	}
 	for {

@@ -23,9 +23,19 @@ const AtNextPoll = transition.AtNextPoll
 
 // Slots bounds the runs that a worker executes at a time. Package queue supplies it.
 type Slots interface {
-	// Spare returns a slot that no queued run is waiting for, or nil. If patient is set, it may wait a moment for one.
-	Spare(ctx context.Context, queue string, patient bool) Slot
+	// Spare returns a slot that no queued run is waiting for, or nil.
+	Spare(ctx context.Context, queue string, patience Patience) Slot
 }
+
+// Patience says when to wait a moment for a spare slot.
+type Patience int
+
+// The kinds of patience.
+const (
+	NeverWait Patience = iota
+	WaitIfSlotsTurnOver
+	AlwaysWait
+)
 
 // Slot is the right to execute one run. Exactly one of Take and Drop has effect.
 type Slot interface {

@@ -37,7 +37,7 @@ func (q *Queues) accept(w *engine.Worker, offer *store.Offer) (others, left bool
 			others = true
 			continue
 		}
-		slot := q.Spare(w.Claiming(), offer.Queue, false)
+		slot := q.Spare(w.Claiming(), offer.Queue, engine.NeverWait)
 		if slot == nil {
 			return others, true
 		}

@@ -34,9 +34,9 @@ func New(queues map[string]Queue) *Queues {
 }
 
 // Spare implements [engine.Slots].
-func (q *Queues) Spare(ctx context.Context, queue string, patient bool) engine.Slot {
+func (q *Queues) Spare(ctx context.Context, queue string, patience engine.Patience) engine.Slot {
 	if slots := q.slots[queue]; slots != nil {
-		return slots.spare(ctx, patient)
+		return slots.spare(ctx, patience)
 	}
 	return nil
 }

@@ -62,15 +62,15 @@ func (s *slots) acquire(ctx context.Context, patience time.Duration) engine.Slot
 }
 
 // spare returns a slot that no queued run is waiting for, or nil.
-func (s *slots) spare(ctx context.Context, patient bool) engine.Slot {
+func (s *slots) spare(ctx context.Context, patience engine.Patience) engine.Slot {
 	if s.lastBacklog.within(backlogMemory) {
 		return nil
 	}
-	var patience time.Duration
-	if patient && s.lastRelease.within(startPatience) {
-		patience = startPatience
+	var wait time.Duration
+	if patience == engine.AlwaysWait || patience == engine.WaitIfSlotsTurnOver && s.lastRelease.within(startPatience) {
+		wait = startPatience
 	}
-	acquired := s.acquire(ctx, patience)
+	acquired := s.acquire(ctx, wait)
 	if acquired == nil {
 		s.lastBacklog.mark()
 	}
