@@ -64,7 +64,7 @@ func Assemble(ctx context.Context, config Config, parts wiring.Parts) (_ *Client
 	if config.hasWorker() {
 		worker.ID, worker.Executions.Build = rand.Text()[:16], buildid.Of(config.Version)
 	}
-	if parts.Memory == nil && !config.PollOnly {
+	if worker.ChildrenWait = parts.Memory == nil; parts.Memory == nil && !config.PollOnly {
 		worker.Linger = linger
 	}
 	if parts.Worker != nil {

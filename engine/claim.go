@@ -50,7 +50,7 @@ type claim struct {
 	publisher    publisher
 	// latest is the row as the claim last read or saved it.
 	latest atomic.Pointer[store.Row]
-	// busy is set if a message woke the run moments after it had parked, or came while it was claimed.
+	// busy is set if a message woke the run moments after it had parked, or an update came while it was claimed or before its first claim.
 	busy atomic.Bool
 	// childStarts counts those that are under way.
 	childStarts atomic.Int32
@@ -248,6 +248,9 @@ func (c *claim) close() {
 		delete(w.claims, c.id)
 	}
 	w.mu.Unlock()
+	// A parked execution keeps its claim in memory, but has no use for these.
+	c.seen.Store(nil)
+	c.latest.Store(nil)
 	w.openClaims.Done()
 }
 

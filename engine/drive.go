@@ -44,7 +44,7 @@ func (c *claim) takeTurn() *host.Ending {
 	}
 	if c.insert != nil {
 		c.claimed.Now, c.execution = c.insert.CreatedAt, w.newExecution(&c.insert.Run)
-		c.claimed.Row = c.insert.Stored().Row
+		c.claimed.Row, c.insert = c.insert.Stored().Row, nil
 	} else if c.load.lookup != nil {
 		c.execution, c.load.lookup = w.newExecution(c.load.lookup.Run), nil
 	}

@@ -125,7 +125,7 @@ func (c *claim) StartChild(record *store.Record, child store.Start, detached boo
 	var slot Slot
 	if run.Delay == 0 {
 		patience := NeverWait
-		if c.childStarts.Add(1) > crowdOfChildren {
+		if c.childStarts.Add(1) > crowdOfChildren && w.options.ChildrenWait {
 			patience = AlwaysWait
 		}
 		defer c.childStarts.Add(-1)

@@ -12,8 +12,8 @@ import (
 // noteBusy tells the execution whether the claim will linger. A caller whose update comes while the run is claimed,
 // or is there at its first claim, is likely to have more.
 func (c *claim) noteBusy(update *host.Update) {
-	early := update != &c.claimed || update.Row.Epoch == 1
-	if early && slices.ContainsFunc(update.History.Messages, func(m store.Message) bool { return strings.HasPrefix(m.Topic, store.UpdatePrefix) }) {
+	afterParking := update.Row.Epoch > 1 && c.seen.Load() == nil
+	if !afterParking && slices.ContainsFunc(update.History.Messages, func(m store.Message) bool { return strings.HasPrefix(m.Topic, store.UpdatePrefix) }) {
 		c.busy.Store(true)
 	}
 	if c.busy.Load() {

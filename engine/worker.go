@@ -72,6 +72,8 @@ type WorkerOptions struct {
 	DeadAfter    time.Duration
 	// Probation is how long a run must go without losing another worker for those that it lost to be forgotten.
 	Probation time.Duration
+	// ChildrenWait lets a crowd of children wait a moment for slots, which spares a database their jobs.
+	ChildrenWait bool
 	// Linger is how long a run that gets many messages keeps its claim in wait for the next. It needs notices.
 	Linger time.Duration
 	// CachedRuns bounds the parked executions kept in memory.

@@ -1,7 +1,9 @@
 package durabletest_test
 
 import (
+	"context"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -55,5 +57,25 @@ func TestWhatAWorkflowDoesToRunsSurvivesEveryCrashAndReplays(t *testing.T) {
 		stranger, err := env.Client.Describe(env.Ctx, "stranger")
 		require.NoError(t, err)
 		assert.Len(t, stranger.Signals, 1)
+	})
+}
+
+func TestMoreChildrenThanSlotsAreAllStartedAtOnce(t *testing.T) {
+	const children = 400
+	config := durable.Config{Workflows: []durable.Handler{
+		flow.Handle(func(ctx durable.Context, _ int) (int, error) {
+			ages, err := durable.Map(ctx, "all", make([]int, children), children, func(ctx durable.Context, _ int) (int, error) { return child.Call(ctx, "", 0) })
+			return slices.Max(append(ages, 0)), err
+		}),
+		child.Handle(func(ctx durable.Context, _ int) (int, error) {
+			err := durable.Do(ctx, "work", func(context.Context) error { time.Sleep(time.Second); return nil })
+			return int(ctx.StartedAt().UnixMilli()), err
+		}),
+	}}
+	durabletest.Run(t, config, func(t *testing.T, env *durabletest.Env) {
+		began := time.Now()
+		latest, err := start(t, env).Result(env.Ctx)
+		require.NoError(t, err)
+		assert.Equal(t, int(began.UnixMilli()), latest)
 	})
 }

@@ -163,7 +163,7 @@ func (s *site) dropReplies(ctx context.Context, _ strike) error {
 	}
 	for _, link := range links {
 		for _, sql := range []string{
-			"InsertRuns", "name: Append", "InsertMessages", "SaveRuns", "PutPublications", "BeginRound", "INTO ledger",
+			"InsertRuns", "name: Append", "InsertMessages", "SaveRuns", "PutPublications", "AppendItems", "HandOver", "BeginRound", "INTO ledger",
 			"RenameRun", "LockLines", "PutSchedule", "INTO fact",
 		} {
 			dropped := link.DropCommitReply(proxy.Executes(sql, ""))

@@ -125,6 +125,20 @@ func TestAQuickDialogueTakesOneTripForEachCallAndRecordsNoTimers(t *testing.T) {
 	})
 }
 
+func TestARunThatIsStartedByACallLingersForTheNext(t *testing.T) {
+	r := postgres(t)
+	var parkings atomic.Int32
+	r.Node(handlers(flow.Handle(chatty)), rig.Linger(time.Hour),
+		countTransactions(&parkings, func(batches []*store.Batch) bool { return rig.Saves(batches, durable.Waiting) }))
+	for n := range 3 {
+		got, err := add.Call(r.Ctx, r.Client(), "run", n, flow.OrStart(int(durable.Forever)))
+		require.NoError(t, err)
+		assert.Equal(t, n, got)
+		time.Sleep(50 * time.Millisecond) // One that is to park has then done so.
+	}
+	assert.Zero(t, parkings.Load())
+}
+
 func handsOver(batches []*store.Batch) bool {
 	return slices.ContainsFunc(batches[0].Handovers, func(h *store.Handover) bool { return h.Done })
 }

@@ -64,7 +64,7 @@ func TestACommitWhoseReplyIsLostIsNeitherDoubledNorTakenForLostOwnership(t *test
 		{"at-most-once-record", client, proxy.Executes("name: Append", "begun")},
 		{"transactional-step", client, proxy.Executes("INTO ledger", "")},
 		{"child-start", client, proxy.Executes("InsertRuns", "")},
-		{"stream-item", client, proxy.Executes("PutPublications", "")},
+		{"stream-item", client, proxy.Executes("AppendItems", "")},
 		{"park", client, proxy.Executes("SaveRuns", "waiting")},
 		{"signal", a, proxy.Executes("InsertMessages", "note-1")},
 		{"receive", client, proxy.Executes("name: Append", "signal:note")},
