@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -118,6 +119,10 @@ func (in Inspector) ListStored(ctx context.Context, filter durabletype.Filter) (
 	if _, err := in.runner.RecentFleet(ctx); err != nil {
 		return nil, "", err
 	}
+	if filter.UID != "" && reflect.DeepEqual(filter, durabletype.Filter{UID: filter.UID, Limit: filter.Limit}) {
+		runs, err = in.listOne(ctx, filter.UID)
+		return runs, "", err
+	}
 	limit := cmp.Or(filter.Limit, durabletype.DefaultPage)
 	for _, ended := range []bool{false, true} {
 		query := in.query(filter, ended)
@@ -151,6 +156,16 @@ func (in Inspector) ListStored(ctx context.Context, filter durabletype.Filter) (
 		next = durabletype.FormatCursor(position)
 	}
 	return runs, next, nil
+}
+
+// listOne needs no search, and shares its query with other reads. Each signal over HTTP begins with one.
+func (in Inspector) listOne(ctx context.Context, uid string) ([]store.Run, error) {
+	lookup := &store.Lookup{Ref: store.Ref{UID: uid}}
+	err := in.runner.Read(ctx, func(t *transition.Txn) { t.Batch.Lookups = append(t.Batch.Lookups, lookup) })
+	if err != nil || lookup.Run == nil {
+		return nil, err
+	}
+	return []store.Run{*lookup.Run}, nil
 }
 
 // query asks the store for the open runs, or the ended ones, that a filter selects.
