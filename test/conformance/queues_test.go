@@ -157,8 +157,13 @@ func TestRunsBeginByPriorityAndThenByAge(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			rig.Each(t, func(t *testing.T, r *rig.Rig) {
 				order, gate := make(chan int, 6), rig.NewGate()
-				rig.Start(r, tenantJob, "", "") // First, so that River fetches it, and knows that the slot is taken.
+				// With no limits it must be River that fetches the first run, and so knows that the slot is taken.
+				// With limits the caller must begin after the worker, and so know of them.
+				if name == "one slot" {
+					rig.Start(r, tenantJob, "first", "")
+				}
 				r.Node(limited(queue, waitsAtGate(newGauge(), gate), flow.Handle(func(_ durable.Context, n int) (int, error) { order <- n; return n, nil })))
+				rig.Start(r, tenantJob, "first", "")
 				rig.Await(r, gate.Entered)
 				for i, priority := range []durable.Priority{durable.Low, durable.Normal, durable.Urgent, durable.Normal, durable.High, durable.Urgent} {
 					rig.Start(r, flow, "", i, durable.Prioritize(priority))
