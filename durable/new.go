@@ -64,7 +64,8 @@ func Assemble(ctx context.Context, config Config, parts wiring.Parts) (_ *Client
 	if config.hasWorker() {
 		worker.ID, worker.Executions.Build = rand.Text()[:16], buildid.Of(config.Version)
 	}
-	if worker.ChildrenWait = parts.Memory == nil; parts.Memory == nil && !config.PollOnly {
+	worker.ChildrenWait = parts.Memory == nil
+	if parts.Memory == nil && !config.PollOnly {
 		worker.Linger = linger
 	}
 	if parts.Worker != nil {

@@ -58,19 +58,28 @@ func (k Keeper) withSchedule(ctx context.Context, call Call, action durabletype.
 	if err := cmp.Or(nameErr, durabletype.CheckName("the schedule's name", name), noteErr); err != nil {
 		return err
 	}
-	// In one transaction with a tick, either would overwrite the other.
+	return k.lockAlone(ctx, name, func(t *transition.Txn, found *store.Schedule) (_ transition.Stage, err error) {
+		if found == nil {
+			return nil, errNoSchedule
+		}
+		s := &lockedSchedule{Schedule: *found, note: note}
+		if s.ticks, err = cron.Parse(s.Cron, s.TimeZone); err != nil {
+			return nil, err
+		}
+		return next(t, s)
+	})
+}
+
+// lockAlone goes on with the schedule of a name, or with nil if there is none. In one transaction with a tick, either would overwrite the other.
+func (k Keeper) lockAlone(ctx context.Context, name string, next func(*transition.Txn, *store.Schedule) (transition.Stage, error)) error {
 	return k.WriteAlone(ctx, func(t *transition.Txn) (transition.Stage, error) {
 		lock := &store.ScheduleLock{Name: name}
 		t.Batch.ScheduleLocks = append(t.Batch.ScheduleLocks, lock)
-		return func(t *transition.Txn) (_ transition.Stage, err error) {
+		return func(t *transition.Txn) (transition.Stage, error) {
 			if len(lock.Schedules) == 0 {
-				return nil, errNoSchedule
+				return next(t, nil)
 			}
-			s := &lockedSchedule{Schedule: lock.Schedules[0], note: note}
-			if s.ticks, err = cron.Parse(s.Cron, s.TimeZone); err != nil {
-				return nil, err
-			}
-			return next(t, s)
+			return next(t, &lock.Schedules[0])
 		}, nil
 	})
 }

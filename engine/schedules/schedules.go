@@ -43,24 +43,19 @@ func (k Keeper) Put(ctx context.Context, s store.Schedule, run *store.Insert) er
 	s.Workflow, s.Queue, s.Input, s.Labels, s.Rules = run.Workflow, run.Queue, run.Input, run.Labels, run.Rules
 	s.Priority, s.Key, s.Timeout, s.AlwaysRuns, s.Carried = run.Priority, run.Key, run.Timeout, run.AlwaysRuns, run.Carried
 
-	// In one transaction with a tick, this would be overwritten by the definition that the tick read.
-	return k.WriteAlone(ctx, func(t *transition.Txn) (transition.Stage, error) {
-		lock := &store.ScheduleLock{Name: s.Name}
-		t.Batch.ScheduleLocks = append(t.Batch.ScheduleLocks, lock)
-		return func(t *transition.Txn) (transition.Stage, error) {
-			s.Next = ticks.After(t.Now)
-			for _, old := range lock.Schedules {
-				if s.ScheduleState = old.ScheduleState; old.Cron == s.Cron && old.TimeZone == s.TimeZone {
-					s.Next = old.Next
-				}
+	return k.lockAlone(ctx, s.Name, func(t *transition.Txn, old *store.Schedule) (transition.Stage, error) {
+		s.Next = ticks.After(t.Now)
+		if old != nil {
+			if s.ScheduleState = old.ScheduleState; old.Cron == s.Cron && old.TimeZone == s.TimeZone {
+				s.Next = old.Next
 			}
-			if s.Next.IsZero() {
-				return nil, durabletype.ErrInvalid.Withf("the cron expression %q names no date", s.Cron)
-			}
-			s.DueAt = s.Next
-			saveSchedule(t, s)
-			return nil, nil
-		}, nil
+		}
+		if s.Next.IsZero() {
+			return nil, durabletype.ErrInvalid.Withf("the cron expression %q names no date", s.Cron)
+		}
+		s.DueAt = s.Next
+		saveSchedule(t, s)
+		return nil, nil
 	})
 }
 
@@ -149,20 +144,15 @@ func askPrevious(t *transition.Txn, s *store.Schedule) (open func() bool) {
 
 // NoteEnding has a schedule, if it is still stored, look at its previous run now. By its next tick that may be deleted.
 func (k Keeper) NoteEnding(ctx context.Context, name string) error {
-	return k.WriteAlone(ctx, func(t *transition.Txn) (transition.Stage, error) {
-		lock := &store.ScheduleLock{Name: name}
-		t.Batch.ScheduleLocks = append(t.Batch.ScheduleLocks, lock)
+	return k.lockAlone(ctx, name, func(t *transition.Txn, s *store.Schedule) (transition.Stage, error) {
+		if s == nil {
+			return nil, nil
+		}
+		look := askPrevious(t, s)
 		return func(t *transition.Txn) (transition.Stage, error) {
-			if len(lock.Schedules) == 0 {
-				return nil, nil
-			}
-			s := &lock.Schedules[0]
-			look := askPrevious(t, s)
-			return func(t *transition.Txn) (transition.Stage, error) {
-				look()
-				t.Batch.ScheduleSaves = append(t.Batch.ScheduleSaves, *s)
-				return nil, nil
-			}, nil
+			look()
+			t.Batch.ScheduleSaves = append(t.Batch.ScheduleSaves, *s)
+			return nil, nil
 		}, nil
 	})
 }
